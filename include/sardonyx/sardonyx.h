@@ -1,0 +1,10 @@
+#pragma once
+
+// The whole public API.
+
+#include "sardonyx/element_type.h"
+#include "sardonyx/error.h"
+#include "sardonyx/options.h"
+#include "sardonyx/session.h"
+#include "sardonyx/tensor.h"
+#include "sardonyx/value.h"

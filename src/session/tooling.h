@@ -1,0 +1,68 @@
+#pragma once
+
+// What the command line and the tests need beyond running a model.
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "session/loaded_model.h"
+
+namespace sardonyx {
+
+struct OperatorUse {
+  /// "ai.onnx" for the default domain.
+  std::string domain;
+  std::string name;
+  std::int64_t opset = 0;
+  std::int64_t count = 0;
+  bool supported = true;
+};
+
+/// A model as its file has it, subgraphs and functions included.
+struct ModelSummary {
+  std::int64_t ir_version = 0;
+  std::map<std::string, std::int64_t> opsets;
+  Metadata metadata;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::vector<OperatorUse> operators;
+  std::int64_t parameter_count = 0;
+  std::int64_t parameter_bytes = 0;
+};
+
+/// Works on models that cannot run, too.
+ModelSummary summarize_model(const ModelSource& source);
+
+/// The graph as a session with these options would run it, a node a line.
+std::string print_optimized_graph(const ModelSource& source, const Options& options);
+
+/// Parses a serialised `TensorProto`, as in a `.pb` file, into its name and value.
+std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes);
+
+/// Every operator in this build, as domain and name.
+std::vector<std::pair<std::string, std::string>> operator_names();
+
+/// The CPU first.
+std::vector<std::string> available_providers();
+
+/// The instruction sets that this machine can run, lowest first, by the names that `SARDONYX_ISA` takes.
+std::vector<std::string> supported_instruction_sets();
+std::string active_instruction_set();
+
+/// The number of threads that a session without a budget uses.
+int default_thread_count();
+
+struct MachineLimits {
+  double flops_per_second = 0;
+  double bytes_per_second = 0;
+};
+
+/// Measures peak float32 arithmetic and the read bandwidth of main memory. Takes about a second.
+MachineLimits measure_machine_limits(int threads);
+
+}  // namespace sardonyx
