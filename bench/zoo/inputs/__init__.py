@@ -1,0 +1,1 @@
+"""Real inputs, prepared as each model's own package prepares them."""
