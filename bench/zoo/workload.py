@@ -15,6 +15,10 @@ GROUPS = {
     "breadth": "other architectures and variants, which show that the speed is general",
     "coverage": "models that between them use the operators found in real files",
 }
+CORE = frozenset({"core"})
+HEADLINE = frozenset({"headline"})
+BREADTH = frozenset({"breadth"})
+COVERAGE = frozenset({"coverage"})
 
 FLOAT32_TOLERANCE = 1e-4
 

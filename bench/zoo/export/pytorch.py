@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-not-found"
 """PyTorch's two exporters behind one signature."""
 
 from collections.abc import Callable, Mapping
@@ -59,3 +58,14 @@ def export_dynamo(
         external_data=False,
         dynamo=True,
     )
+
+
+def causal_mask(length: Any, visible: Any) -> Any:
+    """The additive mask of the last `length` tokens, given a row of ones and zeros for each sequence.
+
+    transformers builds this with `vmap`, which cannot be traced, but accepts a finished mask.
+    """
+    total = visible.shape[1]
+    earlier = torch.arange(total) <= torch.arange(total - length, total)[:, None]
+    allowed = earlier & visible[:, None, None, :].bool()
+    return torch.where(allowed, 0.0, torch.finfo(torch.float32).min)

@@ -1,13 +1,17 @@
-# mypy: disable-error-code="import-not-found"
 """Image models."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import timm
+import timm  # type: ignore[import-not-found]
+import torch
+import torchvision
+import transformers
 
-from zoo.export.pytorch import BATCH, Axes, export_traced
+from zoo.export.pytorch import BATCH, Axes, Call, export_dynamo, export_traced
 from zoo.inputs.images import photographs
+from zoo.workload import Feed
 
 ANY_IMAGE: Axes = {0: "batch", 2: "height", 3: "width"}
 
@@ -16,7 +20,51 @@ def resnet50(path: Path) -> None:
     _classifier("resnet50.a1_in1k", path)
 
 
+def resnet18(path: Path) -> None:
+    _classifier("resnet18.a1_in1k", path)
+
+
+def resnet18_dynamo(path: Path) -> None:
+    _classifier("resnet18.a1_in1k", path, export_dynamo)
+
+
+def mobilenetv2(path: Path) -> None:
+    model = _untrained(torchvision.models.mobilenet_v2)
+    export_traced(model, path, _example(), {"pixel_values": ANY_IMAGE}, {"logits": BATCH})
+
+
+def vit_base(path: Path) -> None:
+    model = transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
+    call = Call(model, lambda pixels: model(pixels).logits)
+    export_traced(call, path, _example(), {"pixel_values": BATCH}, {"logits": BATCH})
+
+
+def detr(path: Path) -> None:
+    model = transformers.DetrForObjectDetection.from_pretrained(
+        "facebook/detr-resnet-50", use_pretrained_backbone=False
+    )
+    call = Call(model, lambda pixels: model(pixels).to_tuple()[:2])
+    export_traced(call, path, _example(), {"pixel_values": ANY_IMAGE}, {"logits": BATCH, "pred_boxes": BATCH})
+
+
+def deeplabv3(path: Path) -> None:
+    model = _untrained(torchvision.models.segmentation.deeplabv3_mobilenet_v3_large, weights_backbone=None)
+    call = Call(model, lambda pixels: model(pixels)["out"])
+    export_traced(call, path, _example(), {"pixel_values": ANY_IMAGE}, {"logits": ANY_IMAGE})
+
+
 def _classifier(name: str, path: Path, export: Callable[..., None] = export_traced) -> None:
     model = timm.create_model(name, pretrained=True)
-    example = {"pixel_values": photographs(2, 224, 224)}
-    export(model, path, example, {"pixel_values": ANY_IMAGE}, {"logits": BATCH})
+    export(model, path, _example(), {"pixel_values": ANY_IMAGE}, {"logits": BATCH})
+
+
+def _untrained(architecture: Callable[..., Any], **options: Any) -> Any:
+    torch.manual_seed(0)
+    model = architecture(weights=None, **options)
+    # Random weights shrink the signal layer by layer unless the batch norms have seen some data.
+    torch.optim.swa_utils.update_bn([torch.from_numpy(photographs(16, 224, 224))], model)
+    return model
+
+
+def _example() -> Feed:
+    return {"pixel_values": photographs(2, 224, 224)}

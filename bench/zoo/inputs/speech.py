@@ -10,6 +10,7 @@ from zoo.workload import Feed
 
 RECORDED_RATE = 16_000
 FIRST_WORD_SECONDS = 6.7
+CHUNK_SECONDS = 0.032
 MID_SENTENCE_SECONDS = 12.0
 
 
@@ -22,7 +23,7 @@ def recording(rate: int = RECORDED_RATE) -> NDArray[np.float32]:
 
 def silero_chunks(rate: int = RECORDED_RATE) -> NDArray[np.float32]:
     """A row for every 32 ms, each led by the last 4 ms of the one before, as the silero-vad package does."""
-    step, context = rate * 32 // 1000, rate * 4 // 1000
+    step, context = round(rate * CHUNK_SECONDS), rate * 4 // 1000
     samples = np.pad(recording(rate), (context, 0))
     return np.lib.stride_tricks.sliding_window_view(samples, context + step)[::step].copy()
 
@@ -34,5 +35,30 @@ def silero_feed(chunks: NDArray[np.float32], rate: int = RECORDED_RATE) -> Feed:
 
 
 def silero_spoken_chunk() -> Feed:
-    index = int(MID_SENTENCE_SECONDS / 0.032)
+    index = int(MID_SENTENCE_SECONDS / CHUNK_SECONDS)
     return silero_feed(silero_chunks()[index : index + 1].copy())
+
+
+def silero_sequence_feed() -> Feed:
+    """The whole call at once, for the variant of Silero that runs its LSTM along the chunks."""
+    return {"input": silero_chunks(), **{name: np.zeros((1, 1, 128), np.float32) for name in ("h", "c")}}
+
+
+def whisper_features(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Whisper's log-mel spectrogram of at most thirty seconds at 16 kHz, as a batch of one."""
+    window, hop, total = 400, 160, 30 * RECORDED_RATE
+    padded = np.pad(np.pad(samples, (0, total - len(samples))), window // 2, "reflect")
+    frames = np.lib.stride_tricks.sliding_window_view(padded, window)[::hop][:-1]
+    power = np.abs(np.fft.rfft(frames * np.hanning(window + 1)[:-1])) ** 2
+    level = np.log10(np.maximum(_mel_filters(80, power.shape[1]) @ power.T, 1e-10))
+    return np.asarray((np.maximum(level, level.max() - 8) + 4) / 4, np.float32)[None]
+
+
+def _mel_filters(bands: int, bins: int) -> NDArray[np.float64]:
+    """Triangles of equal area on Slaney's scale, which is linear up to 1 kHz (15 mel), then logarithmic."""
+    nyquist, growth = RECORDED_RATE / 2, np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(nyquist / 1000) / growth, bands + 2)
+    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * growth))
+    hertz = np.linspace(0, nyquist, bins)
+    triangles = np.lib.stride_tricks.sliding_window_view(edges, 3)
+    return np.array([np.interp(hertz, edge, [0, 2 / (edge[2] - edge[0]), 0]) for edge in triangles])

@@ -96,3 +96,14 @@ def bert_passage(repository: str, length: int) -> Feed:
     first, last = tokenizer(repository).encode("").ids
     ids = np.array([[first, *passage_tokens(repository, length - 2)[0], last]], np.int64)
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def translation(sources: Sequence[str], started: str) -> Feed:
+    """T5 part of the way through translating each of `sources` into German."""
+    prompts = [f"translate English to German: {source}" for source in sources]
+    decoded = [0, *tokenizer(T5).encode(started, add_special_tokens=False).ids]
+    return {**sentence_batch(T5, prompts), "decoder_input_ids": np.array([decoded] * len(sources), np.int64)}
+
+
+def string_column(sentences: Sequence[str]) -> Feed:
+    return {"text": np.array(sentences, object)[:, None]}

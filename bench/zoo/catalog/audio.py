@@ -1,0 +1,56 @@
+"""Voice activity, speech recognition and speech synthesis."""
+
+from zoo.exports import Export
+from zoo.inputs import decoding, phonemes, speech
+from zoo.wheels import SILERO_VAD
+from zoo.workload import BREADTH, CORE, COVERAGE, HEADLINE, Workload
+
+WHISPER_ENCODER = Export("whisper.whisper_tiny_encoder")
+WHISPER_DECODER = Export("whisper.whisper_tiny_decoder")
+
+WORKLOADS = (
+    Workload(
+        "silero-vad",
+        "Silero VAD, one chunk",
+        CORE | HEADLINE,
+        SILERO_VAD.file("silero_vad/data/silero_vad.onnx"),
+        lambda: [speech.silero_spoken_chunk()],
+        target=2.0,
+    ),
+    Workload(
+        "silero-vad-sequence",
+        "Silero VAD, 30 seconds through one LSTM",
+        BREADTH,
+        SILERO_VAD.file("silero_vad/data/silero_vad_16k_sequence.onnx"),
+        lambda: [speech.silero_sequence_feed()],
+    ),
+    Workload(
+        "whisper-encoder",
+        "Whisper-tiny encoder",
+        HEADLINE | COVERAGE,
+        WHISPER_ENCODER,
+        lambda: [{"input_features": speech.whisper_features(speech.recording())}],
+        target=1.1,
+    ),
+    Workload(
+        "whisper-decoder",
+        "Whisper-tiny merged decoder, one token",
+        COVERAGE,
+        WHISPER_DECODER,
+        lambda: [decoding.whisper_second_step(WHISPER_ENCODER, WHISPER_DECODER)],
+    ),
+    Workload(
+        "piper",
+        "Piper speech synthesis, one sentence",
+        BREADTH | COVERAGE,
+        phonemes.PIPER,
+        lambda: [phonemes.piper_feed(phonemes.QUICK_BROWN_FOX)],
+    ),
+    Workload(
+        "kokoro",
+        "Kokoro-82M speech synthesis, two words (random voice)",
+        COVERAGE,
+        phonemes.KOKORO,
+        lambda: [phonemes.kokoro_feed(phonemes.HELLO_WORLD)],
+    ),
+)

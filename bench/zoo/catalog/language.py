@@ -1,0 +1,115 @@
+"""Text encoders and decoders, and magika, which reads a file's bytes as tokens."""
+
+from collections.abc import Callable
+
+from zoo.exports import Export
+from zoo.hub import HubFile
+from zoo.inputs import decoding, files, text
+from zoo.wheels import MAGIKA
+from zoo.workload import BREADTH, CORE, COVERAGE, HEADLINE, Feed, Workload
+
+MINILM = HubFile(text.MINILM, "onnx/model.onnx")
+GPT2 = Export("language.gpt2")
+SMOLLM2_INT4 = Export("variants.smollm2_int4", Export("language.smollm2"))
+
+
+def _passage(length: int, repository: str = text.MINILM) -> Callable[[], list[Feed]]:
+    return lambda: [text.bert_passage(repository, length)]
+
+
+def _words_to_tag() -> list[Feed]:
+    return [{"input_ids": text.passage_tokens(text.BERT, 128)}]
+
+
+WORKLOADS = (
+    Workload("minilm-128", "MiniLM-L6, 128 tokens", CORE | HEADLINE, MINILM, _passage(128), target=1.15),
+    Workload("minilm-16", "MiniLM-L6, 16 tokens", HEADLINE, MINILM, _passage(16), target=1.3),
+    Workload(
+        "minilm-int8",
+        "MiniLM-L6 dynamic int8, 128 tokens",
+        HEADLINE | COVERAGE,
+        HubFile(text.MINILM, "onnx/model_quantized.onnx"),
+        _passage(128),
+        target=1.1,
+    ),
+    Workload(
+        "minilm-fp16",
+        "MiniLM-L6 float16, 128 tokens",
+        BREADTH | COVERAGE,
+        Export("variants.minilm_fp16", MINILM),
+        _passage(128),
+    ),
+    Workload(
+        "minilm-int4",
+        "MiniLM-L6 int4, 128 tokens",
+        COVERAGE,
+        Export("variants.minilm_int4", MINILM),
+        _passage(128),
+    ),
+    Workload(
+        "minilm-optimized",
+        "MiniLM-L6 transformer-optimised, 128 tokens",
+        COVERAGE,
+        Export("variants.minilm_optimized", MINILM),
+        _passage(128),
+    ),
+    Workload(
+        "minilm-dynamo",
+        "MiniLM-L6 from torch.export, 128 tokens",
+        COVERAGE,
+        Export("language.minilm_dynamo"),
+        _passage(128),
+    ),
+    Workload(
+        "bert-base",
+        "BERT-base, 128 tokens",
+        HEADLINE | COVERAGE,
+        Export("language.bert_base"),
+        _passage(128, text.BERT),
+        target=1.05,
+    ),
+    Workload(
+        "gpt2",
+        "GPT-2, one token after 255",
+        HEADLINE | COVERAGE,
+        GPT2,
+        lambda: [decoding.one_token_after(GPT2, text.GPT2, 255)],
+        target=1.25,
+    ),
+    Workload(
+        "smollm2-int4",
+        "SmolLM2-135M int4, one token after 255",
+        BREADTH,
+        SMOLLM2_INT4,
+        lambda: [decoding.one_token_after(SMOLLM2_INT4, text.SMOLLM2, 255)],
+    ),
+    Workload(
+        "t5-small",
+        "T5-small, encoder and decoder",
+        BREADTH | COVERAGE,
+        Export("language.t5_small"),
+        lambda: [text.translation(["Jupiter is the largest planet."], "Jupiter ist der größte")],
+    ),
+    Workload(
+        "lstm-tagger",
+        "Bidirectional LSTM, 128 tokens (random weights)",
+        BREADTH,
+        Export("recurrent.lstm_tagger"),
+        _words_to_tag,
+    ),
+    Workload(
+        "gru-tagger",
+        "Bidirectional GRU, 128 tokens (random weights)",
+        BREADTH,
+        Export("recurrent.gru_tagger"),
+        _words_to_tag,
+    ),
+    Workload(
+        "magika",
+        "magika",
+        CORE | HEADLINE,
+        MAGIKA.file("magika/models/standard_v3_3/model.onnx"),
+        lambda: [files.magika_feed([files.sample("python")])],
+        target=1.2,
+    ),
+)

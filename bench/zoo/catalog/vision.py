@@ -1,0 +1,94 @@
+"""Classification, detection, segmentation and OCR."""
+
+from collections.abc import Callable
+
+from zoo.exports import Export
+from zoo.inputs import images
+from zoo.wheels import RAPIDOCR
+from zoo.workload import BREADTH, CORE, COVERAGE, HEADLINE, Feed, Workload
+
+RESNET50 = Export("vision.resnet50")
+
+
+def _photographs(
+    count: int = 1, height: int = 224, width: int = 224, scale: images.Normalisation = images.IMAGENET
+) -> Callable[[], list[Feed]]:
+    return lambda: [{"pixel_values": images.photographs(count, height, width, scale)}]
+
+
+WORKLOADS = (
+    Workload("resnet50", "ResNet-50, 224", CORE | HEADLINE, RESNET50, _photographs(), target=1.2),
+    Workload("resnet18", "ResNet-18", HEADLINE, Export("vision.resnet18"), _photographs(), target=1.6),
+    Workload(
+        "mobilenetv2",
+        "MobileNetV2 (random weights)",
+        HEADLINE,
+        Export("vision.mobilenetv2"),
+        _photographs(),
+        target=1.15,
+    ),
+    Workload(
+        "vit-base",
+        "ViT-B/16",
+        HEADLINE | COVERAGE,
+        Export("vision.vit_base"),
+        _photographs(scale=images.SYMMETRIC),
+        target=1.05,
+    ),
+    Workload(
+        "resnet18-dynamo",
+        "ResNet-18, from torch.export",
+        COVERAGE,
+        Export("vision.resnet18_dynamo"),
+        _photographs(),
+    ),
+    Workload(
+        "mobilenetv2-batch32",
+        "MobileNetV2, batch 32",
+        BREADTH,
+        Export("vision.mobilenetv2"),
+        _photographs(32),
+    ),
+    Workload(
+        "resnet50-qdq",
+        "ResNet-50, int8 QDQ",
+        BREADTH,
+        Export("variants.resnet50_qdq", RESNET50),
+        _photographs(),
+    ),
+    Workload(
+        "detr",
+        "DETR detection, 480 x 640",
+        BREADTH | COVERAGE,
+        Export("vision.detr"),
+        _photographs(1, 480, 640),
+    ),
+    Workload(
+        "deeplabv3",
+        "DeepLabV3-MobileNetV3 segmentation, 512 (random weights)",
+        BREADTH,
+        Export("vision.deeplabv3"),
+        _photographs(1, 512, 512),
+    ),
+    Workload(
+        "ocr-det",
+        "PP-OCRv6 detection, changing sizes",
+        BREADTH | COVERAGE,
+        RAPIDOCR.file("rapidocr/models/PP-OCRv6_det_small.onnx"),
+        lambda: [{"x": images.page(*size)} for size in ((192, 384), (480, 736), (320, 608))],
+    ),
+    Workload(
+        "ocr-cls",
+        "PP-OCR text direction, 6 lines",
+        COVERAGE,
+        RAPIDOCR.file("rapidocr/models/ch_ppocr_mobile_v2.0_cls_mobile.onnx"),
+        lambda: [{"x": images.text_lines(6, 192)}],
+    ),
+    Workload(
+        "ocr-rec",
+        "PP-OCRv6 recognition, changing sizes",
+        BREADTH | COVERAGE,
+        RAPIDOCR.file("rapidocr/models/PP-OCRv6_rec_small.onnx"),
+        lambda: [{"x": images.text_lines(*size)} for size in ((1, 520), (3, 320), (2, 837))],
+    ),
+)
