@@ -19,7 +19,8 @@ enum class ErrorCode {
   kProviderFailure = 11,
 };
 
-/// The one exception type that Sardonyx throws. Its message names the cause and, where one exists, the remedy.
+/// The one exception type that Sardonyx throws. Its message names the cause and, where one exists, the
+/// remedy.
 class SARDONYX_API Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}

@@ -68,7 +68,8 @@ class SARDONYX_API Session {
   const std::vector<ProviderChoice>& providers() const;
 
   /// Returns the named outputs, or all in the order of `outputs()`. They share memory with nothing else.
-  std::vector<Value> run(const std::vector<NamedValue>& inputs, const std::vector<std::string>& output_names = {},
+  std::vector<Value> run(const std::vector<NamedValue>& inputs,
+                         const std::vector<std::string>& output_names = {},
                          const RunOptions& options = {}) const;
 
   /// Stops profiling, writes the trace and returns its path; or an empty path if profiling is off.

@@ -34,7 +34,8 @@ class SARDONYX_API Tensor {
 
   /// Wraps the caller's memory without copying it. Sardonyx never writes to an input.
   /// The memory must outlive the tensor and its copies, or be kept alive by `owner`.
-  static Tensor borrow(ElementType type, Shape shape, const void* data, std::shared_ptr<const void> owner = {});
+  static Tensor borrow(ElementType type, Shape shape, const void* data,
+                       std::shared_ptr<const void> owner = {});
 
   template <class T>
   static Tensor borrow(Shape shape, const T* data) {

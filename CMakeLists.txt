@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.22)
+project(sardonyx VERSION 0.1.0 DESCRIPTION "An ONNX inference runtime" LANGUAGES CXX)
+
+option(SARDONYX_PYTHON "Build the Python module" OFF)
+option(SARDONYX_TESTS "Build the C++ tests" OFF)
+option(SARDONYX_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Engine.cmake)
+include(cmake/Install.cmake)
+
+if(SARDONYX_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SARDONYX_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

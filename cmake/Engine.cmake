@@ -1,0 +1,54 @@
+# The engine, compiled once and linked twice: `sardonyx` is the shared library with the public API, and
+# `sardonyx_core` a static one whose internals the Python module and the tests can reach.
+
+function(sardonyx_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-psabi $<$<BOOL:${SARDONYX_WERROR}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # With optimisation on, these report the standard library's own code (GCC bugs 105329, 109442 and others).
+    target_compile_options(${target} PRIVATE -Wno-restrict -Wno-array-bounds -Wno-stringop-overflow
+                                             -Wno-stringop-overread -Wno-maybe-uninitialized)
+  endif()
+endfunction()
+
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
+
+set(tables ${PROJECT_BINARY_DIR}/generated/tables.cc)
+add_custom_command(
+  OUTPUT ${tables}.stamp
+  BYPRODUCTS ${tables}
+  COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR}/src -DOUTPUT=${tables}
+          -P ${PROJECT_SOURCE_DIR}/cmake/GenerateTables.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch ${tables}.stamp
+  DEPENDS ${engine_sources} ${PROJECT_SOURCE_DIR}/cmake/GenerateTables.cmake
+  COMMENT "Listing operators and rules")
+
+add_library(sardonyx_internals INTERFACE)
+target_include_directories(sardonyx_internals INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(sardonyx_internals SYSTEM INTERFACE
+                           ${SARDONYX_HIGHWAY_INCLUDE} ${SARDONYX_FMT_INCLUDE} ${SARDONYX_PROTOZERO_INCLUDE})
+target_link_libraries(sardonyx_internals INTERFACE Threads::Threads)
+
+add_library(sardonyx_objects OBJECT ${engine_sources} ${tables} ${tables}.stamp)
+target_link_libraries(sardonyx_objects PRIVATE sardonyx_internals)
+sardonyx_warnings(sardonyx_objects)
+# Kernels are tuned at -O2, which also holds down build time and size; a parent project that names no build type
+# still gets a usable engine. Contraction is off so that a vector loop and its scalar tail round alike.
+target_compile_options(sardonyx_objects PRIVATE
+                       $<$<NOT:$<CONFIG:Debug,MinSizeRel>>:-O2> -ffp-contract=off -fno-math-errno
+                       -ffunction-sections -fdata-sections)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/src/session/session.cc PROPERTIES
+                            COMPILE_DEFINITIONS SARDONYX_VERSION="${PROJECT_VERSION}")
+
+add_library(sardonyx_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:sardonyx_objects>)
+target_link_libraries(sardonyx_core PUBLIC sardonyx_internals)
+
+add_library(sardonyx SHARED $<TARGET_OBJECTS:sardonyx_objects>)
+add_library(sardonyx::sardonyx ALIAS sardonyx)
+target_include_directories(sardonyx INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(sardonyx INTERFACE cxx_std_20)
+target_link_libraries(sardonyx PRIVATE Threads::Threads)
+set_target_properties(sardonyx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_link_options(sardonyx PRIVATE LINKER:--gc-sections)
+  target_link_options(sardonyx_core INTERFACE LINKER:--gc-sections)
+endif()

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace sardonyx {
+
+/// A file's bytes, mapped read-only. Pipes and other files that cannot be mapped are read instead.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return bytes_; }
+
+  /// Takes a part that has been consumed out of the process's resident memory. It stays readable.
+  void evict(std::string_view part) const;
+
+ private:
+  std::string_view bytes_;
+  std::string read_copy_;
+  bool mapped_ = false;
+};
+
+/// A file that appears under its name whole, on `commit`, or not at all.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail_writing() const;
+
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+  int descriptor_ = -1;
+};
+
+}  // namespace sardonyx

@@ -1,0 +1,66 @@
+#pragma once
+
+// Message formatting. Only fmt's small header is included here; format.cc compiles the rest once.
+
+#if __has_include(<fmt/base.h>)
+#include <fmt/base.h>
+#else
+#include <fmt/core.h>
+#endif
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "sardonyx/element_type.h"
+
+namespace sardonyx {
+
+/// `format` prints any type that has a `to_text` overload.
+std::string to_text(std::span<const std::int64_t> numbers);
+std::string to_text(std::span<const std::string> words);
+std::string to_text(ElementType type);
+
+namespace detail {
+
+template <class T>
+auto printable(const T& value) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return value;
+  } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
+    return std::string_view(value);
+  } else {
+    return to_text(value);
+  }
+}
+
+std::string vformat(fmt::string_view pattern, fmt::format_args args);
+
+template <class... Args>
+std::string format_printables(fmt::string_view pattern, const Args&... args) {
+  return detail::vformat(pattern, fmt::make_format_args(args...));
+}
+
+}  // namespace detail
+
+template <class... Args>
+using Pattern = fmt::format_string<decltype(detail::printable(std::declval<const Args&>()))...>;
+
+template <class... Args>
+std::string format(Pattern<Args...> pattern, const Args&... args) {
+#if FMT_VERSION >= 100000
+  return detail::format_printables(pattern.get(), detail::printable(args)...);
+#else
+  return detail::format_printables(pattern, detail::printable(args)...);
+#endif
+}
+
+/// `text` as a JSON string, quotes included.
+std::string json_quoted(std::string_view text);
+
+/// " Did you mean 'x'?" for the nearest of `candidates`, or nothing if none is near.
+std::string suggestion(std::string_view word, std::span<const std::string> candidates);
+
+}  // namespace sardonyx

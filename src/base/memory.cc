@@ -1,0 +1,128 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace sardonyx {
+namespace {
+
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+constexpr std::size_t kLargestBlock = std::size_t{1} << 46;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(SARDONYX_EXACT_ALLOCATIONS)
+// Every allocation stands alone on the heap, where a sanitizer sees its bounds.
+constexpr bool kExactAllocations = true;
+#else
+constexpr bool kExactAllocations = false;
+#endif
+
+// From this size on, blocks go straight back to the system when freed.
+constexpr std::size_t kSmallestMapping = kExactAllocations ? kLargestBlock : std::size_t{256} << 10;
+
+constexpr std::size_t align_up(std::size_t size, std::size_t alignment) {
+  return (size + alignment - 1) / alignment * alignment;
+}
+
+[[noreturn]] void fail_allocation(std::size_t size) {
+  fail(ErrorCode::kRuntime,
+       "Failed to allocate memory for a buffer of {} bytes. Use smaller inputs or free memory.", size);
+}
+
+std::byte* map_pages(std::size_t size) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t length = align_up(size, page);
+  const std::size_t slack = size >= kHugePage ? kHugePage : 0;
+  void* mapping = mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto* start = static_cast<std::byte*>(mapping);
+  if (slack == 0) return start;
+
+  const auto address = reinterpret_cast<std::uintptr_t>(start);
+  const std::size_t lead = align_up(address, kHugePage) - address;
+  if (lead > 0) munmap(start, lead);
+  munmap(start + lead + length, slack - lead);
+#ifdef MADV_HUGEPAGE
+  madvise(start + lead, length, MADV_HUGEPAGE);
+#endif
+  return start + lead;
+}
+
+}  // namespace
+
+Block::Block(std::size_t size) : size_(size) {
+  if (size >= kLargestBlock) fail_allocation(size);
+  if (size >= kSmallestMapping) {
+    data_ = map_pages(size);
+  } else if (void* memory = nullptr;
+             posix_memalign(&memory, kCacheLine, std::max<std::size_t>(size, 1)) == 0) {
+    data_ = static_cast<std::byte*>(memory);
+  }
+  if (data_ == nullptr) fail_allocation(size);
+}
+
+Block::~Block() {
+  if (size_ >= kSmallestMapping) {
+    munmap(data_, size_);
+  } else {
+    std::free(data_);
+  }
+}
+
+void Block::grow(std::size_t size) {
+  // Headroom keeps a buffer that grows a little on every call, like a decoder's, from being remade each time.
+  const std::size_t headroom = kExactAllocations ? 0 : size_ / 4;
+  const std::size_t wanted = std::max(size, size_ + headroom);
+  *this = Block();
+  *this = Block(wanted);
+}
+
+std::shared_ptr<void> allocate_shared_bytes(std::size_t size) {
+  auto block = std::make_shared<Block>(size);
+  void* data = block->data();
+  return {block, data};
+}
+
+void* WeightArena::allocate(std::size_t size) {
+  if (kExactAllocations) return blocks_.emplace_back(size).data();
+  size = align_up(size, kCacheLine);
+  total_ += size;
+  if (blocks_.empty() || size > blocks_.back().size() - used_) {
+    // Untouched pages cost nothing, but a touched huge page counts whole: small models do without.
+    constexpr std::size_t kSmallModel = std::size_t{512} << 10;
+    constexpr std::size_t kChunk = std::size_t{64} << 20;
+    blocks_.emplace_back(total_ <= kSmallModel ? kSmallModel : std::max(size, kChunk));
+    used_ = 0;
+  }
+  return blocks_.back().data() + std::exchange(used_, used_ + size);
+}
+
+void* ScratchStack::push(std::size_t size) {
+  if (size >= kLargestBlock) fail_allocation(size);
+  const std::size_t offset = top_;
+  const std::size_t end = offset + align_up(std::max<std::size_t>(size, 1), kCacheLine);
+  if (!kExactAllocations && offset == 0) main_.reserve(std::max(end, deepest_));
+  std::byte* memory = nullptr;
+  if (end <= main_.size()) {
+    memory = main_.data() + offset;
+  } else {
+    // Blocks at or above the top have been popped.
+    while (!overflow_.empty() && overflow_.back().first > offset) overflow_.pop_back();
+    if (overflow_.empty() || overflow_.back().first < offset) overflow_.emplace_back(offset, Block());
+    Block& block = overflow_.back().second;
+    block.reserve(size);
+    memory = block.data();
+  }
+  top_ = end;
+  deepest_ = std::max(deepest_, end);
+  return memory;
+}
+
+void ScratchStack::drop_overflow() { overflow_.clear(); }
+
+}  // namespace sardonyx

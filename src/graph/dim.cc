@@ -1,0 +1,335 @@
+#include "graph/dim.h"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <map>
+#include <optional>
+
+namespace sardonyx {
+namespace {
+
+// An expression is a polynomial with integer coefficients over atoms. An atom is a symbol, or an operation
+// that no polynomial expresses.
+
+enum class Operation { kSymbol, kFloorDiv, kMin, kMax, kBroadcast };
+
+struct Atom {
+  Operation operation;
+  Dims operands;
+  std::string name;
+  bool nonnegative;
+  int depth;
+};
+
+using Monomial = std::vector<int>;  // Sorted atom numbers; empty for the constant term.
+using Polynomial = std::map<Monomial, int64_t>;
+
+// Past these an expression becomes unknown, which keeps every operation quick on any model.
+constexpr size_t kMostTerms = 12;
+constexpr size_t kMostFactors = 8;
+constexpr int kMostDepth = 12;
+constexpr int64_t kLargestCoefficient = int64_t{1} << 30;
+
+}  // namespace
+
+struct DimExpression {
+  const Polynomial* terms;
+  SymbolTable::Interned* table;
+  int64_t id;
+};
+
+struct SymbolTable::Interned {
+  std::deque<Atom> atoms;
+  std::map<std::vector<int64_t>, int> operation_atoms;
+  std::map<Polynomial, DimExpression> expressions;
+};
+
+namespace {
+
+using Table = SymbolTable::Interned;
+
+Table& table_of(const Dim& a, const Dim& b) {
+  return *(a.expression() ? a.expression() : b.expression())->table;
+}
+
+bool is_tame(const Dim& dim) {
+  return dim.is_number() ? dim.number() >= -kLargestCoefficient && dim.number() <= kLargestCoefficient
+                         : !dim.is_unknown();
+}
+
+Polynomial terms_of(const Dim& dim) {
+  return dim.is_number() ? Polynomial{{{}, dim.number()}} : *dim.expression()->terms;
+}
+
+Dim intern(Table& table, Polynomial terms) {
+  std::erase_if(terms, [](const auto& term) { return term.second == 0; });
+  if (terms.empty()) return 0;
+  if (terms.size() == 1 && terms.begin()->first.empty()) return terms.begin()->second;
+  const bool too_large = terms.size() > kMostTerms || std::ranges::any_of(terms, [](const auto& term) {
+                           return term.first.size() > kMostFactors || !is_tame(term.second);
+                         });
+  if (too_large) return Dim::unknown();
+  const auto [entry, added] = table.expressions.try_emplace(std::move(terms));
+  if (added) entry->second = {&entry->first, &table, std::ssize(table.expressions)};
+  return Dim(&entry->second);
+}
+
+std::pair<int64_t, int64_t> sort_key(const Dim& dim) {
+  return dim.is_number() ? std::pair{int64_t{0}, dim.number()} : std::pair{dim.expression()->id, int64_t{0}};
+}
+
+int depth_of(const Dim& dim) {
+  int depth = 0;
+  if (dim.is_number()) return depth;
+  for (const auto& [monomial, coefficient] : *dim.expression()->terms) {
+    for (const int atom : monomial) depth = std::max(depth, dim.expression()->table->atoms[atom].depth);
+  }
+  return depth;
+}
+
+Dim operation_on(Table& table, Operation operation, const Dims& operands, bool nonnegative) {
+  std::vector<int64_t> key{static_cast<int64_t>(operation)};
+  int depth = 0;
+  for (const Dim& operand : operands) {
+    const auto [id, number] = sort_key(operand);
+    key.insert(key.end(), {id, number});
+    // Weighted by size, so that printing or estimating an expression takes bounded time.
+    depth += operand.is_number() ? 0 : (depth_of(operand) + 1) * static_cast<int>(terms_of(operand).size());
+  }
+  if (depth > kMostDepth * kMostDepth) return Dim::unknown();
+  const auto [entry, added] = table.operation_atoms.try_emplace(key, static_cast<int>(table.atoms.size()));
+  if (added) table.atoms.push_back({operation, operands, {}, nonnegative, depth});
+  return intern(table, {{{entry->second}, 1}});
+}
+
+/// The atom that `dim` consists of, if it is one.
+const Atom* as_atom(const Dim& dim) {
+  if (dim.expression() == nullptr || dim.expression()->terms->size() != 1) return nullptr;
+  const auto& [monomial, coefficient] = *dim.expression()->terms->begin();
+  return monomial.size() == 1 && coefficient == 1 ? &dim.expression()->table->atoms[monomial[0]] : nullptr;
+}
+
+/// For operations that are commutative, associative and idempotent: their operands form a set.
+Dim operation_on_set(Operation operation, const Dim& a, const Dim& b, bool nonnegative) {
+  Dims operands;
+  for (const Dim& dim : {a, b}) {
+    const Atom* atom = as_atom(dim);
+    const Dims parts = atom != nullptr && atom->operation == operation ? atom->operands : Dims{dim};
+    operands.insert(operands.end(), parts.begin(), parts.end());
+  }
+  std::ranges::sort(operands, {}, sort_key);
+  operands.erase(std::unique(operands.begin(), operands.end()), operands.end());
+  if (operands.size() > kMostTerms) return Dim::unknown();
+  return operation_on(table_of(a, b), operation, operands, nonnegative);
+}
+
+/// `a / b`, if `b` has one term and that divides every term of `a`.
+std::optional<Polynomial> exact_quotient(const Polynomial& a, const Polynomial& b) {
+  if (b.size() != 1) return std::nullopt;
+  const auto& [divisor, scale] = *b.begin();
+  Polynomial quotient;
+  for (const auto& [monomial, coefficient] : a) {
+    if (coefficient % scale != 0 || !std::ranges::includes(monomial, divisor)) return std::nullopt;
+    Monomial rest;
+    std::ranges::set_difference(monomial, divisor, std::back_inserter(rest));
+    quotient[rest] = coefficient / scale;
+  }
+  return quotient;
+}
+
+int64_t floor_quotient(int64_t a, int64_t b) {
+  if (b == -1) return checked_multiply(a, -1);
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+/// Whether `a <= b` is provable. No size reaches the huge numbers that models use for "to the end".
+bool at_most(const Dim& a, const Dim& b) {
+  constexpr int64_t kHuge = int64_t{1} << 60;
+  if (a.is_number() && b.is_number()) return a.number() <= b.number();
+  if ((b.is_number() && b.number() >= kHuge) || (a.is_number() && a.number() <= -kHuge)) return true;
+  return is_tame(a) && is_tame(b) && (b - a).is_nonnegative();
+}
+
+double estimate_atom(const Atom& atom, double symbol_value) {
+  if (atom.operation == Operation::kSymbol) return symbol_value;
+  double result = atom.operands[0].estimate(symbol_value);
+  for (size_t i = 1; i < atom.operands.size(); ++i) {
+    const double operand = atom.operands[i].estimate(symbol_value);
+    if (atom.operation == Operation::kFloorDiv) {
+      result = std::floor(result / std::max(operand, 1.0));
+    } else {
+      result = atom.operation == Operation::kMin ? std::min(result, operand) : std::max(result, operand);
+    }
+  }
+  return result;
+}
+
+std::string atom_text(const Atom& atom) {
+  if (atom.operation == Operation::kSymbol) return atom.name;
+  constexpr const char* kNames[] = {"", "div", "min", "max", "broadcast"};
+  const std::string operands = to_text(atom.operands);
+  return format("{}({})", kNames[static_cast<int>(atom.operation)], operands.substr(1, operands.size() - 2));
+}
+
+}  // namespace
+
+SymbolTable::SymbolTable() : interned_(std::make_unique<Interned>()) {}
+SymbolTable::~SymbolTable() = default;
+
+Dim SymbolTable::new_symbol(std::string name) {
+  const int number = static_cast<int>(interned_->atoms.size());
+  if (name.empty()) name = format("?{}", number);
+  interned_->atoms.push_back({Operation::kSymbol, {}, std::move(name), true, 0});
+  return intern(*interned_, {{{number}, 1}});
+}
+
+bool Dim::is_nonnegative() const {
+  if (expression_ == nullptr) return known_ && number_ >= 0;
+  return std::ranges::all_of(*expression_->terms, [&](const auto& term) {
+    return term.second > 0 && std::ranges::all_of(term.first, [&](int atom) {
+             return expression_->table->atoms[atom].nonnegative;
+           });
+  });
+}
+
+double Dim::estimate(double symbol_value) const {
+  if (expression_ == nullptr) return known_ ? static_cast<double>(number_) : symbol_value;
+  double sum = 0;
+  for (const auto& [monomial, coefficient] : *expression_->terms) {
+    auto term = static_cast<double>(coefficient);
+    for (const int atom : monomial) term *= estimate_atom(expression_->table->atoms[atom], symbol_value);
+    sum += term;
+  }
+  return sum;
+}
+
+Dim operator+(const Dim& a, const Dim& b) {
+  if (a.is_number() && b.is_number()) return checked_add(a.number(), b.number());
+  if (!is_tame(a) || !is_tame(b)) return Dim::unknown();
+  Polynomial sum = terms_of(a);
+  for (const auto& [monomial, coefficient] : terms_of(b)) sum[monomial] += coefficient;
+  return intern(table_of(a, b), std::move(sum));
+}
+
+Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
+
+Dim operator*(const Dim& a, const Dim& b) {
+  if (a.is_number() && b.is_number()) return checked_multiply(a.number(), b.number());
+  if (!is_tame(a) || !is_tame(b)) return Dim::unknown();
+  Polynomial result;
+  const Polynomial right_terms = terms_of(b);
+  for (const auto& [left, left_coefficient] : terms_of(a)) {
+    for (const auto& [right, right_coefficient] : right_terms) {
+      Monomial monomial;
+      std::ranges::merge(left, right, std::back_inserter(monomial));
+      int64_t& coefficient = result[monomial];
+      coefficient += left_coefficient * right_coefficient;
+      if (!is_tame(coefficient)) return Dim::unknown();
+    }
+  }
+  return intern(table_of(a, b), std::move(result));
+}
+
+Dim floor_div(const Dim& a, const Dim& b) {
+  require(b != 0, "a size is divided by zero");
+  if (a.is_number() && b.is_number()) return floor_quotient(a.number(), b.number());
+  if (!is_tame(a) || !is_tame(b)) return Dim::unknown();
+  Table& table = table_of(a, b);
+  if (a == b) return 1;
+  if (auto quotient = exact_quotient(terms_of(a), terms_of(b))) return intern(table, std::move(*quotient));
+  if (!b.is_number() || b.number() < 0) {
+    return operation_on(table, Operation::kFloorDiv, {a, b}, a.is_nonnegative() && b.is_nonnegative());
+  }
+  // Whole multiples of the divisor move out, so that (n - 1) / 2 + 1 and (n + 1) / 2 are one expression.
+  Polynomial whole;
+  Polynomial remainder;
+  for (const auto& [monomial, coefficient] : terms_of(a)) {
+    whole[monomial] = floor_quotient(coefficient, b.number());
+    remainder[monomial] = coefficient - whole[monomial] * b.number();
+  }
+  const Dim rest = intern(table, std::move(remainder));
+  const Dim fraction =
+      rest.is_number() ? 0 : operation_on(table, Operation::kFloorDiv, {rest, b}, rest.is_nonnegative());
+  return intern(table, std::move(whole)) + fraction;
+}
+
+Dim min(const Dim& a, const Dim& b) {
+  if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
+  if (at_most(a, b)) return a;
+  if (at_most(b, a)) return b;
+  return operation_on_set(Operation::kMin, a, b, a.is_nonnegative() && b.is_nonnegative());
+}
+
+Dim max(const Dim& a, const Dim& b) {
+  if (a.is_unknown() || b.is_unknown()) return Dim::unknown();
+  if (at_most(a, b)) return b;
+  if (at_most(b, a)) return a;
+  return operation_on_set(Operation::kMax, a, b, a.is_nonnegative() || b.is_nonnegative());
+}
+
+Dim unify(const Dim& a, const Dim& b, std::string_view what) {
+  require(!differ(a, b), "{} must be equal, but are {} and {}", what, a, b);
+  return b.is_number() || a.is_unknown() ? b : a;
+}
+
+Dims broadcast(const Dims& a, const Dims& b) {
+  Dims result = a.size() >= b.size() ? a : b;
+  const Dims& shorter = a.size() >= b.size() ? b : a;
+  for (size_t i = 0; i < shorter.size(); ++i) {
+    Dim& dim = result[result.size() - shorter.size() + i];
+    const Dim& other = shorter[i];
+    if (other == 1 || other == dim) continue;
+    require(dim == 1 || !differ(dim, other), "the shapes {} and {} cannot be broadcast together", a, b);
+    if (dim == 1 || other.is_number()) {
+      dim = other;
+    } else if (!dim.is_number()) {
+      const bool known = !dim.is_unknown() && !other.is_unknown();
+      dim = known ? operation_on_set(Operation::kBroadcast, dim, other, true) : Dim::unknown();
+    }
+  }
+  return result;
+}
+
+Dim product(const Dims& dims, size_t begin, size_t end) {
+  Dim result = 1;
+  for (size_t axis = begin; axis < end; ++axis) result = result * dims[axis];
+  return result;
+}
+
+Dims to_dims(const std::vector<int64_t>& numbers) { return {numbers.begin(), numbers.end()}; }
+
+std::vector<int64_t> to_numbers(const Dims& dims) {
+  std::vector<int64_t> numbers(dims.size());
+  std::ranges::transform(dims, numbers.begin(), &Dim::number);
+  return numbers;
+}
+
+bool all_numbers(const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_number); }
+
+std::string to_text(const Dim& dim) {
+  if (dim.is_unknown()) return "?";
+  if (dim.is_number()) return std::to_string(dim.number());
+  std::string text;
+  const Polynomial& terms = *dim.expression()->terms;
+  for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
+    const auto& [monomial, coefficient] = *term;
+    if (coefficient < 0 || !text.empty()) text += coefficient < 0 ? '-' : '+';
+    std::string factors =
+        std::abs(coefficient) == 1 && !monomial.empty() ? "" : std::to_string(std::abs(coefficient));
+    for (const int atom : monomial) {
+      factors += (factors.empty() ? "" : "*") + atom_text(dim.expression()->table->atoms[atom]);
+    }
+    text += factors;
+  }
+  return text;
+}
+
+std::string to_text(const Dims& dims) {
+  std::vector<std::string> texts;
+  texts.reserve(dims.size());
+  for (const Dim& dim : dims) texts.push_back(to_text(dim));
+  return format("[{}]", texts);
+}
+
+}  // namespace sardonyx

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/integers.h"
+
+namespace sardonyx {
+
+/// Thrown by a shape rule that needs a fact not known yet. What the rule has not set by then stays unknown.
+struct NotKnown {};
+
+struct DimExpression;
+
+/// The size of an axis: a number, an expression over symbols, or unknown.
+/// Expressions are interned in a normal form, so `==` means "provably equal". Unknown equals nothing.
+class Dim {
+ public:
+  Dim() = default;
+  Dim(int64_t number) : number_(number), known_(true) {}
+  explicit Dim(const DimExpression* expression) : expression_(expression), known_(true) {}
+
+  static Dim unknown() { return {}; }
+
+  bool is_unknown() const { return !known_; }
+  bool is_number() const { return known_ && expression_ == nullptr; }
+  /// Throws `NotKnown` unless this is a number.
+  int64_t number() const {
+    if (!is_number()) throw NotKnown{};
+    return number_;
+  }
+  const DimExpression* expression() const { return expression_; }
+
+  /// Whether this is provably at least 0.
+  bool is_nonnegative() const;
+  /// The value if every symbol were `symbol_value`; for weighing sizes.
+  double estimate(double symbol_value) const;
+
+  friend bool operator==(const Dim& a, const Dim& b) {
+    return a.known_ && b.known_ && a.expression_ == b.expression_ && a.number_ == b.number_;
+  }
+
+ private:
+  int64_t number_ = 0;
+  const DimExpression* expression_ = nullptr;
+  bool known_ = false;
+};
+
+using Dims = std::vector<Dim>;
+
+// Arithmetic on numbers throws on overflow and on division by zero.
+Dim operator+(const Dim& a, const Dim& b);
+Dim operator-(const Dim& a, const Dim& b);
+Dim operator*(const Dim& a, const Dim& b);
+Dim floor_div(const Dim& a, const Dim& b);
+inline Dim ceil_div(const Dim& a, const Dim& b) { return floor_div(a + b - 1, b); }
+Dim min(const Dim& a, const Dim& b);
+Dim max(const Dim& a, const Dim& b);
+
+/// Whether the two are provably different.
+inline bool differ(const Dim& a, const Dim& b) { return a.is_number() && b.is_number() && a != b; }
+
+/// The size that two sizes which must be equal share. Throws if they differ, calling them `what`.
+Dim unify(const Dim& a, const Dim& b, std::string_view what);
+
+/// NumPy's broadcasting. Throws if the shapes cannot be broadcast.
+Dims broadcast(const Dims& a, const Dims& b);
+
+/// The product of `dims[begin..end)`, and of all.
+Dim product(const Dims& dims, size_t begin, size_t end);
+inline Dim product(const Dims& dims) { return product(dims, 0, dims.size()); }
+
+Dims to_dims(const std::vector<int64_t>& numbers);
+/// Throws `NotKnown` unless all are numbers.
+std::vector<int64_t> to_numbers(const Dims& dims);
+bool all_numbers(const Dims& dims);
+
+std::string to_text(const Dim& dim);
+std::string to_text(const Dims& dims);
+
+/// Owns the symbols of one model, and the expressions over them.
+class SymbolTable {
+ public:
+  SymbolTable();
+  SymbolTable(const SymbolTable&) = delete;
+  SymbolTable& operator=(const SymbolTable&) = delete;
+  ~SymbolTable();
+
+  /// A size that is equal to no other so far, whatever its name: the names in a file are only hints.
+  Dim new_symbol(std::string name = {});
+
+  struct Interned;
+
+ private:
+  std::unique_ptr<Interned> interned_;
+};
+
+}  // namespace sardonyx

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/op_def.h"
+
+namespace sardonyx {
+
+class Graph;
+class Provider;
+struct Node;
+
+struct Use {
+  Node* node;
+  int input;
+};
+
+/// A value in a graph: an input, a constant, or a node's output. Only `Graph` changes who makes and uses it.
+struct Edge {
+  /// Unique in its graph, and below `Graph::edge_count`.
+  int id = 0;
+  std::string name;
+  Type type;
+  /// A large one may lie in the model's file, at any address: see `aligned`.
+  std::optional<Tensor> constant;
+  Node* producer = nullptr;
+  std::vector<Use> uses;
+  /// How often the graph lists this as an output.
+  int output_refs = 0;
+
+  bool is_used() const { return !uses.empty() || output_refs > 0; }
+  bool is_used_once() const { return uses.size() == 1 && output_refs == 0; }
+  /// The producer, if it is the operator of this short name.
+  Node* made_by(std::string_view op) const;
+  /// The value of a numeric constant of one element.
+  std::optional<double> scalar() const;
+};
+
+struct Subgraph {
+  std::string name;
+  std::unique_ptr<Graph> graph;
+};
+
+struct Node {
+  Node();
+  ~Node();
+
+  const OpDef* op = nullptr;
+  std::string name;
+  /// Null where an optional input is left out. Change them through `Graph`.
+  std::vector<Edge*> inputs;
+  std::vector<Edge*> outputs;
+  /// Fixed once the node exists: a rewrite makes a new node.
+  Attributes attributes;
+  std::vector<Subgraph> subgraphs;
+  /// The last inputs of the node are also the last inputs of each subgraph: the outer values that they use.
+  int capture_count = 0;
+  /// Where the node runs; null until it is placed.
+  const Provider* provider = nullptr;
+  /// Whether the outputs' types follow from the inputs' present types.
+  bool inferred = false;
+  bool erased = false;
+  Node* previous = nullptr;
+  Node* next = nullptr;
+
+  bool is(std::string_view short_name) const;
+  Edge* input(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
+  Edge* output() const { return outputs.front(); }
+  /// The constant value of an input, or null.
+  const Tensor* constant(size_t i) const;
+  Graph& subgraph(std::string_view subgraph_name) const;
+
+  /// Made from the attributes on first use.
+  Kernel& kernel();
+  std::unique_ptr<Kernel> take_kernel();
+
+ private:
+  friend class Graph;
+  std::vector<int> use_positions_;  // Of each input in its edge's `uses`.
+  std::unique_ptr<Kernel> kernel_;
+};
+
+/// Nodes in an order in which they can run. Nodes and edges keep their addresses for the graph's lifetime.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  const std::vector<Edge*>& inputs() const { return inputs_; }
+  const std::vector<Edge*>& outputs() const { return outputs_; }
+  Node* first() const { return first_; }
+  /// A snapshot, so the graph may change during a loop over it.
+  std::vector<Node*> nodes() const;
+  int edge_count() const { return static_cast<int>(edges_.size()); }
+
+  Edge* add_input(std::string name, Type type);
+  Edge* add_constant(Tensor value, std::string name = {});
+  void add_output(Edge* edge);
+  /// Reorders the inputs, or drops unused ones.
+  void set_inputs(std::vector<Edge*> inputs) { inputs_ = std::move(inputs); }
+
+  /// Inserts a node before `before`, or at the end. Throws if the operator takes other numbers of values.
+  Node* add_node(const OpDef& op, std::string name, std::vector<Edge*> inputs, int output_count,
+                 Attributes attributes, Node* before = nullptr);
+  /// Moves a node of another graph here, with new inputs and outputs. The other graph must be dropped.
+  Node* adopt_node(Node& foreign, std::vector<Edge*> inputs, Node* before);
+
+  void set_input(Node* node, int i, Edge* edge);
+  void set_inputs(Node* node, std::vector<Edge*> inputs);
+  /// Makes every user of `old`, the graph's outputs included, use `replacement`.
+  void replace(Edge* old, Edge* replacement);
+  /// Records what is known of an edge; if that is news, its users need inferring again.
+  static void set_type(Edge* edge, Type type);
+
+  /// Erases the node if nothing uses it, and then whatever only it used.
+  void erase_if_unused(Node* node);
+  void erase_unused();
+
+ private:
+  Edge* new_edge(std::string name);
+  static void attach(Node* node, int i);
+  static void detach(Node* node, int i);
+  void unlink(Node* node);
+
+  std::deque<Edge> edges_;
+  std::deque<Node> nodes_;
+  std::vector<Edge*> inputs_;
+  std::vector<Edge*> outputs_;
+  Node* first_ = nullptr;
+  Node* last_ = nullptr;
+};
+
+/// Such as "Conv node 'stem'", for messages.
+std::string label_of(const Node& node);
+/// The label and the types of the inputs.
+std::string to_text(const Node& node);
+/// A node a line, subgraphs indented.
+std::string to_text(const Graph& graph);
+
+/// Throws if order, use lists or captures are inconsistent, which is a fault of Sardonyx and not of the
+/// model.
+void verify(const Graph& graph);
+
+}  // namespace sardonyx

@@ -1,0 +1,54 @@
+// Compiles the including file once for each instruction set. A kernel's source looks like this:
+//
+//   #include "kernels/scale.h"                       // and every other ordinary header, first
+//
+//   #undef HWY_TARGET_INCLUDE
+//   #define HWY_TARGET_INCLUDE "kernels/scale.cc"
+//   #include "kernels/foreach_isa.h"
+//   #include "kernels/simd-inl.h"
+//
+//   HWY_BEFORE_NAMESPACE();
+//   namespace sardonyx::kernels::HWY_NAMESPACE {
+//   void scale(float* x, int64_t count) { ... }
+//   }
+//   HWY_AFTER_NAMESPACE();
+//
+//   #if HWY_ONCE
+//   namespace sardonyx::kernels {
+//   void scale(float* x, int64_t count) { SARDONYX_DISPATCH(scale)(x, count); }
+//   }
+//   #endif
+//
+// Ordinary headers come first so that their inline functions are compiled for the baseline: the linker keeps
+// one copy of each for all callers. Dispatch is our own, which leaves Highway a header-only dependency.
+
+#ifndef SARDONYX_KERNELS_FOREACH_ISA_H_
+#define SARDONYX_KERNELS_FOREACH_ISA_H_
+
+#define HWY_IS_DEBUG_BUILD 0  // Its assertions would call into libhwy.
+#include <hwy/detect_targets.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "base/integers.h"
+#include "kernels/isa.h"
+
+#undef HWY_TARGETS
+#if defined(__x86_64__)
+#define HWY_TARGETS (HWY_STATIC_TARGET | HWY_AVX2 | HWY_AVX3)
+#define SARDONYX_DISPATCH(...)                           \
+  (active_isa() == Isa::kAvx2     ? &N_AVX2::__VA_ARGS__ \
+   : active_isa() == Isa::kAvx512 ? &N_AVX3::__VA_ARGS__ \
+                                  : &HWY_STATIC_DISPATCH(__VA_ARGS__))
+#else
+#define HWY_TARGETS HWY_STATIC_TARGET
+#define SARDONYX_DISPATCH(...) HWY_STATIC_DISPATCH(__VA_ARGS__)
+#endif
+
+#include <hwy/foreach_target.h>
+
+#endif

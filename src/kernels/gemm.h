@@ -1,0 +1,71 @@
+#pragma once
+
+// Matrix products. Each sum is formed by one thread in a fixed order, so results do not depend on thread
+// count.
+
+#include "base/workspace.h"
+#include "kernels/activation.h"
+
+namespace sardonyx::kernels {
+
+/// Element `(i, j)` is `data[i * row_stride + j * column_stride]`.
+template <class T>
+struct Matrix {
+  const T* data;
+  int64_t row_stride;
+  int64_t column_stride = 1;
+
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+/// Columns in one panel of a `PackedMatrix`.
+int64_t panel_width();
+
+/// The right-hand side of a product, laid out for the active instruction set: panel after panel, each `depth`
+/// rows of `panel_width()` floats, the last one padded with zeros.
+struct PackedMatrix {
+  const float* data = nullptr;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  int64_t panel_stride = 0;
+
+  /// `first` is a multiple of `panel_width()`.
+  PackedMatrix column_range(int64_t first, int64_t count) const {
+    return {data + first / panel_width() * panel_stride, depth, count, panel_stride};
+  }
+  PackedMatrix depth_range(int64_t first, int64_t count) const {
+    return {data + first * panel_width(), count, columns, panel_stride};
+  }
+};
+
+/// Floats that `pack_matrix` writes.
+int64_t packed_size(int64_t depth, int64_t columns);
+
+/// `b.data` may be misaligned; `to` is aligned to a cache line.
+PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float* to);
+
+/// What is done to the product before it leaves the cache: `activation(product + bias + residual)`.
+struct Epilogue {
+  /// One for each column.
+  const float* bias = nullptr;
+  /// Laid out like the result, which it may be: that accumulates.
+  const float* residual = nullptr;
+  Activation activation = {};
+};
+
+/// `c = a * b`, where `a` has `rows` rows of `b.depth` floats. Inside a task, pass its local workspace.
+void gemm(int64_t rows, const float* a, int64_t a_stride, const PackedMatrix& b, float* c, int64_t c_stride,
+          const Epilogue& epilogue, Workspace& workspace);
+
+struct ProductSize {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+};
+
+/// `c = a * b` for operands that are not packed, with any strides. `T` is float, which is tuned, or double,
+/// int32_t, int64_t, uint32_t or uint64_t; integers wrap around.
+template <class T>
+void multiply(ProductSize size, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, Workspace& workspace);
+
+}  // namespace sardonyx::kernels

@@ -1,0 +1,41 @@
+#include "sardonyx/value.h"
+
+#include "base/error.h"
+#include "tensor/values.h"
+
+namespace sardonyx {
+
+Value Value::sequence(std::vector<Value> items) {
+  Value value;
+  value.kind_ = Kind::kSequence;
+  value.items_ = std::make_shared<const std::vector<Value>>(std::move(items));
+  return value;
+}
+
+Value Value::map(Tensor keys, Tensor values) {
+  require(keys.rank() == 1 && keys.shape() == values.shape(),
+          "a map takes keys and values of rank 1 and equal length, not {} and {}", keys.shape(),
+          values.shape());
+  Value value = sequence({std::move(keys), std::move(values)});
+  value.kind_ = Kind::kMap;
+  return value;
+}
+
+const std::vector<Value>& Value::items() const {
+  if (kind_ != Kind::kSequence) throw_kind_mismatch(Kind::kSequence);
+  return *items_;
+}
+
+const Tensor& Value::map_keys() const {
+  if (kind_ != Kind::kMap) throw_kind_mismatch(Kind::kMap);
+  return (*items_)[0].tensor();
+}
+
+const Tensor& Value::map_values() const {
+  if (kind_ != Kind::kMap) throw_kind_mismatch(Kind::kMap);
+  return (*items_)[1].tensor();
+}
+
+void Value::throw_kind_mismatch(Kind wanted) const { fail("expected {}, but got {}", wanted, kind_); }
+
+}  // namespace sardonyx
