@@ -45,12 +45,19 @@ WORKLOADS = (
         BREADTH | COVERAGE,
         phonemes.PIPER,
         lambda: [phonemes.piper_feed(phonemes.QUICK_BROWN_FOX)],
+        tolerance=5e-4,
+        tolerance_reason="The vocoder magnifies rounding: ONNX Runtime with and without its optimisations "
+        "differs from itself by 1e-4.",
     ),
     Workload(
         "kokoro",
-        "Kokoro-82M speech synthesis, two words (random voice)",
+        "Kokoro-82M speech synthesis, two words",
         COVERAGE,
         phonemes.KOKORO,
         lambda: [phonemes.kokoro_feed(phonemes.HELLO_WORLD)],
+        tolerance=0.4,
+        tolerance_reason="The vocoder reads the phase of an STFT, which rounding turns by whole cycles: "
+        "changing the last bit of the weights moves ONNX Runtime's own samples by about 0.1. The tests "
+        "also compare spectra, and samples with that phase held fixed.",
     ),
 )

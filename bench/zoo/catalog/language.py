@@ -31,6 +31,9 @@ WORKLOADS = (
         HubFile(text.MINILM, "onnx/model_quantized.onnx"),
         _passage(128),
         target=1.1,
+        tolerance=0.15,
+        tolerance_reason="Each product rounds its input to 8 bits, and one flipped rounding spreads: "
+        "changing the last bit of the float weights moves ONNX Runtime's own result by up to 0.07.",
     ),
     Workload(
         "minilm-fp16",
@@ -38,6 +41,8 @@ WORKLOADS = (
         BREADTH | COVERAGE,
         Export("variants.minilm_fp16", MINILM),
         _passage(128),
+        tolerance=5e-3,
+        tolerance_reason="float16 resolves 1e-3, and runtimes differ in which values they keep in float32.",
     ),
     Workload(
         "minilm-int4",

@@ -43,10 +43,10 @@ WORKLOADS = (
         _photographs(),
     ),
     Workload(
-        "mobilenetv2-batch32",
-        "MobileNetV2, batch 32",
+        "resnet18-batch32",
+        "ResNet-18, batch 32",
         BREADTH,
-        Export("vision.mobilenetv2"),
+        Export("vision.resnet18"),
         _photographs(32),
     ),
     Workload(
@@ -55,6 +55,9 @@ WORKLOADS = (
         BREADTH,
         Export("variants.resnet50_qdq", RESNET50),
         _photographs(),
+        tolerance=0.1,
+        tolerance_reason="Each layer rounds to 8 bits, and one flipped rounding spreads: ONNX Runtime with "
+        "and without its optimisations differs from itself by 0.02 to 0.06.",
     ),
     Workload(
         "detr",

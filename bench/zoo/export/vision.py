@@ -8,6 +8,7 @@ import timm  # type: ignore[import-not-found]
 import torch
 import torchvision
 import transformers
+from torch.fx.experimental.optimization import fuse
 
 from zoo.export.pytorch import BATCH, Axes, Call, export_dynamo, export_traced
 from zoo.inputs.images import photographs
@@ -17,20 +18,20 @@ ANY_IMAGE: Axes = {0: "batch", 2: "height", 3: "width"}
 
 
 def resnet50(path: Path) -> None:
-    _classifier("resnet50.a1_in1k", path)
+    _classifier(_trained("resnet50.a1_in1k"), path)
 
 
 def resnet18(path: Path) -> None:
-    _classifier("resnet18.a1_in1k", path)
+    _classifier(_trained("resnet18.a1_in1k"), path)
 
 
 def resnet18_dynamo(path: Path) -> None:
-    _classifier("resnet18.a1_in1k", path, export_dynamo)
+    # onnxscript 0.5 folds batch norms wrongly where two convolutions share an input, so fold them first.
+    _classifier(fuse(_trained("resnet18.a1_in1k")), path, export_dynamo)
 
 
 def mobilenetv2(path: Path) -> None:
-    model = _untrained(torchvision.models.mobilenet_v2)
-    export_traced(model, path, _example(), {"pixel_values": ANY_IMAGE}, {"logits": BATCH})
+    _classifier(_untrained(torchvision.models.mobilenet_v2), path)
 
 
 def vit_base(path: Path) -> None:
@@ -53,9 +54,12 @@ def deeplabv3(path: Path) -> None:
     export_traced(call, path, _example(), {"pixel_values": ANY_IMAGE}, {"logits": ANY_IMAGE})
 
 
-def _classifier(name: str, path: Path, export: Callable[..., None] = export_traced) -> None:
-    model = timm.create_model(name, pretrained=True)
+def _classifier(model: Any, path: Path, export: Callable[..., None] = export_traced) -> None:
     export(model, path, _example(), {"pixel_values": ANY_IMAGE}, {"logits": BATCH})
+
+
+def _trained(name: str) -> Any:
+    return timm.create_model(name, pretrained=True).eval()
 
 
 def _untrained(architecture: Callable[..., Any], **options: Any) -> Any:
