@@ -1,0 +1,47 @@
+# The extension module sardonyx._native.
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+             OPTIONAL_COMPONENTS Development.SABIModule)
+
+# Sets RESULT to what the interpreter prints when given the remaining arguments, which need PACKAGE.
+function(sardonyx_ask_python RESULT PACKAGE)
+  execute_process(COMMAND "${Python_EXECUTABLE}" ${ARGN} OUTPUT_VARIABLE answer RESULT_VARIABLE failed
+                  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(failed)
+    message(FATAL_ERROR "The Python module needs ${PACKAGE}: run `${Python_EXECUTABLE} -m pip install "
+                        "${PACKAGE}`, or configure with -DSARDONYX_PYTHON=OFF.")
+  endif()
+  set(${RESULT} "${answer}" PARENT_SCOPE)
+endfunction()
+
+sardonyx_ask_python(nanobind_ROOT nanobind -m nanobind --cmake_dir)
+sardonyx_ask_python(numpy_headers numpy -c "print(__import__('numpy').get_include())")
+find_package(nanobind CONFIG REQUIRED)
+
+# Outside a wheel, symbols stay for profilers and debuggers.
+if(NOT SKBUILD)
+  set(keep_symbols NOSTRIP)
+endif()
+nanobind_add_module(sardonyx_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN sardonyx ${keep_symbols}
+  native/arrays.cc
+  native/descriptions.cc
+  native/model.cc
+  native/module.cc
+  native/options.cc
+  native/tooling.cc
+  native/values.cc)
+set_target_properties(sardonyx_native PROPERTIES OUTPUT_NAME _native)
+target_include_directories(sardonyx_native SYSTEM PRIVATE "${numpy_headers}")
+target_link_libraries(sardonyx_native PRIVATE sardonyx_core)
+sardonyx_warnings(sardonyx_native)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # The module's copy of the engine must not be mixed with a libsardonyx in the same process.
+  target_link_options(sardonyx_native PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+if(SKBUILD)
+  install(TARGETS sardonyx_native LIBRARY DESTINATION sardonyx COMPONENT python)
+else()
+  set_target_properties(sardonyx_native PROPERTIES
+                        LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/sardonyx")
+endif()

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace sardonyx::python {
+
+namespace nb = nanobind;
+
+void bind_options(nb::module_& module);
+void bind_model(nb::module_& module);
+void bind_tooling(nb::module_& module);
+
+}  // namespace sardonyx::python

@@ -1,0 +1,247 @@
+// `Model`: a loaded model, and the whole of a call to `run`.
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "descriptions.h"
+#include "gil.h"
+#include "options.h"
+#include "sardonyx/error.h"
+#include "values.h"
+
+namespace sardonyx::python {
+namespace {
+
+using namespace nb::literals;
+
+/// The only thread that runs signal handlers.
+std::atomic<unsigned long> main_thread;
+
+/// Carries a signal handler's exception, which stays set on the thread, out of the engine.
+struct Interrupted {};
+
+/// Finds positions by name with the hashes that Python strings cache.
+class Positions {
+ public:
+  void add(const std::string& name) { positions_.attr("setdefault")(text(name), count_++); }
+
+  std::optional<std::size_t> find(nb::handle name) const {
+    PyObject* position = PyDict_GetItemWithError(positions_.ptr(), name.ptr());
+    if (position != nullptr) return PyLong_AsSize_t(position);
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    return std::nullopt;
+  }
+
+ private:
+  nb::dict positions_;
+  std::size_t count_ = 0;
+};
+
+std::string name_from(nb::handle name) {
+  if (!nb::isinstance<nb::str>(name)) {
+    nb::raise_type_error("Inputs and outputs go by their names, which are strings; got %s.",
+                         nb::repr(name).c_str());
+  }
+  return nb::cast<std::string>(name);
+}
+
+nb::dict as_dict(nb::handle feed) {
+  if (nb::isinstance<nb::dict>(feed)) return nb::borrow<nb::dict>(feed);
+  if (!nb::hasattr(feed, "keys")) {
+    nb::raise_type_error("input_feed must map input names to values, as in {'x': array}; got %s.",
+                         nb::inst_name(feed).c_str());
+  }
+  return nb::borrow<nb::dict>(nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(feed));
+}
+
+/// Gives a value that is returned twice memory of its own.
+Value independent_copy(const Value& value) {
+  if (value.kind() == Value::Kind::kTensor) return value.tensor().clone();
+  if (value.kind() != Value::Kind::kSequence) return value;
+  std::vector<Value> items(value.items().size());
+  std::ranges::transform(value.items(), items.begin(), independent_copy);
+  return Value::sequence(std::move(items));
+}
+
+class Model {
+ public:
+  Model(nb::handle path_or_bytes, const Options& options)
+      : loaded_(without_gil([&, source = model_source(path_or_bytes)] {
+          return std::make_unique<LoadedModel>(source, options);
+        })) {
+    for (const ValueInfo& input : loaded_->inputs()) inputs_.push_back(&input);
+    for (const ValueInfo& input : loaded_->overridable_initializers()) inputs_.push_back(&input);
+    for (const ValueInfo* input : inputs_) input_positions_.add(input->name);
+    for (const ValueInfo& output : loaded_->outputs()) output_positions_.add(output.name);
+  }
+
+  const LoadedModel& loaded() const { return *loaded_; }
+
+  nb::list run(nb::handle output_names, nb::handle input_feed, const RunSettings* settings) const {
+    // Another thread may empty the feed during the run, so the arrays are held here.
+    std::vector<nb::object> owners;
+    const std::vector<Value> inputs = gather(as_dict(input_feed), owners);
+    const std::vector<std::size_t> wanted = find_outputs(output_names);
+    std::vector<Value> outputs = compute(inputs, settings);
+
+    nb::list results;
+    if (wanted.empty()) {
+      for (Value& output : outputs) results.append(value_to_python(std::move(output)));
+    }
+    for (auto position = wanted.begin(); position != wanted.end(); ++position) {
+      Value& output = outputs[*position];
+      const bool wanted_again = std::find(position + 1, wanted.end(), *position) != wanted.end();
+      results.append(value_to_python(wanted_again ? independent_copy(output) : std::move(output)));
+    }
+    return results;
+  }
+
+ private:
+  std::vector<Value> gather(const nb::dict& feed, std::vector<nb::object>& owners) const {
+    std::vector<Value> values(inputs_.size());
+    owners.reserve(inputs_.size());
+    nb::object unknown;
+    for (const auto [name, object] : feed) {
+      if (object.is_none()) continue;
+      if (const auto position = input_positions_.find(name)) {
+        values[*position] = value_from_python(nb::borrow(object), *inputs_[*position], owners);
+      } else {
+        unknown = nb::borrow(name);
+      }
+    }
+    require_inputs(values, feed);
+    // The engine words the error.
+    if (unknown.is_valid()) loaded_->input_position(name_from(unknown));
+    return values;
+  }
+
+  void require_inputs(const std::vector<Value>& values, const nb::dict& feed) const {
+    const std::vector<ValueInfo>& declared = loaded_->inputs();
+    nb::object missing;
+    for (std::size_t i = 0; i < declared.size(); ++i) {
+      if (values[i].kind() != Value::Kind::kNone || declared[i].type.starts_with("optional")) continue;
+      if (!missing.is_valid()) missing = nb::list();
+      missing.attr("append")(text(declared[i].name));
+    }
+    if (!missing.is_valid()) return;
+    nb::list given;
+    for (const auto [name, object] : feed) {
+      if (!object.is_none()) given.append(name);
+    }
+    PyErr_Format(PyExc_ValueError, "Required inputs (%R) are missing from input feed (%R).", missing.ptr(),
+                 given.ptr());
+    throw nb::python_error();
+  }
+
+  /// Empty for all outputs.
+  std::vector<std::size_t> find_outputs(nb::handle names) const {
+    std::vector<std::size_t> positions;
+    if (names.is_none()) return positions;
+    if (nb::isinstance<nb::str>(names) || nb::isinstance<nb::dict>(names)) {
+      nb::raise_type_error("output_names must be a list of names, or None for all outputs; got %s.",
+                           nb::inst_name(names).c_str());
+    }
+    positions.reserve(loaded_->outputs().size());
+    for (const nb::handle name : names) {
+      const auto position = output_positions_.find(name);
+      positions.push_back(position ? *position : loaded_->output_position(name_from(name)));
+    }
+    return positions;
+  }
+
+  std::vector<Value> compute(const std::vector<Value>& inputs, const RunSettings* settings) const {
+    const RunOptions options = settings != nullptr ? settings->start() : RunOptions{};
+    const bool release_memory = settings != nullptr && settings->releases_memory();
+    try {
+      ReleasedGil released;
+      std::function<void()> poll;
+      if (PyThread_get_thread_ident() == main_thread) {
+        poll = [&released] {
+          if (released.signal_raised()) throw Interrupted();
+        };
+      }
+      std::vector<Value> outputs = loaded_->run(inputs, options, poll);
+      if (release_memory) loaded_->release_memory();
+      return outputs;
+    } catch (...) {
+      // Whatever the engine made of `Interrupted`, the handler's exception is the one to raise.
+      if (PyErr_Occurred() != nullptr) throw nb::python_error();
+      throw;
+    }
+  }
+
+  std::unique_ptr<LoadedModel> loaded_;
+  std::vector<const ValueInfo*> inputs_;
+  Positions input_positions_;
+  Positions output_positions_;
+};
+
+nb::dict providers_of(const Model& model) {
+  nb::dict providers;
+  for (const ProviderChoice& provider : model.loaded().providers()) {
+    providers[text(provider.name)] = provider.options;
+  }
+  return providers;
+}
+
+nb::dict describe_step(const StepProfile& step) {
+  nb::dict fields;
+  fields["name"] = text(step.name);
+  fields["op_type"] = text(step.op_type);
+  fields["shapes"] = text(step.shapes);
+  fields["calls"] = step.calls;
+  fields["seconds"] = step.seconds;
+  fields["flops"] = step.flops;
+  fields["bytes"] = step.bytes;
+  return fields;
+}
+
+nb::dict describe_rewrite(const RewriteNote& note) {
+  nb::dict fields;
+  fields["rule"] = text(note.rule);
+  fields["node"] = text(note.node);
+  fields["declined_because"] = text(note.declined_because);
+  return fields;
+}
+
+nb::bytes end_profiling(const Model& model) {
+  const std::string path = without_gil([&] { return model.loaded().end_profiling(); }).string();
+  return nb::bytes(path.data(), path.size());
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  main_thread =
+      nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  // The thread that forks is the child's main thread.
+  pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
+
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<nb::handle, const Options&>())
+      .def("run", &Model::run, "output_names"_a.none(), "input_feed"_a.none(), "run_options"_a.none())
+      .def("inputs", [](const Model& model) { return describe(model.loaded().inputs()); })
+      .def("overridable_initializers",
+           [](const Model& model) { return describe(model.loaded().overridable_initializers()); })
+      .def("outputs", [](const Model& model) { return describe(model.loaded().outputs()); })
+      .def("metadata", [](const Model& model) { return describe(model.loaded().metadata()); })
+      .def("providers", providers_of)
+      .def("threads", [](const Model& model) { return model.loaded().threads(); })
+      .def("step_profiles",
+           [](const Model& model) { return list_of(model.loaded().step_profiles(), describe_step); })
+      .def("rewrites",
+           [](const Model& model) { return list_of(model.loaded().rewrites(), describe_rewrite); })
+      .def("end_profiling", end_profiling);
+}
+
+}  // namespace sardonyx::python

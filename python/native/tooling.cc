@@ -1,0 +1,80 @@
+// Functions that need no loaded model.
+
+#include "session/tooling.h"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <utility>
+
+#include "arrays.h"
+#include "descriptions.h"
+#include "gil.h"
+#include "options.h"
+
+namespace sardonyx::python {
+namespace {
+
+nb::dict describe_operator(const OperatorUse& use) {
+  nb::dict fields;
+  fields["domain"] = text(use.domain);
+  fields["name"] = text(use.name);
+  fields["opset"] = use.opset;
+  fields["count"] = use.count;
+  fields["supported"] = use.supported;
+  return fields;
+}
+
+nb::dict summarize(nb::handle path_or_bytes) {
+  const ModelSummary summary =
+      without_gil([source = model_source(path_or_bytes)] { return summarize_model(source); });
+  nb::dict opsets;
+  for (const auto& [domain, opset] : summary.opsets) opsets[text(domain)] = opset;
+  nb::dict fields;
+  fields["ir_version"] = summary.ir_version;
+  fields["opsets"] = opsets;
+  fields["metadata"] = describe(summary.metadata);
+  fields["inputs"] = describe(summary.inputs);
+  fields["outputs"] = describe(summary.outputs);
+  fields["operators"] = list_of(summary.operators, describe_operator);
+  fields["parameter_count"] = summary.parameter_count;
+  fields["parameter_bytes"] = summary.parameter_bytes;
+  return fields;
+}
+
+nb::str print_graph(nb::handle path_or_bytes, const Options& options) {
+  return text(without_gil(
+      [&, source = model_source(path_or_bytes)] { return print_optimized_graph(source, options); }));
+}
+
+nb::tuple read_tensor(const nb::bytes& proto) {
+  const auto [name, tensor] = read_tensor_proto({static_cast<const std::byte*>(proto.data()), proto.size()});
+  // The tensor may point into `proto`, which is immutable and may not outlive the array.
+  return nb::make_tuple(text(name), array_from_tensor(tensor.clone()));
+}
+
+std::pair<double, double> machine_limits(int threads) {
+  const MachineLimits limits = without_gil([=] { return measure_machine_limits(threads); });
+  return {limits.flops_per_second, limits.bytes_per_second};
+}
+
+}  // namespace
+
+void bind_tooling(nb::module_& module) {
+  module.def("version", version)
+      .def("set_log_level", set_log_level)
+      .def("dtype_named", dtype_named)
+      .def("summarize_model", summarize)
+      .def("print_optimized_graph", print_graph)
+      .def("read_tensor_proto", read_tensor)
+      .def("operator_names", operator_names)
+      .def("available_providers", available_providers)
+      .def("supported_instruction_sets", supported_instruction_sets)
+      .def("active_instruction_set", active_instruction_set)
+      .def("default_thread_count", default_thread_count)
+      .def("measure_machine_limits", machine_limits);
+}
+
+}  // namespace sardonyx::python

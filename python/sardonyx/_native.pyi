@@ -1,0 +1,126 @@
+import enum
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias, TypedDict, type_check_only
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Source: TypeAlias = str | os.PathLike[str] | bytes
+
+@type_check_only
+class ValueInfo(TypedDict):
+    name: str
+    type: str
+    shape: list[int | str | None] | None
+
+@type_check_only
+class Metadata(TypedDict):
+    producer_name: str
+    producer_version: str
+    graph_name: str
+    graph_description: str
+    domain: str
+    description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+@type_check_only
+class OperatorUse(TypedDict):
+    domain: str
+    name: str
+    opset: int
+    count: int
+    supported: bool
+
+@type_check_only
+class ModelSummary(TypedDict):
+    ir_version: int
+    opsets: dict[str, int]
+    metadata: Metadata
+    inputs: list[ValueInfo]
+    outputs: list[ValueInfo]
+    operators: list[OperatorUse]
+    parameter_count: int
+    parameter_bytes: int
+
+@type_check_only
+class StepProfile(TypedDict):
+    name: str
+    op_type: str
+    shapes: str
+    calls: float
+    seconds: float
+    flops: float
+    bytes: float
+
+@type_check_only
+class RewriteNote(TypedDict):
+    rule: str
+    node: str
+    declined_because: str
+
+class OptimizationLevel(enum.Enum):
+    NONE = 0
+    BASIC = 1
+    EXTENDED = 2
+    ALL = 3
+
+class LogLevel(enum.Enum):
+    VERBOSE = 0
+    INFO = 1
+    WARNING = 2
+    ERROR = 3
+    FATAL = 4
+
+class Options:
+    intra_threads: int
+    optimization: OptimizationLevel
+    config: dict[str, str]
+    dimensions: dict[str, int]
+    optimized_model_path: Path
+    profile_prefix: str | None
+    log_level: LogLevel | None
+    def add_provider(self, name: str, options: Mapping[str, str], /) -> None: ...
+
+class RunOptions:
+    terminate: bool
+    timeout: float | None
+    logid: str
+    log_severity_level: int
+    log_verbosity_level: int
+    only_execute_path_to_fetches: bool
+    def add_run_config_entry(self, key: str, value: str, /) -> None: ...
+    def get_run_config_entry(self, key: str, /) -> str: ...
+
+class Model:
+    def __init__(self, source: _Source, options: Options, /) -> None: ...
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None,
+    ) -> list[Any]: ...
+    def inputs(self) -> list[ValueInfo]: ...
+    def overridable_initializers(self) -> list[ValueInfo]: ...
+    def outputs(self) -> list[ValueInfo]: ...
+    def metadata(self) -> Metadata: ...
+    def providers(self) -> dict[str, dict[str, str]]: ...
+    def threads(self) -> int: ...
+    def step_profiles(self) -> list[StepProfile]: ...
+    def rewrites(self) -> list[RewriteNote]: ...
+    def end_profiling(self) -> bytes: ...
+
+def version() -> str: ...
+def set_log_level(level: LogLevel, /) -> None: ...
+def dtype_named(name: str, /) -> np.dtype[Any]: ...
+def summarize_model(source: _Source, /) -> ModelSummary: ...
+def print_optimized_graph(source: _Source, options: Options, /) -> str: ...
+def read_tensor_proto(proto: bytes, /) -> tuple[str, NDArray[Any]]: ...
+def operator_names() -> list[tuple[str, str]]: ...
+def available_providers() -> list[str]: ...
+def supported_instruction_sets() -> list[str]: ...
+def active_instruction_set() -> str: ...
+def default_thread_count() -> int: ...
+def measure_machine_limits(threads: int, /) -> tuple[float, float]: ...

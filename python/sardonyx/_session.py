@@ -1,0 +1,195 @@
+"""`InferenceSession`."""
+
+import copy
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sardonyx import _native
+from sardonyx._metadata import ModelMetadata, NodeArg
+from sardonyx._native import RunOptions
+from sardonyx._options import SessionOptions, engine_options, thread_budget
+from sardonyx._providers import ProviderOptions, Providers, provider_choices
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_DISABLED_OPTIMIZERS_KEY = "optimization.disable_specified_optimizers"
+
+
+class InferenceSession:
+    """A loaded model. Any number of threads may run it at once."""
+
+    # Clients read several private attributes, so those have ONNX Runtime's names.
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: ProviderOptions | None = None,
+        *,
+        intra_threads: int | None = None,
+        disabled_optimizers: Iterable[str] | None = None,
+        enable_fallback: bool = True,
+        read_config_from_model: bool = False,
+    ) -> None:
+        """Loads a model from its path or its bytes.
+
+        `intra_threads` is the number of threads that work on a run, the caller included. It overrides
+        `sess_options`.
+        """
+        if sess_options is not None and not isinstance(sess_options, SessionOptions):
+            raise TypeError(
+                f"sess_options must be a sardonyx.SessionOptions; got {type(sess_options)}. "
+                "Providers go in providers=[...]."
+            )
+        options = copy.deepcopy(sess_options) or SessionOptions()
+        if intra_threads is not None:
+            options.intra_op_num_threads = thread_budget(intra_threads)
+        if disabled_optimizers:
+            names = [disabled_optimizers] if isinstance(disabled_optimizers, str) else disabled_optimizers
+            listed = [options._config.get(_DISABLED_OPTIMIZERS_KEY), *names]
+            options.add_session_config_entry(_DISABLED_OPTIMIZERS_KEY, ";".join(filter(None, listed)))
+
+        self._model_path: str | None = None
+        self._model_bytes: bytes | None = None
+        self._source: Path | bytes
+        if isinstance(path_or_bytes, str | os.PathLike):
+            self._model_path = os.fsdecode(path_or_bytes)
+            # Absolute, because the model may be loaded again from another working directory.
+            self._source = Path(self._model_path).absolute()
+        elif isinstance(path_or_bytes, bytes | bytearray | memoryview):
+            self._source = self._model_bytes = bytes(path_or_bytes)
+        else:
+            raise TypeError(
+                f"A model is given as a path or as bytes; got {type(path_or_bytes)}. "
+                "For an onnx.ModelProto, pass model.SerializeToString()."
+            )
+
+        self._sess_options = options
+        self._sess_options_initial = sess_options
+        self._enable_fallback = bool(enable_fallback)
+        self._read_config_from_model = bool(read_config_from_model)
+        self._executors: dict[int, Executor] = {}
+        self._load_model(provider_choices(providers, provider_options))
+
+    def _load_model(self, choices: dict[str, dict[str, str]]) -> None:
+        options = engine_options(self._sess_options)
+        for name, entries in choices.items():
+            options.add_provider(name, entries)
+        started = time.time_ns()
+        model = _native.Model(self._source, options)
+
+        self._sess = model
+        self._provider_choices = choices
+        self._provider_options = model.providers()
+        self._providers = list(self._provider_options)
+        self._inputs_meta = [NodeArg(**info) for info in model.inputs()]
+        self._outputs_meta = [NodeArg(**info) for info in model.outputs()]
+        self._overridable_initializers = [NodeArg(**info) for info in model.overridable_initializers()]
+        self._model_meta = ModelMetadata(**model.metadata())
+        self._profiling_start_time_ns = started if self._sess_options.enable_profiling else 0
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them for None or an empty list."""
+        return self._sess.run(output_names, input_feed, run_options)
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Returns at once, and later calls `callback(outputs, user_data, error)` on another thread.
+
+        `error` is empty on success. The input arrays must stay unchanged until the callback.
+        """
+        if not callable(callback):
+            raise TypeError(f"callback must be a function of (outputs, user_data, error); got {callback!r}.")
+        model, names, feed = self._sess, copy.copy(output_names), dict(input_feed)
+
+        def run_and_report() -> None:
+            try:
+                outputs, message = model.run(names, feed, run_options), ""
+            except Exception as error:  # noqa: BLE001
+                outputs, message = [], str(error) or type(error).__name__
+            try:
+                callback(outputs, user_data, message)
+            except Exception as error:  # noqa: BLE001
+                sys.excepthook(type(error), error, error.__traceback__)
+
+        self._async_executor().submit(run_and_report)
+
+    def _async_executor(self) -> "Executor":
+        from concurrent.futures import ThreadPoolExecutor
+
+        # One for each process, because a forked child has none of its parent's threads.
+        process = os.getpid()
+        if process not in self._executors:
+            self._executors.setdefault(process, ThreadPoolExecutor(self._sess.threads(), "sardonyx-async"))
+        return self._executors[process]
+
+    def get_inputs(self) -> list[NodeArg]:
+        """The inputs that have no default."""
+        return self._inputs_meta
+
+    def get_outputs(self) -> list[NodeArg]:
+        return self._outputs_meta
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default, and so may be left out."""
+        return self._overridable_initializers
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._model_meta
+
+    def get_session_options(self) -> SessionOptions:
+        """The session's copy of its options. Changes take effect when `set_providers` loads it again."""
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        """The providers in use, in order of preference."""
+        return self._providers
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return self._provider_options
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
+    ) -> None:
+        """Loads the model again for other providers. If that fails, the session stays as it was."""
+        self._load_model(provider_choices(providers, provider_options))
+
+    def disable_fallback(self) -> None:
+        """Forbids moving a failed run to the next provider. With the CPU alone there is none to move to."""
+        self._enable_fallback = False
+
+    def enable_fallback(self) -> None:
+        """Undoes `disable_fallback`."""
+        self._enable_fallback = True
+
+    def end_profiling(self) -> str:
+        """Stops profiling, writes the trace and returns its path; or "" if profiling is off."""
+        return os.fsdecode(self._sess.end_profiling())
+
+    def get_profiling_start_time_ns(self) -> int:
+        """Nanoseconds since the Unix epoch, or 0 if profiling is off."""
+        return self._profiling_start_time_ns
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_sess": None, "_executors": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._load_model(self._provider_choices)

@@ -1,0 +1,1 @@
+"""Names that programs import from inside ONNX Runtime's package."""

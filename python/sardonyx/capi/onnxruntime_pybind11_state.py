@@ -1,0 +1,50 @@
+"""The exceptions, where ONNX Runtime keeps them and under its names."""
+# ruff: noqa: A001, N818
+
+
+class Error(Exception):
+    """The base of every exception that the engine raises."""
+
+
+class Fail(Error):
+    """A run was stopped, or something failed that no other class describes."""
+
+
+class InvalidArgument(Error):
+    """An input or an option is not what the model or the runtime takes."""
+
+
+class NoSuchFile(Error):
+    """A model's file, or one that it refers to, is missing."""
+
+
+class InvalidProtobuf(Error):
+    """The file is damaged, or is not an ONNX model."""
+
+
+class InvalidGraph(Error):
+    """The model breaks the rules of ONNX."""
+
+
+class NotImplemented(Error):
+    """The model needs an operator or a type that this build lacks."""
+
+
+class RuntimeException(Error):
+    """A run failed, for lack of memory for example."""
+
+
+class EPFail(Error):
+    """An execution provider is missing or failed."""
+
+
+class NoModel(Error):
+    """Never raised; programs written for ONNX Runtime catch it."""
+
+
+class EngineError(Error):
+    """Never raised; programs written for ONNX Runtime catch it."""
+
+
+class ModelLoaded(Error):
+    """Never raised; programs written for ONNX Runtime catch it."""
