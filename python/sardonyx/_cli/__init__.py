@@ -1,0 +1,48 @@
+"""The `sardonyx` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+import sardonyx
+from sardonyx import _native
+from sardonyx._cli import bench, inspect, profile, run, terminal, verify
+
+app = typer.Typer(
+    name="sardonyx",
+    help="Inspect, run, time and check ONNX models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (inspect.inspect, run.run, bench.bench, profile.profile, verify.verify):
+    app.command()(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sardonyx {sardonyx.__version__} ({_native.active_instruction_set()})")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            callback=_show_version,
+            is_eager=True,
+            help="Show the version and the instruction set.",
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    sys.exit(terminal.report_failure(lambda: app(prog_name="sardonyx")))

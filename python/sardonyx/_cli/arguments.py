@@ -1,0 +1,54 @@
+"""Arguments and options that several commands take."""
+
+import math
+from typing import Annotated, TypeAlias
+
+import typer
+
+from sardonyx._cli.terminal import CommandError
+from sardonyx._measure.runtimes import is_installed
+
+Model: TypeAlias = Annotated[
+    str, typer.Argument(metavar="MODEL", help="An .onnx file, or hf:OWNER/REPO/FILE on the Hugging Face Hub.")
+]
+Inputs: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        "-i",
+        metavar="NAME=FILE",
+        help="Inputs from an .npy, .npz, .pb or .json file, or as JSON in place. Repeatable. NAME= may be "
+        "left out where the file has names or the model has one input.",
+    ),
+]
+Shapes: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shape",
+        "-s",
+        metavar="NAME=SIZES",
+        help="Generate inputs with these sizes: pixels=1,3,224,224 for an input, or batch=8 for a named "
+        "dimension. Repeatable. Sizes left open are 1.",
+    ),
+]
+Threads: TypeAlias = Annotated[
+    int | None, typer.Option("--threads", "-t", min=1, help="Threads that work on a run.")
+]
+Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
+
+
+def thread_counts(text: str) -> list[int]:
+    counts = [part.strip() for part in text.split(",")]
+    if not all(part.isdecimal() and int(part) > 0 for part in counts):
+        raise CommandError(f"--threads takes positive whole numbers, such as 1,2,4; got '{text}'.")
+    return sorted(set(map(int, counts)))
+
+
+def require_positive(value: float, option: str) -> None:
+    if not 0 < value < math.inf:
+        raise CommandError(f"{option} takes a positive number; got {value}.")
+
+
+def require_package(package: str, purpose: str) -> None:
+    if not is_installed(package):
+        raise CommandError(f"{purpose} needs the {package} package: run `pip install {package}`.")

@@ -1,0 +1,112 @@
+"""`sardonyx bench`."""
+
+import dataclasses
+import enum
+from typing import Annotated
+
+import typer
+
+from sardonyx import _native
+from sardonyx._cli import arguments, terminal, units
+from sardonyx._cli.feeds import build_feed, shapes_of
+from sardonyx._cli.model_files import locate_model
+from sardonyx._measure.agreement import DEFAULT_TOLERANCE
+from sardonyx._measure.contest import Contest, find_knee, hold_contest
+from sardonyx._measure.runtimes import ONNXRUNTIME, OPENVINO, SARDONYX
+
+
+class Peer(enum.Enum):
+    ONNXRUNTIME = ONNXRUNTIME
+    OPENVINO = OPENVINO
+
+
+def bench(
+    model: arguments.Model,
+    inputs: arguments.Inputs = None,
+    shapes: arguments.Shapes = None,
+    vs: Annotated[list[Peer] | None, typer.Option(help="Time this runtime too. Repeatable.")] = None,
+    threads: Annotated[
+        str | None,
+        typer.Option("--threads", "-t", metavar="N,N", help="Thread counts to try, such as 1,2,4."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="How long to time each runtime at each thread count.")] = 2.0,
+    as_json: arguments.Json = False,
+) -> None:
+    """Measure latency, CPU use, start-up and memory."""
+    counts = [_native.default_thread_count()] if threads is None else arguments.thread_counts(threads)
+    arguments.require_positive(seconds, "--seconds")
+    peers = list(dict.fromkeys(peer.value for peer in vs or ()))
+    for peer in peers:
+        arguments.require_package(peer, f"--vs {peer}")
+    path = locate_model(model)
+    feed = build_feed(path, inputs, shapes)
+
+    contests = []
+    for count in counts:
+        with terminal.progress(f"Timing on {units.count(count, 'thread')}") as report:
+            contest = hold_contest(path, [feed], peers=peers, threads=count, seconds=seconds, report=report)
+        if SARDONYX in contest.errors:
+            raise terminal.CommandError(contest.errors[SARDONYX])
+        contests.append(contest)
+
+    knee = find_knee(contests) if len(contests) > 1 else None
+    if as_json:
+        measured = [dataclasses.asdict(contest) for contest in contests]
+        terminal.show_json({"inputs": shapes_of(feed), "contests": measured, "knee": knee})
+    else:
+        _show_table(f"{model} on {units.inputs(shapes_of(feed))}", contests, peers)
+        _show_findings(contests, knee)
+    if failures := {peer: error for contest in contests for peer, error in contest.errors.items()}:
+        raise terminal.CommandError("\n".join(f"{peer} failed: {error}" for peer, error in failures.items()))
+
+
+def _show_table(title: str, contests: list[Contest], peers: list[str]) -> None:
+    headers = [
+        ">Threads",
+        "Runtime",
+        ">Median",
+        ">p95",
+        ">Cores",
+        ">CPU/run",
+        ">Start-up",
+        ">Memory",
+    ]
+    rows = [
+        [
+            str(contest.threads),
+            runtime,
+            units.duration(result.seconds),
+            units.duration(result.p95_seconds),
+            f"{result.cores_busy:.1f}",
+            units.duration(result.cpu_seconds),
+            units.duration(result.startup_seconds),
+            units.size(result.peak_bytes),
+        ]
+        for contest in contests
+        for runtime, result in contest.results.items()
+    ]
+    if not peers:
+        for row in (headers, *rows):
+            del row[1]
+    terminal.show_table(title, headers, rows)
+
+
+def _show_findings(contests: list[Contest], knee: int | None) -> None:
+    for contest in contests:
+        for peer, result in contest.results.items():
+            if result.difference is None:
+                continue
+            agree = result.difference <= DEFAULT_TOLERANCE
+            terminal.say(
+                f"On {units.count(contest.threads, 'thread')}, Sardonyx runs at "
+                f"{units.ratio(contest.ratio(peer))} the speed of {peer} {result.version}. "
+                f"Outputs {'agree to' if agree else 'DIFFER by'} {units.difference(result.difference)}"
+                f"{'.' if agree else '; see `sardonyx verify`.'}",
+                "" if agree else "yellow",
+            )
+    if knee == contests[-1].threads:
+        terminal.say(f"No knee up to {knee} threads: more may still help.")
+    elif knee:
+        terminal.say(
+            f"The knee is at {units.count(knee, 'thread')}: more gain little latency for their CPU time."
+        )

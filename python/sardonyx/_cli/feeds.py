@@ -1,0 +1,151 @@
+"""Puts a model's inputs together from `--input` and `--shape`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sardonyx import _native
+from sardonyx._cli.input_files import read_inputs, restore_types
+from sardonyx._cli.terminal import CommandError
+from sardonyx._conversion import normalize, split_type
+
+
+def build_feed(model: Path, sources: Sequence[str] | None, shapes: Sequence[str] | None) -> dict[str, Any]:
+    """Inputs that no source gives are generated, unless there are sources and no shapes."""
+    declared = {info["name"]: info for info in _native.summarize_model(model)["inputs"]}
+    feed: dict[str, Any] = {}
+    for source in sources or ():
+        for name, value in _named_values(source, declared).items():
+            if name in feed:
+                raise CommandError(f"Input '{name}' is given twice.")
+            feed[name] = _typed(value, declared[name]) if name in declared else value
+
+    missing = [
+        info for name, info in declared.items() if feed.get(name) is None and "optional" not in info["type"]
+    ]
+    if missing and sources and not shapes:
+        raise CommandError(
+            f"No value for {_quoted([info['name'] for info in missing])}; got {_quoted(feed) or 'none'}. "
+            "Add --input NAME=FILE, or --shape NAME=SIZES to have the rest generated."
+        )
+    sizes = _Sizes(declared, feed, shapes or ())
+    generator = np.random.default_rng(0)
+    return feed | {info["name"]: _generate(info, sizes.of(info), generator) for info in missing}
+
+
+def shapes_of(feed: dict[str, Any]) -> dict[str, list[int] | None]:
+    return {
+        name: list(value.shape) if isinstance(value, np.ndarray) else None for name, value in feed.items()
+    }
+
+
+def _quoted(names: Collection[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names)
+
+
+def _only_input(declared: Collection[str], option: str, argument: str) -> str:
+    if len(declared) != 1:
+        raise CommandError(
+            f"Say which input '{argument}' is for, as in {option} NAME={argument}. "
+            f"The model has {_quoted(declared) or 'none'}."
+        )
+    return next(iter(declared))
+
+
+def _named_values(source: str, declared: Collection[str]) -> dict[str, Any]:
+    # Names and paths may both hold "=", so a known name decides where the split is.
+    name = max((name for name in declared if source.startswith(f"{name}=")), key=len, default=None)
+    if name is None and re.match(r"[^{\[\"]+=", source) and not Path(source).exists():
+        name = source.partition("=")[0]
+    if name is not None:
+        value, _ = read_inputs(source[len(name) + 1 :])
+        if source.lower().endswith(".npz") and isinstance(value, dict):
+            if name not in value and len(value) != 1:
+                raise CommandError(f"{source}: no array has that name. The file has {_quoted(value)}.")
+            value = value.get(name, next(iter(value.values())))
+        return {name: value}
+
+    value, own_name = read_inputs(source)
+    if isinstance(value, dict):
+        return value
+    return {
+        own_name if own_name and own_name in declared else _only_input(declared, "--input", source): value
+    }
+
+
+def _typed(value: Any, info: _native.ValueInfo) -> Any:
+    """Tensors become arrays here, so that a benchmark does not time their conversion."""
+    value = restore_types(value, info["type"])
+    is_tensor = split_type(info["type"])[0] == "tensor"
+    return normalize(value, info["type"], info["name"]) if is_tensor and value is not None else value
+
+
+class _Sizes:
+    """The shapes of generated inputs, which agree with the given ones on named dimensions."""
+
+    def __init__(
+        self, declared: dict[str, _native.ValueInfo], feed: dict[str, Any], shapes: Sequence[str]
+    ) -> None:
+        names = {size for info in declared.values() for size in info["shape"] or () if isinstance(size, str)}
+        self._inputs: dict[str, list[int]] = {}
+        self._dimensions: dict[int | str | None, int] = {}
+        for argument in shapes:
+            name, _, text = argument.rpartition("=")
+            name, sizes = name or _only_input(declared, "--shape", argument), _parse_sizes(text)
+            if name in feed:
+                raise CommandError(f"Input '{name}' has both a value and a --shape. Leave one out.")
+            if name in declared:
+                self._inputs[name] = sizes
+            elif name not in names:
+                raise CommandError(
+                    f"--shape {argument}: the model has no such input or dimension. "
+                    f"It has {_quoted([*declared, *sorted(names)])}."
+                )
+            elif len(sizes) != 1:
+                raise CommandError(f"--shape {argument}: '{name}' is a dimension, and takes one number.")
+            else:
+                self._dimensions[name] = sizes[0]
+
+        for name, shape in (shapes_of(feed) | self._inputs).items():
+            axes = declared[name]["shape"] if name in declared else None
+            for axis, size in zip(axes or (), shape or (), strict=False):
+                if isinstance(axis, str):
+                    self._dimensions.setdefault(axis, size)
+
+    def of(self, info: _native.ValueInfo) -> list[int] | None:
+        if info["name"] in self._inputs or info["shape"] is None:
+            return self._inputs.get(info["name"])
+        return [
+            axis if isinstance(axis, int) and axis >= 0 else self._dimensions.get(axis, 1)
+            for axis in info["shape"]
+        ]
+
+
+def _parse_sizes(text: str) -> list[int]:
+    inner = text.strip().strip("[]()").strip().removesuffix(",")
+    parts = [part.strip() for part in re.split(r"[,x]", inner)] if inner else []
+    if not all(part.isdecimal() for part in parts):
+        raise CommandError(f"--shape takes whole numbers, such as 1,3,224,224; got '{text}'.")
+    return [int(part) for part in parts]
+
+
+def _generate(info: _native.ValueInfo, shape: list[int] | None, generator: np.random.Generator) -> Any:
+    name, (kind, element) = info["name"], split_type(info["type"])
+    if kind != "tensor":
+        raise CommandError(
+            f"Input '{name}' is {info['type']}, which cannot be generated. Give it with --input."
+        )
+    if shape is None:
+        raise CommandError(f"The model does not declare the shape of '{name}'. Add --shape {name}=SIZES.")
+    dtype = _native.dtype_named(element)
+    if element == "string":
+        return np.full(shape, "text", dtype)
+    # One is a valid token, mask, length and flag, where random integers seldom are.
+    if element == "bool" or "int" in element:
+        return np.ones(shape, dtype)
+    return np.asarray(generator.random(shape, np.float32)).astype(dtype)

@@ -1,0 +1,60 @@
+"""Writes results to files, each whole or not at all."""
+
+import contextlib
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from sardonyx._cli.terminal import CommandError, to_json
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Yields a new file, which takes the place of `path` once it is complete."""
+    target = path.resolve()
+    draft = target.with_name(f".sardonyx-{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            yield file
+        draft.replace(target)
+    except OSError as error:
+        raise CommandError(f"Cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def check_output_path(path: Path, output_count: int) -> None:
+    """Refuses before the run what `write_outputs` could not do after it."""
+    if path.suffix.lower() not in (".npz", ".npy", ".json"):
+        raise CommandError(f"--output takes a file that ends in .npz, .npy or .json; got '{path}'.")
+    if path.suffix.lower() == ".npy" and output_count != 1:
+        raise CommandError(f"An .npy file holds one output, not {output_count}. Use .npz, or --only NAME.")
+    if not path.parent.is_dir():
+        raise CommandError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+
+
+def write_outputs(path: Path, outputs: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        if path.suffix.lower() == ".json":
+            file.write(to_json(outputs).encode())
+        elif path.suffix.lower() == ".npy":
+            _write_array(file, *next(iter(outputs.items())))
+        else:
+            # numpy.savez would take an output named "file" for its own argument.
+            with zipfile.ZipFile(file, "w") as archive:
+                for name, value in outputs.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        _write_array(member, name, value)
+
+
+def _write_array(file: IO[bytes], name: str, value: Any) -> None:
+    if not isinstance(value, np.ndarray):
+        raise CommandError(f"Output '{name}' is not a tensor, so NumPy's formats cannot hold it. Use .json.")
+    if value.dtype.type.__module__ == "ml_dtypes":
+        value = value.view(f"V{value.itemsize}")
+    np.save(file, value.astype(str) if value.dtype == object else value, allow_pickle=False)

@@ -1,0 +1,1 @@
+"""Times runtimes against each other, for `sardonyx bench` and the project's benchmark."""

@@ -1,0 +1,94 @@
+"""Keeps each `Subject` in a process of its own. Run as a module, this is that process."""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import IO, Any, cast
+
+from sardonyx._measure.runtimes import Feed
+from sardonyx._measure.subject import Round, Start, Subject
+
+
+class SubjectError(Exception):
+    """A runtime refused the model, failed on it or crashed."""
+
+
+class IsolatedSubject:
+    """Has `Subject`'s methods. Close it to end the process."""
+
+    def __init__(self, runtime: str, model: Path, feeds: list[Feed], threads: int) -> None:
+        self._arguments = (runtime, model, feeds, threads)
+        environment = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(sys.path),
+            # NumPy's own threads would spin beside the runtime's.
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+        )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._replies = cast(IO[bytes], self._process.stdout)
+
+    def start(self) -> Start:
+        self._ask("create", *self._arguments)
+        return cast(Start, self._ask("start"))
+
+    def outputs(self) -> list[list[Any]]:
+        return cast(list[list[Any]], self._ask("outputs"))
+
+    def time_round(self, seconds: float) -> Round:
+        return cast(Round, self._ask("time_round", seconds))
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._replies.close()
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.close()
+
+    def _ask(self, method: str, *arguments: object) -> object:
+        try:
+            _send((method, arguments), self._requests)
+            error, answer = pickle.load(self._replies)
+        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+            status = self._process.wait()
+            cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+            raise SubjectError(f"Its process ended unexpectedly ({cause}).") from None
+        if error:
+            raise SubjectError(error)
+        return answer
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+def _serve() -> None:
+    # Ctrl-C is for the parent, which then ends this process.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # What a runtime prints must not mix with the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    subject = None
+    with replies, contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            method, arguments = pickle.load(sys.stdin.buffer)
+            message, answer = "", None
+            try:
+                if method == "create":
+                    subject = Subject(*arguments)
+                else:
+                    answer = getattr(subject, method)(*arguments)
+            except Exception as error:  # noqa: BLE001
+                message = str(error).strip() or type(error).__name__
+            _send((message, answer), replies)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,64 @@
+"""Sardonyx and its peers behind one interface."""
+
+import functools
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+Feed: TypeAlias = Mapping[str, Any]
+Run: TypeAlias = Callable[[Feed], list[Any]]
+
+SARDONYX = "sardonyx"
+ONNXRUNTIME = "onnxruntime"
+OPENVINO = "openvino"
+PEERS = (ONNXRUNTIME, OPENVINO)
+
+
+def is_installed(runtime: str) -> bool:
+    return importlib.util.find_spec(runtime) is not None
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A runtime's module, imported with its usage reporting off."""
+
+    name: str
+    module: ModuleType
+
+    @classmethod
+    def named(cls, name: str) -> "Runtime":
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        if name == OPENVINO:
+            # Its model converter reports each import over the network, and is optional.
+            sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+        return cls(name, importlib.import_module(name))
+
+    @property
+    def version(self) -> str:
+        return str(self.module.__version__).partition("-")[0]
+
+    def load(self, model: Path, threads: int, *, optimize: bool = True) -> Run:
+        """Loads with default options, but for the number of threads. OpenVINO always optimises."""
+        if self.name == OPENVINO:
+            return self._load_openvino(model, threads)
+        options = self.module.SessionOptions()
+        options.intra_op_num_threads = threads
+        if not optimize:
+            options.graph_optimization_level = self.module.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = self.module.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        return functools.partial(session.run, None)
+
+    def _load_openvino(self, model: Path, threads: int) -> Run:
+        # Left alone, it computes in bfloat16 or float16 wherever the processor can.
+        config = {
+            "INFERENCE_PRECISION_HINT": "f32",
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+        request = self.module.Core().compile_model(model, "CPU", config).create_infer_request()
+        return lambda feed: list(request.infer(feed, share_inputs=True).values())

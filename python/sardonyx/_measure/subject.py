@@ -1,0 +1,101 @@
+"""One runtime running one model, as seen from inside the process that measures it."""
+
+import contextlib
+import re
+import statistics
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sardonyx._measure.runtimes import Feed, Runtime
+
+
+@dataclass(frozen=True)
+class Start:
+    version: str
+    #: Creation plus the first run, less a steady run.
+    seconds: float
+    #: Above the interpreter with the runtime imported. None where the system does not tell.
+    peak_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Round:
+    #: The index of the feed, and the seconds taken, for each call.
+    calls: list[tuple[int, float]]
+    wall_seconds: float
+    cpu_seconds: float
+
+
+class Subject:
+    def __init__(self, runtime: str, model: Path, feeds: list[Feed], threads: int) -> None:
+        self._runtime = Runtime.named(runtime)
+        self._model = model
+        self._feeds = feeds
+        self._threads = threads
+        self._calls_made = 0
+
+    def start(self) -> Start:
+        with contextlib.suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+        before = _memory_bytes("VmRSS")
+        began = time.perf_counter()
+        self._run = self._runtime.load(self._model, self._threads)
+        self._run(self._feeds[0])
+        cold = time.perf_counter() - began
+
+        steady = [self._time_call(0)]
+        while len(steady) < 9 and sum(steady) < 0.1:
+            steady.append(self._time_call(0))
+        for feed in self._feeds[1:]:
+            self._run(feed)
+        peak = _memory_bytes("VmHWM")
+        _wait_until_quiet()
+        return Start(
+            self._runtime.version,
+            max(cold - statistics.median(steady), 0.0),
+            None if peak is None or before is None else peak - before,
+        )
+
+    def outputs(self) -> list[list[Any]]:
+        outputs = [self._run(feed) for feed in self._feeds]
+        _wait_until_quiet()
+        return outputs
+
+    def time_round(self, seconds: float) -> Round:
+        """Makes at least one call, going on through the feeds from where the last round stopped."""
+        calls: list[tuple[int, float]] = []
+        cpu_began, began = time.process_time(), time.perf_counter()
+        while not calls or time.perf_counter() < began + seconds:
+            index = (self._calls_made + len(calls)) % len(self._feeds)
+            calls.append((index, self._time_call(index)))
+        timed = Round(calls, time.perf_counter() - began, time.process_time() - cpu_began)
+        self._calls_made += len(calls)
+        _wait_until_quiet()
+        return timed
+
+    def _time_call(self, index: int) -> float:
+        run, feed, clock = self._run, self._feeds[index], time.perf_counter
+        began = clock()
+        run(feed)
+        return clock() - began
+
+
+def _memory_bytes(field: str) -> int | None:
+    try:
+        found = re.search(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
+    except OSError:
+        return None
+    return int(found[1]) * 1024 if found else None
+
+
+def _wait_until_quiet() -> None:
+    """Waits out workers that spin after a run, which would slow whichever runtime is timed next."""
+    # Longer than a scheduler tick, at which other threads' time is accounted.
+    interval = 0.012
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(interval)
+        if time.process_time() - before < interval / 10:
+            return
