@@ -1,0 +1,171 @@
+#include "ops/reduction/reduction.h"
+
+#include <cmath>
+#include <limits>
+
+#include "kernels/reduce.h"
+#include "kernels/softmax.h"
+#include "ops/reduction/real_to_element.h"
+#include "tensor/element_types.h"
+#include "tensor/shapes.h"
+
+namespace sardonyx {
+namespace {
+
+kernels::Fold fold_of(Reducer reducer) {
+  switch (reducer) {
+    case Reducer::kL1:
+      return kernels::Fold::kSumOfMagnitudes;
+    case Reducer::kL2:
+    case Reducer::kSumSquare:
+      return kernels::Fold::kSumOfSquares;
+    case Reducer::kProduct:
+      return kernels::Fold::kProduct;
+    case Reducer::kMax:
+      return kernels::Fold::kMax;
+    case Reducer::kMin:
+      return kernels::Fold::kMin;
+    default:
+      return kernels::Fold::kSum;
+  }
+}
+
+}  // namespace
+
+Reduction::Reduction(const Shape& shape, const std::vector<bool>& reduced) {
+  const Shape strides = strides_of(shape);
+  const Axes* previous = nullptr;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    Axes& axes = reduced[axis] ? reduced_ : kept_;
+    if (&axes != previous) {
+      axes.sizes.push_back(1);
+      axes.strides.push_back(0);
+    }
+    axes.sizes.back() *= shape[axis];
+    axes.strides.back() = strides[axis];
+    previous = &axes;
+  }
+  if (reduced_.sizes.empty()) reduced_ = {{1}, {1}};
+  count_ = product(reduced_.sizes, 0, reduced_.sizes.size());
+  int64_t left = element_count(shape);
+  for (size_t i = 0; i < reduced_.sizes.size() && left > 0; ++i) {
+    left /= reduced_.sizes[i];
+    passes_.push_back({left / reduced_.strides[i], reduced_.sizes[i], reduced_.strides[i]});
+  }
+}
+
+template <class Total, class T, class Step>
+Total Reduction::accumulate(const T* x, Total total, const Step& step) const {
+  const int64_t length = reduced_.sizes.back();
+  const int64_t stride = reduced_.strides.back();
+  for (int64_t done = 0; done < count_; done += length) {
+    const T* run = x + offset_of(done, reduced_.sizes, reduced_.strides);
+    for (int64_t i = 0; i < length; ++i) total = step(total, run[i * stride]);
+  }
+  return total;
+}
+
+template <class T>
+T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output) const {
+  using Limits = std::numeric_limits<T>;
+  constexpr bool kReal = std::is_floating_point_v<T>;
+  // Integers are added and multiplied as unsigned ones, which wrap around.
+  using Wide = std::conditional_t<kReal, double, uint64_t>;
+  if (count_ > 0) x += offset_of(output, kept_.sizes, kept_.strides);
+
+  const auto extreme = [&](bool largest) {
+    const T low = kReal ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
+    const T high = kReal ? Limits::infinity() : Limits::max();
+    return accumulate(x, largest ? low : high, [&](T best, T value) {
+      if constexpr (kReal) {
+        if (std::isnan(value)) return value;
+      }
+      return (largest ? value > best : value < best) ? value : best;
+    });
+  };
+  if (reducer == Reducer::kMax || reducer == Reducer::kMin) return extreme(reducer == Reducer::kMax);
+  if constexpr (sizeof(T) == 1) {
+    fail("only the largest or smallest of {} elements can be taken", kElementTypeOf<T>);
+  } else {
+    const auto sum = [&](const auto& term) {
+      return accumulate(x, decltype(term(T{})){}, [&](auto total, T value) { return total + term(value); });
+    };
+    switch (reducer) {
+      case Reducer::kProduct:
+        return static_cast<T>(
+            accumulate(x, Wide{1}, [](Wide total, T value) { return total * static_cast<Wide>(value); }));
+      case Reducer::kL1:
+        return static_cast<T>(
+            sum([](T value) { return value > 0 ? static_cast<Wide>(value) : 0 - static_cast<Wide>(value); }));
+      case Reducer::kSumSquare:
+        return static_cast<T>(
+            sum([](T value) { return static_cast<Wide>(value) * static_cast<Wide>(value); }));
+      case Reducer::kL2: {
+        const double root = std::sqrt(sum([](double value) { return value * value; }));
+        if (sizeof(T) < 8 || !kReal || std::isnan(root) || (root > 1e-150 && root < 1e150))
+          return real_to_element<T>(root);
+        return real_to_element<T>(
+            accumulate(x, 0.0, [](double total, double value) { return std::hypot(total, value); }));
+      }
+      case Reducer::kLogSumExp: {
+        const auto largest = static_cast<double>(extreme(true));
+        if (!std::isfinite(largest)) return real_to_element<T>(largest);
+        return real_to_element<T>(largest +
+                                  std::log(sum([&](double value) { return std::exp(value - largest); })));
+      }
+      default:
+        break;
+    }
+    const Wide total = sum([](T value) { return static_cast<Wide>(value); });
+    if (reducer == Reducer::kSum) return static_cast<T>(total);
+    using Exact = std::conditional_t<kReal, double, std::conditional_t<Limits::is_signed, int64_t, uint64_t>>;
+    const auto exact = static_cast<Exact>(total);
+    if (reducer == Reducer::kLogSum) return real_to_element<T>(std::log(static_cast<double>(exact)));
+    return count_ == 0 ? Limits::quiet_NaN() : static_cast<T>(exact / static_cast<Exact>(count_));
+  }
+}
+
+void Reduction::run_vectorized(Reducer reducer, const float* x, float* y, int64_t outputs,
+                               Workspace& workspace) const {
+  const float* from = x;
+  kernels::Fold fold = fold_of(reducer);
+  for (const kernels::Slices& pass : passes_) {
+    float* to = &pass == &passes_.back() ? y : workspace.scratch<float>(pass.outer * pass.inner);
+    kernels::fold_slices(fold, pass, from, to, workspace);
+    fold = kernels::joining(fold);
+    from = to;
+  }
+  if (reducer == Reducer::kLogSum) {
+    for (int64_t i = 0; i < outputs; ++i) y[i] = std::log(y[i]);
+  }
+  const bool in_range = reducer == Reducer::kMean
+                            ? kernels::divide_sums(y, outputs, static_cast<float>(count_))
+                            : reducer != Reducer::kL2 || kernels::take_roots(y, outputs);
+  if (in_range) return;
+  for (int64_t i = 0; i < outputs; ++i) {
+    const bool tiny = reducer == Reducer::kL2 && y[i] < kernels::kSmallestSafeRoot;
+    if (tiny || !std::isfinite(y[i])) y[i] = reduce_one(reducer, x, i);
+  }
+}
+
+void Reduction::run(Reducer reducer, const Tensor& x, Tensor& y, Workspace& workspace) const {
+  const bool floats = x.type() == ElementType::kFloat && count_ > 0;
+  if (floats && reducer != Reducer::kLogSumExp) {
+    return run_vectorized(reducer, x.data<float>(), y.data<float>(), y.size(), workspace);
+  }
+  const bool rows = floats && passes_.size() == 1 && passes_[0].inner == 1;
+  workspace.parallel_ranges(y.size(), 2 * count_ + 30, [&](int64_t begin, int64_t end) {
+    if (rows) {
+      for (int64_t i = begin; i < end; ++i)
+        y.data<float>()[i] = kernels::log_sum_exp(x.data<float>() + i * count_, count_);
+      return;
+    }
+    dispatch(kFloats + kIndices + Types<uint32_t, uint64_t, int8_t, uint8_t, bool>{}, x.type(),
+             [&]<class T>() {
+               for (int64_t i = begin; i < end; ++i) y.data<T>()[i] = reduce_one(reducer, x.data<T>(), i);
+             });
+  });
+}
+
+}  // namespace sardonyx

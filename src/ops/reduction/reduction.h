@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/slices.h"
+#include "sardonyx/tensor.h"
+
+namespace sardonyx {
+
+enum class Reducer { kSum, kMean, kL1, kL2, kSumSquare, kLogSum, kLogSumExp, kProduct, kMax, kMin };
+
+/// A reduction over any set of axes of one shape.
+class Reduction {
+ public:
+  Reduction(const Shape& shape, const std::vector<bool>& reduced);
+
+  /// `y` has the type of `x`, and is not empty.
+  void run(Reducer reducer, const Tensor& x, Tensor& y, Workspace& workspace) const;
+
+ private:
+  struct Axes {
+    Shape sizes;
+    Shape strides;
+  };
+
+  void run_vectorized(Reducer reducer, const float* x, float* y, int64_t outputs, Workspace& workspace) const;
+  /// One output, worked out in a wider type.
+  template <class T>
+  T reduce_one(Reducer reducer, const T* x, int64_t output) const;
+  template <class Total, class T, class Step>
+  Total accumulate(const T* x, Total total, const Step& step) const;
+
+  // Neighbouring axes of one kind are merged. There is at least one reduced axis, if only of size 1.
+  Axes kept_;
+  Axes reduced_;
+  /// Elements for each output.
+  int64_t count_ = 1;
+  /// Each removes one reduced axis from the result of the one before.
+  std::vector<kernels::Slices> passes_;
+};
+
+}  // namespace sardonyx
