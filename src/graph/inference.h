@@ -68,7 +68,9 @@ class Inference {
   /// Throws unless input `j`, if present, is a tensor of input `i`'s type.
   void require_same_type(int i, int j) const;
 
-  /// Infers a subgraph from the types of its declared inputs, and returns those of its outputs. At load only.
+  /// Subgraphs are seen at load only: at run time, their results bring their own shapes.
+  bool sees_subgraphs() const { return static_cast<bool>(subgraph_rule_); }
+  /// Infers a subgraph from the types of its declared inputs, and returns those of its outputs.
   std::vector<Type> infer_subgraph(std::string_view name, const std::vector<Type>& inputs) const;
   /// How many of the last inputs are there only because subgraphs use them.
   int capture_count() const { return capture_count_; }
