@@ -1,0 +1,107 @@
+#include "ops/movement/copies.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "tensor/element_types.h"
+
+namespace sardonyx {
+namespace {
+
+template <size_t kBytes>
+void pick_small_rows(const void* from, std::span<const int64_t> rows, void* to) {
+  auto* target = static_cast<Opaque<kBytes>*>(to);
+  for (const int64_t row : rows) *target++ = static_cast<const Opaque<kBytes>*>(from)[row];
+}
+
+}  // namespace
+
+BoxCopy::BoxCopy(ElementType type, const Shape& shape, const Placement& from, const Placement& to) {
+  if (std::ranges::find(shape, 0) != shape.end()) return;
+  const auto bytes = static_cast<int64_t>(size_of(type));
+  from_offset_ = from.offset * bytes;
+  to_offset_ = to.offset * bytes;
+  if (type == ElementType::kString) {
+    shape_ = shape.empty() ? Shape{1} : shape;
+    from_strides_ = from.strides;
+    to_strides_ = to.strides;
+  } else {
+    bytes_ = {size_of(type), shape, from.strides, to.strides};
+  }
+}
+
+void BoxCopy::run(const void* from, void* to, Workspace& workspace) const {
+  from = static_cast<const std::byte*>(from) + from_offset_;
+  to = static_cast<std::byte*>(to) + to_offset_;
+  if (shape_.empty()) return bytes_.run(from, to, workspace);
+  const int64_t count = product(shape_, 0, shape_.size());
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<std::string*>(to)[offset_of(i, shape_, to_strides_)] =
+        static_cast<const std::string*>(from)[offset_of(i, shape_, from_strides_)];
+  }
+}
+
+void pick_rows(ElementType type, const void* from, std::span<const int64_t> rows, int64_t width, void* to) {
+  const size_t bytes = width * size_of(type);
+  switch (type == ElementType::kString ? 0 : bytes) {
+    case 1:
+      return pick_small_rows<1>(from, rows, to);
+    case 2:
+      return pick_small_rows<2>(from, rows, to);
+    case 4:
+      return pick_small_rows<4>(from, rows, to);
+    case 8:
+      return pick_small_rows<8>(from, rows, to);
+    case 16:
+      return pick_small_rows<16>(from, rows, to);
+    default:
+      break;
+  }
+  auto* target = static_cast<std::byte*>(to);
+  for (const int64_t row : rows) {
+    const std::byte* source = static_cast<const std::byte*>(from) + row * bytes;
+    if (type == ElementType::kString) {
+      copy_elements(type, source, target, width);
+    } else {
+      std::memcpy(target, source, bytes);
+    }
+    target += bytes;
+  }
+}
+
+void pick_along(const Tensor& from, const AxisView& view, std::span<const int64_t> rows, Tensor& to,
+                Workspace& workspace) {
+  if (to.size() == 0) return;
+  const int64_t count = std::ssize(rows);
+  const auto row_bytes = static_cast<int64_t>(view.inner * size_of(from.type()));
+  const auto* source = static_cast<const std::byte*>(from.raw_data());
+  auto* target = static_cast<std::byte*>(to.raw_data());
+  workspace.parallel_ranges(view.outer * count, 2 + row_bytes / 8, [&](int64_t begin, int64_t end) {
+    int64_t first = begin % count;
+    for (int64_t block = begin / count; begin < end; ++block, first = 0) {
+      const int64_t taken = std::min(count - first, end - begin);
+      pick_rows(from.type(), source + block * view.length * row_bytes, rows.subspan(first, taken), view.inner,
+                target + begin * row_bytes);
+      begin += taken;
+    }
+  });
+}
+
+void read_indices(const Tensor& indices, int64_t first, std::span<const int64_t> sizes,
+                  std::span<int64_t> to) {
+  dispatch(kIndices, indices.type(), [&]<class T>() {
+    const T* from = indices.data<T>() + first;
+    for (size_t lead = 0; lead < sizes.size(); ++lead) {
+      const int64_t size = sizes[lead];
+      for (size_t i = lead; i < to.size(); i += sizes.size()) {
+        const int64_t index = from[i];
+        if (index < -size || index >= size) [[unlikely]] {
+          fail("index {} is out of range for an axis of size {}", int64_t{from[i]}, sizes[lead]);
+        }
+        to[i] = index < 0 ? index + size : index;
+      }
+    }
+  });
+}
+
+}  // namespace sardonyx

@@ -1,0 +1,74 @@
+#pragma once
+
+// The ways in which operators move elements of any type, strings included.
+
+#include <span>
+
+#include "graph/args.h"
+#include "kernels/strided_copy.h"
+#include "tensor/shapes.h"
+
+namespace sardonyx {
+
+/// Where a box lies in a tensor, in elements.
+struct Placement {
+  Shape strides;
+  int64_t offset = 0;
+};
+
+/// A planned copy of a box from one tensor to another, or to another part of the same.
+class BoxCopy {
+ public:
+  BoxCopy(ElementType type, const Shape& shape, const Placement& from, const Placement& to);
+  /// To a whole tensor of this shape.
+  BoxCopy(ElementType type, const Shape& shape, const Placement& from)
+      : BoxCopy(type, shape, from, {strides_of(shape)}) {}
+
+  /// Repeats one element over a box.
+  static BoxCopy filling(ElementType type, const Shape& shape, const Placement& to) {
+    return {type, shape, {Shape(shape.size(), 0)}, to};
+  }
+  static BoxCopy filling(const Tensor& whole) { return filling(whole.type(), {whole.size()}, {{1}}); }
+  static BoxCopy of(const Tensor& whole) { return {whole.type(), {whole.size()}, {{1}}}; }
+
+  void run(const void* from, void* to, Workspace& workspace) const;
+  /// Between the step's input and output of these numbers.
+  void run(const Args& args, int input = 0, int output = 0) const {
+    run(args.input(input).raw_data(), args.output(output).raw_data(), args.workspace());
+  }
+
+ private:
+  kernels::StridedCopy bytes_;
+  int64_t from_offset_ = 0;
+  int64_t to_offset_ = 0;
+  // For strings only.
+  Shape shape_;
+  Shape from_strides_;
+  Shape to_strides_;
+};
+
+/// The base of an operator that is one copy from input 0 to output 0.
+struct CopiesBox {
+  static void run(const BoxCopy& copy, const Args& args) { copy.run(args); }
+};
+
+inline const void* element_at(const Tensor& tensor, int64_t position) {
+  return static_cast<const std::byte*>(tensor.raw_data()) + position * size_of(tensor.type());
+}
+inline void* element_at(Tensor& tensor, int64_t position) {
+  return static_cast<std::byte*>(tensor.raw_data()) + position * size_of(tensor.type());
+}
+
+/// Lines up in `to` those rows of `from`, of `width` elements each, that `rows` lists.
+void pick_rows(ElementType type, const void* from, std::span<const int64_t> rows, int64_t width, void* to);
+
+/// The same along the middle axis of `view`, on all threads.
+void pick_along(const Tensor& from, const AxisView& view, std::span<const int64_t> rows, Tensor& to,
+                Workspace& workspace);
+
+/// Reads int32 or int64 indices from position `first` on, counting negative ones from the end. Each is into
+/// an axis of the next of `sizes`, which repeat. Throws if one is out of range.
+void read_indices(const Tensor& indices, int64_t first, std::span<const int64_t> sizes,
+                  std::span<int64_t> to);
+
+}  // namespace sardonyx
