@@ -1,0 +1,333 @@
+// Conversions between element types. A type that C++ lacks is decoded to one that holds its every value, or
+// encoded from one; between those, a plain loop converts.
+
+#include <charconv>
+#include <cmath>
+
+#include "graph/builder.h"
+#include "graph/op.h"
+#include "kernels/convert.h"
+#include "ops/elementwise/content.h"
+#include "ops/elementwise/function.h"
+#include "tensor/narrow_floats.h"
+
+namespace sardonyx {
+namespace {
+
+using namespace elementwise;
+using enum ElementType;
+
+constexpr auto kNative = kNumbers + kBools;
+constexpr int64_t kPieceSize = 1024;
+
+template <class To>
+struct ConvertTo {
+  template <class From>
+  To operator()(From x) const {
+    if constexpr (std::is_same_v<To, bool>) {
+      return x != 0;
+    } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+      return truncated<To>(x);
+    } else {
+      return static_cast<To>(x);
+    }
+  }
+};
+
+template <class From, class To>
+void convert_loop(const Stretch& stretch) {
+  const auto* from = static_cast<const From*>(stretch.in[0].data);
+  auto* to = static_cast<Stored<To>*>(stretch.out);
+  constexpr bool kTruncates = std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>;
+  if constexpr (std::is_same_v<From, float> && std::is_same_v<To, int32_t>) {
+    kernels::float_to_int32(from, to, stretch.count);
+  } else {
+    generate<kTruncates ? Weight::kHeavy : Weight::kLight>(
+        to, stretch.count, [=](int64_t i) { return static_cast<Stored<To>>(ConvertTo<To>{}(from[i])); });
+  }
+}
+
+/// Null if there is nothing to convert.
+ElementLoop native_loop(ElementType from, ElementType to) {
+  ElementLoop loop = nullptr;
+  if (from == to) return loop;
+  dispatch(kNumbers, from == kBool ? kUint8 : from, [&]<class From>() {
+    dispatch(kNative, to, [&]<class To>() {
+      // Between integers, the sign of the target makes no difference to the bits.
+      if constexpr (std::is_integral_v<From> && std::is_integral_v<To> && std::is_signed_v<To>) {
+        loop = convert_loop<From, std::make_unsigned_t<To>>;
+      } else {
+        loop = convert_loop<From, To>;
+      }
+    });
+  });
+  return loop;
+}
+
+/// The native type through which elements of `type` are read.
+ElementType decoded_type(ElementType type) {
+  return kNative.contains(type) ? type : is_float(type) ? kFloat : kInt8;
+}
+
+/// The native type from which elements of `type` are written, given what they are read as.
+ElementType encoded_type(ElementType type, ElementType source) {
+  if (kNative.contains(type)) return type;
+  // Going through float would round a double twice.
+  return !is_float(type) ? kInt8 : source == kDouble ? kDouble : kFloat;
+}
+
+enum class Rounding { kUp, kDown, kNearest };
+
+/// The power of two that `value` rounds to, if that is not the nearest.
+double rounded_for_exponent(double value, Rounding rounding) {
+  if (rounding == Rounding::kNearest || !std::isfinite(value) || value == 0) return value;
+  const double below = std::ldexp(1.0, std::ilogb(value));
+  return rounding == Rounding::kUp && below < std::abs(value) ? 2 * below : below;
+}
+
+/// Converts pieces of one numeric type to another.
+class Conversion {
+ public:
+  static constexpr int64_t kScratchSize = kPieceSize * (sizeof(float) + sizeof(double));
+
+  Conversion(ElementType from, ElementType to, bool saturate, Rounding rounding)
+      : from_(from),
+        to_(to),
+        encoded_(encoded_type(to, decoded_type(from))),
+        loop_(native_loop(decoded_type(from), encoded_)),
+        saturate_(saturate && bits_of(to) == 8),
+        rounding_(rounding) {
+    if (!is_float(from) || size_of(from) > 1) return;
+    for (int bits = 0; bits < 1 << bits_of(from); ++bits) {
+      values_.push_back(decode_narrow_float(from, static_cast<uint16_t>(bits)));
+    }
+  }
+
+  /// If it takes only one.
+  ElementLoop single_loop() const { return kNative.contains(from_) && to_ == encoded_ ? loop_ : nullptr; }
+
+  void convert(const void* from, void* to, int64_t count, std::byte* scratch) const {
+    const bool encodes = to_ != encoded_;
+    if (!kNative.contains(from_)) {
+      void* decoded = loop_ != nullptr || encodes ? scratch : to;
+      decode(from, decoded, count);
+      from = decoded;
+    }
+    if (loop_ != nullptr) {
+      void* converted = encodes ? scratch + kPieceSize * sizeof(float) : to;
+      loop_({{{{from}}}, converted, count});
+      from = converted;
+    }
+    if (encodes) {
+      encode(from, to, count);
+    } else if (from != to) {
+      std::memcpy(to, from, static_cast<size_t>(count) * size_of(to_));
+    }
+  }
+
+ private:
+  void decode(const void* from, void* to, int64_t count) const {
+    auto* floats = static_cast<float*>(to);
+    if (from_ == kFloat16) return kernels::float16_to_float(static_cast<const uint16_t*>(from), floats, count);
+    if (from_ == kBfloat16) return kernels::bfloat16_to_float(static_cast<const uint16_t*>(from), floats, count);
+    const auto* bytes = static_cast<const uint8_t*>(from);
+    const int mask = (1 << bits_of(from_)) - 1;
+    if (is_float(from_)) {
+      for (int64_t i = 0; i < count; ++i) floats[i] = values_[bytes[i] & mask];
+      return;
+    }
+    const int sign = from_ == kInt4 || from_ == kInt2 ? (mask + 1) / 2 : 0;
+    generate<Weight::kLight>(static_cast<int8_t*>(to), count,
+                             [=](int64_t i) { return static_cast<int8_t>(((bytes[i] & mask) ^ sign) - sign); });
+  }
+
+  void encode(const void* from, void* to, int64_t count) const {
+    auto* bytes = static_cast<uint8_t*>(to);
+    if (encoded_ == kInt8) {
+      const auto* wide = static_cast<const uint8_t*>(from);
+      const int mask = (1 << bits_of(to_)) - 1;
+      return generate<Weight::kLight>(bytes, count, [=](int64_t i) { return static_cast<uint8_t>(wide[i] & mask); });
+    }
+    const auto* floats = static_cast<const float*>(from);
+    auto* halves = static_cast<uint16_t*>(to);
+    if (encoded_ == kFloat && to_ == kFloat16) return kernels::float_to_float16(floats, halves, count);
+    if (encoded_ == kFloat && to_ == kBfloat16) return kernels::float_to_bfloat16(floats, halves, count);
+    for (int64_t i = 0; i < count; ++i) {
+      double value = encoded_ == kFloat ? floats[i] : static_cast<const double*>(from)[i];
+      if (to_ == kFloat8E8M0) value = rounded_for_exponent(value, rounding_);
+      const uint16_t bits = encode_narrow_float(to_, value, saturate_);
+      if (is_half(to_)) {
+        halves[i] = bits;
+      } else {
+        bytes[i] = static_cast<uint8_t>(bits);
+      }
+    }
+  }
+
+  ElementType from_;
+  ElementType to_;
+  ElementType encoded_;
+  ElementLoop loop_;
+  bool saturate_;
+  Rounding rounding_;
+  /// Of every bit pattern of a float of one byte.
+  std::vector<float> values_;
+};
+
+/// The shortest text that reads back as the same number.
+template <class T>
+std::string number_text(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(value)) return "NaN";
+    if (std::isinf(value)) return value > 0 ? "INF" : "-INF";
+  }
+  return format("{}", +value);
+}
+
+/// Reads the whole text, apart from spaces around it, whatever the locale.
+template <class T>
+std::errc parse(std::string_view text, T& value) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpaces)));
+  text = text.substr(0, text.find_last_not_of(kSpaces) + 1);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
+}
+
+template <class T>
+T parse_number(const std::string& text) {
+  if (T exact = 0; parse(text, exact) == std::errc{}) return exact;
+  // The widest type reads a fraction for an integer, and what overflows or underflows for a float.
+  long double wide = 0;
+  require(parse(text, wide) == std::errc{}, "the text '{}' cannot be read as a number", text.substr(0, 64));
+  return ConvertTo<T>{}(static_cast<double>(wide));
+}
+
+void require_castable(ElementType type) {
+  require(type != kComplex64 && type != kComplex128, "elements of type {} cannot be cast", type);
+}
+
+struct Cast {
+  ElementType to;
+  bool saturate;
+  Rounding rounding;
+  explicit Cast(const Attributes& attributes)
+      : to(attributes.element_type("to")),
+        saturate(attributes.flag("saturate", true)),
+        rounding(attributes.choice("round_mode", {"up", "down", "nearest"}, Rounding::kUp)) {
+    require(to != kUndefined, "elements cannot be cast to the type {}", to);
+    require_castable(to);
+  }
+
+  void infer(Inference& node) const {
+    node.set_type(0, to);
+    require_castable(node.type(0));
+    node.set_shape(0, node.shape(0));
+    infer_content(node, [&](const Dims& in) { return to == kBool ? content::negation(content::equal(in[0], 0)) : in[0]; });
+  }
+
+  struct Plan {
+    Broadcast pieces;
+    Conversion conversion;
+  };
+
+  /// Casts with strings have no plan.
+  std::optional<Plan> bind(const Args& args) const {
+    const ElementType from = args.input(0).type();
+    if (from == kString || to == kString) return std::nullopt;
+    const bool encodes_slowly = is_float(to) && size_of(to) == 1;
+    return Plan{Broadcast(args, 1, {.cost = encodes_slowly ? 400 : 4, .piece_size = kPieceSize}),
+                Conversion(from, to, saturate, rounding)};
+  }
+
+  void run(const std::optional<Plan>& plan, const Args& args) const {
+    const Tensor& input = args.input(0);
+    Tensor& output = args.output(0);
+    if (input.type() == to) {
+      if (input.raw_data() != output.raw_data()) copy_elements(to, input.raw_data(), output.raw_data(), input.size());
+    } else if (!plan) {
+      auto* scratch = args.workspace().scratch<std::byte>(Conversion::kScratchSize);
+      to == kString ? print(input, output, scratch) : read(input, output, scratch);
+    } else if (const ElementLoop loop = plan->conversion.single_loop()) {
+      plan->pieces.apply(args, loop);
+    } else {
+      const auto convert = [&](const Broadcast::Piece& piece) {
+        plan->conversion.convert(piece.in[0].data, piece.out, piece.count, piece.scratch);
+      };
+      plan->pieces.for_each(args, convert, Conversion::kScratchSize);
+    }
+  }
+
+  static constexpr Types<float, double, int64_t, uint64_t> kTextual = {};
+
+  /// The type in which numbers of this type are printed and read.
+  static ElementType textual_type(ElementType type) {
+    return kTextual.contains(type) ? type : is_float(type) ? kFloat : kInt64;
+  }
+
+  void print(const Tensor& input, Tensor& output, std::byte* scratch) const {
+    const Conversion conversion(input.type(), textual_type(input.type()), saturate, rounding);
+    const auto* from = static_cast<const std::byte*>(input.raw_data());
+    dispatch(kTextual, textual_type(input.type()), [&]<class T>() {
+      for (int64_t i = 0; i < input.size(); ++i) {
+        T value = 0;
+        conversion.convert(from + i * size_of(input.type()), &value, 1, scratch);
+        output.data<std::string>()[i] = number_text(value);
+      }
+    });
+  }
+
+  void read(const Tensor& input, Tensor& output, std::byte* scratch) const {
+    const ElementType type = to == kBool ? kDouble : textual_type(to);
+    const Conversion conversion(type, to, saturate, rounding);
+    dispatch(kTextual, type, [&]<class T>() {
+      for (int64_t i = 0; i < input.size(); ++i) {
+        const T value = parse_number<T>(input.data<std::string>()[i]);
+        conversion.convert(&value, static_cast<std::byte*>(output.raw_data()) + i * size_of(to), 1, scratch);
+      }
+    });
+  }
+};
+
+struct CastLike {
+  std::vector<Edge*> expand(Builder& graph, const Node& node) const {
+    const ElementType to = node.input(1)->type.element;
+    // Only a branch that cannot run has values of no type.
+    if (to == kUndefined) return {node.input(0)};
+    Attributes attributes = node.attributes;
+    return {graph.emit("Cast", {node.input(0)}, attributes.set("to", static_cast<int64_t>(to)))};
+  }
+};
+
+struct BitCast {
+  ElementType to;
+  explicit BitCast(const Attributes& attributes) : to(attributes.element_type("to")) {}
+
+  void infer(Inference& node) const {
+    node.set_type(0, to);
+    const ElementType from = node.type(0);
+    require(to != kUndefined && to != kString && from != kString, "{} cannot be reinterpreted as {}", from, to);
+    require(from == kUndefined || bits_of(from) == bits_of(to), "{} and {} differ in width", from, to);
+    node.set_shape(0, node.shape(0));
+  }
+
+  void run(const Args& args) const {
+    const auto* from = static_cast<const uint8_t*>(args.input(0).raw_data());
+    Tensor& output = args.output(0);
+    if (to == kBool) {
+      // Other kernels rely on a bool being 0 or 1.
+      std::transform(from, from + output.size(), output.data<bool>(), [](uint8_t byte) { return byte != 0; });
+    } else {
+      std::memmove(output.raw_data(), from, output.byte_size());
+    }
+  }
+};
+
+}  // namespace
+
+SARDONYX_OP(onnx, Cast, Cast, .traits = kElementwise | kTakesHalves);
+SARDONYX_OP(onnx, CastLike, CastLike, .inputs = {2, 2}, .traits = kTakesHalves);
+SARDONYX_OP(onnx, BitCast, BitCast, .traits = kElementwise | kTakesHalves);
+
+}  // namespace sardonyx

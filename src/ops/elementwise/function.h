@@ -1,0 +1,182 @@
+#pragma once
+
+// Elementwise operators as rows of a table. A row holds the formula for one element, from which the loops
+// for each type are made, and names the vector kernel that takes over for float.
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "graph/attributes.h"
+#include "graph/inference.h"
+#include "ops/elementwise/broadcast.h"
+
+namespace sardonyx::elementwise {
+
+using kernels::Coefficients;
+using kernels::ElementLoop;
+using kernels::FloatFunction;
+using kernels::Stretch;
+
+/// Compilers vectorise loops over bytes, and not over bools.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+
+/// Arithmetic in this type wraps, where that of `T` could overflow.
+template <class T>
+using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T,
+                                    std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>>;
+
+/// Rounds towards zero. NaN becomes 0; what is out of range saturates in int32 and the types of 64 bits, and
+/// wraps in the others, as it does in NumPy.
+template <class To, class From>
+To truncated(From x) {
+  using Wide = std::conditional_t<std::is_same_v<To, uint32_t> || sizeof(To) == 8, int64_t, int32_t>;
+  constexpr auto kLimit = -static_cast<From>(std::numeric_limits<Wide>::min());
+  if (x < kLimit && x >= -kLimit) [[likely]] {
+    return static_cast<To>(static_cast<Wide>(x));
+  }
+  if (std::is_same_v<To, uint64_t> && x > 0 && x < 2 * kLimit) return static_cast<To>(x);
+  return x > 0 ? std::numeric_limits<To>::max() : x < 0 ? std::numeric_limits<To>::min() : To{0};
+}
+
+/// Whether a formula is a few instructions that the compiler can vectorise.
+enum class Weight { kLight, kHeavy };
+
+/// `out[i] = element(i)`, where `element` may read `out[i]`.
+template <Weight kWeight, class Out, class Element>
+[[gnu::always_inline]] inline void generate(Out* out, int64_t count, const Element& element) {
+  int64_t done = 0;
+  if constexpr (kWeight == Weight::kLight) {
+    // A fixed length and a buffer of its own are what a loop needs to be vectorised at -O2.
+    constexpr int64_t kChunk = 16;
+    for (; done + kChunk <= count; done += kChunk) {
+      Out chunk[kChunk];
+      for (int64_t i = 0; i < kChunk; ++i) chunk[i] = element(done + i);
+      std::memcpy(out + done, chunk, sizeof(chunk));
+    }
+  }
+  for (; done < count; ++done) out[done] = element(done);
+}
+
+/// The loop for a formula of `(T)`, `(T, Coefficients)` or `(T, Second)`, as `kArity` and its parameters say.
+template <int kArity, Weight kWeight, class Formula, class T, class Second = T>
+void plain_loop(const Stretch& stretch) {
+  const auto* a = static_cast<const Stored<T>*>(stretch.in[0].data);
+  const auto element = [=, second = stretch.in[1].data, c = stretch.coefficients](int64_t i) {
+    if constexpr (kArity == 2) {
+      return Formula{}(a[i], static_cast<const Stored<Second>*>(second)[i]);
+    } else if constexpr (std::is_invocable_v<Formula, Stored<T>>) {
+      return Formula{}(a[i]);
+    } else {
+      return Formula{}(a[i], c);
+    }
+  };
+  // A comparison gives bools. Any other result returns to the type of the first operand.
+  using Out = std::conditional_t<std::is_same_v<decltype(element(0)), bool>, uint8_t, Stored<T>>;
+  generate<kWeight>(static_cast<Out*>(stretch.out), stretch.count,
+                    [=](int64_t i) { return static_cast<Out>(element(i)); });
+}
+
+struct Loops {
+  int arity;
+  /// Cycles for 8 elements.
+  int cost;
+  void (*require_type)(const Inference&);
+  ElementLoop (*find)(ElementType);
+};
+
+template <class List>
+void require_first_type(const Inference& node) {
+  node.require_type(0, List{});
+}
+
+template <int kArity, Weight kWeight, class List, class Formula>
+constexpr Loops loops(List /*types*/, Formula /*formula*/) {
+  return {kArity, kWeight == Weight::kLight ? 6 : 200, require_first_type<List>, [](ElementType type) {
+            ElementLoop loop = nullptr;
+            dispatch(List{}, type, [&]<class T>() { loop = plain_loop<kArity, kWeight, Formula, T>; });
+            return loop;
+          }};
+}
+
+/// The elements of a result at load, from those of its operands, which may be symbolic or unknown.
+using ContentRule = Dim (*)(const Dim& a, const Dim& b);
+
+struct Function {
+  struct Vectorized {
+    FloatFunction function;
+    /// Cycles for 8 elements.
+    int cost = 2;
+  };
+  /// An attribute and its default; without a name, a constant.
+  struct Coefficient {
+    std::string_view name = {};
+    float fallback = 0;
+  };
+
+  std::string_view name;
+  Loops loops;
+  std::optional<Vectorized> vectorized = {};
+  ContentRule content = nullptr;
+  Coefficient alpha = {};
+  Coefficient beta = {};
+  bool gives_bool = false;
+};
+
+std::span<const Function> unary_functions();
+std::span<const Function> binary_functions();
+
+/// The loop that computes a function on one type.
+struct Routine {
+  ElementLoop loop;
+  Broadcast::Options options;
+};
+
+/// A function with the attributes of one node: an operator, as graph/op.h describes them.
+/// With more inputs than the function takes, it is applied from left to right.
+class Formula {
+ public:
+  struct Plan {
+    ElementLoop loop;
+    Broadcast broadcast;
+  };
+
+  /// Throws if no row has the operator's name.
+  Formula(std::string_view op, const Attributes& attributes);
+
+  int arity() const { return function_->loops.arity; }
+  const Coefficients& coefficients() const { return coefficients_; }
+  Routine routine(ElementType type) const;
+
+  void infer(Inference& node) const;
+  Plan bind(const Args& args) const;
+  void run(const Plan& plan, const Args& args) const;
+
+ private:
+  const Function* function_;
+  Coefficients coefficients_;
+};
+
+/// A string as a template argument.
+template <size_t kSize>
+struct Name {
+  constexpr Name(const char (&text)[kSize]) { std::copy_n(text, kSize, letters); }
+  char letters[kSize] = {};
+};
+
+template <Name kName>
+struct Named : Formula {
+  explicit Named(const Attributes& attributes) : Formula(kName.letters, attributes) {}
+};
+
+/// Gives output 0 the shape that all inputs broadcast to.
+void infer_broadcast_shape(Inference& node);
+
+/// Sets the content of output 0, if it can have one, to `rule` of the inputs' elements at each position.
+void infer_content(Inference& node, FunctionRef<Dim(const Dims& operands)> rule);
+
+}  // namespace sardonyx::elementwise
