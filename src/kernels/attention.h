@@ -1,0 +1,107 @@
+#pragma once
+
+// Scaled dot-product attention: `softmax(masks(softcap(scale * Q K'))) V`, for many heads at once.
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <span>
+
+#include "base/workspace.h"
+
+namespace sardonyx::kernels {
+
+inline constexpr int kMostScoreMasks = 3;
+inline constexpr float kMaskedScore = -std::numeric_limits<float>::infinity();
+
+/// A matrix for each head, at the head's offset from `data`. Strides and offsets count elements.
+template <class Void>
+struct HeadMatrices {
+  Void* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 1;
+  /// Whether the elements are doubles. Any such matrix takes the plain path.
+  bool wide = false;
+};
+
+struct ScoreMask {
+  enum class Kind {
+    kAdd,
+    kKeepWhereTrue,  ///< The elements are bools, and the other scores become `fill`.
+    kKeepWhereFalse,
+  };
+
+  Kind kind = Kind::kAdd;
+  /// A row for each query. The column stride is 1 or 0.
+  HeadMatrices<const void> values;
+  float fill = kMaskedScore;
+};
+
+/// One head of one sequence. Neighbours with the same keys and values read and pack those once.
+struct AttentionHead {
+  int64_t query = 0;
+  int64_t key = 0;
+  int64_t value = 0;
+  int64_t output = 0;
+  std::array<int64_t, kMostScoreMasks> masks = {};
+  /// The keys from here on are padding, and never read.
+  int64_t key_count = 0;
+  /// The key that the first query's window is centred on.
+  int64_t position = 0;
+  /// A score that takes part in the softmax and has no value.
+  float sink = kMaskedScore;
+};
+
+struct KeyRange {
+  int64_t begin;
+  int64_t end;
+};
+
+struct Attention {
+  static constexpr int64_t kUnbounded = int64_t{1} << 61;
+
+  /// Which rows of the softmax are zeros, though the formula gives NaN.
+  enum class ZeroRows { kNone, kFullyMasked, kAllNan };
+  enum class ScoreStage { kScaled, kCapped, kMasked, kNormalized };
+
+  std::span<const AttentionHead> heads = {};
+  int64_t queries = 0;
+  int64_t keys = 0;
+  int64_t depth = 0;
+  int64_t value_depth = 0;
+  HeadMatrices<const void> query = {};
+  HeadMatrices<const void> key = {};
+  HeadMatrices<const void> value = {};
+  HeadMatrices<void> output = {};
+
+  double scale = 1;
+  /// Unless 0, scores become `softcap * tanh(score / softcap)`.
+  float softcap = 0;
+  /// Applied in order.
+  std::array<ScoreMask, kMostScoreMasks> masks = {};
+  int mask_count = 0;
+  /// How many keys a query sees on each side of its own position. Causal attention sees none on the right.
+  int64_t left_window = kUnbounded;
+  int64_t right_window = kUnbounded;
+  ZeroRows zero_rows = ZeroRows::kNone;
+
+  /// If set, receives dense `heads x queries x keys` scores of the output's type, on the plain path.
+  void* scores = nullptr;
+  ScoreStage score_stage = ScoreStage::kScaled;
+
+  /// Both ends rise with the query.
+  KeyRange visible_keys(const AttentionHead& head, int64_t query_index) const {
+    const int64_t centre = head.position + query_index;
+    return {std::clamp<int64_t>(centre - left_window, 0, head.key_count),
+            std::clamp<int64_t>(centre + right_window + 1, 0, head.key_count)};
+  }
+  double flops() const { return 2.0 * std::ssize(heads) * queries * keys * (depth + value_depth); }
+};
+
+/// Works on tiles of scores that stay in the cache, with a running softmax.
+void attend(const Attention& attention, Workspace& workspace);
+
+/// Follows the formula a row at a time, in double precision. `attend` calls it for what it is not tuned for.
+void attend_plainly(const Attention& attention, Workspace& workspace);
+
+}  // namespace sardonyx::kernels
