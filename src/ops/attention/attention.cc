@@ -1,0 +1,119 @@
+// The standard Attention operator.
+
+#include "graph/op.h"
+#include "ops/attention/heads.h"
+#include "ops/required_shape.h"
+
+namespace sardonyx {
+namespace {
+
+enum Input { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
+enum Output { kResult, kPresentKey, kPresentValue, kScores };
+
+int64_t window_size(const Attributes& attributes, std::string_view name) {
+  const int64_t size = attributes.integer(name, -1);
+  require(size >= -1, "{} must be at least -1, but is {}", name, size);
+  return size < 0 ? kernels::Attention::kUnbounded : std::min(size, kernels::Attention::kUnbounded);
+}
+
+/// The softmax has the precision of the queries, and at least that of float, whatever `softmax_precision`
+/// says.
+struct Attention {
+  int64_t query_heads;
+  int64_t key_heads;
+  std::optional<float> scale;
+  float softcap;
+  int64_t left_window;
+  int64_t right_window;
+  int64_t score_stage;
+
+  explicit Attention(const Attributes& attributes)
+      : query_heads(attributes.integer("q_num_heads", 0)),
+        key_heads(attributes.integer("kv_num_heads", 0)),
+        softcap(std::max(attributes.real("softcap", 0), 0.0F)),
+        left_window(window_size(attributes, "left_window_size")),
+        right_window(window_size(attributes, "right_window_size")),
+        score_stage(attributes.integer("qk_matmul_output_mode", 0)) {
+    if (attributes.has("scale")) scale = attributes.real("scale");
+    if (attributes.flag("is_causal")) right_window = 0;
+    require(score_stage >= 0 && score_stage <= 3, "qk_matmul_output_mode must be in 0..3, but is {}",
+            score_stage);
+  }
+
+  void infer(Inference& node) const {
+    node.require_type(kQuery, kFloats);
+    node.require_type(kValue, kFloats);
+    node.require_same_type(kQuery, kKey);
+    node.require_same_type(kKey, kPastKey);
+    node.require_same_type(kValue, kPastValue);
+    if (node.has_input(kMask)) node.require_type(kMask, kNumbers + kBools);
+    if (node.has_input(kKeyCounts)) node.require_type(kKeyCounts, Types<int64_t>{});
+    node.set_type(kPresentValue, node.type(kValue));
+    require(node.has_input(kPastKey) == node.has_input(kPastValue), "past_key and past_value go together");
+    require(!node.has_input(kPastKey) || !node.has_input(kKeyCounts),
+            "nonpad_kv_seqlen cannot be combined with past_key");
+
+    const int rank = node.rank(kQuery);
+    const Dims query = head_dims(node.shape(kQuery), query_heads);
+    const Dims key = appended_dims(node, kPastKey, head_dims(node.shape(kKey, rank), key_heads));
+    const Dims value = appended_dims(node, kPastValue, head_dims(node.shape(kValue, rank), key_heads));
+    require_matching_heads(query, key, value);
+    node.set_shape(kResult, rank == 3 ? Dims{query[0], query[2], query[1] * value[3]}
+                                      : Dims{query[0], query[1], query[2], value[3]});
+    node.set_shape(kPresentKey, key);
+    node.set_shape(kPresentValue, value);
+    node.set_shape(kScores, {query[0], query[1], query[2], key[2]});
+    require_shape(node, kKeyCounts, "nonpad_kv_seqlen", {query[0]});
+  }
+
+  /// Returns how many keys the mask covers. It hides the others.
+  static int64_t add_mask(AttentionCall& call, const Tensor& mask, Workspace& workspace) {
+    const int64_t keys = call.settings().keys;
+    const int64_t covered = mask.rank() == 0 ? keys : mask.shape().back();
+    require(covered <= keys, "the mask covers {} keys, but there are {}", covered, keys);
+    if (is_integer(mask.type())) {
+      float* terms = workspace.scratch<float>(mask.size());
+      std::ranges::copy(to_doubles(mask), terms);
+      call.add_mask(terms, ElementType::kFloat, mask.shape());
+    } else {
+      call.add_mask(mask.raw_data(), mask.type(), mask.shape());
+    }
+    return covered;
+  }
+
+  void run(const Args& args) const {
+    const Heads query = Heads::of(args.input(kQuery), query_heads);
+    const Heads added_keys = Heads::of(args.input(kKey), key_heads);
+    const Heads key = append_to_cache(args, kPastKey, added_keys, kPresentKey);
+    const Heads value =
+        append_to_cache(args, kPastValue, Heads::of(args.input(kValue), key_heads), kPresentValue);
+    AttentionCall call(query, key, value, Heads::of(args.output(kResult), query_heads), scale,
+                       args.workspace());
+    kernels::Attention& settings = call.settings();
+    settings.softcap = softcap;
+    settings.left_window = left_window;
+    settings.right_window = right_window;
+    if (args.wants_output(kScores)) settings.scores = args.output(kScores).raw_data();
+    settings.score_stage = static_cast<kernels::Attention::ScoreStage>(score_stage);
+
+    const int64_t covered =
+        args.has_input(kMask) ? add_mask(call, args.input(kMask), args.workspace()) : key.length;
+    const int64_t* counts = args.optional_in<int64_t>(kKeyCounts);
+    for (int64_t sequence = 0; sequence < query.batch; ++sequence) {
+      const int64_t count = counts != nullptr ? counts[sequence] : key.length;
+      require(count >= 0 && count <= key.length, "nonpad_kv_seqlen must be in 0..{}, but holds {}",
+              key.length, count);
+      for (kernels::AttentionHead& head : call.heads_of(sequence)) {
+        head.key_count = std::min(count, covered);
+        head.position = count - (counts != nullptr ? query.length : added_keys.length);
+      }
+    }
+    call.run();
+  }
+};
+
+}  // namespace
+
+SARDONYX_OP(onnx, Attention, Attention, .inputs = {3, 7}, .outputs = {1, 4});
+
+}  // namespace sardonyx

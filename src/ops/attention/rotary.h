@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ops/attention/heads.h"
+
+namespace sardonyx {
+
+/// Rotary position embedding, from tables of floats that have a row of angles for each position.
+struct RotaryTables {
+  const Tensor& cosines;
+  const Tensor& sines;
+  bool interleaved;
+  /// How many of each row's angles are used.
+  int64_t pairs;
+
+  /// Throws if `row_of` names a row that the tables lack.
+  void rotate(const Heads& from, const Heads& to,
+              FunctionRef<int64_t(int64_t sequence, int64_t position)> row_of, Workspace& workspace) const;
+};
+
+/// Checks two inputs for use as `RotaryTables` on input 0, and returns their shape.
+const Dims& rotary_table_dims(const Inference& node, int cosines, int rank);
+
+}  // namespace sardonyx
