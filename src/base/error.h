@@ -12,19 +12,19 @@ namespace sardonyx {
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, Pattern<Args...> pattern,
                                                  const Args&... args) {
-  throw_error(code, sardonyx::format<Args...>(pattern, args...));
+  throw_error(code, format(pattern, args...));
 }
 
 /// Rejects an argument. Whoever runs an operator adds the node's name and input shapes to the message.
 template <class... Args>
 [[noreturn]] void fail(Pattern<Args...> pattern, const Args&... args) {
-  fail<Args...>(ErrorCode::kInvalidArgument, pattern, args...);
+  fail(ErrorCode::kInvalidArgument, pattern, args...);
 }
 
 template <class... Args>
 void require(bool condition, Pattern<Args...> pattern, const Args&... args) {
   if (!condition) [[unlikely]] {
-    fail<Args...>(ErrorCode::kInvalidArgument, pattern, args...);
+    fail(ErrorCode::kInvalidArgument, pattern, args...);
   }
 }
 

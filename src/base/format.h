@@ -26,7 +26,12 @@ std::string to_text(ElementType type);
 namespace detail {
 
 template <class T>
-auto printable(const T& value) {
+using Printable = std::conditional_t<
+    std::is_arithmetic_v<T>, T,
+    std::conditional_t<std::is_convertible_v<const T&, std::string_view>, std::string_view, std::string>>;
+
+template <class T>
+Printable<T> printable(const T& value) {
   if constexpr (std::is_arithmetic_v<T>) {
     return value;
   } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
@@ -46,16 +51,21 @@ std::string format_printables(fmt::string_view pattern, const Args&... args) {
 }  // namespace detail
 
 template <class... Args>
-using Pattern = fmt::format_string<decltype(detail::printable(std::declval<const Args&>()))...>;
+using Pattern = fmt::format_string<detail::Printable<Args>...>;
 
-template <class... Args>
-std::string format(Pattern<Args...> pattern, const Args&... args) {
+struct Formatter {
+  template <class... Args>
+  std::string operator()(Pattern<Args...> pattern, const Args&... args) const {
 #if FMT_VERSION >= 100000
-  return detail::format_printables(pattern.get(), detail::printable(args)...);
+    return detail::format_printables(pattern.get(), detail::printable(args)...);
 #else
-  return detail::format_printables(pattern, detail::printable(args)...);
+    return detail::format_printables(pattern, detail::printable(args)...);
 #endif
-}
+  }
+};
+
+/// An object rather than a function, so that a call with a standard type never finds `std::format` too.
+inline constexpr Formatter format;
 
 /// `text` as a JSON string, quotes included.
 std::string json_quoted(std::string_view text);

@@ -17,11 +17,11 @@ class Log {
 
   template <class... Args>
   void warning(Pattern<Args...> pattern, const Args&... args) const {
-    if (shows(LogLevel::kWarning)) write("warning", sardonyx::format<Args...>(pattern, args...));
+    if (shows(LogLevel::kWarning)) write("warning", format(pattern, args...));
   }
   template <class... Args>
   void info(Pattern<Args...> pattern, const Args&... args) const {
-    if (shows(LogLevel::kInfo)) write("info", sardonyx::format<Args...>(pattern, args...));
+    if (shows(LogLevel::kInfo)) write("info", format(pattern, args...));
   }
 
  private:

@@ -72,7 +72,7 @@ Dim intern(Table& table, Polynomial terms) {
   if (too_large) return Dim::unknown();
   const auto [entry, added] = table.expressions.try_emplace(std::move(terms));
   if (added) entry->second = {&entry->first, &table, std::ssize(table.expressions)};
-  return Dim(&entry->second);
+  return Dim(entry->second);
 }
 
 std::pair<int64_t, int64_t> sort_key(const Dim& dim) {

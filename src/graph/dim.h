@@ -19,7 +19,7 @@ class Dim {
  public:
   Dim() = default;
   Dim(int64_t number) : number_(number), known_(true) {}
-  explicit Dim(const DimExpression* expression) : expression_(expression), known_(true) {}
+  explicit Dim(const DimExpression& expression) : expression_(&expression), known_(true) {}
 
   static Dim unknown() { return {}; }
 

@@ -1,0 +1,40 @@
+#include "base/source_bytes.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/files.h"
+
+namespace sardonyx {
+namespace {
+
+constexpr auto kStartOf = [](const auto& region) { return static_cast<const void*>(region.bytes.data()); };
+
+}  // namespace
+
+std::string_view SourceBytes::insert(Region region) {
+  const auto place = std::ranges::upper_bound(regions_, kStartOf(region), std::less{}, kStartOf);
+  return regions_.insert(place, std::move(region))->bytes;
+}
+
+std::string_view SourceBytes::add(std::shared_ptr<const MappedFile> file) {
+  const std::string_view bytes = file->bytes();
+  return insert({bytes, std::move(file)});
+}
+
+std::string_view SourceBytes::add(std::string_view callers_bytes) { return insert({callers_bytes, nullptr}); }
+
+const SourceBytes::Region* SourceBytes::find(const void* address) const {
+  const auto after = std::ranges::upper_bound(regions_, address, std::less{}, kStartOf);
+  if (after == regions_.begin()) return nullptr;
+  const Region& region = *(after - 1);
+  return std::less<const void*>{}(address, region.bytes.data() + region.bytes.size()) ? &region : nullptr;
+}
+
+void SourceBytes::evict(const void* address, std::size_t size) const {
+  constexpr std::size_t kWorthACall = std::size_t{64} << 10;
+  const Region* region = size >= kWorthACall ? find(address) : nullptr;
+  if (region != nullptr && region->file) region->file->evict({static_cast<const char*>(address), size});
+}
+
+}  // namespace sardonyx

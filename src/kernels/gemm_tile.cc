@@ -1,0 +1,226 @@
+#include "kernels/gemm_tile.h"
+
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/gemm_tile.cc"
+#include "kernels/foreach_isa.h"
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sardonyx::kernels::HWY_NAMESPACE {
+namespace {
+
+// A tile's sums, one row of the panel and one broadcast element fill the 16 or 32 registers.
+#if HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_SCALAR
+constexpr int kPanelVectors = 4;
+#else
+constexpr int kPanelVectors = 2;
+#endif
+constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+
+/// Where in a strip a tile lies.
+struct Tile {
+  int64_t row;
+  int64_t column;
+  const float* b;
+  /// Walks through the next panel as the tiles of this one run, so that weights arrive from memory unseen.
+  const char* prefetch;
+  int64_t prefetch_step;
+};
+
+/// Adds what the strip asks to a vector of sums, of which `count` lanes lie inside the result, and stores it.
+HWY_INLINE void finish_part(const Strip& strip, int64_t row, int64_t column, int64_t count, Floats sum) {
+  const int64_t offset = row * strip.c_stride + column;
+  if (strip.bias != nullptr) sum = hn::Add(sum, load_first(strip.bias + column, count));
+  if (strip.residual != nullptr) sum = hn::Add(sum, load_first(strip.residual + offset, count));
+  if (strip.partial_sums != nullptr) sum = hn::Add(sum, load_first(strip.partial_sums + offset, count));
+  if (strip.activation.kind == Activation::Kind::kClip) {
+    sum = clamp(sum, splat(strip.activation.alpha), splat(strip.activation.beta));
+  }
+  store_first(sum, strip.c + offset, count);
+}
+
+/// The slow way out of a tile, for one that ends in the middle of a vector.
+HWY_NOINLINE void finish_rows(const Strip& strip, const Tile& tile, const float* sums, int64_t rows,
+                              int64_t width) {
+  const int64_t columns = std::min(width, strip.columns - tile.column);
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t j = 0; j < columns; j += kLanes) {
+      finish_part(strip, tile.row + r, tile.column + j, std::min(kLanes, columns - j),
+                  load(sums + r * width + j));
+    }
+  }
+}
+
+#define SARDONYX_EACH_SUM                        \
+  HWY_UNROLL(6)                                  \
+  for (int r = 0; r < kRows; ++r) HWY_UNROLL(16) \
+  for (int v = 0; v < kVectors; ++v)
+
+template <int kRows, int kVectors>
+HWY_INLINE void finish(const Strip& strip, const Tile& tile, Floats (&sums)[kRows][kVectors]) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  if (HWY_UNLIKELY(tile.column + kWidth > strip.columns)) {
+    HWY_ALIGN float spilled[kRows * kWidth];
+    SARDONYX_EACH_SUM store(sums[r][v], spilled + r * kWidth + v * kLanes);
+    return finish_rows(strip, tile, spilled, kRows, kWidth);
+  }
+  const int64_t stride = strip.c_stride;
+  const int64_t offset = tile.row * stride + tile.column;
+  if (const float* bias = strip.bias) {
+    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], load(bias + tile.column + v * kLanes));
+  }
+  if (const float* addend = strip.residual) {
+    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], load(addend + offset + r * stride + v * kLanes));
+  }
+  if (const float* addend = strip.partial_sums) {
+    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], load(addend + offset + r * stride + v * kLanes));
+  }
+  if (strip.activation.kind == Activation::Kind::kClip) {
+    const Floats low = splat(strip.activation.alpha);
+    const Floats high = splat(strip.activation.beta);
+    SARDONYX_EACH_SUM sums[r][v] = clamp(sums[r][v], low, high);
+  }
+  float* c = strip.c + offset;
+  SARDONYX_EACH_SUM store(sums[r][v], c + r * stride + v * kLanes);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void accumulate(const float* const (&a)[kRows], int64_t k, const float* b,
+                           Floats (&sums)[kRows][kVectors]) {
+  Floats weights[kVectors];
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(kF32, b + v * kLanes);
+  SARDONYX_EACH_SUM sums[r][v] = hn::MulAdd(splat(a[r][k]), weights[v], sums[r][v]);
+}
+
+/// The register tile. It reads the left-hand rows where they lie: packing them would cost more than it saves.
+template <int kRows, int kVectors>
+void multiply_tile(const Strip& strip, Tile& tile) {
+  Floats sums[kRows][kVectors];
+  SARDONYX_EACH_SUM sums[r][v] = hn::Zero(kF32);
+  const float* a[kRows];
+  HWY_UNROLL(6)
+  for (int r = 0; r < kRows; ++r) {
+    a[r] = strip.row_starts[tile.row + r];
+    // The results' lines then arrive while the sums are formed.
+    const int64_t offset = (tile.row + r) * strip.c_stride + tile.column;
+    __builtin_prefetch((strip.residual != nullptr ? strip.residual : strip.c) + offset);
+  }
+  const float* b = tile.b;
+  const char* prefetch = tile.prefetch;
+  const int64_t prefetch_step = tile.prefetch_step;
+  for (int64_t segment = 0; segment < strip.segments; ++segment) {
+    int64_t k = strip.segment_offsets[segment];
+    const int64_t end = k + strip.segment_length;
+    for (; k + 2 <= end; k += 2, b += 2 * kPanelWidth) {
+      HWY_UNROLL(4)
+      for (int64_t line = 0; line < kPanelWidth * 4; line += kCacheLine) {
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_step;
+      }
+      accumulate(a, k, b, sums);
+      accumulate(a, k + 1, b + kPanelWidth, sums);
+    }
+    if (k < end) {
+      accumulate(a, k, b, sums);
+      b += kPanelWidth;
+    }
+  }
+  tile.prefetch = prefetch;
+  finish(strip, tile, sums);
+}
+
+/// For one or two rows, a tile across several panels: enough sums to hide the latency of a multiply-add, and
+/// enough streams to draw the memory's bandwidth.
+template <int kRows, int kPanels>
+void multiply_wide_tile(const Strip& strip, const Tile& tile) {
+  constexpr int kVectors = kPanels * kPanelVectors;
+  constexpr int64_t kPrefetchDistance = 256;
+  Floats sums[kRows][kVectors];
+  SARDONYX_EACH_SUM sums[r][v] = hn::Zero(kF32);
+  const float* b = tile.b;
+  const int64_t panel_stride = strip.panel_stride;
+  for (int64_t segment = 0; segment < strip.segments; ++segment) {
+    const float* a[kRows];
+    for (int r = 0; r < kRows; ++r) a[r] = strip.row_starts[r] + strip.segment_offsets[segment];
+    for (int64_t k = 0; k < strip.segment_length; ++k, b += kPanelWidth) {
+      SARDONYX_EACH_SUM {
+        const float* weights = b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes;
+        if (r == 0 && v * kLanes % 16 == 0) __builtin_prefetch(weights + kPrefetchDistance);
+        sums[r][v] = hn::MulAdd(splat(a[r][k]), hn::Load(kF32, weights), sums[r][v]);
+      }
+    }
+  }
+  finish(strip, tile, sums);
+}
+
+#undef SARDONYX_EACH_SUM
+
+using TileFunction = void (*)(const Strip&, Tile&);
+
+template <size_t... kIndex>
+constexpr std::array<TileFunction, sizeof...(kIndex)> tile_functions(std::index_sequence<kIndex...>) {
+  return {&multiply_tile<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+}
+
+void activate_columns(const Strip& strip, int64_t first, int64_t end) {
+  if (strip.activation.kind <= Activation::Kind::kClip) return;
+  activate_block(strip.activation, strip.c + first, strip.rows, end - first, strip.c_stride);
+}
+
+/// Returns the first column that it leaves undone.
+template <int kRows, int kPanels>
+int64_t multiply_few_rows(const Strip& strip) {
+  constexpr int64_t kWidth = kPanels * kPanelWidth;
+  int64_t column = 0;
+  for (; column + kWidth - kPanelWidth < strip.columns; column += kWidth) {
+    multiply_wide_tile<kRows, kPanels>(
+        strip, {0, column, strip.b + column / kPanelWidth * strip.panel_stride, nullptr, 0});
+  }
+  activate_columns(strip, 0, std::min(column, strip.columns));
+  return column;
+}
+
+}  // namespace
+
+int64_t panel_width() { return kPanelWidth; }
+
+void multiply_strip(const Strip& strip) {
+  static constexpr auto kTiles = tile_functions(std::make_index_sequence<kTileRows * kPanelVectors>());
+  int64_t column = 0;
+  if (strip.rows == 1) column = multiply_few_rows<1, 8 / kPanelVectors>(strip);
+  if (strip.rows == 2) column = multiply_few_rows<2, 2>(strip);
+
+  // Rows are dealt out evenly, since a last tile of one or two would take nearly as long as a full one.
+  const int64_t tiles = ceil_div(strip.rows, kTileRows);
+  const int64_t least_rows = strip.rows / tiles;
+  const int64_t larger_tiles = strip.rows % tiles;
+  const int64_t prefetch_step = ceil_div(2 * std::min<int64_t>(kCacheLine, kPanelWidth * 4), tiles);
+  for (; column < strip.columns; column += kPanelWidth) {
+    const int64_t end = std::min(column + kPanelWidth, strip.columns);
+    const float* b = strip.b + column / kPanelWidth * strip.panel_stride;
+    const float* next = end < strip.columns ? b + strip.panel_stride : strip.next_b;
+    const TileFunction* by_rows = kTiles.data() + (end - column - 1) / kLanes * kTileRows;
+    Tile tile{0, column, b, reinterpret_cast<const char*>(next), prefetch_step};
+    for (int64_t i = 0; i < tiles; ++i) {
+      const int64_t rows = least_rows + (i < larger_tiles ? 1 : 0);
+      by_rows[rows - 1](strip, tile);
+      tile.row += rows;
+    }
+    activate_columns(strip, column, end);
+  }
+}
+
+}  // namespace sardonyx::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sardonyx::kernels {
+
+int64_t panel_width() { return SARDONYX_DISPATCH(panel_width)(); }
+void multiply_strip(const Strip& strip) { SARDONYX_DISPATCH(multiply_strip)(strip); }
+
+}  // namespace sardonyx::kernels
+#endif

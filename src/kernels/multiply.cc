@@ -1,0 +1,80 @@
+// Products of matrices that were not packed in advance.
+
+#include <algorithm>
+#include <type_traits>
+
+#include "kernels/gemm.h"
+#include "kernels/strided_copy.h"
+
+namespace sardonyx::kernels {
+namespace {
+
+template <class T>
+void multiply_plainly(ProductSize size, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride,
+                      Workspace& workspace) {
+  // Signed sums are formed unsigned, where they wrap.
+  using Sum =
+      typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
+  workspace.parallel_ranges(size.rows, size.columns * size.depth, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      T* row = c + i * c_stride;
+      std::fill_n(row, size.columns, T{0});
+      for (int64_t k = 0; k < size.depth; ++k) {
+        const auto factor = static_cast<Sum>(a.data[i * a.row_stride + k * a.column_stride]);
+        const T* terms = b.data + k * b.row_stride;
+        for (int64_t j = 0; j < size.columns; ++j) {
+          row[j] = static_cast<T>(static_cast<Sum>(row[j]) +
+                                  factor * static_cast<Sum>(terms[j * b.column_stride]));
+        }
+      }
+    }
+  });
+}
+
+void multiply_floats(ProductSize size, Matrix<float> a, Matrix<float> b, float* c, int64_t c_stride,
+                     Workspace& workspace) {
+  const ScratchScope scope(workspace);
+  if (a.column_stride != 1 && size.depth > 1) {
+    auto* rows = workspace.scratch<float>(size.rows * size.depth);
+    StridedCopy(sizeof(float), {{size.rows, size.depth}}, {{a.row_stride, a.column_stride}},
+                {{size.depth, 1}})
+        .run(a.data, rows, workspace);
+    a = {rows, size.depth};
+  }
+  const auto multiply_columns = [&](int64_t first, int64_t count, Workspace& local) {
+    const PackedMatrix packed =
+        pack_matrix({b.data + first * b.column_stride, b.row_stride, b.column_stride}, size.depth, count,
+                    local.scratch<float>(packed_size(size.depth, count)));
+    gemm(size.rows, a.data, a.row_stride, packed, c + first, c_stride, {}, local);
+  };
+  // A group of panels is packed just before its use, and so is still in the cache.
+  constexpr int64_t kGroupFloats = 48 << 10;
+  const int64_t group = round_up(kGroupFloats / std::max<int64_t>(size.depth, 1) + 1, 4 * panel_width());
+  const int64_t groups = ceil_div(size.columns, group);
+  const auto run_group = [&](int64_t i, Workspace& local) {
+    const ScratchScope group_scope(local);
+    multiply_columns(i * group, std::min(group, size.columns - i * group), local);
+  };
+  if (groups >= 2 * workspace.threads()) return workspace.parallel_for(groups, run_group);
+  for (int64_t i = 0; i < groups; ++i) run_group(i, workspace);
+}
+
+}  // namespace
+
+template <class T>
+void multiply(ProductSize size, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, Workspace& workspace) {
+  if constexpr (std::is_same_v<T, float>) {
+    multiply_floats(size, a, b, c, c_stride, workspace);
+  } else {
+    multiply_plainly(size, a, b, c, c_stride, workspace);
+  }
+}
+
+template void multiply(ProductSize, Matrix<float>, Matrix<float>, float*, int64_t, Workspace&);
+template void multiply(ProductSize, Matrix<double>, Matrix<double>, double*, int64_t, Workspace&);
+template void multiply(ProductSize, Matrix<int32_t>, Matrix<int32_t>, int32_t*, int64_t, Workspace&);
+template void multiply(ProductSize, Matrix<int64_t>, Matrix<int64_t>, int64_t*, int64_t, Workspace&);
+template void multiply(ProductSize, Matrix<uint32_t>, Matrix<uint32_t>, uint32_t*, int64_t, Workspace&);
+template void multiply(ProductSize, Matrix<uint64_t>, Matrix<uint64_t>, uint64_t*, int64_t, Workspace&);
+
+}  // namespace sardonyx::kernels

@@ -1,0 +1,352 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "onnx/model.h"
+#include "onnx/node_order.h"
+#include "onnx/survey.h"
+#include "onnx/tensor_reader.h"
+#include "onnx/upgrade.h"
+#include "tensor/values.h"
+
+namespace sardonyx::onnx {
+namespace {
+
+/// How many nodes the calls of model-local functions may expand to.
+constexpr int64_t kMostInlinedNodes = 1'000'000;
+
+using AttributeTable = std::map<std::string_view, const AttributeProto*>;
+
+/// The outer values that the subgraphs of one node use, in order of first use.
+struct Captures {
+  std::vector<Edge*> outer;
+  std::unordered_map<const Edge*, size_t> positions;
+};
+
+/// The names in view at one place: a graph, a subgraph, or the body of a function that is being inlined.
+struct Scope {
+  Graph* graph;
+  const Opsets* opsets;
+  /// The attributes of the function call that this lies in.
+  const AttributeTable* arguments = nullptr;
+  /// For a subgraph.
+  Scope* outer = nullptr;
+  Captures* captures = nullptr;
+  size_t declared_inputs = 0;
+  int depth = 0;
+  std::unordered_map<std::string_view, Edge*> edges = {};
+
+  /// Gives the subgraph an input for every capture so far.
+  void add_capture_inputs() const {
+    while (graph->inputs().size() < declared_inputs + captures->outer.size()) {
+      graph->add_input(captures->outer[graph->inputs().size() - declared_inputs]->name, {});
+    }
+  }
+
+  /// Null for an optional value that is left out.
+  Edge* find(std::string_view name) {
+    if (name.empty()) return nullptr;
+    if (const auto known = edges.find(name); known != edges.end()) return known->second;
+    require(outer != nullptr, "the value '{}' is used, but no input, initializer or node defines it", name);
+    Edge* edge = outer->find(name);
+    if (edge != nullptr && edge->constant) {
+      edge = graph->add_constant(*edge->constant, edge->name);
+    } else if (edge != nullptr) {
+      const auto [position, is_new] = captures->positions.try_emplace(edge, captures->outer.size());
+      if (is_new) captures->outer.push_back(edge);
+      add_capture_inputs();
+      edge = graph->inputs()[declared_inputs + position->second];
+    }
+    return edges[name] = edge;
+  }
+};
+
+/// The declared type with its fixed sizes; the others are unknown.
+Type declared_type(const TypeProto& proto) {
+  Type type = proto.type;
+  if (!proto.shape) return type;
+  type.shape.emplace();
+  for (const Dimension& axis : *proto.shape)
+    type.shape->push_back(axis.size ? Dim(*axis.size) : Dim::unknown());
+  return type;
+}
+
+class Importer {
+ public:
+  Importer(const ModelProto& proto, SourceBytes& source, const ImportSettings& settings)
+      : proto_(proto), settings_(settings), tensors_(source, settings.model_path, settings.data_folder) {}
+
+  std::unique_ptr<Model> run() {
+    model_->metadata = proto_.metadata;
+    Scope scope{&model_->graph, &proto_.opsets};
+    import_initializers(proto_.graph, scope);
+    import_model_inputs(scope);
+    import_body(proto_.graph, scope);
+    for (const ValueInfoProto& output : proto_.graph.outputs) model_->outputs.push_back(describe(output));
+    return std::move(model_);
+  }
+
+ private:
+  void import_initializers(const GraphProto& graph, Scope& scope) {
+    const auto define = [&](std::string_view name, Tensor value) {
+      scope.edges[name] = scope.graph->add_constant(std::move(value), std::string(name));
+    };
+    for (const TensorProto& tensor : graph.initializers) define(tensor.name, tensors_.read(tensor));
+    for (const SparseTensorProto& tensor : graph.sparse_initializers)
+      define(tensor.values.name, tensors_.read(tensor));
+  }
+
+  void import_model_inputs(Scope& scope) {
+    std::vector<const ValueInfoProto*> with_defaults;
+    for (const ValueInfoProto& input : proto_.graph.inputs) {
+      if (const auto known = scope.edges.find(input.name); known == scope.edges.end()) {
+        model_->inputs.push_back(import_model_input(input, scope));
+      } else {
+        require(known->second->constant.has_value(), "two inputs are named '{}'", input.name);
+        // Before IR version 4 every initializer had to be listed as an input, and is a constant all the same.
+        if (proto_.ir_version >= 4) with_defaults.push_back(&input);
+      }
+    }
+    for (const ValueInfoProto* input : with_defaults) {
+      const std::optional<Tensor>& value = scope.edges[input->name]->constant;
+      require(value.has_value(), "two inputs are named '{}'", input->name);
+      model_->defaults.push_back(value->clone());
+      model_->overridable_initializers.push_back(import_model_input(*input, scope));
+    }
+  }
+
+  ValueInfo import_model_input(const ValueInfoProto& input, Scope& scope) {
+    require(input.type && input.type->type.element != ElementType::kUndefined, "the input '{}' has no type",
+            input.name);
+    ValueInfo info = describe(input);
+    Type type = input.type->type;
+    if (info.shape) {
+      type.shape.emplace();
+      for (Dimension& axis : *info.shape) {
+        if (const auto fixed = settings_.dimensions.find(axis.name); fixed != settings_.dimensions.end()) {
+          require(fixed->second >= 0, "the dimension '{}' cannot be set to {}", axis.name, fixed->second);
+          axis = {fixed->second, {}};
+        }
+        type.shape->push_back(axis.size ? Dim(*axis.size) : model_->symbols.new_symbol(axis.name));
+      }
+    }
+    scope.edges[input.name] = scope.graph->add_input(info.name, std::move(type));
+    return info;
+  }
+
+  void import_body(const GraphProto& graph, Scope& scope) {
+    for (const NodeProto* node : in_running_order(graph.nodes)) import_node(*node, scope);
+    for (const ValueInfoProto& output : graph.outputs) {
+      Edge* edge = scope.find(output.name);
+      require(edge != nullptr, "a graph's output has no name or no value");
+      scope.graph->add_output(edge);
+    }
+  }
+
+  void import_node(const NodeProto& node, Scope& scope) {
+    std::vector<Edge*> outputs;
+    try {
+      std::vector<Edge*> inputs;
+      inputs.reserve(node.inputs.size());
+      for (const std::string_view name : node.inputs) inputs.push_back(scope.find(name));
+      const AttributeTable attributes = resolve_attributes(node, scope);
+      if (const FunctionProto* function = proto_.function_of(node)) {
+        outputs = inline_function(*function, inputs, attributes, scope);
+      } else if (node.domain.empty() && node.op_type == "Constant") {
+        outputs = {scope.graph->add_constant(constant_value(attributes))};
+      } else {
+        outputs = import_operator(node, std::move(inputs), attributes, scope);
+      }
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
+        if (node.outputs[i].empty()) continue;
+        require(i < outputs.size() && outputs[i] != nullptr, "it has no output {}", i);
+        if (outputs[i]->name.empty()) outputs[i]->name = node.outputs[i];
+        scope.edges[node.outputs[i]] = outputs[i];
+      }
+    } catch (const Error& error) {
+      if (std::exchange(error_names_its_node_, true)) throw;
+      const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+      fail(error.code(), "{} node '{}': {}", node.op_type, name, error.what());
+    }
+  }
+
+  static AttributeTable resolve_attributes(const NodeProto& node, const Scope& scope) {
+    AttributeTable table;
+    for (const AttributeProto& attribute : node.attributes) {
+      if (attribute.reference.empty()) {
+        table[attribute.name] = &attribute;
+      } else if (scope.arguments != nullptr && scope.arguments->contains(attribute.reference)) {
+        table[attribute.name] = scope.arguments->at(attribute.reference);
+      }
+    }
+    return table;
+  }
+
+  std::vector<Edge*> inline_function(const FunctionProto& function, const std::vector<Edge*>& inputs,
+                                     AttributeTable arguments, const Scope& caller) {
+    require(caller.depth < kMostNesting, "functions call each other deeper than the limit of {}",
+            kMostNesting);
+    require(inputs.size() <= function.inputs.size(), "it has {} inputs, but its function takes {}",
+            inputs.size(), function.inputs.size());
+    for (const AttributeProto& fallback : function.defaults) arguments.try_emplace(fallback.name, &fallback);
+    Scope scope{.graph = caller.graph,
+                .opsets = &function.opsets,
+                .arguments = &arguments,
+                .depth = caller.depth + 1};
+    for (size_t i = 0; i < function.inputs.size(); ++i) {
+      scope.edges[function.inputs[i]] = i < inputs.size() ? inputs[i] : nullptr;
+    }
+    count_inlined(function.nodes);
+    for (const NodeProto* node : in_running_order(function.nodes)) import_node(*node, scope);
+    std::vector<Edge*> outputs;
+    outputs.reserve(function.outputs.size());
+    for (const std::string_view name : function.outputs) outputs.push_back(scope.find(name));
+    return outputs;
+  }
+
+  void count_inlined(const std::vector<NodeProto>& nodes) {
+    inlined_nodes_ += std::ssize(nodes) + 1;
+    require(inlined_nodes_ <= kMostInlinedNodes, "functions expand to more than the limit of {} nodes",
+            kMostInlinedNodes);
+  }
+
+  std::vector<Edge*> import_operator(const NodeProto& proto, std::vector<Edge*> inputs,
+                                     const AttributeTable& table, Scope& scope) {
+    NodeDraft draft{proto.op_type, std::move(inputs), {}};
+    std::vector<std::pair<std::string_view, const GraphProto*>> bodies;
+    for (const auto& [name, attribute] : table) {
+      if (attribute->graph) {
+        bodies.emplace_back(name, attribute->graph.get());
+      } else {
+        draft.attributes.set(std::string(name), attribute_value(*attribute));
+      }
+    }
+    const auto opset = scope.opsets->find(proto.domain);
+    require(opset != scope.opsets->end(), "the model imports no opset for its domain '{}'", proto.domain);
+    const std::string name(proto.name);
+    Builder builder(*scope.graph, name, nullptr);
+
+    // Trailing outputs without a name are left out, except where their number has a meaning.
+    const OpDef* op =
+        find_op(proto.domain, proto.domain.empty() ? successor_of(proto.op_type) : proto.op_type);
+    require(op != nullptr, "the operator is not supported");
+    const Arity arity = op->signature.outputs;
+    int output_count = static_cast<int>(proto.outputs.size());
+    while (arity.most != kVariadic && output_count > arity.least && proto.outputs[output_count - 1].empty()) {
+      --output_count;
+    }
+    if (proto.domain.empty()) upgrade(draft, opset->second, output_count, builder);
+    if (bodies.size() == 1) add_output_hints(*bodies[0].second, draft.attributes);
+
+    Captures captures;
+    std::vector<Subgraph> subgraphs = import_subgraphs(bodies, captures, scope);
+    require(std::ssize(draft.inputs) >= op->signature.inputs.least || captures.outer.empty(),
+            "it has too few inputs");
+    draft.inputs.insert(draft.inputs.end(), captures.outer.begin(), captures.outer.end());
+    Node* node =
+        scope.graph->add_node(*op, name, std::move(draft.inputs), output_count, std::move(draft.attributes));
+    node->subgraphs = std::move(subgraphs);
+    node->capture_count = static_cast<int>(captures.outer.size());
+    return node->outputs;
+  }
+
+  /// A loop that never runs has only its body's declarations to shape its empty outputs by.
+  static void add_output_hints(const GraphProto& body, Attributes& attributes) {
+    constexpr size_t kMostHints = 256;
+    for (size_t i = 0; i < std::min(body.outputs.size(), kMostHints); ++i) {
+      const std::optional<TypeProto>& type = body.outputs[i].type;
+      const std::string name = format("declared_output_{}", i);
+      if (type && type->shape && !attributes.has(name)) attributes.set(name, declared_type(*type));
+    }
+  }
+
+  std::vector<Subgraph> import_subgraphs(
+      const std::vector<std::pair<std::string_view, const GraphProto*>>& bodies, Captures& captures,
+      Scope& outer) {
+    std::vector<Subgraph> subgraphs;
+    std::vector<Scope> scopes;
+    for (const auto& [name, body] : bodies) {
+      require(outer.depth < kMostNesting, "subgraphs and functions nest deeper than the limit of {}",
+              kMostNesting);
+      if (outer.arguments != nullptr) count_inlined(body->nodes);
+      Graph* graph =
+          subgraphs.emplace_back(Subgraph{std::string(name), std::make_unique<Graph>()}).graph.get();
+      Scope& scope = scopes.emplace_back(
+          Scope{graph, outer.opsets, outer.arguments, &outer, &captures, 0, outer.depth + 1});
+      import_initializers(*body, scope);
+      for (const ValueInfoProto& input : body->inputs) {
+        if (!scope.edges.contains(input.name))
+          scope.edges[input.name] = graph->add_input(std::string(input.name), {});
+      }
+      scope.declared_inputs = graph->inputs().size();
+      import_body(*body, scope);
+    }
+    for (const Scope& scope : scopes) scope.add_capture_inputs();
+    return subgraphs;
+  }
+
+  Attribute attribute_value(const AttributeProto& attribute) {
+    switch (attribute.kind) {
+      case AttributeProto::kFloat:
+        return attribute.real;
+      case AttributeProto::kInt:
+        return attribute.integer;
+      case AttributeProto::kString:
+        return std::string(attribute.bytes);
+      case AttributeProto::kTensor:
+        // An operator may keep this for good, so it must not point into the file.
+        return tensors_.read(parse_tensor(attribute.bytes)).clone();
+      case AttributeProto::kSparseTensor:
+        return tensors_.read(parse_sparse_tensor(attribute.bytes));
+      case AttributeProto::kFloats:
+        return attribute.reals;
+      case AttributeProto::kInts:
+        return attribute.integers;
+      case AttributeProto::kStrings:
+        return std::vector<std::string>(attribute.strings.begin(), attribute.strings.end());
+      case AttributeProto::kTypeProto:
+        return declared_type(parse_type(attribute.bytes));
+      default:
+        fail("the attribute '{}' is of kind {}, which no operator takes", attribute.name, attribute.kind);
+    }
+  }
+
+  Tensor constant_value(const AttributeTable& attributes) {
+    require(attributes.size() == 1, "it must have exactly one attribute, its value");
+    const AttributeProto& attribute = *attributes.begin()->second;
+    if (attribute.kind == AttributeProto::kTensor) return tensors_.read(parse_tensor(attribute.bytes));
+    const auto to_tensor = []<class T>(const T& value) -> Tensor {
+      if constexpr (std::is_same_v<T, Tensor>) {
+        return value;
+      } else if constexpr (std::is_same_v<T, Type>) {
+        fail("a type is no value");
+      } else if constexpr (kElementTypeOf<T> != ElementType::kUndefined) {
+        return Tensor::of({}, std::vector<T>{value});
+      } else {
+        return Tensor::of({std::ssize(value)}, value);
+      }
+    };
+    return std::visit(to_tensor, attribute_value(attribute));
+  }
+
+  const ModelProto& proto_;
+  const ImportSettings& settings_;
+  TensorReader tensors_;
+  std::unique_ptr<Model> model_ = std::make_unique<Model>();
+  int64_t inlined_nodes_ = 0;
+  bool error_names_its_node_ = false;
+};
+
+}  // namespace
+
+ValueInfo describe(const ValueInfoProto& proto) {
+  const TypeProto type = proto.type.value_or(TypeProto{});
+  return {std::string(proto.name), notation_of(type.type), type.type.element, type.shape};
+}
+
+std::unique_ptr<Model> import_model(const ModelProto& proto, SourceBytes& source,
+                                    const ImportSettings& settings) {
+  require_supported_operators(proto);
+  return Importer(proto, source, settings).run();
+}
+
+}  // namespace sardonyx::onnx

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/source_bytes.h"
+#include "graph/graph.h"
+#include "onnx/proto.h"
+
+namespace sardonyx::onnx {
+
+/// A model as a `Graph` of operators in their newest form, with its functions inlined.
+struct Model {
+  SymbolTable symbols;
+  /// Its inputs are `inputs`, then `overridable_initializers`. Outputs are known by position, not by name.
+  Graph graph;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> overridable_initializers;
+  /// One for each overridable initializer.
+  std::vector<Tensor> defaults;
+  /// As declared, which is only a hint.
+  std::vector<ValueInfo> outputs;
+  Metadata metadata;
+};
+
+struct ImportSettings {
+  /// Empty for a model given as bytes.
+  std::filesystem::path model_path;
+  /// Where such a model's external data lies, if anywhere.
+  std::filesystem::path data_folder;
+  /// Numbers for the inputs' named dimensions.
+  std::map<std::string, int64_t> dimensions;
+};
+
+/// The model's large constants point into `source`, to which its external files are added.
+std::unique_ptr<Model> import_model(const ModelProto& proto, SourceBytes& source,
+                                    const ImportSettings& settings);
+
+ValueInfo describe(const ValueInfoProto& proto);
+
+}  // namespace sardonyx::onnx

@@ -1,0 +1,101 @@
+#include "onnx/survey.h"
+
+#include <set>
+#include <tuple>
+
+#include "onnx/tensor_reader.h"
+#include "onnx/upgrade.h"
+#include "tensor/element_types.h"
+#include "tensor/shapes.h"
+
+namespace sardonyx::onnx {
+namespace {
+
+bool is_supported(std::string_view domain, std::string_view op, int64_t opset) {
+  if (!domain.empty()) return find_op(domain, op) != nullptr;
+  return op == "Constant" || (opset >= kOldestOpset && find_op(domain, successor_of(op)) != nullptr);
+}
+
+class Surveyor {
+ public:
+  Surveyor(const ModelProto& model, bool count_parameters)
+      : model_(model), count_parameters_(count_parameters) {}
+
+  Survey run() {
+    visit(model_.graph, model_.opsets);
+    while (!pending_functions_.empty()) {
+      const FunctionProto* function = pending_functions_.back();
+      pending_functions_.pop_back();
+      visit(function->nodes, function->opsets);
+    }
+    for (const auto& [key, use] : uses_) {
+      const auto& [domain, op, opset] = key;
+      result_.operators.push_back({std::string(domain.empty() ? "ai.onnx" : domain), std::string(op), opset,
+                                   use.first, is_supported(domain, op, opset), std::string(use.second)});
+    }
+    return result_;
+  }
+
+ private:
+  void count(const TensorProto& tensor) {
+    if (!count_parameters_) return;
+    const int64_t elements = element_count(tensor.dims);
+    result_.parameter_count = checked_add(result_.parameter_count, elements);
+    result_.parameter_bytes =
+        checked_add(result_.parameter_bytes, stored_size(element_type_from(tensor.data_type), elements));
+  }
+
+  void visit(const GraphProto& graph, const Opsets& opsets) {
+    for (const TensorProto& tensor : graph.initializers) count(tensor);
+    for (const SparseTensorProto& tensor : graph.sparse_initializers) count(tensor.values);
+    visit(graph.nodes, opsets);
+  }
+
+  void visit(const std::vector<NodeProto>& nodes, const Opsets& opsets) {
+    for (const NodeProto& node : nodes) {
+      for (const AttributeProto& attribute : node.attributes) {
+        if (attribute.graph) visit(*attribute.graph, opsets);
+        const bool holds_tensor = attribute.kind == AttributeProto::kTensor && attribute.reference.empty();
+        if (count_parameters_ && holds_tensor && node.op_type == "Constant")
+          count(parse_tensor(attribute.bytes));
+      }
+      if (const FunctionProto* function = model_.function_of(node)) {
+        if (seen_functions_.insert(function).second) pending_functions_.push_back(function);
+        continue;
+      }
+      const auto opset = opsets.find(node.domain);
+      auto& [count, example] = uses_[{node.domain, node.op_type, opset != opsets.end() ? opset->second : 0}];
+      if (count++ == 0) example = node.name;
+    }
+  }
+
+  const ModelProto& model_;
+  bool count_parameters_;
+  Survey result_;
+  std::map<std::tuple<std::string_view, std::string_view, int64_t>, std::pair<int64_t, std::string_view>>
+      uses_;
+  std::set<const FunctionProto*> seen_functions_;
+  std::vector<const FunctionProto*> pending_functions_;
+};
+
+}  // namespace
+
+Survey survey(const ModelProto& model) { return Surveyor(model, true).run(); }
+
+void require_supported_operators(const ModelProto& model) {
+  std::string missing;
+  bool too_old = false;
+  for (const OperatorCount& use : Surveyor(model, false).run().operators) {
+    if (use.supported) continue;
+    too_old = too_old || (use.domain == "ai.onnx" && use.opset < kOldestOpset);
+    missing += format("\n  {} ({}, opset {}): {} node{}", use.name, use.domain, use.opset, use.count,
+                      use.count == 1 ? "" : "s");
+    if (!use.example.empty()) missing += format(", such as '{}'", use.example);
+  }
+  if (missing.empty()) return;
+  fail(ErrorCode::kNotImplemented, "it uses operators that Sardonyx lacks:{}\n{}", missing,
+       too_old ? format("Convert the model to opset {} or newer with onnx.version_converter", kOldestOpset)
+               : "Export the model without them; docs/operators.md lists those that are supported");
+}
+
+}  // namespace sardonyx::onnx

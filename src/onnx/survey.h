@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "onnx/proto.h"
+
+namespace sardonyx::onnx {
+
+struct OperatorCount {
+  /// "ai.onnx" for the default domain.
+  std::string domain;
+  std::string name;
+  int64_t opset = 0;
+  int64_t count = 0;
+  bool supported = true;
+  /// The name of one such node.
+  std::string example;
+};
+
+/// What a model holds, in its subgraphs and the functions that it calls too.
+struct Survey {
+  /// Sorted by domain and name.
+  std::vector<OperatorCount> operators;
+  int64_t parameter_count = 0;
+  int64_t parameter_bytes = 0;
+};
+
+Survey survey(const ModelProto& model);
+
+/// Throws an error that lists every operator that this build lacks, if there is one.
+void require_supported_operators(const ModelProto& model);
+
+}  // namespace sardonyx::onnx

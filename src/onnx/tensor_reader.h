@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+
+#include "base/source_bytes.h"
+#include "onnx/proto.h"
+
+namespace sardonyx::onnx {
+
+/// Decodes tensors. A large one is not copied: it points into the model's bytes or into its external file.
+class TensorReader {
+ public:
+  /// `model_path` is empty for a model given as bytes, which has external data only if `data_folder` is
+  /// given.
+  TensorReader(SourceBytes& source, std::filesystem::path model_path = {},
+               std::filesystem::path data_folder = {});
+
+  Tensor read(const TensorProto& proto);
+  Tensor read(const SparseTensorProto& proto);
+
+ private:
+  std::string_view external_bytes(const TensorProto& proto);
+  std::string_view open_external_file(std::string_view location);
+
+  SourceBytes* source_;
+  std::filesystem::path model_path_;
+  std::filesystem::path data_folder_;
+  std::map<std::string_view, std::string_view> external_files_;
+};
+
+/// Bytes that the tensor's elements take in a file.
+int64_t stored_size(ElementType type, int64_t count);
+
+}  // namespace sardonyx::onnx

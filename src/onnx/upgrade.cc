@@ -1,0 +1,142 @@
+#include "onnx/upgrade.h"
+
+#include <algorithm>
+
+#include "tensor/values.h"
+
+namespace sardonyx::onnx {
+namespace {
+
+bool is_among(std::string_view op, std::initializer_list<std::string_view> ops) {
+  return std::ranges::find(ops, op) != ops.end();
+}
+
+class Upgrader {
+ public:
+  Upgrader(NodeDraft& node, int64_t opset, Builder& graph)
+      : node_(node), attributes_(node.attributes), opset_(opset), graph_(graph) {}
+
+  void run(size_t output_count) {
+    move_attributes_to_inputs();
+    state_old_defaults(output_count);
+    align_broadcast_operand();
+    upgrade_resize();
+    node_.op = successor_of(node_.op);
+  }
+
+ private:
+  /// Whether the node is `op` of an opset before `opset`.
+  bool before(int64_t opset, std::string_view op) const { return opset_ < opset && node_.op == op; }
+
+  void set_input(size_t position, Edge* edge) {
+    if (node_.inputs.size() <= position) node_.inputs.resize(position + 1);
+    node_.inputs[position] = edge;
+  }
+
+  void move_list(std::string_view name, size_t position) {
+    if (!attributes_.has(name)) return;
+    set_input(position, graph_.ints(attributes_.integers(name)));
+    attributes_.erase(name);
+  }
+
+  void move_scalar_like_input(std::string_view name, size_t position) {
+    if (!attributes_.has(name)) return;
+    set_input(position, graph_.scalar_like(attributes_.real(name), node_.inputs[0]));
+    attributes_.erase(name);
+  }
+
+  void move_attributes_to_inputs() {
+    const bool reduces = node_.op.starts_with("Reduce") && opset_ < (node_.op == "ReduceSum" ? 13 : 18);
+    if (reduces || before(13, "Squeeze") || before(13, "Unsqueeze")) move_list("axes", 1);
+    if (before(13, "Split")) move_list("split", 1);
+    if (before(10, "Slice")) {
+      move_list("starts", 1);
+      move_list("ends", 2);
+      move_list("axes", 3);
+    }
+    if (before(11, "Clip")) {
+      move_scalar_like_input("min", 1);
+      move_scalar_like_input("max", 2);
+    }
+    if (before(11, "Pad")) {
+      move_list("pads", 1);
+      move_scalar_like_input("value", 2);
+    }
+    if (before(10, "TopK")) {
+      set_input(1, graph_.ints({attributes_.integer("k")}));
+      attributes_.erase("k");
+    }
+    if (before(20, "DFT")) {
+      const auto axis = static_cast<double>(attributes_.integer("axis", 1));
+      set_input(2, graph_.constant(scalar_tensor(ElementType::kInt64, std::clamp(axis, -1e9, 1e9))));
+      attributes_.erase("axis");
+    }
+    if (before(12, "Dropout")) attributes_ = {};
+  }
+
+  void state_old_defaults(size_t output_count) {
+    if (opset_ < 13 && is_among(node_.op, {"Softmax", "LogSoftmax", "Hardmax"})) {
+      const int64_t axis = attributes_.integer("axis", 1);
+      attributes_.set("axis", axis);
+      if (axis != -1) attributes_.set("flatten", int64_t{1});
+    }
+    if (before(18, "Split") && node_.inputs.size() == 1)
+      attributes_.set("num_outputs", static_cast<int64_t>(output_count));
+    if (before(14, "BatchNormalization") && output_count > 1) attributes_.set("training_mode", int64_t{1});
+    if (before(16, "RoiAlign") && !attributes_.has("coordinate_transformation_mode")) {
+      attributes_.set("coordinate_transformation_mode", "output_half_pixel");
+    }
+    if (before(20, "GridSample")) {
+      const std::string mode = attributes_.text("mode", "bilinear");
+      attributes_.set("mode", mode.starts_with("bi") ? mode.substr(2) : mode);
+    }
+    if (before(9, "Scan")) attributes_.set("batched", int64_t{1});
+  }
+
+  void align_broadcast_operand() {
+    if (opset_ >= 7 || node_.inputs.size() != 2) return;
+    const bool has_axis = attributes_.has("axis") && attributes_.flag("broadcast");
+    if (has_axis || node_.op == "PRelu") {
+      node_.inputs[1] = graph_.emit("sardonyx.AlignAxes", {node_.inputs[1], node_.inputs[0]},
+                                    {{"axis", attributes_.integer("axis", 1)}});
+      attributes_ = {};
+    }
+  }
+
+  void upgrade_resize() {
+    if (node_.op != "Upsample" && !before(11, "Resize")) return;
+    Edge* scales = node_.inputs.size() > 1 ? node_.inputs[1] : nullptr;
+    if (attributes_.has("scales")) {
+      const std::vector<float>& factors = attributes_.reals("scales");
+      scales = graph_.constant(Tensor::of({std::ssize(factors)}, factors));
+    }
+    const std::string mode = attributes_.text("mode", "nearest");
+    node_.inputs = {node_.inputs[0], nullptr, scales};
+    attributes_ = {{"mode", mode == "bilinear" ? "linear" : mode},
+                   {"coordinate_transformation_mode", "asymmetric"},
+                   {"nearest_mode", "simple"}};
+  }
+
+  NodeDraft& node_;
+  Attributes& attributes_;
+  int64_t opset_;
+  Builder& graph_;
+};
+
+}  // namespace
+
+std::string_view successor_of(std::string_view op) {
+  return op == "Upsample" ? "Resize" : op == "Scatter" ? "ScatterElements" : op;
+}
+
+void upgrade(NodeDraft& node, int64_t opset, size_t output_count, Builder& graph) {
+  // Of the operators that changed, only Scan may lack a first input. The others fail the check of their
+  // arity.
+  if (node.op != "Scan" && (node.inputs.empty() || node.inputs[0] == nullptr)) {
+    node.op = successor_of(node.op);
+    return;
+  }
+  Upgrader(node, opset, graph).run(output_count);
+}
+
+}  // namespace sardonyx::onnx

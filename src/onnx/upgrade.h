@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "graph/builder.h"
+
+namespace sardonyx::onnx {
+
+/// The newest opset of the default domain that Sardonyx knows; its operators have that form.
+inline constexpr int64_t kNewestOpset = 29;
+inline constexpr int64_t kOldestOpset = 6;
+
+/// A node of the default domain as its file has it.
+struct NodeDraft {
+  std::string_view op;
+  std::vector<Edge*> inputs;
+  Attributes attributes;
+};
+
+/// The operator that takes over from a deprecated one, or `op` itself.
+std::string_view successor_of(std::string_view op);
+
+/// Rewrites a node of an older opset into the newest form, adding any constants and nodes that it then needs.
+void upgrade(NodeDraft& node, int64_t opset, size_t output_count, Builder& graph);
+
+}  // namespace sardonyx::onnx

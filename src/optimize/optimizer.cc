@@ -1,0 +1,265 @@
+#include "optimize/optimizer.h"
+
+#include <algorithm>
+
+#include "graph/kernel.h"
+#include "optimize/common_subexpressions.h"
+#include "optimize/constant_folding.h"
+#include "optimize/matcher.h"
+#include "optimize/subgraphs.h"
+#include "optimize/widen_halves.h"
+#include "tensor/shapes.h"
+
+namespace sardonyx {
+namespace {
+
+constexpr std::string_view kConstantFolding = "ConstantFolding";
+constexpr std::string_view kCommonSubexpressions = "CommonSubexpressionElimination";
+constexpr std::string_view kChannelsLast = "NchwcTransformer";
+
+// A graph settles in two or three sweeps. The limits keep rules that undo each other from running for ever.
+constexpr int kMostSweeps = 16;
+constexpr int64_t kMostRewritesPerEdge = 64;
+
+const std::vector<Rule>& all_rules() {
+  // Never destroyed, so that a session may be made while the process exits.
+  static const auto* const rules = [] {
+    auto* made = new std::vector<Rule>;
+    for (const auto make : all_rule_makers()) made->push_back(make());
+    std::ranges::stable_sort(*made, {}, &Rule::stage);
+    return made;
+  }();
+  return *rules;
+}
+
+void mark_subgraphs_for_another_visit(Graph& graph) {
+  for (Node* node = graph.first(); node != nullptr; node = node->next) {
+    for (const Subgraph& subgraph : node->subgraphs) {
+      node->inferred = false;
+      mark_subgraphs_for_another_visit(*subgraph.graph);
+    }
+  }
+}
+
+}  // namespace
+
+/// One pass over a graph in running order. What replaces a node is visited next.
+class Optimizer::Sweep {
+ public:
+  Sweep(Optimizer& optimizer, Graph& graph, bool is_subgraph)
+      : optimizer_(optimizer),
+        graph_(graph),
+        is_subgraph_(is_subgraph),
+        rewrites_left_(kMostRewritesPerEdge * (graph.edge_count() + 1)) {}
+
+  /// Says whether anything changed.
+  bool run() {
+    for (Node* node = graph_.first(); node != nullptr;) {
+      graph_.erase_if_unused(node);
+      node = node->erased ? node->next : visit(*node);
+    }
+    return changed_;
+  }
+
+ private:
+  /// Returns the node to visit next.
+  Node* visit(Node& node) {
+    const Node* last_old = node.previous;
+    std::vector<Edge*> replacement;
+    try {
+      replacement = rewrite(node);
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", to_text(node), error.what());
+    }
+    if (replacement.empty()) {
+      seen_.add(node);
+      release_unused_captures(graph_, node);
+      return node.next;
+    }
+    Node* first_new = last_old != nullptr ? last_old->next : graph_.first();
+    replace(node, replacement);
+    return first_new;
+  }
+
+  std::vector<Edge*> rewrite(Node& node) {
+    if (node.is("Identity")) return node.inputs;
+    if (node.op->has(kComposite)) return expand(node);
+    if (optimizer_.allows(kConstantFolding)) {
+      if (auto outputs = inline_constant_branch(graph_, node); !outputs.empty()) return outputs;
+    }
+    if (!node.inferred) infer(node);
+    if (auto outputs = widen_halves(graph_, node); !outputs.empty()) return outputs;
+    if (!node.inferred || rewrites_left_ <= 0) return {};
+    if (optimizer_.allows(kConstantFolding)) {
+      const FoldingLimits limits{optimizer_.inflates_, optimizer_.inflated_bytes_};
+      if (auto outputs = fold_constants(graph_, node, limits, optimizer_.source_); !outputs.empty())
+        return outputs;
+    }
+    if (optimizer_.allows(kCommonSubexpressions)) {
+      if (const Node* twin = seen_.find_twin(node)) return twin->outputs;
+    }
+    return apply_rules(node);
+  }
+
+  std::vector<Edge*> expand(Node& node) {
+    Builder builder(graph_, node);
+    try {
+      std::vector<Edge*> outputs = node.kernel().expand(builder, node);
+      require(!outputs.empty(), "it expands to nothing");
+      return outputs;
+    } catch (const NotKnown&) {
+      fail(ErrorCode::kNotImplemented, "it needs a rank or a value that is not known at load");
+    }
+  }
+
+  std::vector<Edge*> apply_rules(Node& node) {
+    const std::string& name = node.name.empty() ? node.output()->name : node.name;
+    for (const Rule* rule : optimizer_.rules_for(*node.op)) {
+      if (rule->stage > optimizer_.stage_) break;
+      Replacement replacement = try_rule(*rule, graph_, node);
+      if (!replacement.edges.empty()) {
+        optimizer_.declined_by_node_.erase(name);
+        optimizer_.applied_.push_back({rule->name, name, {}});
+        return std::move(replacement.edges);
+      }
+      if (!replacement.declined_because.empty()) {
+        optimizer_.declined_by_node_[name][rule->name] = std::move(replacement.declined_because);
+      }
+    }
+    return {};
+  }
+
+  void replace(Node& node, const std::vector<Edge*>& replacement) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      Edge* old = node.outputs[i];
+      if (!old->is_used()) continue;
+      Edge* fresh = i < replacement.size() ? replacement[i] : nullptr;
+      require(fresh != nullptr, "{}: its output {} is not supported", label_of(node), i);
+      // What was known of the old value stays true, though the new node's rule may not find it out.
+      if (fresh->producer != nullptr && !fresh->producer->inferred && !fresh->type.shape)
+        fresh->type = old->type;
+      graph_.replace(old, fresh);
+    }
+    graph_.erase_if_unused(&node);
+    --rewrites_left_;
+    changed_ = true;
+  }
+
+  void infer(Node& node) {
+    const Kernel& kernel = node.kernel();
+    std::vector<Inference::Input> inputs(node.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (node.inputs[i] != nullptr) inputs[i] = {&node.inputs[i]->type, node.constant(i)};
+    }
+    Inference inference(std::move(inputs), static_cast<int>(node.outputs.size()));
+    size_t subgraphs_inferred = 0;
+    if (!node.subgraphs.empty()) {
+      const auto rule = [&](std::string_view name, const std::vector<Type>& types) {
+        ++subgraphs_inferred;
+        return infer_subgraph(node, node.subgraph(name), types);
+      };
+      inference.set_subgraphs(rule, node.capture_count);
+    }
+    bool valid = true;
+    try {
+      kernel.infer(inference);
+    } catch (const NotKnown&) {  // NOLINT(bugprone-empty-catch): what the rule has set so far is the result.
+    } catch (const Error&) {
+      // Exporters write branches that are invalid for the very shapes for which they are never taken.
+      if (!is_subgraph_ || !node.subgraphs.empty()) throw;
+      valid = false;
+    }
+    require(subgraphs_inferred == node.subgraphs.size(), "it has a subgraph that the operator does not take");
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const Type& type = inference.output(static_cast<int>(i));
+      record(node.outputs[i], valid ? type : type.without_shape());
+    }
+    node.inferred = valid;
+  }
+
+  std::vector<Type> infer_subgraph(const Node& node, Graph& subgraph, const std::vector<Type>& types) {
+    const size_t declared = subgraph.inputs().size() - node.capture_count;
+    require(declared == types.size(), "its subgraph has {} inputs, but must have {}", declared, types.size());
+    for (size_t i = 0; i < declared; ++i) record(subgraph.inputs()[i], types[i]);
+    pass_captures_in(node, subgraph);
+    optimizer_.settle_graph(subgraph, true);
+    std::vector<Type> outputs;
+    for (const Edge* output : subgraph.outputs()) outputs.push_back(output->type);
+    return outputs;
+  }
+
+  /// Sets the edge's type. Each unknown size keeps the symbol that it had, or gets a new one.
+  void record(Edge* edge, Type type) {
+    const Type& old = edge->type;
+    if (!type.shape && type.kind == old.kind) type.shape = old.shape;
+    if (type.shape) {
+      require(type.rank() <= kMaxRank, "a result of rank {} exceeds the limit of {}", type.rank(), kMaxRank);
+      for (size_t axis = 0; axis < type.shape->size(); ++axis) {
+        Dim& size = (*type.shape)[axis];
+        if (size.is_number() && size.number() < 0) size = Dim::unknown();  // An error, if the node ever runs.
+        if (!size.is_unknown()) continue;
+        size = old.rank() == type.rank() ? (*old.shape)[axis] : optimizer_.symbols_.new_symbol();
+      }
+    }
+    const bool fits =
+        type.content && type.can_track_content() && product(*type.shape) == std::ssize(*type.content);
+    if (!fits) type.content.reset();
+    Graph::set_type(edge, std::move(type));
+  }
+
+  Optimizer& optimizer_;
+  Graph& graph_;
+  bool is_subgraph_;
+  int64_t rewrites_left_;
+  bool changed_ = false;
+  SeenNodes seen_;
+};
+
+Optimizer::Optimizer(Settings settings, SymbolTable& symbols, const SourceBytes& source)
+    : settings_(std::move(settings)), symbols_(symbols), source_(source) {}
+
+std::vector<std::string> Optimizer::rewrite_names() {
+  std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions, kChannelsLast};
+  for (const Rule& rule : all_rules()) names.insert(rule.name);
+  return {names.begin(), names.end()};
+}
+
+const std::vector<const Rule*>& Optimizer::rules_for(const OpDef& op) {
+  const auto [entry, is_new] = rules_by_op_.try_emplace(&op);
+  if (is_new) {
+    for (const Rule& rule : all_rules()) {
+      if (allows(rule.name) && may_match(rule.pattern, op)) entry->second.push_back(&rule);
+    }
+  }
+  return entry->second;
+}
+
+void Optimizer::settle_graph(Graph& graph, bool is_subgraph) {
+  for (int sweeps = 1; Sweep(*this, graph, is_subgraph).run() && sweeps < kMostSweeps;) ++sweeps;
+}
+
+void Optimizer::settle(Graph& graph, Stage stage) {
+  stage_ = settings_.level >= OptimizationLevel::kExtended ? stage : Stage::kSimplify;
+  mark_subgraphs_for_another_visit(graph);
+  settle_graph(graph, false);
+}
+
+void Optimizer::optimize(Graph& graph, Stage last) {
+  if (settings_.level >= OptimizationLevel::kExtended) {
+    for (const Stage stage : {Stage::kSimplify, Stage::kRecognize, Stage::kRestructure, Stage::kFuse}) {
+      if (stage <= last) settle(graph, stage);
+    }
+  }
+  inflates_ = true;
+  settle(graph, last);
+}
+
+std::vector<Optimizer::Note> Optimizer::notes() const {
+  std::vector<Note> notes = applied_;
+  for (const auto& [node, reasons] : declined_by_node_) {
+    for (const auto& [rule, reason] : reasons) notes.push_back({rule, node, reason});
+  }
+  return notes;
+}
+
+}  // namespace sardonyx

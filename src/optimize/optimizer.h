@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "base/source_bytes.h"
+#include "optimize/rule.h"
+#include "sardonyx/options.h"
+
+namespace sardonyx {
+
+/// Infers types, and rewrites a graph and its subgraphs until nothing changes. Whatever the level, it expands
+/// composite operators and widens half-precision arithmetic, since no kernel takes those.
+class Optimizer {
+ public:
+  struct Settings {
+    OptimizationLevel level = OptimizationLevel::kAll;
+    /// Names of rewrites that must not be applied.
+    std::set<std::string, std::less<>> disabled = {};
+  };
+
+  /// A rewrite whose pattern was found. The reason is empty if it was applied.
+  struct Note {
+    std::string_view rule;
+    std::string node;
+    std::string declined_because;
+  };
+
+  Optimizer(Settings settings, SymbolTable& symbols, const SourceBytes& source);
+
+  /// The names that `Settings::disabled` may hold.
+  static std::vector<std::string> rewrite_names();
+
+  /// Runs every stage of the level, up to `last`.
+  void optimize(Graph& graph, Stage last);
+  /// Infers and folds what a provider's lowering has added, and applies the rules up to `stage` to it.
+  void settle(Graph& graph, Stage stage);
+
+  OptimizationLevel level() const { return settings_.level; }
+  bool allows(std::string_view rewrite) const {
+    return settings_.level != OptimizationLevel::kNone && !settings_.disabled.contains(rewrite);
+  }
+  std::vector<Note> notes() const;
+
+ private:
+  class Sweep;
+
+  const std::vector<const Rule*>& rules_for(const OpDef& op);
+  void settle_graph(Graph& graph, bool is_subgraph);
+
+  Settings settings_;
+  SymbolTable& symbols_;
+  const SourceBytes& source_;
+  Stage stage_ = Stage::kSimplify;
+  /// Whether the large results of `kInflates` operators are folded, which waits until rules have seen them.
+  bool inflates_ = false;
+  int64_t inflated_bytes_ = 0;
+  std::unordered_map<const OpDef*, std::vector<const Rule*>> rules_by_op_;
+  std::vector<Note> applied_;
+  std::map<std::string, std::map<std::string_view, std::string>> declined_by_node_;
+};
+
+}  // namespace sardonyx

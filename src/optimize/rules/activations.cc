@@ -1,0 +1,58 @@
+#include "optimize/rules/activations.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace sardonyx {
+namespace {
+
+Attributes named(std::string_view name, std::vector<float> parameters = {}) {
+  Attributes attributes{{"activation", std::string(name)}};
+  if (!parameters.empty()) attributes.set("activation_params", std::move(parameters));
+  return attributes;
+}
+
+std::optional<Attributes> clip_attributes(const Node& node) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::vector<float> bounds{-kInfinity, kInfinity};
+  for (const size_t i : {0, 1}) {
+    const Edge* bound = node.input(1 + i);
+    if (bound == nullptr) continue;
+    if (!bound->scalar() || std::isnan(*bound->scalar())) return std::nullopt;
+    bounds[i] = static_cast<float>(*bound->scalar());
+  }
+  return named("Clip", bounds);
+}
+
+}  // namespace
+
+std::optional<Attributes> activation_attributes(const Node& node) {
+  const Attributes& given = node.attributes;
+  if (node.is("Relu") || node.is("Sigmoid") || node.is("Tanh") || node.is("Mish"))
+    return named(node.op->name);
+  if (node.is("Clip")) return clip_attributes(node);
+  if (node.is("LeakyRelu")) return named("LeakyRelu", {given.real("alpha", 0.01F)});
+  if (node.is("HardSigmoid"))
+    return named("HardSigmoid", {given.real("alpha", 0.2F), given.real("beta", 0.5F)});
+  if (node.is("HardSwish")) return named("HardSwish", {1.0F / 6, 0.5F});
+  if (node.is("Swish")) return named("Swish", {given.real("alpha", 1)});
+  if (node.is("Gelu")) return named(given.text("approximate", "none") == "tanh" ? "FastGelu" : "Gelu");
+  return std::nullopt;
+}
+
+Replacement with_activation(Match& match, const Node& producer, std::string_view fused) {
+  if (producer.attributes.has("activation") || producer.output()->type.element != ElementType::kFloat)
+    return {};
+  std::optional<Attributes> attributes = activation_attributes(match.root());
+  if (!attributes) return Match::decline("the activation's parameters are not constant");
+  for (const auto& [name, value] : producer.attributes.entries()) attributes->set(name, value);
+  return match.emit(fused, producer.inputs, *attributes);
+}
+
+bool may_add_elementwise(const Edge& a, const Edge& b) {
+  const auto may_be_equal = [](const Dim& x, const Dim& y) { return (x == 1) == (y == 1); };
+  return a.type.shape && b.type.shape && std::ranges::equal(*a.type.shape, *b.type.shape, may_be_equal);
+}
+
+}  // namespace sardonyx

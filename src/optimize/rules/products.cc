@@ -1,0 +1,105 @@
+// Matrix products: what surrounds one moves into its weights or its epilogue.
+
+#include <algorithm>
+#include <cmath>
+
+#include "optimize/rule.h"
+#include "optimize/rules/activations.h"
+
+namespace sardonyx {
+namespace {
+
+constexpr std::string_view kProducts = "MatMul|sardonyx.TransposedMatMul";
+
+bool is_float_matrix(const Edge* edge) {
+  return edge->constant && edge->constant->rank() == 2 && edge->type.element == ElementType::kFloat;
+}
+
+int64_t columns_of(const Node& linear) {
+  return linear.constant(1)->shape()[linear.attributes.flag("transB") ? 0 : 1];
+}
+
+/// A constant as a vector with an element for each column; or null, if it varies along other axes or would
+/// add one.
+Edge* as_row(Match& m, Edge* constant, const Node& linear) {
+  const Tensor& value = *constant->constant;
+  const int64_t columns = columns_of(linear);
+  if (value.rank() > std::max(linear.output()->type.rank(), 1)) return nullptr;
+  if (value.size() == 1) return m.emit("Expand", {m.constant(value.reshaped({1})), m.ints({columns})});
+  return value.size() == columns && value.shape().back() == columns ? m.constant(value.reshaped({columns}))
+                                                                    : nullptr;
+}
+
+bool exchanges_last_axes(const Node& transpose) {
+  const int rank = transpose.inputs[0]->type.rank();
+  const std::vector<int64_t>& order = transpose.attributes.integers("perm");
+  if (order.empty() || rank < 2) return rank == 2;
+  return std::is_sorted(order.begin(), order.end() - 2) && order[rank - 2] == rank - 1 &&
+         order[rank - 1] == rank - 2;
+}
+
+}  // namespace
+
+/// Packing reads a matrix in either order, so a transposed copy of the weights need never be made.
+SARDONYX_RULE(transposed_operand) {
+  const Var a, b;
+  const Term transpose = op("Transpose", b);
+  return {"MatmulTransposeFusion", Stage::kFuse, op(kProducts, a, transpose), [=](Match& m) -> Replacement {
+            if (!exchanges_last_axes(m.node(transpose))) return {};
+            Attributes flags = m.root().attributes;
+            flags.set("transB", int64_t{flags.flag("transB") ? 0 : 1});
+            return m.emit("sardonyx.TransposedMatMul", {m[a], m[b]}, flags);
+          }};
+}
+
+SARDONYX_RULE(product_with_weights) {
+  const Var x;
+  const Constant weights;
+  return {"MatMulAddFusion", Stage::kFuse, op(kProducts, x, weights), [=](Match& m) -> Replacement {
+            if (!is_float_matrix(m[weights]) || m.root().attributes.flag("transA")) return {};
+            return m.emit("sardonyx.Linear", {m[x], m[weights]}, m.root().attributes);
+          }};
+}
+
+SARDONYX_RULE(linear_scale) {
+  const Term linear = op("sardonyx.Linear", Var(), Constant());
+  const Constant factor;
+  return {"MatMulScaleFusion", Stage::kFuse, linear * factor, [=](Match& m) -> Replacement {
+            const Node& node = m.node(linear);
+            if (node.attributes.has("activation") || node.input(3) != nullptr) return {};
+            Edge* row = as_row(m, m[factor], node);
+            if (row == nullptr) return {};
+            Edge* weights = m.emit(
+                "Mul", {node.inputs[1], node.attributes.flag("transB") ? m.reshape(row, {-1, 1}) : row});
+            Edge* bias = node.input(2) != nullptr ? m.emit("Mul", {node.inputs[2], row}) : nullptr;
+            return m.emit("sardonyx.Linear", {node.inputs[0], weights, bias}, node.attributes);
+          }};
+}
+
+SARDONYX_RULE(linear_add) {
+  const Term linear = op("sardonyx.Linear", Var(), Constant());
+  const Var addend;
+  return {"MatMulAddFusion", Stage::kFuse, linear + addend, [=](Match& m) -> Replacement {
+            const Node& node = m.node(linear);
+            if (node.attributes.has("activation") || m[addend] == m[linear]) return {};
+            Edge* bias = node.input(2);
+            Edge* residual = node.input(3);
+            if (Edge* row = m[addend]->constant ? as_row(m, m[addend], node) : nullptr) {
+              bias = bias != nullptr ? m.emit("Add", {bias, row}) : row;
+            } else if (residual == nullptr && may_add_elementwise(*m[linear], *m[addend])) {
+              residual = m[addend];
+            } else {
+              return {};
+            }
+            return m.emit("sardonyx.Linear", {node.inputs[0], node.inputs[1], bias, residual},
+                          node.attributes);
+          }};
+}
+
+SARDONYX_RULE(linear_activation) {
+  const Term linear = op("sardonyx.Linear");
+  return {"GemmActivationFusion", Stage::kFuse, op(kActivations, linear),
+          [=](Match& m) { return with_activation(m, m.node(linear), "sardonyx.Linear"); }};
+}
+
+}  // namespace sardonyx

@@ -1,0 +1,51 @@
+#include "optimize/widen_halves.h"
+
+#include <algorithm>
+
+#include "graph/builder.h"
+#include "tensor/element_types.h"
+
+namespace sardonyx {
+namespace {
+
+bool is_half_tensor(const Edge* edge) {
+  return edge != nullptr && edge->type.is_tensor() && is_half(edge->type.element);
+}
+
+/// The float value that an earlier widening cast this edge down from, or null.
+Edge* wide_origin(const Edge* edge) {
+  const Node* cast = is_half_tensor(edge) ? edge->made_by("Cast") : nullptr;
+  return cast != nullptr && cast->attributes.flag("implicit") ? cast->inputs[0] : nullptr;
+}
+
+bool needs_widening(const Node& node) {
+  if (node.op->has(kTakesHalves) || !node.subgraphs.empty()) return false;
+  if (!node.op->has(kMovesData | kReadsShapeOnly)) return std::ranges::any_of(node.inputs, is_half_tensor);
+  // Moving data works in any width, but should not force a value that is already wide to be narrowed.
+  const auto is_container = [](const Edge* edge) { return edge != nullptr && !edge->type.is_tensor(); };
+  return std::ranges::any_of(node.inputs, wide_origin) && std::ranges::none_of(node.inputs, is_container) &&
+         std::ranges::none_of(node.outputs, is_container);
+}
+
+}  // namespace
+
+std::vector<Edge*> widen_halves(Graph& graph, Node& node) {
+  if (!needs_widening(node)) return {};
+  Builder builder(graph, node);
+  std::vector<Edge*> inputs = node.inputs;
+  for (Edge*& input : inputs) {
+    if (!is_half_tensor(input)) continue;
+    Edge* origin = wide_origin(input);
+    input = origin != nullptr ? origin : builder.cast(input, ElementType::kFloat);
+  }
+  std::vector<Edge*> outputs =
+      builder.emit_many(short_name(*node.op), inputs, node.outputs.size(), node.attributes);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!is_half_tensor(node.outputs[i])) continue;
+    const auto narrow = static_cast<int64_t>(node.outputs[i]->type.element);
+    outputs[i] = builder.emit("Cast", {outputs[i]}, {{"to", narrow}, {"implicit", int64_t{1}}});
+  }
+  return outputs;
+}
+
+}  // namespace sardonyx

@@ -1,0 +1,26 @@
+#include "providers/cpu/cpu_provider.h"
+
+#include "optimize/optimizer.h"
+
+namespace sardonyx {
+namespace {
+
+/// Runs each node on its operator's own kernel.
+class CpuProvider final : public Provider {
+ public:
+  std::string_view name() const override { return kCpuProviderName; }
+
+  std::optional<std::string> decline(const Node& /*node*/) const override { return std::nullopt; }
+
+  void lower(Graph& graph, Optimizer& optimizer) const override { optimizer.settle(graph, Stage::kGather); }
+
+  std::unique_ptr<Kernel> compile(Node& node) const override { return node.take_kernel(); }
+};
+
+}  // namespace
+
+std::unique_ptr<Provider> make_cpu_provider(const ProviderChoice& /*choice*/) {
+  return std::make_unique<CpuProvider>();
+}
+
+}  // namespace sardonyx

@@ -1,0 +1,89 @@
+#include "runtime/body.h"
+
+#include "tensor/shapes.h"
+#include "tensor/values.h"
+
+namespace sardonyx {
+namespace {
+
+void copy_runs(const Tensor& from, int64_t from_start, int64_t from_stride, Tensor& to, int64_t to_start,
+               int64_t to_stride, const AxisView& view) {
+  const auto width = static_cast<int64_t>(size_of(from.type()));
+  for (int64_t outer = 0; outer < view.outer && view.inner > 0; ++outer) {
+    copy_elements(from.type(),
+                  static_cast<const char*>(from.raw_data()) + (from_start + outer * from_stride) * width,
+                  static_cast<char*>(to.raw_data()) + (to_start + outer * to_stride) * width, view.inner);
+  }
+}
+
+}  // namespace
+
+void Body::compile(Preparation& preparation, std::string_view name) {
+  const Node& node = preparation.node();
+  capture_count_ = node.capture_count;
+  for (const Edge* output : node.subgraph(name).outputs()) {
+    const std::string hint = format("declared_output_{}", empty_slices_.size());
+    const bool uses_hint = !output->type.has_fixed_shape() && node.attributes.has(hint);
+    const Type& type = uses_hint ? node.attributes.type(hint) : output->type;
+    EmptySlice& slice = empty_slices_.emplace_back(EmptySlice{output->type.element, {}});
+    // Sizes that inference has promised must hold, whatever the file declares.
+    const bool same_rank = type.rank() == output->type.rank();
+    const Dims sizes = (output->type.shape ? output->type : type).shape.value_or(Dims{});
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      const Dim& size = !sizes[axis].is_number() && same_rank ? (*type.shape)[axis] : sizes[axis];
+      slice.shape.push_back(size.is_number() ? size.number() : 0);
+    }
+  }
+  program_ = preparation.compile(name);
+}
+
+void Body::run(Frame& frame, const Args& args, std::span<const Value> inputs,
+               std::vector<Value>& results) const {
+  require(program_ != nullptr, "its subgraph is missing");
+  if (!frame) frame = std::make_unique<Runner>(*program_, args.context());
+  Runner& runner = *frame;
+  size_t position = 0;
+  for (const Value& input : inputs) runner.set_input(position++, input);
+  for (int i = declared_inputs(args); i < args.input_count(); ++i)
+    runner.set_input(position++, args.input_value(i));
+  args.workspace().check_stop();  // A body without steps would never check.
+  runner.run();
+  results.resize(runner.output_count());
+  for (size_t i = 0; i < results.size(); ++i) results[i] = retained(runner.output(i));
+  runner.release();
+}
+
+Tensor Body::stack(size_t i, std::span<const Value> slices, int64_t axis) const {
+  const ElementType type = slices.empty() ? empty_slices_[i].type : slices[0].tensor().type();
+  const Shape& slice_shape = slices.empty() ? empty_slices_[i].shape : slices[0].tensor().shape();
+  Shape shape = slice_shape;
+  shape.insert(shape.begin() + normalize_axis(axis, shape.size() + 1), std::ssize(slices));
+  Tensor stacked(type, shape);
+  const AxisView view = view_around(shape, axis);
+  for (int64_t position = 0; position < view.length; ++position) {
+    const Tensor& slice = slices[position].tensor();
+    require(slice.type() == type && slice.shape() == slice_shape,
+            "a scan output must keep its shape, but changed from {} to {}", slices[0], slices[position]);
+    copy_runs(slice, 0, view.inner, stacked, position * view.inner, view.length * view.inner, view);
+  }
+  return stacked;
+}
+
+Type stacked_type(const Type& slice, const Dim& count, int64_t axis) {
+  Type type = Type::tensor(slice.element, slice.shape);
+  if (!type.shape) return type;
+  for (Dim& size : *type.shape) size = size.is_number() ? size : Dim::unknown();
+  type.shape->insert(type.shape->begin() + normalize_axis(axis, type.shape->size() + 1), count);
+  return type;
+}
+
+Tensor take_slice(const Tensor& tensor, int64_t axis, int64_t position) {
+  const AxisView view = view_around(tensor.shape(), axis);
+  Shape shape = tensor.shape();
+  shape.erase(shape.begin() + normalize_axis(axis, shape.size()));
+  Tensor slice(tensor.type(), std::move(shape));
+  copy_runs(tensor, position * view.inner, view.length * view.inner, slice, 0, view.inner, view);
+  return slice;
+}
+
+}  // namespace sardonyx

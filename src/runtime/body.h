@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/runner.h"
+
+namespace sardonyx {
+
+/// A compiled subgraph of a control-flow operator.
+class Body {
+ public:
+  /// One caller's runner for it, made on first use.
+  using Frame = std::unique_ptr<Runner>;
+
+  void compile(Preparation& preparation, std::string_view name);
+
+  /// Runs on `inputs` and the values that the node captures, and leaves the outputs in `results`.
+  void run(Frame& frame, const Args& args, std::span<const Value> inputs, std::vector<Value>& results) const;
+
+  /// How many of the node's inputs are not captures.
+  int declared_inputs(const Args& args) const { return args.input_count() - capture_count_; }
+
+  /// Stacks the tensors that output `i` gave in each iteration along a new axis.
+  Tensor stack(size_t i, std::span<const Value> slices, int64_t axis) const;
+
+ private:
+  struct EmptySlice {
+    ElementType type;
+    Shape shape;
+  };
+
+  std::shared_ptr<const Program> program_;
+  int capture_count_ = 0;
+  /// What each output would have been, for stacking none.
+  std::vector<EmptySlice> empty_slices_;
+};
+
+/// The type of `count` stacked values of a body's output. Sizes that belong to one iteration become unknown.
+Type stacked_type(const Type& slice, const Dim& count, int64_t axis);
+
+/// A copy of one position of an axis, without that axis.
+Tensor take_slice(const Tensor& tensor, int64_t axis, int64_t position);
+
+}  // namespace sardonyx

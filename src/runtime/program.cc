@@ -1,0 +1,171 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "runtime/memory_plan.h"
+#include "tensor/values.h"
+
+namespace sardonyx {
+namespace {
+
+/// What a program and its subprograms share while they are compiled.
+struct Compilation {
+  Program::KernelMaker make_kernel;
+  const SourceBytes& source;
+  std::shared_ptr<WeightArena> weights = std::make_shared<WeightArena>();
+  /// Constants already copied out of the file, by where they lay.
+  std::map<std::pair<const void*, size_t>, const void*> copies = {};
+
+  std::shared_ptr<const Program> compile(Graph& graph);
+
+  Tensor keep(const Tensor& constant) {
+    if (!source.contains(constant.raw_data())) return constant;
+    const size_t size = constant.byte_size();
+    const void*& copy = copies[{constant.raw_data(), size}];
+    if (copy == nullptr) {
+      // In pieces, so that a large table is never resident twice.
+      constexpr size_t kPiece = size_t{4} << 20;
+      auto* to = static_cast<char*>(weights->allocate(size));
+      const auto* from = static_cast<const char*>(constant.raw_data());
+      for (size_t done = 0; done < size; done += kPiece) {
+        std::memcpy(to + done, from + done, std::min(kPiece, size - done));
+        source.evict(from + done, std::min(kPiece, size - done));
+      }
+      copy = to;
+    }
+    return Tensor::borrow(constant.type(), constant.shape(), copy, weights);
+  }
+};
+
+class NodePreparation final : public Preparation {
+ public:
+  NodePreparation(Compilation& compilation, const Node& node)
+      : compilation_(compilation), node_(node), aligned_(node.inputs.size()), released_(node.inputs.size()) {}
+
+  bool has_input(int i) const override { return node_.input(i) != nullptr; }
+  const Type& input(int i) const override {
+    require(has_input(i), "input {} is required", i);
+    return node_.inputs[i]->type;
+  }
+  const Type& output(int i) const override { return node_.outputs.at(i)->type; }
+
+  const Tensor* constant(int i) override {
+    if (unaligned_constant(i) == nullptr) return nullptr;
+    if (!aligned_[i]) aligned_[i] = aligned(*unaligned_constant(i));
+    return &*aligned_[i];
+  }
+  const Tensor* unaligned_constant(int i) const override { return node_.constant(i); }
+
+  void release(int i) override {
+    if (has_input(i)) released_[i] = true;
+  }
+  bool is_released(size_t i) const { return released_[i]; }
+
+  std::shared_ptr<const Program> compile(std::string_view subgraph) override {
+    return compilation_.compile(node_.subgraph(subgraph));
+  }
+  const Node& node() const override { return node_; }
+
+ private:
+  void* allocate_bytes(size_t size) override { return compilation_.weights->allocate(size); }
+
+  Compilation& compilation_;
+  const Node& node_;
+  std::vector<std::optional<Tensor>> aligned_;
+  std::vector<bool> released_;
+};
+
+class Compiler {
+ public:
+  Compiler(Compilation& compilation, Graph& graph)
+      : compilation_(compilation),
+        graph_(graph),
+        cells_(graph.edge_count(), Program::kNone),
+        prepared_uses_(graph.edge_count()) {}
+
+  std::shared_ptr<const Program> run() {
+    graph_.erase_unused();
+    program_->weights = compilation_.weights;
+    program_->inputs = cells_of(graph_.inputs());
+    const std::vector<Node*> nodes = graph_.nodes();
+    for (Node* node : nodes) add_step(*node);
+    program_->outputs = cells_of(graph_.outputs());
+    for (const Edge* output : graph_.outputs()) keep_if_constant(*output);
+    plan_memory(*program_, edges_);
+    return program_;
+  }
+
+ private:
+  std::vector<int> cells_of(const std::vector<Edge*>& edges) {
+    std::vector<int> cells;
+    cells.reserve(edges.size());
+    for (const Edge* edge : edges) cells.push_back(edge != nullptr ? cell_of(*edge) : Program::kNone);
+    return cells;
+  }
+
+  int cell_of(const Edge& edge) {
+    int& cell = cells_[edge.id];
+    if (cell != Program::kNone) return cell;
+    cell = static_cast<int>(edges_.size());
+    edges_.push_back(&edge);
+    Program::CellPlan& plan = program_->cells.emplace_back();
+    plan.wanted = edge.is_used();
+    if (edge.constant) {
+      TensorAccess::set_layout(plan.constant.emplace(), edge.constant->type(), edge.constant->shape(),
+                               edge.constant->size());
+    }
+    return cell;
+  }
+
+  void keep_if_constant(const Edge& edge) {
+    std::optional<Tensor>& kept = program_->cells[cells_[edge.id]].constant;
+    if (edge.constant && kept->raw_data() == nullptr) kept = compilation_.keep(*edge.constant);
+  }
+
+  void add_step(Node& node) {
+    Program::Step step{.kernel = compilation_.make_kernel(node),
+                       .op = node.op,
+                       .name = node.name.empty() ? node.output()->name : node.name,
+                       .inputs = cells_of(node.inputs),
+                       .outputs = cells_of(node.outputs),
+                       .has_subgraphs = !node.subgraphs.empty()};
+    NodePreparation preparation(compilation_, node);
+    try {
+      // A node that failed its shape rule, in a branch not yet taken, has inputs that nothing has validated.
+      if (node.inferred) step.kernel->prepare(preparation);
+    } catch (const NotKnown&) {  // NOLINT(bugprone-empty-catch): every kernel can run unprepared.
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", to_text(node), error.what());
+    }
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Edge* input = node.inputs[i];
+      if (input == nullptr || !input->constant) continue;
+      if (!preparation.is_released(i)) keep_if_constant(*input);
+      // Each weight is dropped as soon as it is packed, which keeps the peak near the size of the model.
+      if (++prepared_uses_[input->id] < input->uses.size() || input->output_refs > 0) continue;
+      compilation_.source.evict(input->constant->raw_data(), input->constant->byte_size());
+      input->constant.reset();
+    }
+    program_->steps.push_back(std::move(step));
+  }
+
+  Compilation& compilation_;
+  Graph& graph_;
+  std::shared_ptr<Program> program_ = std::make_shared<Program>();
+  std::vector<int> cells_;  // By edge id.
+  std::vector<size_t> prepared_uses_;
+  std::vector<const Edge*> edges_;  // By cell.
+};
+
+std::shared_ptr<const Program> Compilation::compile(Graph& graph) { return Compiler(*this, graph).run(); }
+
+}  // namespace
+
+std::shared_ptr<const Program> Program::compile(Graph& graph, KernelMaker make_kernel,
+                                                const SourceBytes& source) {
+  return Compilation{make_kernel, source}.compile(graph);
+}
+
+}  // namespace sardonyx

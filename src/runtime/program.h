@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/source_bytes.h"
+#include "graph/graph.h"
+#include "graph/kernel.h"
+
+namespace sardonyx {
+
+/// A graph compiled for running: immutable steps over numbered cells, shared by all callers.
+class Program {
+ public:
+  static constexpr int kNone = -1;
+
+  struct Step {
+    std::unique_ptr<Kernel> kernel;
+    const OpDef* op;
+    /// The node's name, or else its first output's.
+    std::string name;
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+    bool has_subgraphs = false;
+    /// Computes sizes from shapes alone, so it runs only when those change.
+    bool follows_shapes = false;
+    /// The input whose memory output 0 takes over, or `kNone`.
+    int overwritten_input = kNone;
+  };
+
+  struct CellPlan {
+    /// A constant whose elements no step reads has a null data pointer.
+    std::optional<Tensor> constant;
+    /// `kNone` for a view, an input, or a result that leaves the program.
+    int slot = kNone;
+    bool wanted = true;
+  };
+
+  using KernelMaker = FunctionRef<std::unique_ptr<Kernel>(Node&)>;
+
+  /// Consumes the graph's kernels and constants. The program keeps no pointer into `source`.
+  static std::shared_ptr<const Program> compile(Graph& graph, KernelMaker make_kernel,
+                                                const SourceBytes& source);
+
+  std::vector<Step> steps;
+  std::vector<CellPlan> cells;
+  std::vector<int> inputs;
+  std::vector<int> outputs;
+  /// For each slot, the most bytes that it is known to need; it grows if shapes ask for more.
+  std::vector<size_t> slot_sizes;
+  /// What the kernels have packed, and the constants copied out of the file. Subprograms share it.
+  std::shared_ptr<WeightArena> weights;
+};
+
+}  // namespace sardonyx

@@ -1,0 +1,143 @@
+#include "runtime/runner.h"
+
+#include "runtime/profiler.h"
+#include "tensor/values.h"
+
+namespace sardonyx {
+
+struct Runner::StepState {
+  StepState(const Program::Step& program_step, std::vector<Cell>& all_cells, RunContext& context)
+      : step(&program_step),
+        cells(cells_of(program_step, all_cells)),
+        args(std::span(cells).first(step->inputs.size()), std::span(cells).subspan(step->inputs.size()),
+             context.workspace, &context),
+        is_view(step->op->has(kView)),
+        follows_shapes(step->follows_shapes) {}
+
+  static std::vector<Cell*> cells_of(const Program::Step& step, std::vector<Cell>& all_cells) {
+    std::vector<Cell*> cells;
+    for (const auto* numbers : {&step.inputs, &step.outputs}) {
+      for (const int number : *numbers)
+        cells.push_back(number != Program::kNone ? &all_cells[number] : nullptr);
+    }
+    return cells;
+  }
+
+  bool needs_binding() const {
+    if (stale) return true;
+    for (const auto& [cell, value] : deciding_values) {
+      if (!identical(cell->tensor(), value)) return true;
+    }
+    return false;
+  }
+
+  const Program::Step* step;
+  std::vector<Cell*> cells;
+  Args args;
+  bool is_view;
+  bool follows_shapes;
+  bool stale = true;
+  NumericShapes shapes;
+  std::unique_ptr<Binding> binding;
+  /// The inputs whose values decided the shapes, and what those were.
+  std::vector<std::pair<Cell*, Tensor>> deciding_values;
+  /// Which inputs are not constants.
+  std::vector<bool> variable;
+};
+
+Runner::Runner(const Program& program, RunContext& context)
+    : program_(program), context_(context), slots_(program.slot_sizes.size()), cells_(program.cells.size()) {
+  for (size_t i = 0; i < slots_.size(); ++i) slots_[i].reserve(program.slot_sizes[i]);
+  for (size_t i = 0; i < cells_.size(); ++i) {
+    const Program::CellPlan& plan = program.cells[i];
+    cells_[i].wanted = plan.wanted;
+    cells_[i].use_pool(&context.results);
+    if (plan.slot != Program::kNone) cells_[i].use_slot(&slots_[plan.slot]);
+    if (plan.constant) cells_[i].assign(*plan.constant);
+  }
+  for (const int input : program.inputs) transient_cells_.push_back(&cells_[input]);
+  steps_.reserve(program.steps.size());  // Cells point at the steps' flags.
+  for (const Program::Step& step : program.steps) {
+    StepState& state = steps_.emplace_back(step, cells_, context);
+    for (const int input : step.inputs) {
+      state.variable.push_back(input != Program::kNone && !program.cells[input].constant);
+      if (state.variable.back()) cells_[input].add_watcher(&state.stale);
+    }
+    if (step.follows_shapes) continue;
+    for (const int output : step.outputs) transient_cells_.push_back(&cells_[output]);
+  }
+}
+
+Runner::~Runner() = default;
+
+void Runner::bind(StepState& state) {
+  const Args& args = state.args;
+  const Program::Step& step = *state.step;
+  state.stale = true;  // Stays so if anything below throws.
+  state.shapes = infer_numerically(*step.kernel, args);
+  state.deciding_values.clear();
+  for (const int i : state.shapes.deciding_inputs) {
+    if (state.variable[i]) state.deciding_values.emplace_back(args.input_cells()[i], args.input(i).clone());
+  }
+  if (step.overwritten_input != Program::kNone) {
+    const bool same_size = !state.shapes.shaped_outputs.empty() &&
+                           args.output(0).byte_size() == args.input(step.overwritten_input).byte_size();
+    require(same_size, "its result has the shape {}, which contradicts the model's other shapes",
+            args.output(0).shape());
+  }
+  if (state.is_view) {
+    require(state.shapes.shaped_outputs.size() == 1 && args.output(0).size() == args.input(0).size(),
+            "it would change the number of elements");
+  } else if (!state.shapes.all_empty) {
+    step.kernel->bind(args, state.binding);
+  }
+}
+
+void Runner::execute(StepState& state) {
+  const bool rebinds = state.needs_binding();
+  if (rebinds) {
+    bind(state);
+  } else if (state.follows_shapes) {
+    return;
+  }
+  if (state.is_view) {
+    state.args.output_cells()[0]->share_elements(state.cells[0]->tensor());
+  } else {
+    for (Cell* cell : state.shapes.shaped_outputs) cell->place();
+    if (!state.shapes.all_empty) {
+      const ScratchScope scope(state.args.workspace());
+      state.step->kernel->run(state.binding.get(), state.args);
+    }
+  }
+  if (!rebinds) return;
+  state.stale = false;
+  if (!state.follows_shapes) return;
+  for (const Cell* cell : state.args.output_cells()) cell->notify_watchers();
+}
+
+void Runner::run() {
+  for (StepState& state : steps_) {
+    context_.workspace.check_stop();
+    try {
+      if (context_.profiler == nullptr || state.is_view) {
+        execute(state);
+      } else {
+        const Profiler::Time start = Profiler::now();
+        execute(state);
+        context_.profiler->record_step(*state.step, state.args, start);
+      }
+    } catch (const Error& error) {
+      std::vector<std::string> inputs;
+      for (const Cell* cell : state.args.input_cells())
+        inputs.push_back(cell != nullptr ? to_text(cell->value()) : "none");
+      fail(error.code(), "{} node '{}' with inputs ({}): {}", state.step->op->name, state.step->name, inputs,
+           error.what());
+    }
+  }
+}
+
+void Runner::release() {
+  for (Cell* cell : transient_cells_) cell->release();
+}
+
+}  // namespace sardonyx

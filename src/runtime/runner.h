@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/program.h"
+
+namespace sardonyx {
+
+class Profiler;
+
+/// What the runners of one caller share: that of the main program, and those inside its control flow.
+struct RunContext {
+  explicit RunContext(ThreadPool* pool) : workspace(pool) {}
+
+  Workspace workspace;
+  BufferPool results;
+  Profiler* profiler = nullptr;
+};
+
+/// One caller's shapes, bindings and buffers for a program. A step is bound again only when the shapes or
+/// deciding values of its inputs have changed, right before it runs: so shapes may depend on data.
+class Runner {
+ public:
+  Runner(const Program& program, RunContext& context);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  ~Runner();
+
+  /// The value's elements must stay in place until the outputs have been taken.
+  void set_input(size_t i, const Value& value) { cells_[program_.inputs[i]].assign(value); }
+  void run();
+  /// It may borrow from an input or from this runner: keep it with `retained`.
+  const Value& output(size_t i) const { return cells_[program_.outputs[i]].value(); }
+  size_t output_count() const { return program_.outputs.size(); }
+
+  /// Lets go of the inputs and results of the last run.
+  void release();
+
+ private:
+  struct StepState;
+
+  static void bind(StepState& state);
+  static void execute(StepState& state);
+
+  const Program& program_;
+  RunContext& context_;
+  std::vector<Block> slots_;
+  std::vector<Cell> cells_;
+  std::vector<Cell*> transient_cells_;
+  std::vector<StepState> steps_;
+};
+
+}  // namespace sardonyx

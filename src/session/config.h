@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/log.h"
+#include "optimize/optimizer.h"
+#include "sardonyx/options.h"
+
+namespace sardonyx {
+
+namespace keys {
+inline constexpr std::string_view kDisabledOptimizers = "optimization.disable_specified_optimizers";
+inline constexpr std::string_view kThreads = "session.intra_op_num_threads";
+inline constexpr std::string_view kSpinning = "session.intra_op.allow_spinning";
+inline constexpr std::string_view kAffinities = "session.intra_op_thread_affinities";
+inline constexpr std::string_view kFlushDenormals = "session.set_denormal_as_zero";
+inline constexpr std::string_view kDataFolder = "session.model_external_initializers_file_folder_path";
+}  // namespace keys
+
+/// A config entry's value, or null.
+const std::string* config_entry(const Options& options, std::string_view key);
+/// An entry that is "0" or "1".
+bool config_flag(const Options& options, std::string_view key, bool fallback);
+
+/// Unknown keys are accepted, as ONNX Runtime accepts them, but a near miss of one that has an effect is
+/// logged.
+void warn_of_misspelt_keys(const Options& options, const Log& log);
+
+Optimizer::Settings optimizer_settings(const Options& options, const Log& log);
+
+/// The parts of `text` between any of `separators`, trimmed, without the empty ones.
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+
+}  // namespace sardonyx

@@ -1,0 +1,67 @@
+#include "session/pipeline.h"
+
+#include "base/files.h"
+#include "base/float_mode.h"
+#include "kernels/isa.h"
+#include "session/config.h"
+
+namespace sardonyx {
+
+ParsedModel::ParsedModel(const ModelSource& source) {
+  std::string_view content;
+  if (const auto* file = std::get_if<std::filesystem::path>(&source)) {
+    path = *file;
+    origin = format("'{}'", path.string());
+    content = bytes.add(std::make_shared<MappedFile>(path));
+  } else {
+    const auto span = std::get<std::span<const std::byte>>(source);
+    origin = "The given data";
+    content = bytes.add({reinterpret_cast<const char*>(span.data()), span.size()});
+  }
+  proto = onnx::parse_model(content, origin);
+  // Parsing has touched a page at the start of every weight, and each fault mapped many more.
+  bytes.evict(content.data(), content.size());
+}
+
+template <class Stage>
+auto Pipeline::naming_the_model(const Stage& stage) {
+  try {
+    const FloatModeScope mode(false);
+    return stage();
+  } catch (const Error& error) {
+    const std::string_view cause = error.what();
+    fail(error.code() == ErrorCode::kInvalidArgument ? ErrorCode::kInvalidGraph : error.code(),
+         "Cannot load {}: {}{}", parsed_.path.empty() ? "the model" : parsed_.origin, cause,
+         cause.ends_with('.') ? "" : ".");
+  }
+}
+
+Pipeline::Pipeline(const ModelSource& source, const Options& options, const ProviderChain& providers)
+    : parsed_(source) {
+  kernels::active_isa();  // Reports a bad SARDONYX_ISA now, and not as the fault of some node.
+  const Log log(options.log_level);
+  warn_of_misspelt_keys(options, log);
+  const std::string* data_folder = config_entry(options, keys::kDataFolder);
+  const onnx::ImportSettings settings{parsed_.path, data_folder != nullptr ? *data_folder : "",
+                                      options.dimensions};
+  naming_the_model([&] {
+    model_ = onnx::import_model(parsed_.proto, parsed_.bytes, settings);
+    parsed_.proto = {};
+    Graph& graph = model_->graph;
+    optimizer_ =
+        std::make_unique<Optimizer>(optimizer_settings(options, log), model_->symbols, parsed_.bytes);
+    optimizer_->optimize(graph, Stage::kFuse);
+    providers.place(graph);
+    providers.lower(graph, *optimizer_);
+    verify(graph);
+  });
+}
+
+std::shared_ptr<const Program> Pipeline::compile() {
+  return naming_the_model([&] {
+    return Program::compile(
+        model_->graph, [](Node& node) { return node.provider->compile(node); }, parsed_.bytes);
+  });
+}
+
+}  // namespace sardonyx

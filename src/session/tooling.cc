@@ -1,0 +1,77 @@
+#include "session/tooling.h"
+
+#include "base/cpu_budget.h"
+#include "base/thread_pool.h"
+#include "kernels/isa.h"
+#include "kernels/machine_limits.h"
+#include "onnx/survey.h"
+#include "onnx/tensor_reader.h"
+#include "session/pipeline.h"
+
+#include <set>
+
+namespace sardonyx {
+
+ModelSummary summarize_model(const ModelSource& source) {
+  const ParsedModel parsed(source);
+  const onnx::ModelProto& proto = parsed.proto;
+  const onnx::Survey survey = onnx::survey(proto);
+  ModelSummary summary;
+  summary.ir_version = proto.ir_version;
+  for (const auto& [domain, opset] : proto.opsets)
+    summary.opsets[std::string(domain.empty() ? "ai.onnx" : domain)] = opset;
+  summary.metadata = proto.metadata;
+  std::set<std::string_view> initializers;
+  for (const onnx::TensorProto& tensor : proto.graph.initializers) initializers.insert(tensor.name);
+  for (const onnx::ValueInfoProto& input : proto.graph.inputs) {
+    if (!initializers.contains(input.name)) summary.inputs.push_back(onnx::describe(input));
+  }
+  for (const onnx::ValueInfoProto& output : proto.graph.outputs)
+    summary.outputs.push_back(onnx::describe(output));
+  for (const onnx::OperatorCount& use : survey.operators) {
+    summary.operators.push_back({use.domain, use.name, use.opset, use.count, use.supported});
+  }
+  summary.parameter_count = survey.parameter_count;
+  summary.parameter_bytes = survey.parameter_bytes;
+  return summary;
+}
+
+std::string print_optimized_graph(const ModelSource& source, const Options& options) {
+  const ProviderChain providers(options.providers, Log(options.log_level));
+  return to_text(Pipeline(source, options, providers).model().graph);
+}
+
+std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes) {
+  const onnx::TensorProto proto =
+      onnx::parse_tensor({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  SourceBytes source;
+  return {std::string(proto.name), onnx::TensorReader(source).read(proto).clone()};
+}
+
+std::vector<std::pair<std::string, std::string>> operator_names() {
+  std::vector<std::pair<std::string, std::string>> names;
+  for (const OpDef* op : all_ops()) names.emplace_back(op->domain, op->name);
+  return names;
+}
+
+std::vector<std::string> available_providers() { return provider_names(); }
+
+std::vector<std::string> supported_instruction_sets() {
+  std::vector<std::string> names;
+  for (const kernels::Isa isa : kernels::supported_isas()) names.emplace_back(kernels::name_of(isa));
+  return names;
+}
+
+std::string active_instruction_set() { return std::string(kernels::name_of(kernels::active_isa())); }
+
+int default_thread_count() { return default_cpu_budget(); }
+
+MachineLimits measure_machine_limits(int threads) {
+  require(threads >= 1 && threads <= 1024, "The number of threads must be from 1 to 1024, but is {}.",
+          threads);
+  ThreadPool pool({threads});
+  Workspace workspace(&pool);
+  return {kernels::measure_peak_flops(workspace), kernels::measure_read_bandwidth(workspace)};
+}
+
+}  // namespace sardonyx
