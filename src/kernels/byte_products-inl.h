@@ -1,0 +1,120 @@
+// Products of unsigned with signed bytes, four to a lane, which Highway 1.0.3 lacks.
+
+#if defined(SARDONYX_KERNELS_BYTE_PRODUCTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef SARDONYX_KERNELS_BYTE_PRODUCTS_INL_H_
+#undef SARDONYX_KERNELS_BYTE_PRODUCTS_INL_H_
+#else
+#define SARDONYX_KERNELS_BYTE_PRODUCTS_INL_H_
+#endif
+
+#include "kernels/quantize-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sardonyx::kernels::HWY_NAMESPACE {
+
+/// Four bytes, in every lane.
+HWY_INLINE Words broadcast_quad(const void* bytes) {
+  int32_t quad = 0;
+  std::memcpy(&quad, bytes, sizeof(quad));
+  return hn::Set(kWords, quad);
+}
+
+// `half_sums` multiplies bytes and adds the first two and the last two products of each lane. Those two sums
+// have 16 bits: the caller sees to it that they do not overflow, before or after `add_half_sums`.
+// `whole_sums` then adds them, in 32 bits.
+
+#if HWY_TARGET == HWY_SCALAR
+
+using HalfSums = int32_t;
+
+HWY_INLINE HalfSums half_sums(Words unsigned_bytes, Words signed_bytes) {
+  int32_t sum = 0;
+  HWY_UNROLL(4)
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += static_cast<uint8_t>(unsigned_bytes.raw >> shift) * static_cast<int8_t>(signed_bytes.raw >> shift);
+  }
+  return sum;
+}
+HWY_INLINE HalfSums add_half_sums(HalfSums a, HalfSums b) { return a + b; }
+HWY_INLINE Words whole_sums(HalfSums halves) { return hn::Set(kWords, halves); }
+
+#else
+
+using HalfTag = hn::Repartition<int16_t, FloatTag>;
+using HalfSums = hn::Vec<HalfTag>;
+inline constexpr HalfTag kHalves;
+
+HWY_INLINE HalfSums half_sums(Words unsigned_bytes, Words signed_bytes) {
+#if HWY_TARGET == HWY_AVX3
+  return HalfSums{_mm512_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return HalfSums{_mm256_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#else
+  const HalfSums a = hn::BitCast(kHalves, unsigned_bytes);
+  const HalfSums b = hn::BitCast(kHalves, signed_bytes);
+  const HalfSums low_byte = hn::Set(kHalves, 0xFF);
+  return hn::Add(hn::Mul(hn::And(a, low_byte), hn::ShiftRight<8>(hn::ShiftLeft<8>(b))),
+                 hn::Mul(hn::And(hn::ShiftRight<8>(a), low_byte), hn::ShiftRight<8>(b)));
+#endif
+}
+
+HWY_INLINE HalfSums add_half_sums(HalfSums a, HalfSums b) { return hn::Add(a, b); }
+
+HWY_INLINE Words whole_sums(HalfSums halves) {
+#if HWY_TARGET == HWY_AVX3
+  return Words{_mm512_madd_epi16(halves.raw, _mm512_set1_epi16(1))};
+#elif HWY_TARGET == HWY_AVX2
+  return Words{_mm256_madd_epi16(halves.raw, _mm256_set1_epi16(1))};
+#else
+  const Words both = hn::BitCast(kWords, halves);
+  return hn::Add(hn::ShiftRight<16>(hn::ShiftLeft<16>(both)), hn::ShiftRight<16>(both));
+#endif
+}
+
+#endif
+
+/// The product of lanes that hold a byte and a signed 16-bit number.
+HWY_INLINE Words multiply_short(Words byte, Words factor) {
+#if HWY_TARGET == HWY_AVX3
+  return Words{_mm512_madd_epi16(byte.raw, factor.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return Words{_mm256_madd_epi16(byte.raw, factor.raw)};
+#else
+  return hn::Mul(byte, factor);
+#endif
+}
+
+/// Whether `add_dot` is one instruction, which then takes any bytes.
+inline bool has_dot_instruction() {
+#if HWY_TARGET == HWY_AVX3
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
+/// Adds each lane's four products to `sums`. `kInstruction` needs `has_dot_instruction()`.
+template <bool kInstruction>
+HWY_INLINE Words add_dot(Words sums, Words unsigned_bytes, Words signed_bytes) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kInstruction) {
+    // As assembly, this needs no target of its own.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+    return sums;
+  }
+#endif
+  return hn::Add(sums, whole_sums(half_sums(unsigned_bytes, signed_bytes)));
+}
+
+/// Keeps the compiler from reordering a tile's sums, which makes it run out of registers.
+template <class Vector>
+HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("" : "+x"(vector.raw));
+#endif
+}
+
+}  // namespace sardonyx::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,50 @@
+#include "ops/quantized/codes.h"
+
+#include <algorithm>
+
+#include "tensor/narrow_floats.h"
+
+namespace sardonyx {
+
+kernels::CodeType code_type(ElementType type) {
+  using enum ElementType;
+  return {bits_of(type), type == kInt2 || type == kInt4 || type == kInt8 || type == kInt16};
+}
+
+void read_floats(const Tensor& tensor, int64_t first, int64_t count, float* to) {
+  const ElementType type = tensor.type();
+  if (is_integer_code(type)) {
+    constexpr float kOne = 1;
+    constexpr float kZero = 0;
+    kernels::dequantize(bytes_of(tensor) + first * size_of(type), to, count, code_type(type),
+                        {&kOne, &kZero});
+  } else if (is_half(type)) {
+    const auto* halves = static_cast<const uint16_t*>(tensor.raw_data()) + first;
+    for (int64_t i = 0; i < count; ++i) to[i] = decode_narrow_float(type, halves[i]);
+  } else if (is_float(type) && bits_of(type) <= 8) {
+    const uint8_t* bytes = bytes_of(tensor) + first;
+    for (int64_t i = 0; i < count; ++i) to[i] = decode_narrow_float(type, bytes[i]);
+  } else {
+    dispatch(Types<float, int32_t>{}, type,
+             [&]<class T>() { std::copy_n(tensor.data<T>() + first, count, to); });
+  }
+}
+
+bool may_be_equal(const Dims& a, const Dims& b) {
+  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return !differ(x, y); });
+}
+
+void require_single(const Inference& node, int i) {
+  if (!node.has_input(i) || !node.input(i).shape) return;
+  require(!differ(product(node.shape(i)), 1), "input {} must have one element, but has the shape {}", i,
+          node.shape(i));
+}
+
+kernels::Quantization read_quantization(const Args& args, int scale_input, ElementType type) {
+  kernels::Quantization quantization{code_type(type), *args.in<float>(scale_input)};
+  if (args.has_input(scale_input + 1))
+    read_floats(args.input(scale_input + 1), 0, 1, &quantization.zero_point);
+  return quantization;
+}
+
+}  // namespace sardonyx
