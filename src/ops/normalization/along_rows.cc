@@ -5,27 +5,19 @@
 #include "graph/op.h"
 #include "kernels/normalize.h"
 #include "kernels/softmax.h"
-#include "ops/normalization/parameters.h"
+#include "ops/real_elements.h"
 #include "ops/reduction/slicing.h"
-#include "tensor/narrow_floats.h"
 
 namespace sardonyx {
 namespace {
 
 template <bool kLogarithm>
-struct Softmax {
-  SoftmaxAxis along;
-  explicit Softmax(const Attributes& attributes) : along(attributes) {}
-
-  void infer(Inference& node) const {
-    node.require_type(0, kFloats);
-    normalize_axis(along.axis, node.rank(0));
-    node.set_shape(0, node.shape(0));
-  }
+struct Softmax : SoftmaxLike {
+  using SoftmaxLike::SoftmaxLike;
 
   void run(const Args& args) const {
     dispatch(kFloats, args.input(0).type(), [&]<class T>() {
-      kernels::softmax(along.slices(args.input(0).shape()), kLogarithm, args.in<T>(0), args.out<T>(0),
+      kernels::softmax(slices(args.input(0).shape()), kLogarithm, args.in<T>(0), args.out<T>(0),
                        args.workspace());
     });
   }
@@ -57,14 +49,6 @@ struct RowParameter {
   /// It has a number of its own for each element of a row.
   bool dense = true;
 };
-
-void store_statistic(double value, Tensor& to, int64_t i) {
-  if (is_half(to.type())) {
-    static_cast<uint16_t*>(to.raw_data())[i] = encode_narrow_float(to.type(), value);
-  } else {
-    dispatch(kFloats, to.type(), [&]<class T>() { to.data<T>()[i] = static_cast<T>(value); });
-  }
-}
 
 class RowNormalization {
  public:
@@ -122,9 +106,9 @@ class RowNormalization {
       std::fill_n(moments, rows, kernels::Moments{NAN, NAN});
     }
     for (int64_t row = 0; statistics && row < rows; ++row) {
-      if (args.wants_output(1)) store_statistic(moments[row].mean, args.output(1), row);
+      if (args.wants_output(1)) store_real(moments[row].mean, args.output(1), row);
       if (args.wants_output(2))
-        store_statistic(1 / std::sqrt(moments[row].variance + epsilon_), args.output(2), row);
+        store_real(1 / std::sqrt(moments[row].variance + epsilon_), args.output(2), row);
     }
   }
 
@@ -164,19 +148,17 @@ struct Rows : RowNormalization {
   explicit Rows(const Attributes& attributes) : RowNormalization(attributes, kCentered) {}
 };
 
-/// Layer or RMS normalisation of floats along any one axis. The scale and the optional bias are vectors, with
-/// a number for each position along the axis or, if `per_column`, for each position in the axes after it.
+/// Layer or RMS normalisation of floats along any one axis. The scale and the optional bias are vectors of
+/// its length.
 struct AxisNormalization {
   int64_t axis;
   float epsilon;
   bool centered;
-  bool per_column;
 
   explicit AxisNormalization(const Attributes& attributes)
       : axis(attributes.integer("axis")),
         epsilon(attributes.real("epsilon")),
-        centered(attributes.flag("centered", true)),
-        per_column(attributes.flag("per_column")) {}
+        centered(attributes.flag("centered", true)) {}
 
   void infer(Inference& node) const {
     node.require_type(0, Types<float>{});
@@ -186,8 +168,7 @@ struct AxisNormalization {
     for (const int i : {1, 2}) {
       if (!node.has_input(i)) continue;
       node.require_type(i, Types<float>{});
-      unify(node.shape(i, 1)[0], per_column ? product(shape, index + 1, shape.size()) : shape[index],
-            "the lengths of a parameter and its axis");
+      unify(node.shape(i, 1)[0], shape[index], "the lengths of a parameter and its axis");
     }
   }
 
@@ -196,8 +177,7 @@ struct AxisNormalization {
     const kernels::Normalization<float> how{centered, epsilon, args.in<float>(1), args.optional_in<float>(2)};
     const float* x = args.in<float>(0);
     float* y = args.out<float>(0);
-    if (slices.inner > 1 || per_column)
-      return kernels::normalize_columns(how, per_column, slices, x, y, args.workspace());
+    if (slices.inner > 1) return kernels::normalize_columns(how, false, slices, x, y, args.workspace());
     args.workspace().parallel_ranges(slices.outer, slices.length + 30, [&](int64_t begin, int64_t end) {
       kernels::normalize_rows(how, x + begin * slices.length, y + begin * slices.length, end - begin,
                               slices.length, nullptr);
@@ -211,7 +191,9 @@ SARDONYX_OP(onnx, Softmax, Softmax<false>, .overwritable_input = 0);
 SARDONYX_OP(onnx, LogSoftmax, Softmax<true>, .overwritable_input = 0);
 SARDONYX_OP(onnx, LayerNormalization, Rows<true>, .inputs = {2, 3}, .outputs = {1, 3},
             .overwritable_input = 0);
-SARDONYX_OP(onnx, RMSNormalization, Rows<false>, .inputs = {2, 2}, .overwritable_input = 0);
+// The further outputs, as in LayerNormalization, serve the operators that expand to this one.
+SARDONYX_OP(onnx, RMSNormalization, Rows<false>, .inputs = {2, 2}, .outputs = {1, 3},
+            .overwritable_input = 0);
 SARDONYX_OP(sardonyx, AxisNormalization, AxisNormalization, .inputs = {2, 3}, .overwritable_input = 0);
 
 }  // namespace sardonyx

@@ -4,7 +4,7 @@
 
 #include "graph/op.h"
 #include "kernels/normalize.h"
-#include "ops/normalization/parameters.h"
+#include "ops/real_elements.h"
 #include "ops/window_attributes.h"
 
 namespace sardonyx {
@@ -117,11 +117,13 @@ class BatchNormalization {
   bool training_;
 };
 
-/// InstanceNormalization is the case of one channel in each group.
+/// InstanceNormalization is the case of one channel in each group, and may have its floats channels-last.
 class GroupNormalization {
  public:
   explicit GroupNormalization(const Attributes& attributes)
-      : groups_(attributes.integer("num_groups", 0)), epsilon_(attributes.real("epsilon", 1e-5F)) {
+      : layout_(attributes),
+        groups_(attributes.integer("num_groups", 0)),
+        epsilon_(attributes.real("epsilon", 1e-5F)) {
     require(groups_ > 0 || !attributes.has("num_groups"), "num_groups must be positive, but is {}", groups_);
   }
 
@@ -129,16 +131,23 @@ class GroupNormalization {
     for (int i = 0; i < 3; ++i) node.require_type(i, kFloats);
     const Dims& shape = node.shape(0);
     node.set_shape(0, shape);
-    require(shape.size() >= 2, "the input needs a batch and a channel axis, but has the shape {}", shape);
+    const Dim channels = layout_.channels(shape);
+    require(!layout_.channels_last || groups_ == 0, "{} groups need the channels first", groups_);
     const Dim count = unify(node.shape(1, 1)[0], node.shape(2, 1)[0], "the lengths of scale and bias");
     // Opset 18 had parameters for each group.
-    require(!differ(count, shape[1]) || (groups_ > 0 && count == groups_),
-            "the scale has {} elements, but the input has {} channels", count, shape[1]);
-    require(groups_ == 0 || shape[1].number() % groups_ == 0, "{} channels do not form {} groups", shape[1],
+    require(!differ(count, channels) || (groups_ > 0 && count == groups_),
+            "the scale has {} elements, but the input has {} channels", count, channels);
+    require(groups_ == 0 || channels.number() % groups_ == 0, "{} channels do not form {} groups", channels,
             groups_);
   }
 
   void run(const Args& args) const {
+    if (layout_.channels_last) {
+      const Shape& shape = args.input(0).shape();
+      return kernels::normalize_columns({true, epsilon_, args.in<float>(1), args.in<float>(2)}, true,
+                                        {shape[0], product(shape, 1, shape.size() - 1), shape.back()},
+                                        args.in<float>(0), args.out<float>(0), args.workspace());
+    }
     dispatch(kFloats, args.input(0).type(), [&]<class T>() { normalize<T>(args); });
   }
 
@@ -168,6 +177,7 @@ class GroupNormalization {
     });
   }
 
+  ImageLayout layout_;
   int64_t groups_;
   float epsilon_;
 };

@@ -132,18 +132,11 @@ struct ArgExtreme {
   }
 };
 
-struct Hardmax {
-  SoftmaxAxis along;
-  explicit Hardmax(const Attributes& attributes) : along(attributes) {}
-
-  void infer(Inference& node) const {
-    node.require_type(0, kFloats);
-    normalize_axis(along.axis, node.rank(0));
-    node.set_shape(0, node.shape(0));
-  }
+struct Hardmax : SoftmaxLike {
+  using SoftmaxLike::SoftmaxLike;
 
   void run(const Args& args) const {
-    const kernels::Slices slices = along.slices(args.input(0).shape());
+    const kernels::Slices slices = SoftmaxLike::slices(args.input(0).shape());
     auto* positions = args.workspace().scratch<int64_t>(slices.outer * slices.inner);
     find_extremes({}, slices, args.input(0), positions, args.workspace());
     Tensor& y = args.output(0);

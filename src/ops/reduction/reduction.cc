@@ -5,7 +5,7 @@
 
 #include "kernels/reduce.h"
 #include "kernels/softmax.h"
-#include "ops/reduction/real_to_element.h"
+#include "ops/real_elements.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
 

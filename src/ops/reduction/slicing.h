@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/attributes.h"
+#include "graph/inference.h"
 #include "kernels/slices.h"
 #include "tensor/shapes.h"
 
@@ -18,13 +19,19 @@ inline kernels::Slices rows_from(const Shape& shape, int64_t axis) {
   return {view.outer, view.length * view.inner, 1};
 }
 
-/// The axis of Softmax, LogSoftmax and Hardmax. Before opset 13 it took in all axes after it.
-struct SoftmaxAxis {
+/// What Softmax, LogSoftmax and Hardmax share. Before opset 13 their axis took in all axes after it.
+struct SoftmaxLike {
   int64_t axis;
   bool flatten;
 
-  explicit SoftmaxAxis(const Attributes& attributes)
+  explicit SoftmaxLike(const Attributes& attributes)
       : axis(attributes.integer("axis", -1)), flatten(attributes.flag("flatten")) {}
+
+  void infer(Inference& node) const {
+    node.require_type(0, kFloats);
+    normalize_axis(axis, node.rank(0));
+    node.set_shape(0, node.shape(0));
+  }
 
   kernels::Slices slices(const Shape& shape) const {
     return flatten ? rows_from(shape, axis) : slices_along(shape, axis);

@@ -1,0 +1,70 @@
+#pragma once
+
+// Between the elements of tensors and the floats or doubles that operators compute in.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "base/workspace.h"
+#include "sardonyx/tensor.h"
+#include "tensor/element_types.h"
+#include "tensor/narrow_floats.h"
+
+namespace sardonyx {
+
+/// For an integer type the value is truncated and limited to the type's range, and NaN becomes 0.
+template <class T>
+T real_to_element(double value) {
+  if constexpr (std::is_integral_v<T>) {
+    using Limits = std::numeric_limits<T>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<double>(Limits::lowest())) return Limits::lowest();
+    if (value >= static_cast<double>(Limits::max())) return Limits::max();
+  }
+  return static_cast<T>(value);
+}
+
+/// Sets one element of a tensor of numbers, float16 and bfloat16 included.
+inline void store_real(double value, Tensor& to, int64_t i) {
+  if (is_half(to.type())) {
+    static_cast<uint16_t*>(to.raw_data())[i] = encode_narrow_float(to.type(), value);
+  } else {
+    dispatch(kNumbers, to.type(), [&]<class T>() { to.data<T>()[i] = real_to_element<T>(value); });
+  }
+}
+
+/// The elements of a float or double tensor as `T`: in place if they are that, or else in scratch memory.
+template <class T>
+const T* reals_as(const Tensor& tensor, Workspace& workspace) {
+  if (tensor.type() == kElementTypeOf<T>) return tensor.data<T>();
+  using Other = std::conditional_t<std::is_same_v<T, float>, double, float>;
+  T* converted = workspace.scratch<T>(tensor.size());
+  std::copy_n(tensor.data<Other>(), tensor.size(), converted);
+  return converted;
+}
+
+enum class ToInteger { kTruncate, kRound };
+
+/// Calls `body(from, to)` with pointers to floats or to doubles, which stand in for `x` and `y` if those hold
+/// integers.
+template <ToInteger kToInteger, class Body>
+void compute_in_reals(const Tensor& x, Tensor& y, Workspace& workspace, const Body& body) {
+  dispatch(kNumbers, x.type(), [&]<class T>() {
+    if constexpr (std::is_floating_point_v<T>) {
+      body(x.data<T>(), y.data<T>());
+    } else {
+      using Real = std::conditional_t<sizeof(T) == 1, float, double>;
+      Real* from = workspace.scratch<Real>(x.size());
+      Real* to = workspace.scratch<Real>(y.size());
+      std::copy_n(x.data<T>(), x.size(), from);
+      body(static_cast<const Real*>(from), to);
+      std::transform(to, to + y.size(), y.data<T>(), [](Real value) {
+        return real_to_element<T>(kToInteger == ToInteger::kRound ? std::rint(value) : value);
+      });
+    }
+  });
+}
+
+}  // namespace sardonyx
