@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "base/workspace.h"
+
+namespace sardonyx::kernels {
+
+/// How one axis is resized: output `o` is a weighted sum of `taps` neighbouring inputs, from `first[o]` on.
+struct ResampledAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t taps = 1;
+  /// Empty if the axis stays as it is.
+  std::vector<int64_t> first = {};
+  /// `taps` for each output. Empty if the nearest input is taken.
+  std::vector<double> weights = {};
+};
+
+/// Resizes a dense array along any of its axes, an output row at a time. Planned once, run many times.
+class Resampler {
+ public:
+  /// No size is zero.
+  explicit Resampler(std::vector<ResampledAxis> axes);
+
+  /// For axes without weights, and plain elements of any width.
+  void copy_nearest(const void* x, void* y, size_t element_bytes, Workspace& workspace) const;
+  /// For axes with weights. `T` is float or double.
+  template <class T>
+  void interpolate(const T* x, T* y, Workspace& workspace) const;
+
+ private:
+  /// The position of an output row along each of `outer_`.
+  int64_t* position_of(int64_t row, Workspace& workspace) const;
+  void advance(int64_t* position) const;
+  /// Lists the input rows that an output row blends, with their weights.
+  template <class T>
+  void source_rows(const int64_t* position, int64_t* rows, T* weights) const;
+  template <class T>
+  void resample_row(const T* x, T* y) const;
+
+  /// These count the rows.
+  std::vector<ResampledAxis> outer_;
+  /// A row runs along this axis, in steps of `inner_` elements.
+  ResampledAxis along_;
+  std::vector<float> float_weights_;
+  int64_t inner_ = 1;
+  int64_t input_rows_ = 1;
+  int64_t output_rows_ = 1;
+  int64_t sources_per_row_ = 1;
+};
+
+}  // namespace sardonyx::kernels
