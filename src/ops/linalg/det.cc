@@ -1,0 +1,64 @@
+#include <algorithm>
+#include <cmath>
+
+#include "graph/op.h"
+
+namespace sardonyx {
+namespace {
+
+/// By Gaussian elimination with partial pivoting, which overwrites the matrix.
+double determinant(double* matrix, int64_t n) {
+  // The exponent is kept apart, so that the product of the pivots cannot overflow on its way.
+  double fraction = 1;
+  int exponent = 0;
+  for (int64_t k = 0; k < n; ++k) {
+    double* top = matrix + k * n;
+    double* pivot = top;
+    for (double* row = top + n; row < matrix + n * n; row += n) {
+      if (std::abs(row[k]) > std::abs(pivot[k]) || std::isnan(row[k])) pivot = row;
+    }
+    if (pivot != top) {
+      std::swap_ranges(top, top + n, pivot);
+      fraction = -fraction;
+    }
+    int shift = 0;
+    fraction = std::frexp(fraction * top[k], &shift);
+    exponent += shift;
+    if (top[k] == 0) continue;
+    for (double* row = top + n; row < matrix + n * n; row += n) {
+      const double factor = row[k] / top[k];
+      for (int64_t j = k + 1; j < n; ++j) row[j] -= factor * top[j];
+    }
+  }
+  return std::ldexp(fraction, exponent);
+}
+
+struct Det {
+  void infer(Inference& node) const {
+    node.require_type(0, kFloats);
+    const Dims& shape = node.shape(0);
+    require(shape.size() >= 2 && !differ(shape.back(), shape[shape.size() - 2]),
+            "the input must hold square matrices, but has the shape {}", shape);
+    node.set_shape(0, Dims(shape.begin(), shape.end() - 2));
+  }
+
+  void run(const Args& args) const {
+    const int64_t n = args.input(0).shape().back();
+    args.workspace().parallel_ranges(args.output(0).size(), n * n * (n + 4),
+                                     [&](int64_t begin, int64_t end, Workspace& local) {
+                                       auto* matrix = local.scratch<double>(n * n);
+                                       dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+                                         for (int64_t i = begin; i < end; ++i) {
+                                           std::copy_n(args.in<T>(0) + i * n * n, n * n, matrix);
+                                           args.out<T>(0)[i] = static_cast<T>(determinant(matrix, n));
+                                         }
+                                       });
+                                     });
+  }
+};
+
+}  // namespace
+
+SARDONYX_OP(onnx, Det, Det);
+
+}  // namespace sardonyx
