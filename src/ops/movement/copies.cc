@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "tensor/element_types.h"
 
@@ -102,6 +103,13 @@ void read_indices(const Tensor& indices, int64_t first, std::span<const int64_t>
       }
     }
   });
+}
+
+std::vector<int64_t> sorted_positions(int64_t count, FunctionRef<bool(int64_t, int64_t)> less) {
+  std::vector<int64_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), less);
+  return order;
 }
 
 }  // namespace sardonyx

@@ -71,4 +71,7 @@ void pick_along(const Tensor& from, const AxisView& view, std::span<const int64_
 void read_indices(const Tensor& indices, int64_t first, std::span<const int64_t> sizes,
                   std::span<int64_t> to);
 
+/// `0..count` in the order of `less`, equal ones in their own order.
+std::vector<int64_t> sorted_positions(int64_t count, FunctionRef<bool(int64_t, int64_t)> less);
+
 }  // namespace sardonyx

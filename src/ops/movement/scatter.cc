@@ -9,10 +9,10 @@
 namespace sardonyx {
 namespace {
 
-enum class Reduction { kNone, kAdd, kMultiply, kMax, kMin };
+enum class Reduction { kNone, kAdd, kMultiply, kMax, kMin, kMean };
 
 Reduction reduction_of(const Attributes& attributes) {
-  return attributes.choice("reduction", {"none", "add", "mul", "max", "min"}, Reduction::kNone);
+  return attributes.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}, Reduction::kNone);
 }
 
 /// Integers wrap around, and a NaN wins.
@@ -71,8 +71,48 @@ void reduce_strings(Reduction reduction, const Updates& updates) {
   });
 }
 
+/// Replaces each updated element by the mean of itself and its updates. `read` gives a type in which their
+/// sum cannot overflow, and `divide` turns such a sum and a count into an element.
+template <class T, class Read, class Divide>
+void average(const Updates& updates, const std::vector<int64_t>& by_row, const Read& read,
+             const Divide& divide) {
+  for (size_t first = 0, end = 0; first < by_row.size(); first = end) {
+    const int64_t row = updates.rows[by_row[first]];
+    while (end < by_row.size() && updates.rows[by_row[end]] == row) ++end;
+    T* target = static_cast<T*>(updates.to) + row * updates.width;
+    for (int64_t i = 0; i < updates.width; ++i) {
+      auto sum = read(target[i]);
+      for (size_t j = first; j < end; ++j)
+        sum += read(static_cast<const T*>(updates.from)[by_row[j] * updates.width + i]);
+      target[i] = static_cast<T>(divide(sum, static_cast<int64_t>(end - first + 1)));
+    }
+  }
+}
+
+void scatter_means(ElementType type, const Updates& updates) {
+  const std::vector<int64_t> by_row = sorted_positions(
+      std::ssize(updates.rows), [&](int64_t a, int64_t b) { return updates.rows[a] < updates.rows[b]; });
+  if (is_half(type)) {
+    return average<uint16_t>(
+        updates, by_row, [&](uint16_t bits) -> double { return decode_narrow_float(type, bits); },
+        [&](double sum, int64_t count) {
+          return encode_narrow_float(type, sum / static_cast<double>(count));
+        });
+  }
+  dispatch(kNumbers, type, [&]<class T>() {
+    using Sum = std::conditional_t<std::is_integral_v<T>, __int128, long double>;
+    const auto divide = [](Sum sum, int64_t count) {
+      const bool rounds_down = std::is_integral_v<T> && sum < 0;
+      return (rounds_down ? sum - (count - 1) : sum) / count;
+    };
+    average<T>(updates, by_row, [](T value) -> Sum { return value; }, divide);
+  });
+}
+
 void scatter(ElementType type, Reduction reduction, const Updates& updates) {
-  if (reduction == Reduction::kNone && updates.width > 4) {
+  if (reduction == Reduction::kMean) {
+    scatter_means(type, updates);
+  } else if (reduction == Reduction::kNone && updates.width > 4) {
     const size_t bytes = updates.width * size_of(type);
     for (size_t i = 0; i < updates.rows.size(); ++i) {
       copy_elements(type, static_cast<const std::byte*>(updates.from) + i * bytes,

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "graph/op.h"
 #include "ops/movement/copies.h"
@@ -108,14 +107,6 @@ struct NonZero {
     std::ranges::copy(positions, y);
   }
 };
-
-/// `0..count` in the order of `less`, equal ones in their own order.
-std::vector<int64_t> sorted_positions(int64_t count, FunctionRef<bool(int64_t, int64_t)> less) {
-  std::vector<int64_t> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), less);
-  return order;
-}
 
 /// Numbers that compare as the elements do, with all NaNs equal and last. A complex element has two.
 std::vector<uint64_t> sort_keys(const Tensor& x) {

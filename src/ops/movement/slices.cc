@@ -45,6 +45,16 @@ Stretch stretch_of(const Dim& size, const Dim& start, const Dim& end, const Dim&
   return stretch(size, within_reach(start), within_reach(end), within_reach(step).number());
 }
 
+/// Some exporters write "to the end" as 1e9 or 2^31-1. No axis is that long if the tensor could then not
+/// exist.
+Dim effective_end(const Dim& end, const Dims& shape, const Dim& size) {
+  constexpr double kImpossibleCount = 0x1p46;
+  if (size.is_number() || !end.is_number()) return end;
+  auto count = static_cast<double>(end.number());
+  for (const Dim& other : shape) count *= other.is_number() ? static_cast<double>(other.number()) : 1;
+  return count >= kImpossibleCount ? kFar : end;
+}
+
 Shape leading_axes(size_t count) {
   Shape axes(count);
   for (size_t i = 0; i < count; ++i) axes[i] = static_cast<int64_t>(i);
@@ -80,7 +90,8 @@ struct Slice : CopiesBox {
     axis_mask(axes, shape.size());
     for (size_t i = 0; i < axes.size(); ++i) {
       Dim& size = shape[normalize_axis(axes[i], shape.size())];
-      const Stretch stretch = stretch_of(size, starts[i], ends[i], steps[i]);
+      const Stretch stretch =
+          stretch_of(size, starts[i], effective_end(ends[i], node.shape(0), size), steps[i]);
       size = stretch.count;
       slice_content(node, 0, stretch, steps[i]);
     }
