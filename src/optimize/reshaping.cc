@@ -1,0 +1,54 @@
+#include "optimize/reshaping.h"
+
+namespace sardonyx {
+namespace {
+
+Shape unit_axes(const Dims& shape) {
+  Shape axes;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] == 1) axes.push_back(axis);
+  }
+  return axes;
+}
+
+}  // namespace
+
+const Dims& known_shape(const Edge* edge) {
+  if (!edge->type.shape) throw NotKnown{};
+  return *edge->type.shape;
+}
+
+std::optional<Shape> constant_target(const Dims& from, const Dims& to, bool may_forget) {
+  Shape target(to.size());
+  const Dim* open = nullptr;
+  Dim others = 1;
+  for (size_t axis = 0; axis < to.size(); ++axis) {
+    if (to[axis].is_number() && to[axis] != 0) {
+      target[axis] = to[axis].number();
+    } else if (axis >= from.size() || from[axis] != to[axis]) {
+      if (open != nullptr) return std::nullopt;
+      open = &to[axis];
+      target[axis] = -1;
+      continue;
+    }
+    others = others * to[axis];
+  }
+  if (open == nullptr) return target;
+  if (others == 0) return std::nullopt;
+  return may_forget || floor_div(product(from), others) == *open ? std::optional(target) : std::nullopt;
+}
+
+Dims without_unit_axes(Dims shape) {
+  std::erase(shape, Dim(1));
+  return shape;
+}
+
+Edge* move_unit_axes(Builder& graph, Edge* x, const Dims& from, const Dims& to) {
+  if (from == to) return x;
+  if (const auto target = constant_target(from, to)) return graph.reshape(x, *target);
+  if (const Shape axes = unit_axes(from); !axes.empty()) x = graph.emit("Squeeze", {x, graph.ints(axes)});
+  if (const Shape axes = unit_axes(to); !axes.empty()) x = graph.emit("Unsqueeze", {x, graph.ints(axes)});
+  return x;
+}
+
+}  // namespace sardonyx
