@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import assert_same, check_node, node_model, peer, random, run_node
+from onnx import TensorProto
+from support import assert_same, check, check_node, node_model, peer, random, run_node
 
 MICROSOFT = "com.microsoft"
 
@@ -63,7 +64,13 @@ def test_multi_head_on_cached_keys():
 def test_multi_head_with_a_cache(length):
     inputs = [*(random(2, length, 24, seed=seed) for seed in range(3)), None, None, None]
     inputs += [random(2, 3, 5, 8), random(2, 3, 5, 8, seed=1)]
-    check_microsoft("MultiHeadAttention", inputs, num_heads=3, unidirectional=1, outputs=4)
+    model, feed = node_model(
+        "MultiHeadAttention", inputs, domain=MICROSOFT, num_heads=3, unidirectional=1, outputs=4
+    )
+    model.graph.output[3].type.tensor_type.elem_type = TensorProto.FLOAT
+    expected = peer(model, feed)
+    expected[3][expected[3] < -1e30] = -np.inf
+    check(model, feed, expected=expected)
 
 
 def test_multi_head_packed_inputs():
