@@ -1,0 +1,225 @@
+// Recognises MatMul(Softmax(masks(scale * MatMul(Q, K'))), V), and takes in the data movement around it.
+
+#include <algorithm>
+#include <numeric>
+
+#include "optimize/rule.h"
+#include "optimize/view_tracing.h"
+
+namespace sardonyx {
+namespace {
+
+constexpr std::string_view kName = "AttentionFusion";
+constexpr std::string_view kFused = "sardonyx.FusedAttention";
+constexpr size_t kMostMasks = 3;
+constexpr int kLongestChain = 8;
+
+/// FusedAttention's `mask_kinds`.
+enum MaskKind : int64_t { kAdd, kKeepWhereTrue, kKeepWhereFalse };
+
+struct Mask {
+  Edge* values;
+  MaskKind kind;
+  float fill;
+  /// The scores that it applies to, or rather the last ones before them whose shape a node set anew.
+  const Edge* layout;
+};
+
+/// What has happened to a product of queries and keys.
+struct Scores {
+  const Node* product;
+  const Edge* layout;
+  double scale = 1;
+  /// Scores are `softcap * tanh(scale * product)` if this is set.
+  std::optional<double> softcap = {};
+  std::vector<Mask> masks = {};
+};
+
+Dims leading_of(const Edge* edge) { return {edge->type.shape->begin(), edge->type.shape->end() - 2}; }
+
+Dims with_leading(Dims leading, const Dims& shape) {
+  leading.insert(leading.end(), shape.end() - 2, shape.end());
+  return leading;
+}
+
+/// Whether the two provably hold as many matrices, of one shape.
+bool same_matrices(const Edge* a, const Edge* b) {
+  return a->type.rank() > 2 && b->type.rank() > 2 && product(leading_of(a)) == product(leading_of(b)) &&
+         with_leading({}, *a->type.shape) == with_leading({}, *b->type.shape);
+}
+
+std::optional<Scores> masked(std::optional<Scores> scores, Edge* values, MaskKind kind, double fill) {
+  if (!scores || scores->masks.size() == kMostMasks) return {};
+  scores->masks.push_back({values, kind, static_cast<float>(fill), scores->layout});
+  return scores;
+}
+
+/// Follows scores back to their product, through nodes whose results nothing else uses.
+std::optional<Scores> trace_scores(const Edge* edge, int steps_left = kLongestChain) {
+  if (edge->producer == nullptr || !edge->is_used_once() || steps_left == 0) return {};
+  const Node& node = *edge->producer;
+  const auto trace = [&](const Edge* operand) { return trace_scores(operand, steps_left - 1); };
+  if (node.is("MatMul")) {
+    if (node.input(0)->type.rank() < 2 || node.input(1)->type.rank() < 2 || edge->type.rank() < 2) return {};
+    return Scores{&node, edge};
+  }
+  for (int side = 0; side < 2; ++side) {
+    std::optional<Scores> scores;
+    if (node.is("Add")) {
+      scores = masked(trace(node.input(side)), node.input(1 - side), kAdd, 0);
+    } else if (node.is("Where") && node.input(2 - side)->scalar()) {
+      const Edge* fill = node.input(2 - side);
+      if (fill->type.rank() > node.input(1 + side)->type.rank() && fill->type.rank() > 0) continue;
+      scores = masked(trace(node.input(1 + side)), node.input(0),
+                      side == 0 ? kKeepWhereTrue : kKeepWhereFalse, *fill->scalar());
+    }
+    if (scores) return scores;
+  }
+  if (node.is("Reshape")) {
+    std::optional<Scores> scores = trace(node.input(0));
+    if (!scores || !same_matrices(edge, scores->product->output())) return {};
+    scores->layout = edge;
+    return scores;
+  }
+  const std::optional<Scaling> scaling = scaling_by(node);
+  if (!scaling && !node.is("Tanh")) return {};
+  std::optional<Scores> scores = trace(scaling ? scaling->operand : node.input(0));
+  if (!scores || !scores->masks.empty() || (!scaling && scores->softcap)) return {};
+  if (scaling) {
+    (scores->softcap ? *scores->softcap : scores->scale) *= scaling->factor;
+  } else {
+    scores->softcap = 1;
+  }
+  return scores;
+}
+
+/// Some exporters fold batch and heads into one axis for the products, and part them for the mask or the
+/// result. These are the leading axes that suit the masks, or else the result's reader.
+std::optional<Dims> unfolded_leading(const Scores& scores, const Node& root) {
+  std::optional<Dims> leading;
+  for (const Mask& mask : scores.masks) {
+    const int rank = mask.values->type.rank();
+    if (rank < 0 || rank > mask.layout->type.rank()) return {};
+    if (rank <= 2 || (rank == 3 && mask.values->type.shape->front() == 1)) continue;
+    if (leading && *leading != leading_of(mask.layout)) return {};
+    leading = leading_of(mask.layout);
+  }
+  if (leading) return leading;
+  const Edge* result = root.output();
+  const Node* reader = result->is_used_once() ? result->uses.front().node : nullptr;
+  const bool parts_heads =
+      reader != nullptr && reader->is("Reshape") && same_matrices(reader->output(), result);
+  return leading_of(parts_heads ? reader->output() : result);
+}
+
+/// Whether both products provably pair their matrices one to one, so that any grouping of them will do.
+bool never_broadcasts(const Scores& scores, const Node& root) {
+  return same_matrices(root.input(0), scores.product->output()) && root.output()->type.rank() > 2 &&
+         leading_of(scores.product->input(0)) == leading_of(scores.product->input(1)) &&
+         leading_of(root.input(0)) == leading_of(root.input(1));
+}
+
+/// The sizes as a Reshape would list them, if one -1 is enough.
+std::optional<std::vector<int64_t>> with_one_open_size(const Dims& sizes) {
+  std::vector<int64_t> numbers;
+  for (const Dim& size : sizes) numbers.push_back(size.is_number() ? size.number() : -1);
+  if (std::ranges::count(numbers, -1) > 1 || std::ranges::count(numbers, 0) > 0) return {};
+  return numbers;
+}
+
+std::optional<TracedView> trace_operand(Edge* edge, bool takes_scale, bool transposes,
+                                        const std::optional<Dims>& leading) {
+  std::vector<int64_t> order(edge->type.rank());
+  std::iota(order.begin(), order.end(), 0);
+  if (transposes) std::swap(order.end()[-1], order.end()[-2]);
+  return trace_view(edge, takes_scale, [&](const StridedView& found, const Dims& source) {
+    std::optional<StridedView> view = found.transposed(order);
+    if (view && leading) view = view->reshaped(source, with_leading(*leading, view->shape(source)));
+    return view && view->ends_in_matrices() ? view : std::nullopt;
+  });
+}
+
+Replacement fuse(Match& m, const Scores& scores, bool zeroes_nan_rows, bool reshapes_weights) {
+  const Node& root = m.root();
+  Attributes attributes = {{"zero_nan_rows", int64_t{zeroes_nan_rows}}};
+  std::optional<Dims> leading =
+      never_broadcasts(scores, root) ? unfolded_leading(scores, root) : std::nullopt;
+  const auto result_leading = leading ? with_one_open_size(leading_of(root.output())) : std::nullopt;
+  if (!result_leading) {
+    if (reshapes_weights || scores.layout != scores.product->output()) {
+      return Match::decline("its scores are reshaped, and may be broadcast");
+    }
+    leading.reset();
+  } else {
+    attributes.set("masks_fit", int64_t{1});
+    if (*leading != leading_of(root.output())) attributes.set("leading", *result_leading);
+  }
+
+  const auto query = trace_operand(scores.product->input(0), true, false, leading);
+  const auto key = trace_operand(scores.product->input(1), true, true, leading);
+  const auto value = trace_operand(root.input(1), false, false, leading);
+  if (!query || !key || !value) return Match::decline("its heads cannot be addressed by strides");
+  const auto scale =
+      static_cast<float>(scores.scale * query->scale * key->scale * scores.softcap.value_or(1));
+  attributes.set("query", query->view.encoded()).set("key", key->view.encoded());
+  attributes.set("value", value->view.encoded()).set("scale", scale);
+  if (scores.softcap) attributes.set("softcap", static_cast<float>(*scores.softcap));
+
+  std::vector<Edge*> inputs = {query->source, key->source, value->source};
+  std::vector<int64_t> kinds;
+  std::vector<float> fills;
+  for (const Mask& mask : scores.masks) {
+    inputs.push_back(mask.values);
+    kinds.push_back(mask.kind);
+    fills.push_back(mask.fill);
+  }
+  if (!kinds.empty()) attributes.set("mask_kinds", kinds).set("mask_fills", fills);
+  return m.emit(kFused, std::move(inputs), std::move(attributes));
+}
+
+}  // namespace
+
+SARDONYX_RULE(attention) {
+  const Var scores;
+  const Var values;
+  const Term softmax = op("Softmax", scores);
+  const Term guarded = op("Where", op("IsNaN", softmax), 0.0, softmax);
+  const Term weights = either(softmax, guarded);
+  const Term reshaped = op("Reshape", weights);
+  return {kName, Stage::kRestructure, op("MatMul", either(weights, reshaped), values),
+          [=](Match& m) -> Replacement {
+            const int64_t axis = m.node(softmax).attributes.integer("axis", -1);
+            const int rank = m[scores]->type.rank();
+            if (m[values]->type.element != ElementType::kFloat || m[values]->type.rank() < 2) return {};
+            if (rank < 2 || (axis != -1 && axis != rank - 1)) return {};
+            if (m[guarded] != nullptr && m.node(guarded).input(1)->type.rank() > rank) return {};
+            if (m[reshaped] != nullptr && !same_matrices(m[reshaped], m[scores])) return {};
+            const std::optional<Scores> traced = trace_scores(m[scores]);
+            if (!traced)
+              return Match::decline("its scores are used elsewhere, or more than a scaled, masked product");
+            return fuse(m, *traced, m[guarded] != nullptr, m[reshaped] != nullptr);
+          }};
+}
+
+SARDONYX_RULE(attention_merges_heads) {
+  const Term attention = op(kFused);
+  const Term unfolded = op("Reshape", attention);
+  return {kName, Stage::kRestructure, op("Transpose", either(attention, unfolded)),
+          [=](Match& m) -> Replacement {
+            const Node& node = m.node(attention);
+            Attributes attributes = node.attributes;
+            const std::vector<int64_t>& permutation = m.root().attributes.integers("perm");
+            if (permutation.empty() || attributes.has("perm")) return {};
+            if (attributes.has("leading") != (m[unfolded] != nullptr)) return {};
+            if (m[unfolded] != nullptr) {
+              if (!same_matrices(m[unfolded], m[attention])) return {};
+              const Dims queries =
+                  StridedView::decode(attributes.integers("query")).shape(*node.input(0)->type.shape);
+              if (with_leading(leading_of(m[unfolded]), queries) != queries) return {};
+              attributes.erase("leading");
+            }
+            return m.emit(kFused, node.inputs, attributes.set("perm", permutation));
+          }};
+}
+
+}  // namespace sardonyx
