@@ -163,7 +163,7 @@ struct DecodeBlocks {
 
 struct DequantizePacked {
   std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    const ElementType type = node.attributes.element_type("output_dtype");
+    const ElementType type = node.attributes.element_type("output_dtype", ElementType::kFloat);
     require(kFloats.contains(type) || is_half(type), "output_dtype cannot be {}", type);
     Attributes layout = node.attributes;
     layout.erase("output_dtype");
