@@ -10,27 +10,57 @@
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
-// These transpose 4-byte elements: a column is contiguous in the source, and a row in the destination.
-// Where the vectors do not divide a side, the last one overlaps the one before it.
+// These transpose: a column is contiguous in the source, and a row in the destination. Where the vectors do
+// not divide a side, the last one overlaps the one before it.
 
-HWY_INLINE const float* floats_at(const std::byte* base, int64_t bytes) {
-  return reinterpret_cast<const float*>(base + bytes);
+template <class T = float>
+HWY_INLINE const T* elements_at(const std::byte* base, int64_t bytes) {
+  return reinterpret_cast<const T*>(base + bytes);
 }
-HWY_INLINE float* floats_at(std::byte* base, int64_t bytes) { return reinterpret_cast<float*>(base + bytes); }
+template <class T = float>
+HWY_INLINE T* elements_at(std::byte* base, int64_t bytes) {
+  return reinterpret_cast<T*>(base + bytes);
+}
 
+#if HWY_TARGET != HWY_SCALAR
+/// For vectors of 128 bits: each round of a perfect shuffle swaps one bit of the row and column numbers.
+template <class Tag, int64_t kSide>
+HWY_INLINE void transpose_by_shuffles(Tag tag, hn::Vec<Tag> (&square)[kSide]) {
+  HWY_UNROLL(4)
+  for (int round = 0; round < __builtin_ctz(kSide); ++round) {
+    hn::Vec<Tag> next[kSide];
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kSide / 2; ++i) {
+      next[2 * i] = hn::InterleaveLower(tag, square[i], square[i + kSide / 2]);
+      next[2 * i + 1] = hn::InterleaveUpper(tag, square[i], square[i + kSide / 2]);
+    }
+    HWY_UNROLL(16)
+    for (int64_t i = 0; i < kSide; ++i) square[i] = next[i];
+  }
+}
+
+template <class Tag>
 void transpose_in_squares(const StridedCopy::Plane& plane, const std::byte* from, std::byte* to) {
+  using T = hn::TFromD<Tag>;
+  constexpr Tag kTag;
+  constexpr int64_t kSide = hn::MaxLanes(kTag);
   const auto [rows, columns, element_bytes] = plane;
-  for (int64_t next_row = 0; next_row < rows.size; next_row += kLanes) {
-    const int64_t row = std::min(next_row, rows.size - kLanes);
-    for (int64_t next_column = 0; next_column < columns.size; next_column += kLanes) {
-      const int64_t column = std::min(next_column, columns.size - kLanes);
-      Floats square[kLanes];
+  for (int64_t next_row = 0; next_row < rows.size; next_row += kSide) {
+    const int64_t row = std::min(next_row, rows.size - kSide);
+    for (int64_t next_column = 0; next_column < columns.size; next_column += kSide) {
+      const int64_t column = std::min(next_column, columns.size - kSide);
+      hn::Vec<Tag> square[kSide];
       HWY_UNROLL(16)
-      for (int64_t i = 0; i < kLanes; ++i)
-        square[i] = load(floats_at(from, (column + i) * columns.from) + row);
-      transpose_square(square);
+      for (int64_t i = 0; i < kSide; ++i)
+        square[i] = hn::LoadU(kTag, elements_at<T>(from, (column + i) * columns.from) + row);
+      if constexpr (std::is_same_v<Tag, FloatTag>) {
+        transpose_square(square);
+      } else {
+        transpose_by_shuffles(kTag, square);
+      }
       HWY_UNROLL(16)
-      for (int64_t i = 0; i < kLanes; ++i) store(square[i], floats_at(to, (row + i) * rows.to) + column);
+      for (int64_t i = 0; i < kSide; ++i)
+        hn::StoreU(square[i], kTag, elements_at<T>(to, (row + i) * rows.to) + column);
     }
   }
 }
@@ -43,8 +73,8 @@ void interleave(const StridedCopy::Plane& plane, const std::byte* from, std::byt
     const int64_t row = std::min(next, rows.size - kLanes);
     Floats v[kWidth];
     HWY_UNROLL(4)
-    for (int i = 0; i < kWidth; ++i) v[i] = load(floats_at(from, i * columns.from) + row);
-    float* target = floats_at(to, row * rows.to);
+    for (int i = 0; i < kWidth; ++i) v[i] = load(elements_at(from, i * columns.from) + row);
+    float* target = elements_at(to, row * rows.to);
     if constexpr (kWidth == 2) hn::StoreInterleaved2(v[0], v[1], kF32, target);
     if constexpr (kWidth == 3) hn::StoreInterleaved3(v[0], v[1], v[2], kF32, target);
     if constexpr (kWidth == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], kF32, target);
@@ -57,27 +87,35 @@ void deinterleave(const StridedCopy::Plane& plane, const std::byte* from, std::b
   const auto [rows, columns, element_bytes] = plane;
   for (int64_t next = 0; next < columns.size; next += kLanes) {
     const int64_t column = std::min(next, columns.size - kLanes);
-    const float* source = floats_at(from, column * columns.from);
+    const float* source = elements_at(from, column * columns.from);
     Floats v[kWidth];
     if constexpr (kWidth == 2) hn::LoadInterleaved2(kF32, source, v[0], v[1]);
     if constexpr (kWidth == 3) hn::LoadInterleaved3(kF32, source, v[0], v[1], v[2]);
     if constexpr (kWidth == 4) hn::LoadInterleaved4(kF32, source, v[0], v[1], v[2], v[3]);
     HWY_UNROLL(4)
-    for (int i = 0; i < kWidth; ++i) store(v[i], floats_at(to, i * rows.to) + column);
+    for (int i = 0; i < kWidth; ++i) store(v[i], elements_at(to, i * rows.to) + column);
   }
 }
 
+#endif
+
 /// Null if vectors do not suit the plane.
-StridedCopy::PlaneCopy choose_transposition(const StridedCopy::Plane& plane) {
+StridedCopy::PlaneCopy choose_transposition([[maybe_unused]] const StridedCopy::Plane& plane) {
+#if HWY_TARGET != HWY_SCALAR
   const auto [rows, columns, element_bytes] = plane;
-  if (kLanes == 1) return nullptr;
-  if (rows.size >= kLanes && columns.size >= kLanes) return &transpose_in_squares;
+  const int64_t side = std::min(rows.size, columns.size);
+  if (element_bytes == 1 && side >= 16) return &transpose_in_squares<hn::Full128<uint8_t>>;
+  if (element_bytes == 2 && side >= 8) return &transpose_in_squares<hn::Full128<uint16_t>>;
+  if (element_bytes != sizeof(float)) return nullptr;
+  if (side >= kLanes) return &transpose_in_squares<FloatTag>;
   if (rows.size >= kLanes && columns.size <= 4 && rows.to == columns.size * element_bytes) {
     return columns.size == 2 ? &interleave<2> : columns.size == 3 ? &interleave<3> : &interleave<4>;
   }
   if (columns.size >= kLanes && rows.size <= 4 && columns.from == rows.size * element_bytes) {
     return rows.size == 2 ? &deinterleave<2> : rows.size == 3 ? &deinterleave<3> : &deinterleave<4>;
   }
+  if (side >= 4) return &transpose_in_squares<hn::Full128<float>>;
+#endif
   return nullptr;
 }
 
@@ -147,7 +185,7 @@ bool is_run(const Axis& axis, int64_t element_bytes) {
 StridedCopy::PlaneCopy choose_loop(const Plane& plane, bool transposes) {
   const auto [rows, columns, bytes] = plane;
   if (is_run(columns, bytes)) return &copy_runs;
-  if (transposes && bytes == sizeof(float)) {
+  if (transposes) {
     if (const auto vectorised = SARDONYX_DISPATCH(choose_transposition)(plane)) return vectorised;
   }
   static constexpr StridedCopy::PlaneCopy kFills[] = {fill_rows<1>, fill_rows<2>, fill_rows<4>, fill_rows<8>,

@@ -88,19 +88,12 @@ void pick_along(const Tensor& from, const AxisView& view, std::span<const int64_
   });
 }
 
-void read_indices(const Tensor& indices, int64_t first, std::span<const int64_t> sizes,
-                  std::span<int64_t> to) {
+void read_indices(const Tensor& indices, std::span<const int64_t> sizes, std::span<int64_t> to) {
   dispatch(kIndices, indices.type(), [&]<class T>() {
-    const T* from = indices.data<T>() + first;
+    const T* from = indices.data<T>();
     for (size_t lead = 0; lead < sizes.size(); ++lead) {
       const int64_t size = sizes[lead];
-      for (size_t i = lead; i < to.size(); i += sizes.size()) {
-        const int64_t index = from[i];
-        if (index < -size || index >= size) [[unlikely]] {
-          fail("index {} is out of range for an axis of size {}", int64_t{from[i]}, sizes[lead]);
-        }
-        to[i] = index < 0 ? index + size : index;
-      }
+      for (size_t i = lead; i < to.size(); i += sizes.size()) to[i] = checked_index(from[i], size);
     }
   });
 }

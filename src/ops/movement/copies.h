@@ -66,10 +66,17 @@ void pick_rows(ElementType type, const void* from, std::span<const int64_t> rows
 void pick_along(const Tensor& from, const AxisView& view, std::span<const int64_t> rows, Tensor& to,
                 Workspace& workspace);
 
-/// Reads int32 or int64 indices from position `first` on, counting negative ones from the end. Each is into
-/// an axis of the next of `sizes`, which repeat. Throws if one is out of range.
-void read_indices(const Tensor& indices, int64_t first, std::span<const int64_t> sizes,
-                  std::span<int64_t> to);
+/// Counts a negative index from the end. Throws if it is out of range.
+inline int64_t checked_index(int64_t index, int64_t size) {
+  const int64_t position = index < 0 ? index + size : index;
+  if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(size)) [[unlikely]] {
+    fail("index {} is out of range for an axis of size {}", int64_t{index}, int64_t{size});
+  }
+  return position;
+}
+
+/// Reads and checks int32 or int64 indices. Each is into an axis of the next of `sizes`, which repeat.
+void read_indices(const Tensor& indices, std::span<const int64_t> sizes, std::span<int64_t> to);
 
 /// `0..count` in the order of `less`, equal ones in their own order.
 std::vector<int64_t> sorted_positions(int64_t count, FunctionRef<bool(int64_t, int64_t)> less);

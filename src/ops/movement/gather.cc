@@ -38,7 +38,7 @@ struct Gather {
   void run(const AxisView& view, const Args& args) const {
     const Tensor& indices = args.input(1);
     const std::span rows(args.workspace().scratch<int64_t>(indices.size()), indices.size());
-    read_indices(indices, 0, {&view.length, 1}, rows);
+    read_indices(indices, {&view.length, 1}, rows);
     pick_along(args.input(0), view, rows, args.output(0), args.workspace());
   }
 };
@@ -55,15 +55,14 @@ struct GatherElements {
     return {args.input(0).shape(), args.input(1).shape(), axis};
   }
   void run(const ElementIndexing& indexing, const Args& args) const {
-    constexpr int64_t kChunk = 512;
     Tensor& y = args.output(0);
     args.workspace().parallel_ranges(y.size(), 4, [&](int64_t begin, int64_t end) {
-      int64_t buffer[kChunk];
-      for (; begin < end; begin += kChunk) {
-        const std::span positions(buffer, std::min(kChunk, end - begin));
-        indexing.locate(args.input(1), begin, positions);
-        pick_rows(y.type(), args.input(0).raw_data(), positions, 1, element_at(y, begin));
-      }
+      dispatch_width(y.type(), [&]<class T>() {
+        const auto* from = static_cast<const T*>(args.input(0).raw_data());
+        auto* to = static_cast<T*>(y.raw_data());
+        indexing.visit(args.input(1), begin, end,
+                       [=](int64_t i, int64_t position) { to[i] = from[position]; });
+      });
     });
   }
 };

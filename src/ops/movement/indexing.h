@@ -31,21 +31,27 @@ class ElementIndexing {
     index_stride_ = std::exchange(strides_[indexed], 0);
   }
 
-  /// Finds the positions in the data that the indices from `first` on stand for.
-  void locate(const Tensor& indices, int64_t first, std::span<int64_t> positions) const {
-    read_indices(indices, first, {&size_, 1}, positions);
-    const int64_t step = strides_.back();
-    for (int64_t done = 0; done < std::ssize(positions);) {
-      const int64_t base = offset_of(first + done, shape_, strides_);
-      const int64_t count =
-          std::min(shape_.back() - (first + done) % shape_.back(), std::ssize(positions) - done);
-      for (int64_t i = 0; i < count; ++i)
-        positions[done + i] = positions[done + i] * index_stride_ + base + i * step;
-      done += count;
-    }
+  /// Calls `body(i, position)` with the position in the data that each index in `begin..end` stands for.
+  template <class Body>
+  void visit(const Tensor& indices, int64_t begin, int64_t end, const Body& body) const {
+    dispatch(kIndices, indices.type(), [&]<class T>() { walk(indices.data<T>(), begin, end, body); });
   }
 
  private:
+  template <class T, class Body>
+  void walk(const T* indices, int64_t begin, int64_t end, Body body) const {
+    // Copies, because the body's stores could alias the members.
+    const int64_t size = size_;
+    const int64_t stride = index_stride_;
+    const int64_t step = strides_.back();
+    for (int64_t i = begin, column = begin % shape_.back(); i < end; column = 0) {
+      const int64_t row_end = std::min(i + shape_.back() - column, end);
+      for (int64_t base = offset_of(i, shape_, strides_); i < row_end; ++i, base += step) {
+        body(i, base + checked_index(indices[i], size) * stride);
+      }
+    }
+  }
+
   Shape shape_;
   Shape strides_;
   int64_t size_;
@@ -78,7 +84,7 @@ struct TupleIndexing {
     width = product(data.shape(), batch_axes + length, data.rank());
     // Each row number is written over a part of the tuples that has been read.
     auto* tuples = workspace.scratch<int64_t>(std::max(count, indices.size()));
-    read_indices(indices, 0, sizes, {tuples, static_cast<size_t>(indices.size())});
+    read_indices(indices, sizes, {tuples, static_cast<size_t>(indices.size())});
     for (int64_t batch = 0, i = 0; i < count; ++batch) {
       for (const int64_t end = i + per_batch; i < end; ++i) {
         int64_t row = batch;

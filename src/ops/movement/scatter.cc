@@ -179,7 +179,10 @@ struct ScatterElements {
   void run(const Plan& plan, const Args& args) const {
     const Tensor& indices = args.input(1);
     const std::span positions(args.workspace().scratch<int64_t>(indices.size()), indices.size());
-    plan.indexing.locate(indices, 0, positions);
+    if (!positions.empty()) {
+      plan.indexing.visit(indices, 0, indices.size(),
+                          [=](int64_t i, int64_t position) { positions[i] = position; });
+    }
     write_updates(plan.copy, args, 2, reduction, positions, 1);
   }
 };

@@ -44,7 +44,7 @@ def test_transpose_in_every_order(dtype):
         assert_same(run_node("Transpose", [x], perm=perm), [x.transpose(perm)], 0)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("dtype", [np.float32, np.uint16, np.uint8])
 def test_transpose_tails_and_tiles(dtype):
     transpose = open_session("Transpose", [numbered(1, 1, 1, dtype=dtype)], perm=[0, 2, 1])
     sizes = [0, 1, 2, 3, 4, 5, 8, 9, 16, 31, 64, 129]
