@@ -80,8 +80,8 @@ HWY_INLINE Floats rounded(Floats x) {
   return hn::Round(x);
 #endif
 }
-HWY_INLINE Floats rounded_down(Floats x) { return hn::Floor(x); }
-HWY_INLINE Floats rounded_up(Floats x) { return hn::Neg(hn::Floor(hn::Neg(x))); }
+HWY_INLINE Floats rounded_down(Floats x) { return hn::CopySign(hn::Floor(x), x); }
+HWY_INLINE Floats rounded_up(Floats x) { return hn::CopySign(hn::Floor(hn::Neg(x)), x); }
 
 HWY_INLINE Floats softplus(Floats x) {
   const Floats small = exp_nonpositive(hn::Neg(hn::Abs(x)));
@@ -142,6 +142,16 @@ HWY_INLINE Floats sine(Floats x) {
   return with_exact_sines<kCosine>(result, x, kLimit);
 }
 
+HWY_INLINE Floats arctangent(Floats x) {
+  const Floats magnitude = hn::Abs(x);
+  const auto steep = hn::Gt(magnitude, splat(1));
+  const Floats r = hn::IfThenElse(steep, reciprocal(magnitude), magnitude);
+  // For r <= 1.
+  const Floats higher = polynomial(square(r), -0.333331525F, 0.199937731F, -0.142110556F, 0.106660046F, -0.0755221397F, 0.043211855F, -0.0163679235F, 0.00292069092F);
+  const Floats angle = hn::MulAdd(higher, cube(r), r);
+  return hn::CopySign(hn::IfThenElse(steep, hn::Sub(splat(1.57079633F), angle), angle), x);
+}
+
 HWY_INLINE Floats add(Floats a, Floats b) { return hn::Add(a, b); }
 HWY_INLINE Floats subtract(Floats a, Floats b) { return hn::Sub(a, b); }
 HWY_INLINE Floats multiply(Floats a, Floats b) { return hn::Mul(a, b); }
@@ -159,20 +169,23 @@ HWY_INLINE Floats minus_half_power(Floats x) { return reciprocal(half_power(x));
 HWY_INLINE Floats fourth_power(Floats x) { return square(square(x)); }
 
 void power_loop(const Stretch& stretch) {
-  const auto* bases = static_cast<const float*>(stretch.in[0].data);
-  const auto* exponents = static_cast<const float*>(stretch.in[1].data);
-  const int64_t base_step = stretch.in[0].is_scalar ? 0 : 1;
-  const int64_t exponent_step = stretch.in[1].is_scalar ? 0 : 1;
-  if (exponent_step == 0 && (base_step == 1 || stretch.count == 1)) {
-    if (*exponents == 2) return map_cheap<square>(stretch);
-    if (*exponents == 3) return map_cheap<cube>(stretch);
-    if (*exponents == 4) return map_costly<fourth_power>(stretch);
-    if (*exponents == -1) return map_costly<reciprocal>(stretch);
-    if (*exponents == 0.5F) return map_costly<half_power>(stretch);
-    if (*exponents == -0.5F) return map_costly<minus_half_power>(stretch);
+  const auto& [bases, exponents, unused] = stretch.in;
+  // Read before the output, which may lie over a scalar, is written.
+  const float base = *static_cast<const float*>(bases.data);
+  const float exponent = *static_cast<const float*>(exponents.data);
+  if (exponents.is_scalar && (!bases.is_scalar || stretch.count == 1)) {
+    if (exponent == 2) return map_cheap<square>(stretch);
+    if (exponent == 3) return map_cheap<cube>(stretch);
+    if (exponent == 4) return map_costly<fourth_power>(stretch);
+    if (exponent == -1) return map_costly<reciprocal>(stretch);
+    if (exponent == 0.5F) return map_costly<half_power>(stretch);
+    if (exponent == -0.5F) return map_costly<minus_half_power>(stretch);
   }
-  auto* to = static_cast<float*>(stretch.out);
-  for (int64_t i = 0; i < stretch.count; ++i) to[i] = std::pow(bases[i * base_step], exponents[i * exponent_step]);
+  for (int64_t i = 0; i < stretch.count; ++i) {
+    static_cast<float*>(stretch.out)[i] =
+        std::pow(bases.is_scalar ? base : static_cast<const float*>(bases.data)[i],
+                 exponents.is_scalar ? exponent : static_cast<const float*>(exponents.data)[i]);
+  }
 }
 
 template <Activation::Kind kKind>
@@ -189,6 +202,7 @@ ElementLoop float_loop(FloatFunction function) {
   // clang-format off
   switch (function) {
     case kAbs: return map_cheap<absolute>;
+    case kAtan: return map_costly<arctangent>;
     case kCeil: return map_costly<rounded_up>;
     case kClip: return activation_loop<Kind::kClip>;
     case kCos: return map_costly<sine<true>>;

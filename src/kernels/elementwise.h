@@ -30,6 +30,7 @@ using ElementLoop = void (*)(const Stretch&);
 enum class FloatFunction {
   // Of one operand, which is not a scalar. The activations are those of kernels/activation.h.
   kAbs,
+  kAtan,
   kCeil,
   kClip,
   kCos,

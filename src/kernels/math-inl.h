@@ -155,8 +155,8 @@ HWY_INLINE Floats gelu(Floats x) {
   // gelu(x) = max(x, 0) - |x| erfc(|x| / sqrt(2)) / 2, and erfc is 1 / p^16 for a polynomial p (the form of
   // Abramowitz and Stegun 7.1.28). The power overflows where the term should vanish.
   const Floats magnitude = hn::Min(hn::Abs(x), splat(32));
-  Floats power = polynomial(magnitude, 1.0F, 0.0498663038F, 0.0211488046F, 0.00326009514F, 5.40594374e-05F,
-                            4.26065599e-05F, 6.25178927e-06F);
+  Floats power = polynomial(magnitude, 1.0F, 0.0498682745F, 0.0211322121F, 0.00330405752F, 3.17712784e-06F,
+                            7.1063434e-05F, -1.27517342e-06F, 7.51915422e-07F);
   HWY_UNROLL(4)
   for (int i = 0; i < 4; ++i) power = hn::Mul(power, power);
   return hn::NegMulAdd(splat(0.5F), hn::Div(magnitude, power), at_least(x, splat(0)));

@@ -108,7 +108,7 @@ constexpr Function kFunctions[] = {
     {"Add", light(kNumbers, [](auto a, auto b) { return wrapping(a) + wrapping(b); }), Vector{kAdd}, content::add},
     {"Mul", light(kNumbers, [](auto a, auto b) { return wrapping(a) * wrapping(b); }), Vector{kMul}, content::multiply},
     {"Sub", light(kNumbers, [](auto a, auto b) { return wrapping(a) - wrapping(b); }), Vector{kSub}, content::subtract},
-    {"Div", heavy(kNumbers, kQuotient), Vector{kDiv, 4}, content::divide},
+    {"Div", light(kNumbers, kQuotient), Vector{kDiv, 4}, content::divide},
     {"Mod", heavy(kNumbers, kModulo), {}, content::modulo},
     {"Mod truncated", heavy(kNumbers, kRemainder), {}, content::modulo},
     {"Pow", heavy(kBases, kPower), Vector{FloatFunction::kPow, 16}},

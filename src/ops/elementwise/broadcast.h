@@ -19,7 +19,7 @@ class Broadcast {
     int cost = 2;
     /// Whether the loop takes scalar operands. Otherwise those are copied out too.
     bool takes_scalars = false;
-    /// The most elements in a piece.
+    /// The most elements in a piece: a multiple of 64, and at least 256.
     int64_t piece_size = 2048;
   };
 

@@ -34,6 +34,7 @@ struct ConvertTo {
   }
 };
 
+/// For at most `kPieceSize` elements.
 template <class From, class To>
 void convert_loop(const Stretch& stretch) {
   const auto* from = static_cast<const From*>(stretch.in[0].data);
@@ -41,6 +42,10 @@ void convert_loop(const Stretch& stretch) {
   constexpr bool kTruncates = std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>;
   if constexpr (std::is_same_v<From, float> && std::is_same_v<To, int32_t>) {
     kernels::float_to_int32(from, to, stretch.count);
+  } else if constexpr (std::is_same_v<From, float> && kTruncates && sizeof(To) < 4) {
+    int32_t wide[kPieceSize];
+    kernels::float_to_int32(from, wide, stretch.count);
+    generate<Weight::kLight>(to, stretch.count, [&](int64_t i) { return static_cast<To>(wide[i]); });
   } else {
     generate<kTruncates ? Weight::kHeavy : Weight::kLight>(
         to, stretch.count, [=](int64_t i) { return static_cast<Stored<To>>(ConvertTo<To>{}(from[i])); });
@@ -73,8 +78,12 @@ ElementType decoded_type(ElementType type) {
 ElementType encoded_type(ElementType type, ElementType source) {
   if (kNative.contains(type)) return type;
   // Going through float would round a double twice.
-  return !is_float(type) ? kInt8 : source == kDouble ? kDouble : kFloat;
+  if (is_float(source)) return source;
+  return is_float(type) ? kFloat : kInt8;
 }
+
+/// Of an integer type of less than a byte.
+int lowest_of(ElementType type) { return type == kInt4 ? -8 : type == kInt2 ? -2 : 0; }
 
 enum class Rounding { kUp, kDown, kNearest };
 
@@ -136,7 +145,7 @@ class Conversion {
       for (int64_t i = 0; i < count; ++i) floats[i] = values_[bytes[i] & mask];
       return;
     }
-    const int sign = from_ == kInt4 || from_ == kInt2 ? (mask + 1) / 2 : 0;
+    const int sign = -lowest_of(from_);
     generate<Weight::kLight>(static_cast<int8_t*>(to), count,
                              [=](int64_t i) { return static_cast<int8_t>(((bytes[i] & mask) ^ sign) - sign); });
   }
@@ -149,11 +158,23 @@ class Conversion {
       return generate<Weight::kLight>(bytes, count, [=](int64_t i) { return static_cast<uint8_t>(wide[i] & mask); });
     }
     const auto* floats = static_cast<const float*>(from);
+    const auto* doubles = static_cast<const double*>(from);
+    if (is_integer(to_)) {
+      // The standard leaves open what a number out of range becomes. Its examples make it 0.
+      const int range = 1 << bits_of(to_);
+      const int lowest = lowest_of(to_);
+      for (int64_t i = 0; i < count; ++i) {
+        const double value = encoded_ == kFloat ? floats[i] : doubles[i];
+        const bool fits = value > lowest - 1 && value < lowest + range;
+        bytes[i] = static_cast<uint8_t>(fits ? static_cast<int>(value) & (range - 1) : 0);
+      }
+      return;
+    }
     auto* halves = static_cast<uint16_t*>(to);
     if (encoded_ == kFloat && to_ == kFloat16) return kernels::float_to_float16(floats, halves, count);
     if (encoded_ == kFloat && to_ == kBfloat16) return kernels::float_to_bfloat16(floats, halves, count);
     for (int64_t i = 0; i < count; ++i) {
-      double value = encoded_ == kFloat ? floats[i] : static_cast<const double*>(from)[i];
+      double value = encoded_ == kFloat ? floats[i] : doubles[i];
       if (to_ == kFloat8E8M0) value = rounded_for_exponent(value, rounding_);
       const uint16_t bits = encode_narrow_float(to_, value, saturate_);
       if (is_half(to_)) {

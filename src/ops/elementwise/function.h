@@ -40,7 +40,8 @@ To truncated(From x) {
     return static_cast<To>(static_cast<Wide>(x));
   }
   if (std::is_same_v<To, uint64_t> && x > 0 && x < 2 * kLimit) return static_cast<To>(x);
-  return x > 0 ? std::numeric_limits<To>::max() : x < 0 ? std::numeric_limits<To>::min() : To{0};
+  using Limits = std::numeric_limits<std::conditional_t<sizeof(To) == 8, To, Wide>>;
+  return static_cast<To>(x > 0 ? Limits::max() : x < 0 ? Limits::min() : 0);
 }
 
 /// Whether a formula is a few instructions that the compiler can vectorise.
@@ -77,7 +78,9 @@ void plain_loop(const Stretch& stretch) {
   };
   // A comparison gives bools. Any other result returns to the type of the first operand.
   using Out = std::conditional_t<std::is_same_v<decltype(element(0)), bool>, uint8_t, Stored<T>>;
-  generate<kWeight>(static_cast<Out*>(stretch.out), stretch.count,
+  // The baseline of x86 cannot compare vectors of 64-bit integers.
+  constexpr bool kVectorizes = sizeof(Out) == sizeof(T) || sizeof(T) < 8 || std::is_floating_point_v<T>;
+  generate<kVectorizes ? kWeight : Weight::kHeavy>(static_cast<Out*>(stretch.out), stretch.count,
                     [=](int64_t i) { return static_cast<Out>(element(i)); });
 }
 

@@ -80,7 +80,7 @@ constexpr Function kFunctions[] = {
     {"Tan", real([](auto x) { return std::tan(x); })},
     {"Asin", real([](auto x) { return std::asin(x); })},
     {"Acos", real([](auto x) { return std::acos(x); })},
-    {"Atan", real([](auto x) { return std::atan(x); })},
+    {"Atan", real([](auto x) { return std::atan(x); }), Vector{kAtan, 10}},
     {"Sinh", real([](auto x) { return std::sinh(x); })},
     {"Cosh", real([](auto x) { return std::cosh(x); })},
     {"Tanh", real([](auto x) { return std::tanh(x); }), Vector{kTanh, 8}},
