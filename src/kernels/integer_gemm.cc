@@ -26,7 +26,7 @@ struct Extent {
 enum class Steps { kSingle, kPaired, kDotInstruction };
 
 template <int kRows, Steps kSteps>
-void multiply_tile(const uint8_t* const* row_starts, const BytePanel& panel, int64_t depth, int32_t* out) {
+HWY_INLINE void multiply_tile(const uint8_t* const* row_starts, const BytePanel& panel, int64_t depth, int32_t* out) {
   constexpr bool kInstruction = kSteps == Steps::kDotInstruction;
   const uint8_t* rows[kRows];
   Words sums[kRows][2];
@@ -70,31 +70,29 @@ void multiply_tile(const uint8_t* const* row_starts, const BytePanel& panel, int
   }
 }
 
-using Tile = void (*)(const uint8_t* const*, const BytePanel&, int64_t, int32_t*);
+/// Multiplies a block's rows by one panel, and meanwhile fetches the `next`.
 template <Steps kSteps>
-constexpr Tile kTiles[kTileRows] = {multiply_tile<1, kSteps>, multiply_tile<2, kSteps>,
-                                    multiply_tile<3, kSteps>, multiply_tile<4, kSteps>};
-
-const Tile* tiles_for(const BytePanel& panel) {
-#if HWY_TARGET == HWY_AVX3
-  if (has_dot_instruction()) return kTiles<Steps::kDotInstruction>;
-#endif
-  return panel.paired ? kTiles<Steps::kPaired> : kTiles<Steps::kSingle>;
+void multiply_panel(const uint8_t* const* rows, int64_t row_count, const BytePanel panel, const int32_t* next,
+                    int64_t depth, int32_t* sums) {
+  const int64_t tiles = row_count / kTileRows;
+  // With few rows the weights stream as fast as memory gives them, and the processor's own prefetching is best.
+  const int64_t share = tiles < 3 ? 0 : depth * kPanelColumns / tiles;
+  const auto* ahead = reinterpret_cast<const char*>(next);
+  for (int64_t tile = 0; tile < tiles; ++tile, rows += kTileRows, sums += kTileRows * kBlockColumns, ahead += share) {
+    for (int64_t at = 0; at < share; at += kCacheLine) __builtin_prefetch(ahead + at, 0, 2);
+    multiply_tile<kTileRows, kSteps>(rows, panel, depth, sums);
+  }
+  const int64_t left = row_count % kTileRows;
+  if (left == 1) multiply_tile<1, kSteps>(rows, panel, depth, sums);
+  if (left == 2) multiply_tile<2, kSteps>(rows, panel, depth, sums);
+  if (left == 3) multiply_tile<3, kSteps>(rows, panel, depth, sums);
 }
 
-/// Multiplies a block's rows by one panel, and meanwhile fetches the `next`.
-void multiply_panel(const uint8_t* const* rows, int64_t row_count, const BytePanel& panel,
-                    const BytePanel& next, int64_t depth, int32_t* sums) {
-  const Tile* tiles = tiles_for(panel);
-  const int64_t tile_count = ceil_div(row_count, kTileRows);
-  // With few rows the weights stream as fast as memory gives them, and the processor's own prefetching is
-  // best.
-  const int64_t share = tile_count < 3 ? 0 : depth * kPanelColumns / tile_count;
-  const auto* ahead = reinterpret_cast<const char*>(next.words);
-  for (int64_t r = 0; r < row_count; r += kTileRows, ahead += share) {
-    for (int64_t at = 0; at < share; at += kCacheLine) __builtin_prefetch(ahead + at, 0, 2);
-    tiles[std::min(kTileRows, row_count - r) - 1](rows + r, panel, depth, sums + r * kBlockColumns);
-  }
+decltype(&multiply_panel<Steps::kSingle>) multiplier_for(const BytePanel& panel) {
+#if HWY_TARGET == HWY_AVX3
+  if (has_dot_instruction()) return multiply_panel<Steps::kDotInstruction>;
+#endif
+  return panel.paired ? multiply_panel<Steps::kPaired> : multiply_panel<Steps::kSingle>;
 }
 
 /// What finishing applies to each column of a block.
@@ -137,12 +135,12 @@ void finish_alike(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
   const int64_t stride = output.stride;
   const int64_t start = block.first_row * stride + block.first_column;
   ColumnTerms terms;
+  const auto sum_at = [&](int64_t r, int64_t j) SARDONYX_INLINE_LAMBDA {
+    return hn::Add(hn::Load(kWords, sums + r * kBlockColumns + j), hn::Load(kWords, terms.offsets + j));
+  };
   const auto for_each_sum = [&](const auto& body) SARDONYX_INLINE_LAMBDA {
     for (int64_t r = 0; r < block.rows; ++r) {
-      for_each_vector(block.columns, [&](int64_t j, int64_t lanes) SARDONYX_INLINE_LAMBDA {
-        body(r, j, lanes,
-             hn::Add(hn::Load(kWords, sums + r * kBlockColumns + j), hn::Load(kWords, terms.offsets + j)));
-      });
+      for_each_vector(block.columns, [&](int64_t j, int64_t lanes) SARDONYX_INLINE_LAMBDA { body(r, j, lanes, sum_at(r, j)); });
     }
   };
   find_offsets(b, output, block, a.zero_points.value_or(block.first_row, 0), terms);
@@ -156,7 +154,7 @@ void finish_alike(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
 
   const Activation& activation = output.epilogue.activation;
   const bool activates = activation.kind != Activation::Kind::kIdentity;
-  const Quantization& quantization = output.quantization;
+  const Quantization quantization = output.quantization;
   const bool quantizes_at_once = output.kind == Kind::kCodes && !activates;
   find_scales(output, block, output.row_scales.value_or(block.first_row, 1),
               quantizes_at_once ? quantization.scale : 1, terms);
@@ -165,11 +163,11 @@ void finish_alike(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
   };
   if (quantizes_at_once) {
     uint8_t* y = static_cast<uint8_t*>(output.data) + start;
-    const CodeLanes coder({8, quantization.type.is_signed});
-    const Floats zero_point = splat(quantization.zero_point);
-    return for_each_sum([&](int64_t r, int64_t j, int64_t lanes, Words sum) SARDONYX_INLINE_LAMBDA {
-      store_codes(coder.encode(scaled(j, sum), zero_point), y + r * stride + j, lanes);
-    });
+    for (int64_t r = 0; r < block.rows; ++r) {
+      encode_bytes(y + r * stride, block.columns, quantization.type.is_signed, quantization.zero_point,
+                   [&](int64_t j, int64_t) SARDONYX_INLINE_LAMBDA { return scaled(j, sum_at(r, j)); });
+    }
+    return;
   }
 
   HWY_ALIGN float staged[kBlockRows * kBlockColumns];
@@ -235,7 +233,7 @@ void multiply_rows(const ByteRows& a, const PackedBytes& b, const IntegerOutput&
     for (int64_t j = 0; j < columns; j += kPanelColumns) {
       const BytePanel* panel = b.panels + (first + j) / kPanelColumns;
       const BytePanel& next = first + j + kPanelColumns < b.columns ? panel[1] : b.panels[0];
-      multiply_panel(rows, part.rows, *panel, next, depth, sums + j);
+      multiplier_for(*panel)(rows, part.rows, *panel, next.words, depth, sums + j);
     }
     finish(a, b, output, {part.first_row, part.rows, first, columns}, sums);
   }
@@ -272,6 +270,10 @@ void filter_rows(const ByteRows& a, const PackedBytes& b, const IntegerOutput& o
       int64_t j = 0;
       for (; j + 4 * kLanes <= columns; j += 4 * kLanes)
         sum_taps<4>(pixel + j, a.pieces, b.taps + first + j, stride, kLanes, out + j);
+      if (j + 2 * kLanes <= columns) {
+        sum_taps<2>(pixel + j, a.pieces, b.taps + first + j, stride, kLanes, out + j);
+        j += 2 * kLanes;
+      }
       for (; j < columns; j += kLanes)
         sum_taps<1>(pixel + j, a.pieces, b.taps + first + j, stride, columns - j, out + j);
     }

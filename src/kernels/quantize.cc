@@ -43,6 +43,24 @@ void dequantize_from(const Code* codes, float* y, int64_t count, CodeType type, 
       });
 }
 
+/// A code that is put into the low bits of `kRounder` is a float already.
+class ByteDecoder {
+ public:
+  HWY_INLINE explicit ByteDecoder(const Quantization& of)
+      : base_(splat(kRounder - static_cast<float>(of.type.lowest()))),
+        zero_(hn::Add(base_, splat(of.zero_point))),
+        scale_(splat(of.scale)) {}
+
+  HWY_INLINE Floats values(const uint8_t* codes, int64_t lanes) const {
+    return hn::Mul(hn::Sub(hn::Xor(hn::BitCast(kF32, load_codes(codes, lanes)), base_), zero_), scale_);
+  }
+
+ private:
+  Floats base_;
+  Floats zero_;
+  Floats scale_;
+};
+
 }  // namespace
 
 void quantize(const float* x, void* codes, int64_t count, CodeType type, Scaling scaling) {
@@ -65,22 +83,15 @@ void quantize_and_dequantize(const float* x, float* y, int64_t count, const Quan
   });
 }
 
-void combine_codes(CodeOperation operation, const uint8_t* a, Quantization of_a, const uint8_t* b,
-                   Quantization of_b, uint8_t* y, Quantization of_y, int64_t count) {
-  const auto value = [](const uint8_t* codes, int64_t lanes, const Quantization& of) SARDONYX_INLINE_LAMBDA {
-    // A code put into the low bits of `kRounder` is a float already.
-    const int sign = of.type.is_signed ? 0x80 : 0;
-    const Words bits = hn::BitCast(kWords, splat(kRounder + static_cast<float>(sign)));
-    const Floats raised = hn::BitCast(kF32, hn::Xor(load_codes(codes, lanes), bits));
-    return hn::Mul(hn::Sub(raised, splat(kRounder + static_cast<float>(sign) + of.zero_point)),
-                   splat(of.scale));
-  };
-  const CodeLanes coder({8, of_y.type.is_signed});
-  for_each_vector(count, [&](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
-    const Floats left = value(a + i, lanes, of_a);
-    const Floats right = value(b + i, lanes, of_b);
-    const Floats result = operation == CodeOperation::kAdd ? hn::Add(left, right) : hn::Mul(left, right);
-    store_codes(coder.encode(hn::Div(result, splat(of_y.scale)), splat(of_y.zero_point)), y + i, lanes);
+void combine_bytes(CodeOperation operation, const uint8_t* a, const Quantization& of_a, const uint8_t* b,
+                   const Quantization& of_b, uint8_t* y, const Quantization& of_y, int64_t count) {
+  const ByteDecoder left(of_a);
+  const ByteDecoder right(of_b);
+  const Floats scale = splat(of_y.scale);
+  encode_bytes(y, count, of_y.type.is_signed, of_y.zero_point, [&](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
+    const Floats first = left.values(a + i, lanes);
+    const Floats second = right.values(b + i, lanes);
+    return hn::Div(operation == CodeOperation::kAdd ? hn::Add(first, second) : hn::Mul(first, second), scale);
   });
 }
 
@@ -125,7 +136,7 @@ void quantize_and_dequantize(const float* x, float* y, int64_t count, const Quan
 
 void combine_codes(CodeOperation operation, const uint8_t* a, const Quantization& of_a, const uint8_t* b,
                    const Quantization& of_b, uint8_t* y, const Quantization& of_y, int64_t count) {
-  SARDONYX_DISPATCH(combine_codes)(operation, a, of_a, b, of_b, y, of_y, count);
+  SARDONYX_DISPATCH(combine_bytes)(operation, a, of_a, b, of_b, y, of_y, count);
 }
 
 ValueRange range_with_zero(const float* x, int64_t count) {

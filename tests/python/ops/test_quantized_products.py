@@ -163,9 +163,11 @@ def test_block_weights_keep_nan(accuracy_level):
 
 
 def test_block_weights_with_an_index_of_blocks():
-    weights, attributes, _ = block_weights(64, 8, 4, 16, "packed")
-    inputs = [random(3, 64), *weights, (codes(np.uint8, 64) % 4).astype(np.int32)]
-    check_node("MatMulNBits", inputs, constant=(1, 2, 3, 4), expected=peer, **attributes)
+    weights, attributes, matrix = block_weights(64, 8, 4, 16, None)
+    scale, blocks = weights[1].T, (codes(np.uint8, 64) % 4).astype(np.int32)
+    inputs = [random(3, 64), *weights, blocks]
+    expected = inputs[0] @ (matrix / scale.repeat(16, axis=0) * scale[blocks])
+    check_node("MatMulNBits", inputs, constant=(1, 2, 3, 4), expected=[expected.astype(np.float32)], **attributes)
     with pytest.raises(Exception, match="g_idx"):
         run_node("MatMulNBits", [*inputs[:4], np.full(64, 4, np.int32)], **attributes)
 
