@@ -21,7 +21,7 @@ std::optional<Shape> constant_pads(const Node& pad) {
   if (pad.constant(1) == nullptr || (pad.input(3) != nullptr && pad.constant(3) == nullptr))
     return std::nullopt;
   const size_t rank = known_shape(pad.inputs[0]).size();
-  const Shape listed = to_ints(*pad.constant(1));
+  Shape listed = to_ints(*pad.constant(1));
   if (pad.input(3) == nullptr) return listed;
   const Shape axes = to_ints(*pad.constant(3));
   Shape pads(2 * rank, 0);

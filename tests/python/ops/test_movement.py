@@ -6,9 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import numpy_helper
-from support import assert_same, check, check_node, node_model, parse, random, run_node, session
 
 import sardonyx
+from support import assert_same, check, check_node, node_model, parse, random, run_node, session
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 # One of each width, and strings.
@@ -236,7 +236,12 @@ def test_reverse_sequence_and_center_crop_pad():
 
 def test_output_sizes_that_follow_the_data():
     nonzero = open_session("NonZero", [random(1, 1, 1)])
-    for x in [np.maximum(random(3, 1, 7), 0), np.float32([[[-0.0, np.nan]]]), random(2, 0, 2), random(9, 5, 2)]:
+    for x in [
+        np.maximum(random(3, 1, 7), 0),
+        np.float32([[[-0.0, np.nan]]]),
+        random(2, 0, 2),
+        random(9, 5, 2),
+    ]:
         assert_same(nonzero(x), np.array(x.nonzero()))
     x = numbered(3, 4, dtype=object)
     exact("Compress", [x, [False, True, True]], x[:, 1:3], axis=1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support import check, operators, optimized_graph, parse, peer, random
 
 NUMBERS = {"zero": [0], "one": [1], "two": [2], "three": [3], "four": [4], "rest": [-1], "end": [2**63 - 1]}
@@ -23,7 +24,8 @@ def test_computed_reshape_target_becomes_constant():
 
 
 def test_product_of_sizes_becomes_the_open_size():
-    body = "b = Shape<end=1>(x) n = Shape<start=1, end=2>(x) p = Mul(b, n) t = Concat<axis=0>(p, four) y = Reshape(x, t)"
+    body = """b = Shape<end=1>(x) n = Shape<start=1, end=2>(x) p = Mul(b, n)
+              t = Concat<axis=0>(p, four) y = Reshape(x, t)"""
     assert rewritten("float[b, n, 4] x", body, [(2, 5, 4)], [(3, 1, 4)]) == ["Reshape"]
 
 
@@ -34,7 +36,8 @@ def test_sizes_of_another_input_are_not_assumed_equal():
 
 def test_sizes_stay_equal_through_generators():
     body = """s = Shape(x) n = Gather(s, first) r = Range(first, n, unit) f = Cast<to=1>(r)
-              c = ConstantOfShape(s) e = Expand(f, s) k = Slice(x, zero, s) a = Sum(c, e, k) y = Reshape(a, s)"""
+              c = ConstantOfShape(s) e = Expand(f, s) k = Slice(x, zero, s)
+              a = Sum(c, e, k) y = Reshape(a, s)"""
     assert "Reshape" not in rewritten("float[n] x", body, [(5,)], [(1,)], first=0, unit=1)
 
 
@@ -126,8 +129,9 @@ def test_transposes_meet_across_unit_axes(perm, left):
 
 
 def test_transpose_of_folded_batch_axes():
-    body = """s = Shape(x) lead = Slice(s, zero, two) n = Slice(s, two, three) t = Concat<axis=0>(rest, n, four)
-              a = Reshape(x, t) b = Transpose<perm=[0, 2, 1]>(a) u = Concat<axis=0>({}) y = Reshape(b, u)"""
+    body = """s = Shape(x) lead = Slice(s, zero, two) n = Slice(s, two, three)
+              t = Concat<axis=0>(rest, n, four) a = Reshape(x, t)
+              b = Transpose<perm=[0, 2, 1]>(a) u = Concat<axis=0>({}) y = Reshape(b, u)"""
     inputs, feed = "float[b, 3, n, 4] x", [(2, 3, 5, 4)]
     assert rewritten(inputs, body.format("lead, four, n"), feed) == ["Transpose"]
     assert "Reshape" in rewritten(inputs, body.format("lead, n, four"), feed)
@@ -161,7 +165,9 @@ def test_transposes_are_not_multiplied():
 )
 def test_zero_pad_folds_into_conv(pad, conv, pads, folds):
     constants = {"p": pads, "w": random(4, 2, 3, 3), "nought": np.float32(0), "half": np.float32(0.5)}
-    model = parse(f"g (float[1, 2, h, w] x) => (y) {{ a = {pad} y = Conv{conv}(a, w) }}", rest=[-1], **constants)
+    model = parse(
+        f"g (float[1, 2, h, w] x) => (y) {{ a = {pad} y = Conv{conv}(a, w) }}", rest=[-1], **constants
+    )
     check(model, {"x": random(1, 2, 6, 7)}, expected=peer)
     assert ("Pad" not in operators(model)) == folds, optimized_graph(model)
 
@@ -188,7 +194,9 @@ def test_one_hot_product_is_a_lookup():
 def test_comparison_with_a_range_is_a_lookup_that_takes_in_what_follows():
     def remaining(numbers, bias):
         body = "e = Equal(r, x) h = Cast<to=1>(e) m = MatMul(h, w) b = Add(m, c) t = Tanh(b) y = Mul(b, t)"
-        return rewritten("int32[a, 4, 1] x", body, [KEYS[..., None]], r=np.int32(numbers), w=random(3, 5), c=bias)
+        return rewritten(
+            "int32[a, 4, 1] x", body, [KEYS[..., None]], r=np.int32(numbers), w=random(3, 5), c=bias
+        )
 
     assert remaining([[[-1, 0, 1]]], random(1, 1, 5)) == ["Squeeze", "sardonyx.RowLookup"]
     assert remaining([1, 2, 3], random(4, 5))[1] == "sardonyx.RowLookup"
