@@ -42,10 +42,9 @@ class Product {
         width_(panel_width()),
         segments_(std::ssize(a.segment_offsets)),
         segment_length_(b.depth / segments_) {
-    // How the depth is cut decides the order of each sum, so it depends on nothing but the shapes.
-    // A single tile of rows uses each weight once, and so gains nothing from cuts.
-    const int64_t parts = a.count <= kTileRows ? 1 : ceil_div(b.depth * width_, kLargestPanel);
-    depth_parts_ = std::clamp<int64_t>(parts, 1, segments_ > 1 ? segments_ : parts + 1);
+    // How the depth is cut decides the order of each sum, so it depends on the depth alone.
+    const int64_t parts = ceil_div(b.depth * width_, kLargestPanel);
+    depth_parts_ = std::max<int64_t>(segments_ > 1 ? std::min(parts, segments_) : parts, 1);
   }
 
   void run(Workspace& workspace) const {

@@ -15,7 +15,6 @@ namespace {
 
 constexpr std::string_view kConstantFolding = "ConstantFolding";
 constexpr std::string_view kCommonSubexpressions = "CommonSubexpressionElimination";
-constexpr std::string_view kChannelsLast = "NchwcTransformer";
 
 // A graph settles in two or three sweeps. The limits keep rules that undo each other from running for ever.
 constexpr int kMostSweeps = 16;
@@ -219,7 +218,7 @@ Optimizer::Optimizer(Settings settings, SymbolTable& symbols, const SourceBytes&
     : settings_(std::move(settings)), symbols_(symbols), source_(source) {}
 
 std::vector<std::string> Optimizer::rewrite_names() {
-  std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions, kChannelsLast};
+  std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions, kChannelsLastRewrite};
   for (const Rule& rule : all_rules()) names.insert(rule.name);
   return {names.begin(), names.end()};
 }

@@ -12,6 +12,9 @@
 
 namespace sardonyx {
 
+/// The CPU's change of layout goes by the name of ONNX Runtime's counterpart.
+inline constexpr std::string_view kChannelsLastRewrite = "NchwcTransformer";
+
 /// Infers types, and rewrites a graph and its subgraphs until nothing changes. Whatever the level, it expands
 /// composite operators and widens half-precision arithmetic, since no kernel takes those.
 class Optimizer {

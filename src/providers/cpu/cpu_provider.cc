@@ -1,6 +1,7 @@
 #include "providers/cpu/cpu_provider.h"
 
 #include "optimize/optimizer.h"
+#include "providers/cpu/channels_last.h"
 
 namespace sardonyx {
 namespace {
@@ -12,7 +13,13 @@ class CpuProvider final : public Provider {
 
   std::optional<std::string> decline(const Node& /*node*/) const override { return std::nullopt; }
 
-  void lower(Graph& graph, Optimizer& optimizer) const override { optimizer.settle(graph, Stage::kGather); }
+  void lower(Graph& graph, Optimizer& optimizer) const override {
+    if (optimizer.level() == OptimizationLevel::kAll && optimizer.allows(kChannelsLastRewrite)) {
+      use_channels_last(graph, *this);
+      optimizer.settle(graph, Stage::kFuse);
+    }
+    optimizer.settle(graph, Stage::kGather);
+  }
 
   std::unique_ptr<Kernel> compile(Node& node) const override { return node.take_kernel(); }
 };

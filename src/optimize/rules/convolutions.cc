@@ -1,0 +1,138 @@
+// Convolutions: what follows one moves into its weights or its epilogue.
+
+#include <algorithm>
+
+#include "optimize/rule.h"
+#include "optimize/rules/activations.h"
+
+namespace sardonyx {
+namespace {
+
+constexpr std::string_view kConvs = "Conv|microsoft.FusedConv|sardonyx.FusedConv";
+constexpr std::string_view kAllConvs =
+    "Conv|microsoft.FusedConv|sardonyx.FusedConv|ConvTranspose|sardonyx.FusedConvTranspose";
+
+bool is_transposed(const Node& conv) { return conv.op->name.ends_with("Transpose"); }
+
+/// Whether the node ends in its bias, so that a scale or an addend can still move into it.
+bool is_linear(const Node& conv) {
+  return conv.output()->type.element == ElementType::kFloat && conv.output()->type.rank() >= 3 &&
+         conv.input(3) == nullptr && !conv.attributes.has("activation") &&
+         !conv.attributes.flag("channels_last");
+}
+
+/// A constant as a vector with an element for each channel of `image`; or null, if it varies along other
+/// axes.
+Edge* per_channel(Match& m, const Edge* constant, const Edge* image) {
+  const Tensor& value = *constant->constant;
+  const int rank = image->type.rank();
+  const int64_t channels = (*image->type.shape)[1].number();
+  if (value.rank() > rank) return nullptr;
+  if (value.size() == 1) return m.emit("Expand", {m.constant(value.reshaped({1})), m.ints({channels})});
+  const int axis = value.rank() - rank + 1;
+  return value.size() == channels && axis >= 0 && value.shape()[axis] == channels
+             ? m.constant(value.reshaped({channels}))
+             : nullptr;
+}
+
+/// The convolution times `scale` plus `shift`, each a vector over the channels or null.
+Edge* with_affine(Match& m, const Node& conv, Edge* scale, Edge* shift) {
+  Edge* weights = conv.inputs[1];
+  Edge* bias = conv.input(2);
+  if (scale != nullptr) {
+    const Shape& shape = conv.constant(1)->shape();
+    const int64_t groups = conv.attributes.integer("group", 1);
+    const Shape grouped{groups, shape[0] / groups, shape[1], -1};
+    const Shape factors = is_transposed(conv) ? Shape{groups, 1, -1, 1} : Shape{groups, -1, 1, 1};
+    weights = m.reshape(m.emit("Mul", {m.reshape(weights, grouped), m.reshape(scale, factors)}), shape);
+    if (bias != nullptr) bias = m.emit("Mul", {bias, scale});
+  }
+  if (shift != nullptr) bias = bias != nullptr ? m.emit("Add", {bias, shift}) : shift;
+  return m.emit(short_name(*conv.op), {conv.inputs[0], weights, bias}, conv.attributes);
+}
+
+/// An inference-mode batch normalisation with constant statistics, as a scale and a shift for each channel.
+std::optional<std::pair<Edge*, Edge*>> affine_of(Match& m, const Node& norm) {
+  const auto is_float_vector = [](const Edge* edge) {
+    return edge->constant && edge->type.rank() == 1 && edge->type.element == ElementType::kFloat;
+  };
+  if (norm.attributes.flag("training_mode") || norm.outputs.size() > 1 ||
+      norm.inputs[0]->type.element != ElementType::kFloat ||
+      !std::all_of(norm.inputs.begin() + 1, norm.inputs.end(), is_float_vector)) {
+    return std::nullopt;
+  }
+  Edge* epsilon = m.scalar_like(norm.attributes.real("epsilon", 1e-5F), norm.inputs[4]);
+  Edge* scale = m.emit("Div", {norm.inputs[1], m.emit("Sqrt", {m.emit("Add", {norm.inputs[4], epsilon})})});
+  return std::pair{scale, m.emit("Sub", {norm.inputs[2], m.emit("Mul", {norm.inputs[3], scale})})};
+}
+
+bool has_scalable_weights(const Node& conv) { return is_linear(conv) && conv.constant(1)->size() > 0; }
+
+}  // namespace
+
+SARDONYX_RULE(conv_batch_normalization) {
+  const Term conv = op(kAllConvs, Var(), Constant());
+  return {"ConvBNFusion", Stage::kSimplify, op("BatchNormalization", conv), [=](Match& m) -> Replacement {
+            const auto affine = has_scalable_weights(m.node(conv)) ? affine_of(m, m.root()) : std::nullopt;
+            if (!affine) return {};
+            return with_affine(m, m.node(conv), affine->first, affine->second);
+          }};
+}
+
+/// One that follows no convolution becomes arithmetic, which works in any layout and joins its neighbours.
+SARDONYX_RULE(batch_normalization_as_arithmetic) {
+  const Var x;
+  return {"BatchNormalizationExpansion", Stage::kFuse, op("BatchNormalization", x),
+          [=](Match& m) -> Replacement {
+            const int rank = m[x]->type.rank();
+            const auto affine = rank >= 2 ? affine_of(m, m.root()) : std::nullopt;
+            if (!affine) return {};
+            Shape along_channels(rank - 1, 1);
+            along_channels[0] = -1;
+            Edge* scaled = m.emit("Mul", {m[x], m.reshape(affine->first, along_channels)});
+            return m.emit("Add", {scaled, m.reshape(affine->second, along_channels)});
+          }};
+}
+
+SARDONYX_RULE(conv_scale) {
+  const Term conv = op(kAllConvs, Var(), Constant());
+  const Constant factor;
+  return {"ConvMulFusion", Stage::kSimplify, conv * factor, [=](Match& m) -> Replacement {
+            Edge* scale = has_scalable_weights(m.node(conv)) ? per_channel(m, m[factor], m[conv]) : nullptr;
+            if (scale == nullptr) return {};
+            return with_affine(m, m.node(conv), scale, nullptr);
+          }};
+}
+
+SARDONYX_RULE(conv_shift) {
+  const Term conv = op(kAllConvs, Var(), Constant());
+  const Constant addend;
+  return {"ConvAddFusion", Stage::kSimplify, conv + addend, [=](Match& m) -> Replacement {
+            Edge* shift = is_linear(m.node(conv)) ? per_channel(m, m[addend], m[conv]) : nullptr;
+            if (shift == nullptr) return {};
+            return with_affine(m, m.node(conv), nullptr, shift);
+          }};
+}
+
+SARDONYX_RULE(conv_residual) {
+  const Term conv = op(kConvs);
+  const Var residual;
+  return {"ConvAddActivationFusion", Stage::kFuse, conv + residual, [=](Match& m) -> Replacement {
+            const Node& node = m.node(conv);
+            if (!is_linear(node) || m[residual] == m[conv] || !may_add_elementwise(*m[conv], *m[residual]))
+              return {};
+            return m.emit("sardonyx.FusedConv", {node.inputs[0], node.inputs[1], node.input(2), m[residual]},
+                          node.attributes);
+          }};
+}
+
+SARDONYX_RULE(conv_activation) {
+  const Term conv = op(kAllConvs);
+  return {"ConvActivationFusion", Stage::kFuse, op(kActivations, conv), [=](Match& m) {
+            const Node& node = m.node(conv);
+            return with_activation(
+                m, node, is_transposed(node) ? "sardonyx.FusedConvTranspose" : "sardonyx.FusedConv");
+          }};
+}
+
+}  // namespace sardonyx

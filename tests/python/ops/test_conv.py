@@ -1,0 +1,148 @@
+"""Conv and ConvTranspose, through each of their methods."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument, InvalidGraph
+from support import check, check_node, node_model, random, run_node, session
+
+
+def convolve(x, w, b=None, *, strides=None, dilations=None, pads=None, group=1):
+    """The definition, in double precision."""
+    rank = x.ndim - 2
+    strides, dilations, pads = strides or [1] * rank, dilations or [1] * rank, pads or [0] * 2 * rank
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), *zip(pads[:rank], pads[rank:], strict=True)])
+    sizes = [
+        (n - (k - 1) * d - 1) // s + 1
+        for n, k, d, s in zip(padded.shape[2:], w.shape[2:], dilations, strides, strict=True)
+    ]
+    y = np.zeros((len(x), group, len(w) // group, *sizes))
+    for tap in np.ndindex(w.shape[2:]):
+        window = [
+            slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in zip(tap, dilations, sizes, strides, strict=True)
+        ]
+        seen = padded[(..., *window)].reshape(len(x), group, w.shape[1], *sizes)
+        y += np.einsum("ngc...,gfc->ngf...", seen, w[(..., *tap)].reshape(group, len(w) // group, w.shape[1]))
+    y = y.reshape(len(x), len(w), *sizes)
+    return (y if b is None else y + b.reshape(-1, *[1] * rank)).astype(x.dtype)
+
+
+def convolve_transposed(x, w, b, *, strides, dilations, pads, group, output_padding):
+    """A convolution of the spread-out input with the mirrored kernel."""
+    rank = x.ndim - 2
+    spread = np.zeros((*x.shape[:2], *[(n - 1) * s + 1 for n, s in zip(x.shape[2:], strides, strict=True)]), x.dtype)
+    spread[(..., *[slice(None, None, s) for s in strides])] = x
+    mirrored = np.flip(w, range(2, w.ndim)).reshape(group, -1, *w.shape[1:]).swapaxes(1, 2)
+    reach = [(k - 1) * d for k, d in zip(w.shape[2:], dilations, strict=True)]
+    after = [r + extra for r, extra in zip(reach, output_padding, strict=True)]
+    y = convolve(spread, mirrored.reshape(-1, *mirrored.shape[2:]), b, dilations=dilations, pads=reach + after, group=group)
+    return y[(..., *[slice(pads[i], y.shape[2 + i] - pads[rank + i]) for i in range(rank)])]
+
+
+def check_conv(x_shape, w_shape, dtype=np.float32, constant=(1, 2), **attributes):
+    inputs = [random(*x_shape, dtype=dtype), random(*w_shape, dtype=dtype), random(w_shape[0], dtype=dtype)]
+    tolerance = 1e-5 if dtype == np.float32 else 1e-13
+    check_node("Conv", inputs, constant=constant, expected=[convolve(*inputs, **attributes)], tolerance=tolerance, **attributes)
+
+
+@st.composite
+def geometries(draw):
+    rank = draw(st.integers(1, 3))
+
+    def per_axis(low, high, count=rank):
+        return draw(st.lists(st.integers(low, high), min_size=count, max_size=count))
+
+    kernel, dilations = per_axis(1, 4), per_axis(1, 3)
+    sizes = [(k - 1) * d + extra for k, d, extra in zip(kernel, dilations, per_axis(1, 9), strict=True)]
+    group, channels, filters = draw(st.sampled_from([(1, 3, 20), (1, 17, 5), (2, 3, 9), (19, 1, 1), (4, 1, 2)]))
+    attributes = {"strides": per_axis(1, 3), "dilations": dilations, "pads": per_axis(0, 3, 2 * rank), "group": group}
+    return (draw(st.integers(1, 2)), group * channels, *sizes), (group * filters, channels, *kernel), attributes
+
+
+@settings(derandomize=True, deadline=None, max_examples=80, database=None)
+@given(geometries(), st.sampled_from([np.float32, np.float32, np.float64]), st.sampled_from([(1, 2), ()]))
+def test_any_geometry(geometry, dtype, constant):
+    x_shape, w_shape, attributes = geometry
+    check_conv(x_shape, w_shape, dtype, constant, **attributes)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(geometries(), st.sampled_from([np.float32, np.float32, np.float64]), st.sampled_from([(1, 2), ()]))
+def test_any_transposed_geometry(geometry, dtype, constant):
+    (batch, filters, *sizes), w_shape, attributes = geometry
+    attributes["output_padding"] = [stride - 1 for stride in attributes["strides"]]
+    x = random(batch, w_shape[0], *[min(size, 3) + 6 * (i == 0) for i, size in enumerate(sizes)], dtype=dtype)
+    attributes["pads"] = [pad * (i % len(sizes) == 0) for i, pad in enumerate(attributes["pads"])]
+    inputs = [x, random(*w_shape, dtype=dtype), random(filters, dtype=dtype)]
+    check_node("ConvTranspose", inputs, constant=constant, expected=[convolve_transposed(*inputs, **attributes)], **attributes)
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "attributes"),
+    [
+        ((2, 64, 23, 30), (80, 64, 3, 3), {"pads": [1, 1, 1, 1]}),
+        ((1, 32, 41, 19), (48, 32, 3, 3), {"pads": [0, 2, 3, 0], "dilations": [2, 3]}),
+        ((1, 256, 6, 7), (256, 256, 3, 3), {"pads": [1, 1, 1, 1]}),
+        ((2, 64, 301), (64, 64, 3), {"pads": [5, 5], "dilations": [5]}),
+        ((1, 64, 203), (96, 64, 5), {"pads": [2, 2]}),
+        ((1, 96, 150, 1), (96, 96, 5, 1), {}),
+        ((1, 96, 3, 90), (96, 96, 1, 7), {"pads": [1, 3, 0, 3]}),
+    ],
+)
+def test_sizes_at_which_winograd_pays(x_shape, w_shape, attributes):
+    check_conv(x_shape, w_shape, **attributes)
+
+
+@pytest.mark.parametrize(("channels", "width", "stride"), list(itertools.product([8, 70], [1, 7, 29, 500], [1, 2])))
+def test_depthwise_lines(channels, width, stride):
+    check_conv((1, channels, 5, width), (channels, 1, 3, 5), group=channels, pads=[1, 2, 1, 2], strides=[stride, stride])
+
+
+def test_taps_that_see_only_padding():
+    check_conv((3, 6, 1), (9, 6, 3), pads=[1, 1])
+    check_conv((1, 6, 2), (9, 6, 3), pads=[1, 1], strides=[2])
+    check_conv((1, 2, 1), (3, 2, 1), pads=[4, 4], strides=[3])
+    check_conv((2, 5, 40, 30), (7, 5, 3, 3), pads=[12] * 4, dilations=[12, 12])
+
+
+def test_a_depth_that_is_cut_into_parts():
+    check_conv((1, 520, 5, 5), (20, 520, 3, 3), pads=[1, 1, 1, 1], strides=[2, 2])
+
+
+def test_image_sizes_change_in_one_session():
+    w = random(32, 32, 3, 3)
+    model, _ = node_model("Conv", [random(1, 32, 4, 4), w], constant=[1], symbolic=True, pads=[1, 1, 1, 1])
+    feeds = [{"x0": random(*shape)} for shape in [(1, 32, 20, 20), (2, 32, 1, 3), (0, 32, 4, 4), (1, 32, 33, 9)]]
+    check(model, *feeds, expected=lambda _, feed: [convolve(feed["x0"], w, pads=[1, 1, 1, 1])])
+
+
+def test_no_input_channels_leave_the_bias():
+    bias = random(3)
+    (y,) = run_node("Conv", [random(1, 0, 4, 4), random(3, 0, 3, 3), bias], pads=[1, 1, 1, 1])
+    np.testing.assert_array_equal(y, np.broadcast_to(bias[:, None, None], (1, 3, 4, 4)))
+
+
+@pytest.mark.parametrize(
+    ("w_shape", "attributes", "message"),
+    [
+        ((4, 2, 3, 3), {}, "channels of the input and of the weights"),
+        ((4, 1, 3, 3), {"group": 3}, "cannot form 3 groups"),
+        ((4, 3, 9, 9), {}, "too small for the kernel"),
+        ((4, 3, 3), {}, "must have rank 3"),
+        ((4, 3, 3, 3), {"strides": [0, 1]}, "strides"),
+        ((4, 3, 3, 3), {"kernel_shape": [2, 2]}, "kernel_shape"),
+    ],
+)
+def test_bad_shapes_are_named(w_shape, attributes, message):
+    with pytest.raises(InvalidGraph, match=message):
+        run_node("Conv", [random(1, 3, 5, 5), random(*w_shape)], **attributes)
+
+
+def test_wrong_channels_at_run_time_are_named():
+    model, _ = node_model("Conv", [random(1, 3, 5, 5), random(4, 3, 3, 3)], constant=[1], symbolic=True)
+    with pytest.raises(InvalidArgument, match=r"Conv node .* channels .* 2 and 3"):
+        session(model).run(None, {"x0": random(1, 2, 5, 5)})
