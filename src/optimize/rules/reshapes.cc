@@ -110,6 +110,32 @@ SARDONYX_RULE(reshape_to_computed_shape) {
           }};
 }
 
+// Gemm takes matrices only, so exporters fold the leading axes around it. That would part the product from
+// the activation or the residual that follows.
+SARDONYX_RULE(product_of_folded_rows) {
+  Var x;
+  Constant weights;
+  Constant bias;
+  const Term product = op("MatMul|sardonyx.TransposedMatMul", shared(op(kViews, x)), weights);
+  return {"ReshapeFusion", Stage::kSimplify, op("Reshape", either(product, product + bias)),
+          [=](Match& m) -> Replacement {
+            const Node& node = m.node(product);
+            if (m[weights]->type.rank() != 2 || node.attributes.flag("transA")) return {};
+            if (m[bias] != nullptr && m[bias]->type.rank() > 1) return {};
+            if (known_shape(m.root().inputs[0]) != known_shape(m[product])) return {};
+            const Dims& sides = known_shape(m[weights]);
+            const size_t columns_axis = node.attributes.flag("transB") ? 0 : 1;
+            Dims rows = known_shape(m.root().output());
+            const Dim& columns = sides[columns_axis];
+            if (rows.empty() || rows.back() != columns || columns == 0) return {};
+            rows.back() = sides[1 - columns_axis];
+            const auto target = constant_target(known_shape(m[x]), rows);
+            if (!target) return {};
+            Edge* y = m.emit(short_name(*node.op), {m.reshape(m[x], *target), m[weights]}, node.attributes);
+            return m[bias] != nullptr ? m.emit("Add", {y, m[bias]}) : y;
+          }};
+}
+
 SARDONYX_RULE(sizes_from_their_origin) {
   return {"ShapeHoisting", Stage::kSimplify, op("*"), [](Match& m) -> Replacement {
             const Node& node = m.root();

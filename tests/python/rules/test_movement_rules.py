@@ -53,6 +53,14 @@ def test_shape_is_not_moved_between_a_convolution_and_its_activation():
     assert not {"Relu", "Exp"} & set(remaining)
 
 
+@pytest.mark.parametrize(("sizes", "unfolds"), [("lead, three", True), ("three, lead", False)])
+def test_rows_are_not_folded_around_a_product(sizes, unfolds):
+    body = f"""lead = Shape<end=2>(x) f = Flatten<axis=2>(x) g = Gemm<transB=1>(f, w, b)
+               t = Concat<axis=0>({sizes}) r = Reshape(g, t) y = Relu(r)"""
+    remaining = rewritten("float[a, n, 4] x", body, [(2, 5, 4)], [(1, 3, 4)], w=random(3, 4), b=random(3))
+    assert (remaining == ["sardonyx.Linear"]) == unfolds
+
+
 def test_views_collapse():
     body = "a = Unsqueeze(x, one) b = Flatten<axis=2>(a) y = Unsqueeze(b, two)"
     assert rewritten("float[n, 2, 3] x", body, [(4, 2, 3)]) == ["Reshape"]
