@@ -14,9 +14,9 @@ namespace sardonyx::kernels::HWY_NAMESPACE {
 
 /// Four bytes, in every lane.
 HWY_INLINE Words broadcast_quad(const void* bytes) {
-  int32_t quad = 0;
+  float quad = 0;
   std::memcpy(&quad, bytes, sizeof(quad));
-  return hn::Set(kWords, quad);
+  return hn::BitCast(kWords, splat(quad));
 }
 
 // `half_sums` multiplies bytes and adds the first two and the last two products of each lane. Those two sums
@@ -93,6 +93,16 @@ inline bool has_dot_instruction() {
 #endif
 }
 
+/// For a sum that a loop carries. GCC 12 would copy it to another register and back on every turn.
+HWY_INLINE Words accumulate(Words sum, Words term) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("vpaddd %1, %0, %0" : "+x"(sum.raw) : "x"(term.raw));
+  return sum;
+#else
+  return hn::Add(sum, term);
+#endif
+}
+
 /// Adds each lane's four products to `sums`. `kInstruction` needs `has_dot_instruction()`.
 template <bool kInstruction>
 HWY_INLINE Words add_dot(Words sums, Words unsigned_bytes, Words signed_bytes) {
@@ -103,7 +113,7 @@ HWY_INLINE Words add_dot(Words sums, Words unsigned_bytes, Words signed_bytes) {
     return sums;
   }
 #endif
-  return hn::Add(sums, whole_sums(half_sums(unsigned_bytes, signed_bytes)));
+  return accumulate(sums, whole_sums(half_sums(unsigned_bytes, signed_bytes)));
 }
 
 /// Keeps the compiler from reordering a tile's sums, which makes it run out of registers.

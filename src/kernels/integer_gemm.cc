@@ -47,11 +47,10 @@ HWY_INLINE void multiply_tile(const uint8_t* const* row_starts, const BytePanel&
         const Words late = hn::Load(kWords, words + kPanelColumns + v * kLanes);
         Words& sum = sums[r][v];
         if constexpr (kSteps == Steps::kPaired) {
-          sum = hn::Add(sum, whole_sums(add_half_sums(half_sums(first, early), half_sums(second, late))));
+          sum = accumulate(sum, whole_sums(add_half_sums(half_sums(first, early), half_sums(second, late))));
         } else {
           sum = add_dot<kInstruction>(add_dot<kInstruction>(sum, first, early), second, late);
         }
-        keep_in_register(sum);
       }
     }
   }
@@ -250,7 +249,7 @@ HWY_INLINE void sum_taps(const uint8_t* pixel, std::span<const int64_t> pieces, 
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
       const Words codes = load_codes(pixel + piece + v * kLanes, lanes);
-      sums[v] = hn::Add(sums[v], multiply_short(codes, hn::LoadU(kWords, taps + v * kLanes)));
+      sums[v] = accumulate(sums[v], multiply_short(codes, hn::LoadU(kWords, taps + v * kLanes)));
     }
     taps += stride;
   }
