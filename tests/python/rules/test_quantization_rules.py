@@ -63,29 +63,29 @@ def powers_of_two(count):
     return (2.0 ** -(np.arange(count) % 3 + 7)).astype(np.float32)
 
 
-def residual_block(axis):
+def residual_block(axis, size):
     text = f"""g (float[n, 16, h, 7] x) => (float[n, 16, h, 7] y) {{
         q = QuantizeLinear(x, s, z)
         d = DequantizeLinear(q, s, z)
         weights = DequantizeLinear<axis={axis}>(w, ws)
-        c = Conv<pads=[1, 1, 1, 1]>(d, weights, bias)
+        c = Conv<pads={[size // 2] * 4}>(d, weights, bias)
         r = Relu(c)
         rq = QuantizeLinear(r, t, zero)
         rd = DequantizeLinear(rq, t, zero)
         sum = Add(rd, d)
         sq = QuantizeLinear(sum, t, z)
         sd = DequantizeLinear(sq, t, z)
-        c2 = Conv<pads=[1, 1, 1, 1]>(sd, weights)
+        c2 = Conv<pads={[size // 2] * 4}>(sd, weights)
         r2 = Relu(c2)
         yq = QuantizeLinear(r2, t, z)
         y = DequantizeLinear(yq, t, z)
     }}"""
     bias = np.rint(random(16) * 8) / 8
-    return parse(text, w=trained_codes(16, 16, 3, 3), ws=powers_of_two(16), bias=bias, **SCALES)
+    return parse(text, w=trained_codes(16, 16, size, size), ws=powers_of_two(16), bias=bias, **SCALES)
 
 
 def test_qdq_convolutions_stay_in_integers():
-    model = residual_block(axis=0)
+    model = residual_block(axis=0, size=3)
     convolution = "sardonyx.IntegerConv"
     assert computing(model) == ["QuantizeLinear", convolution, "microsoft.QLinearAdd", convolution, "DequantizeLinear"]
     assert operators(model).count("Transpose") == 2
@@ -93,7 +93,8 @@ def test_qdq_convolutions_stay_in_integers():
 
 
 def test_scales_along_the_input_channels_stay_in_floats():
-    model = residual_block(axis=1)
+    # A larger float kernel would take Winograd's method, which is not exact.
+    model = residual_block(axis=1, size=1)
     assert "sardonyx.IntegerConv" not in operators(model)
     check(model, {"x": random(1, 16, 6, 7)}, tolerance=0)
 
