@@ -184,8 +184,9 @@ void attend(const Attention& attention, Workspace& workspace) {
   if (heads == 0 || attention.queries == 0) return;
   if (!is_tuned_for(attention)) return attend_plainly(attention, workspace);
 
-  // Few queries wait for memory, and take about as long as four.
-  const double cycles = attention.flops() / 24 * std::max(1.0, 4.0 / static_cast<double>(attention.queries));
+  // Few queries wait for memory, and take about as long as four. Each row has its overhead besides.
+  const auto queries = static_cast<double>(attention.queries);
+  const double cycles = attention.flops() / 24 * std::max(1.0, 4 / queries) + 100 * queries * heads;
   const int64_t wanted_tasks = workspace.task_count(cycles);
   const int64_t tiles = ceil_div(attention.queries, kQueriesInTile);
   int64_t run = sharing_run(attention.heads);

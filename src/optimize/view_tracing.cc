@@ -99,7 +99,7 @@ std::optional<TracedView> trace_view(Edge* edge, bool through_scalings, ViewFilt
     const Node& node = *chain.back().operand->producer;
     std::optional<Scaling> step = through_scalings ? scaling_by(node) : std::nullopt;
     if (moves_by_strides(node)) step = {node.input(0), 1};
-    if (!step || !step->operand->type.shape) break;
+    if (!step || !step->operand->type.shape || step->operand->type.element != edge->type.element) break;
     chain.push_back({step->operand, step->factor * chain.back().factor});
   }
   for (; !chain.empty(); chain.pop_back()) {

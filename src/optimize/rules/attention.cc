@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view kName = "AttentionFusion";
 constexpr std::string_view kFused = "sardonyx.FusedAttention";
+constexpr std::string_view kSizes = "sardonyx.Sizes";
 constexpr size_t kMostMasks = 3;
 constexpr int kLongestChain = 8;
 
@@ -69,7 +70,7 @@ std::optional<Scores> trace_scores(const Edge* edge, int steps_left = kLongestCh
       scores = masked(trace(node.input(side)), node.input(1 - side), kAdd, 0);
     } else if (node.is("Where") && node.input(2 - side)->scalar()) {
       const Edge* fill = node.input(2 - side);
-      if (fill->type.rank() > node.input(1 + side)->type.rank() && fill->type.rank() > 0) continue;
+      if (fill->type.rank() > node.input(1 + side)->type.rank()) continue;
       scores = masked(trace(node.input(1 + side)), node.input(0),
                       side == 0 ? kKeepWhereTrue : kKeepWhereFalse, *fill->scalar());
     }
@@ -177,6 +178,49 @@ Replacement fuse(Match& m, const Scores& scores, bool zeroes_nan_rows, bool resh
   return m.emit(kFused, std::move(inputs), std::move(attributes));
 }
 
+/// Makes a Sizes node read from `transposed` what it read from `original`.
+void read_sizes_after_transposing(Graph& graph, Node& sizes, const Edge* original, Edge* transposed,
+                                  const std::vector<int64_t>& permutation) {
+  const std::vector<int64_t>& sources = sizes.attributes.integers("sources");
+  std::vector<int64_t> picks = sizes.attributes.integers("picks");
+  for (size_t i = 0; i < picks.size(); ++i) {
+    if (sources[i] < 0 || sizes.input(sources[i]) != original) continue;
+    picks[i] = std::ranges::find(permutation, picks[i]) - permutation.begin();
+  }
+  std::vector<Edge*> inputs = sizes.inputs;
+  std::ranges::replace(inputs, original, transposed);
+  Edge* fresh = Builder(graph, sizes).emit(kSizes, inputs, Attributes(sizes.attributes).set("picks", picks));
+  fresh->type = sizes.output()->type;
+  graph.replace(sizes.output(), fresh);
+}
+
+/// The root is a Transpose of the attention's result, or of `unfolded`, a Reshape of that.
+Replacement transpose_result(Match& m, Node& attention, const Edge* unfolded) {
+  const Edge* result = attention.output();
+  const std::vector<int64_t>& permutation = m.root().attributes.integers("perm");
+  Attributes attributes = attention.attributes;
+  if (permutation.empty() || std::ranges::min(permutation) < 0 || attributes.has("perm")) return {};
+  if (attributes.has("leading") != (unfolded != nullptr)) return {};
+  if (unfolded != nullptr) {
+    if (!result->is_used_once() || !same_matrices(unfolded, result)) return {};
+    const Dims queries =
+        StridedView::decode(attributes.integers("query")).shape(*attention.input(0)->type.shape);
+    if (with_leading(leading_of(unfolded), queries) != queries) return {};
+    attributes.erase("leading");
+  }
+  const std::vector<Use> uses = result->uses;
+  const auto reads_sizes = [](const Use& use) { return use.node->is(kSizes) && use.node->inferred; };
+  if (result->output_refs > 0 || std::ranges::count_if(uses, reads_sizes) + 1 != std::ssize(uses)) return {};
+
+  // It takes the old node's place, since sizes may be read before the Transpose.
+  Edge* transposed =
+      Builder(m.graph(), attention).emit(kFused, attention.inputs, attributes.set("perm", permutation));
+  for (const Use& use : uses) {
+    if (reads_sizes(use)) read_sizes_after_transposing(m.graph(), *use.node, result, transposed, permutation);
+  }
+  return transposed;
+}
+
 }  // namespace
 
 SARDONYX_RULE(attention) {
@@ -202,24 +246,10 @@ SARDONYX_RULE(attention) {
 }
 
 SARDONYX_RULE(attention_merges_heads) {
-  const Term attention = op(kFused);
+  const Term attention = shared(op(kFused));
   const Term unfolded = op("Reshape", attention);
   return {kName, Stage::kRestructure, op("Transpose", either(attention, unfolded)),
-          [=](Match& m) -> Replacement {
-            const Node& node = m.node(attention);
-            Attributes attributes = node.attributes;
-            const std::vector<int64_t>& permutation = m.root().attributes.integers("perm");
-            if (permutation.empty() || attributes.has("perm")) return {};
-            if (attributes.has("leading") != (m[unfolded] != nullptr)) return {};
-            if (m[unfolded] != nullptr) {
-              if (!same_matrices(m[unfolded], m[attention])) return {};
-              const Dims queries =
-                  StridedView::decode(attributes.integers("query")).shape(*node.input(0)->type.shape);
-              if (with_leading(leading_of(m[unfolded]), queries) != queries) return {};
-              attributes.erase("leading");
-            }
-            return m.emit(kFused, node.inputs, attributes.set("perm", permutation));
-          }};
+          [=](Match& m) { return transpose_result(m, m.node(attention), m[unfolded]); }};
 }
 
 }  // namespace sardonyx

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same, check, check_node, node_model, random, run_node
+from support import assert_same, check, check_node, node_model, parse, random, reference, run_node
 
 
 def qkv(queries, keys, batch=2, heads=4, key_heads=2, depth=20, value_depth=13):
@@ -85,6 +85,18 @@ def test_changing_and_empty_shapes():
 def test_bad_attention(inputs, message):
     with pytest.raises(Exception, match=message):
         run_node("Attention", inputs, opset=25, symbolic=True)
+
+
+def test_flex_attention_with_a_captured_value():
+    model = parse(
+        """g (float[b,4,s,20] q, float[b,2,t,20] k, float[b,2,t,13] v, float[s,t] bias) => (float[?,?,?,?] y) {
+            y = ai.onnx.preview.FlexAttention(q, k, v) <
+                score_mod = add (float[?,?,?,?] x) => (float[?,?,?,?] z) { z = Add(x, bias) }> }"""
+    )
+    model.opset_import.add(domain="ai.onnx.preview", version=1)
+    inputs = [*qkv(9, 11), random(9, 11)]
+    expected = reference(*node_model("Attention", inputs, opset=25))
+    check(model, dict(zip(["q", "k", "v", "bias"], inputs, strict=True)), expected=expected)
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])

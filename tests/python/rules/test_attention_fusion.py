@@ -86,6 +86,60 @@ def test_rows_that_are_fully_masked_or_not_finite(queries, weights):
     check(model, inputs)
 
 
+def test_sizes_are_read_from_the_transposed_result():
+    model = parse(
+        """g (float[b,4,s,6] q, float[b,4,6,t] k, float[b,4,t,6] v, float[?,?] bias)
+            => (float[?,?,?,?] y, int64[?] sizes) {
+            r = MatMul(q, k) a = Add(r, bias) p = Softmax(a) c = MatMul(p, v)
+            shape = Shape(c) sizes = Gather(shape, picks) y = Transpose<perm=[2,0,1,3]>(c) }""",
+        picks=[2, 0],
+    )
+    assert "Transpose" not in operators(model)
+    operands = {"k": random(2, 4, 6, 11), "v": random(2, 4, 11, 6), "bias": random(9, 11)}
+    check(model, *({"q": random(2, 4, queries, 6), **operands} for queries in (9, 1)))
+
+
+def scrambled(name, shape, generator, constants):
+    """The shape of an input, and random nodes that move its elements into a value of this shape."""
+    nodes = []
+    for step in range(4):
+        operand, result = f"{name}{step + 1}", f"{name}{step}"
+        kind, axis = generator.integers(4), generator.integers(len(shape))
+        if kind == 0:
+            order = generator.permutation(len(shape))
+            nodes.append(f"{result} = Transpose<perm={order.tolist()}>({operand})")
+            shape = [shape[i] for i in np.argsort(order)]
+        elif kind == 1:
+            constants |= {f"{result}s": [1], f"{result}e": [1 + shape[axis]], f"{result}a": [axis]}
+            nodes.append(f"{result} = Slice({operand}, {result}s, {result}e, {result}a)")
+            shape = [size + 2 * int(i == axis) for i, size in enumerate(shape)]
+        else:
+            constants[f"{result}s"] = shape
+            nodes.append(f"{result} = {'Reshape' if kind == 2 else 'Expand'}({operand}, {result}s)")
+            before, size, after = shape[:axis], shape[axis], shape[axis + 1 :]
+            if kind == 3:
+                shape = [*before, 1, *after]
+            elif size % 2 == 0:
+                shape = [*before, 2, size // 2, *after]
+            else:
+                shape = [*before, size * int(np.prod(after[:1])), *after[1:]]
+    return shape, " ".join(reversed(nodes))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_operands_behind_random_movement(seed):
+    generator, constants = np.random.default_rng(seed), {}
+    queries = [3, 8][seed % 2]
+    shapes = {"q": [2, 6, queries, 4], "k": [2, 6, 4, 10], "v": [2, 6, 10, 3]}
+    chains = {name: scrambled(name, shape, generator, constants) for name, shape in shapes.items()}
+    inputs = ", ".join(f"float{shape} {name}4" for name, (shape, _) in chains.items())
+    body = " ".join(nodes for _, nodes in chains.values())
+    body += " r = MatMul(q0, k0) p = Softmax(r) y = MatMul(p, v0)"
+    model = parse(f"g ({inputs}) => (float[?,?,?,?] y) {{ {body} }}", **constants)
+    assert FUSED in operators(model)
+    check(model, {f"{name}4": random(*shape) for name, (shape, _) in chains.items()})
+
+
 def test_repeated_key_heads():
     model = parse(
         """g (float[2,6,s,8] q, float[2,2,t,8] k, float[2,2,t,8] v, bool[s,t] hide) => (float[?,?,?,?] y) {
