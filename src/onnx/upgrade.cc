@@ -90,6 +90,7 @@ class Upgrader {
       const std::string mode = attributes_.text("mode", "bilinear");
       attributes_.set("mode", mode.starts_with("bi") ? mode.substr(2) : mode);
     }
+    if (before(29, "HammingWindow")) attributes_.set("alpha", 25.0F / 46).set("beta", 21.0F / 46);
     if (before(9, "Scan")) attributes_.set("batched", int64_t{1});
   }
 
