@@ -19,22 +19,48 @@ HWY_INLINE float largest_in(const float* x, int64_t count) {
       [](Floats a, Floats b) SARDONYX_LOOP_BODY { return hn::Max(b, a); }));
 }
 
-/// Sums `exp(x - largest)`, and keeps the terms in `y` if `kKeep`.
-template <bool kKeep>
-HWY_INLINE double sum_exponentials(const float* x, int64_t count, float largest, float* y) {
-  constexpr int64_t kPiece = 128 * kLanes;
-  const Floats shift = splat(largest);
+/// Floats that are added up in one vector, before the sum moves on to a double.
+constexpr int64_t kPiece = 128 * kLanes;
+
+/// Writes `exp(x - largest)` to `y`, and returns the sum.
+HWY_INLINE double exponentiate(const float* x, int64_t count, float largest, float* y) {
   double total = 0;
   for (int64_t first = 0; first < count; first += kPiece) {
     Floats sum = splat(0);
     for_row(first, std::min(count, first + kPiece), [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
-      const Floats term = exp_nonpositive(lanes.or_else(hn::Sub(lanes.read(x + i), shift), 0));
-      if constexpr (kKeep) lanes.write(term, y + i);
-      sum = hn::Add(sum, lanes.or_else(term, 0));
+      const Floats term = exp_nonpositive(lanes.or_else(hn::Sub(lanes.read(x + i), splat(largest)), kLowest));
+      lanes.write(term, y + i);
+      sum = hn::Add(sum, term);
     });
     total += sum_of(sum);
   }
   return total;
+}
+
+/// `log(sum(exp(x - largest)))`. The terms of 1 are counted apart, lest they swallow the others: the
+/// logarithm of a probability near 1 then keeps its digits.
+HWY_INLINE float log_of_sum(const float* x, int64_t count, float largest) {
+  double ones = 0;
+  double rest = 0;
+  for (int64_t first = 0; first < count; first += kPiece) {
+    Floats ties = splat(0);
+    Floats sum = splat(0);
+    for_row(first, std::min(count, first + kPiece), [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
+      const Floats shifted = lanes.or_else(hn::Sub(lanes.read(x + i), splat(largest)), kLowest);
+      const auto is_largest = hn::Eq(shifted, splat(0));
+      ties = hn::Add(ties, hn::IfThenElseZero(is_largest, splat(1)));
+      sum = hn::Add(sum, hn::IfThenZeroElse(is_largest, exp_nonpositive(shifted)));
+    });
+    ones += sum_of(ties);
+    rest += sum_of(sum);
+  }
+  return std::log1p(static_cast<float>(ones - 1 + rest));
+}
+
+/// `log(1 + x)`, with what the sum rounds off put back.
+HWY_INLINE Floats log_of_one_plus(Floats x) {
+  const Floats sum = hn::Add(x, splat(1));
+  return hn::Add(log(sum), hn::Div(hn::Sub(x, hn::Sub(sum, splat(1))), sum));
 }
 
 }  // namespace
@@ -48,8 +74,7 @@ void softmax_rows(const float* x, float* y, int64_t rows, int64_t length) {
     const int64_t count = std::min(group, rows - first);
     for (int64_t r = 0; r < count; ++r) per_row[r] = largest_in(x + r * length, length);
     for (int64_t r = 0; r < count; ++r) {
-      per_row[r] =
-          1 / static_cast<float>(sum_exponentials<true>(x + r * length, length, per_row[r], y + r * length));
+      per_row[r] = 1 / static_cast<float>(exponentiate(x + r * length, length, per_row[r], y + r * length));
     }
     for (int64_t r = 0; r < count; ++r) {
       float* row = y + r * length;
@@ -64,7 +89,7 @@ void softmax_rows(const float* x, float* y, int64_t rows, int64_t length) {
 void log_softmax_rows(const float* x, float* y, int64_t rows, int64_t length) {
   for (int64_t row = 0; row < rows; ++row, x += length, y += length) {
     const float largest = largest_in(x, length);
-    const float log_sum = std::log(static_cast<float>(sum_exponentials<false>(x, length, largest, nullptr)));
+    const float log_sum = log_of_sum(x, length, largest);
     for_row(0, length, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
       lanes.write(hn::Sub(hn::Sub(lanes.read(x + i), splat(largest)), splat(log_sum)), y + i);
     });
@@ -75,12 +100,15 @@ void softmax_columns(const float* x, float* y, const Slices& slices, int64_t col
   HWY_ALIGN float largest[ColumnBlock::kMostColumns];
   HWY_ALIGN float sum[ColumnBlock::kMostColumns];
   HWY_ALIGN float lost[ColumnBlock::kMostColumns];
+  // As in `log_of_sum`, with the first of them left out.
+  HWY_ALIGN float ties[ColumnBlock::kMostColumns];
   const int64_t stride = slices.inner;
   const int64_t end = slices.length * stride;
   for (int64_t i = 0; i < columns; i += kLanes) {
     store(splat(kLowest), largest + i);
     store(splat(0), sum + i);
     store(splat(0), lost + i);
+    store(splat(-1), ties + i);
   }
   for (int64_t row = 0; row < end; row += stride) {
     for_row(0, columns, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
@@ -90,13 +118,20 @@ void softmax_columns(const float* x, float* y, const Slices& slices, int64_t col
   for (int64_t row = 0; row < end; row += stride) {
     for_row(0, columns, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
       const Floats shifted = hn::Sub(lanes.read(x + row + i), load(largest + i));
-      const Floats term = exp_nonpositive(shifted);
+      Floats term = exp_nonpositive(shifted);
       lanes.write(logarithm ? shifted : term, y + row + i);
+      if (logarithm) {
+        const auto is_largest = hn::Eq(shifted, splat(0));
+        store(hn::Add(load(ties + i), hn::IfThenElseZero(is_largest, splat(1))), ties + i);
+        term = hn::IfThenZeroElse(is_largest, term);
+      }
       add_compensated(term, sum + i, lost + i);
     });
   }
   for (int64_t i = 0; i < columns; i += kLanes) {
-    store(logarithm ? log(load(sum + i)) : hn::Div(splat(1), load(sum + i)), sum + i);
+    store(logarithm ? log_of_one_plus(hn::Add(load(ties + i), load(sum + i)))
+                    : hn::Div(splat(1), load(sum + i)),
+          sum + i);
   }
   for (int64_t row = 0; row < end; row += stride) {
     for_row(0, columns, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
@@ -108,9 +143,7 @@ void softmax_columns(const float* x, float* y, const Slices& slices, int64_t col
 
 float log_sum_exp(const float* x, int64_t count) {
   const float largest = largest_in(x, count);
-  if (std::isfinite(largest)) {
-    return largest + std::log(static_cast<float>(sum_exponentials<false>(x, count, largest, nullptr)));
-  }
+  if (std::isfinite(largest)) return largest + log_of_sum(x, count, largest);
   for (int64_t i = 0; i < count; ++i) {
     if (std::isnan(x[i])) return x[i];
   }
@@ -144,14 +177,16 @@ void softmax(const Slices& slices, bool logarithm, const double* x, double* y, W
       const int64_t end = first + slices.length * stride;
       double largest = x[first];
       for (int64_t i = first; i < end; i += stride) largest = std::max(largest, x[i]);
-      double sum = 0;
+      double ties = -1;
+      double rest = 0;
       for (int64_t i = first; i < end; i += stride) {
         const double shifted = x[i] - largest;
         const double term = std::exp(shifted);
         y[i] = logarithm ? shifted : term;
-        sum += term;
+        (shifted == 0 ? ties : rest) += term;
       }
-      const double log_sum = std::log(sum);
+      const double log_sum = std::log1p(ties + rest);
+      const double sum = ties + 1 + rest;
       for (int64_t i = first; i < end; i += stride) y[i] = logarithm ? y[i] - log_sum : y[i] / sum;
     }
   });
