@@ -29,6 +29,7 @@ struct RowParameter {
   RowParameter(const Shape& shape, const Shape& input, int axis) : strides(broadcast_strides(shape, input)) {
     for (int i = 0; i < std::ssize(input); ++i) {
       if (i < axis) varies = varies || strides[i] != 0;
+      if (i >= axis) uniform = uniform && strides[i] == 0;
       if (i >= axis) dense = dense && (strides[i] != 0 || input[i] == 1);
     }
   }
@@ -39,7 +40,11 @@ struct RowParameter {
     if (data == nullptr) return nullptr;
     if (dense) return varies ? data + offset_of(first, input, strides) : data;
     T* spread = workspace.scratch<T>(length);
-    for (int64_t i = 0; i < length; ++i) spread[i] = data[offset_of(first + i, input, strides)];
+    if (uniform) {
+      std::fill_n(spread, length, data[offset_of(first, input, strides)]);
+    } else {
+      for (int64_t i = 0; i < length; ++i) spread[i] = data[offset_of(first + i, input, strides)];
+    }
     return spread;
   }
 
@@ -48,6 +53,8 @@ struct RowParameter {
   bool varies = false;
   /// It has a number of its own for each element of a row.
   bool dense = true;
+  /// It has one number for a whole row.
+  bool uniform = true;
 };
 
 class RowNormalization {

@@ -9,18 +9,14 @@ namespace {
 
 bool uses_output(const Node& node, size_t i) { return i < node.outputs.size() && node.outputs[i]->is_used(); }
 
-/// The result, mean and inverse deviation of a standard norm. Without `statistics` all three are the result.
+/// The result, mean and inverse deviation of a standard norm. The last two are null without `statistics`.
 std::vector<Edge*> emit_norm(Builder& graph, bool centered, std::vector<Edge*> inputs, bool statistics,
                              Attributes attributes) {
   if (inputs.back() == nullptr) inputs.pop_back();
   std::vector<Edge*> outputs = graph.emit_many(centered ? "LayerNormalization" : "RMSNormalization",
                                                std::move(inputs), statistics ? 3 : 1, std::move(attributes));
-  return statistics ? outputs : std::vector<Edge*>(3, outputs[0]);
-}
-
-std::vector<Edge*> as_many_as_outputs(std::vector<Edge*> edges, const Node& node) {
-  edges.resize(node.outputs.size());
-  return edges;
+  outputs.resize(3);
+  return outputs;
 }
 
 Attributes transformer_epsilon(const Node& node) {
@@ -31,7 +27,7 @@ struct SimplifiedLayerNormalization {
   std::vector<Edge*> expand(Builder& graph, const Node& node) const {
     const std::vector<Edge*> norm =
         emit_norm(graph, false, node.inputs, uses_output(node, 1), node.attributes);
-    return as_many_as_outputs({norm[0], norm[2]}, node);
+    return {norm[0], norm[2]};
   }
 };
 
@@ -45,7 +41,7 @@ struct SkipNormalization {
         emit_norm(graph, kCentered, {sum, node.input(2), kCentered ? node.input(3) : nullptr},
                   uses_output(node, 1) || uses_output(node, 2), transformer_epsilon(node));
     outputs.push_back(sum);
-    return as_many_as_outputs(outputs, node);
+    return outputs;
   }
 };
 
@@ -73,7 +69,7 @@ struct EmbedLayerNormalization {
     }
     Edge* norm = emit_norm(graph, true, {sum, node.input(kScale), node.input(kBias)}, false,
                            transformer_epsilon(node))[0];
-    return as_many_as_outputs({norm, uses_output(node, 1) ? mask_lengths(graph, node) : norm, sum}, node);
+    return {norm, uses_output(node, 1) ? mask_lengths(graph, node) : nullptr, sum};
   }
 
   /// The ones in each row of the mask; zeros without a mask.

@@ -62,9 +62,7 @@ struct SoftmaxCrossEntropyLoss {
   std::vector<Edge*> expand(Builder& graph, const Node& node) const {
     std::vector<Edge*> inputs = node.inputs;
     inputs[0] = graph.emit("LogSoftmax", {inputs[0]}, {{"axis", int64_t{1}}});
-    std::vector<Edge*> outputs{graph.emit("NegativeLogLikelihoodLoss", inputs, node.attributes), inputs[0]};
-    outputs.resize(node.outputs.size());
-    return outputs;
+    return {graph.emit("NegativeLogLikelihoodLoss", inputs, node.attributes), inputs[0]};
   }
 };
 

@@ -13,6 +13,7 @@
 namespace sardonyx {
 namespace {
 
+constexpr int64_t kLongestScale = 1 << 16;
 constexpr std::string_view kLayerNorm = "LayerNormFusion";
 constexpr std::string_view kRmsNorm = "SimplifiedLayerNormFusion";
 
@@ -65,16 +66,18 @@ std::optional<Deviation> as_deviation(Edge* edge, bool inverse, bool centered) {
 /// The norm with a scale of ones, or null if no operator covers its axes and type.
 Edge* emit_bare_norm(Match& m, const Deviation& deviation) {
   Edge* x = deviation.over.of;
-  const ElementType type = x->type.element;
   const std::vector<bool>& axes = deviation.over.axes;
   const int64_t first = std::find(axes.begin(), axes.end(), true) - axes.begin();
   const int64_t count = std::count(axes.begin(), axes.end(), true);
   const bool trailing = first + count == std::ssize(axes);
   const Dims row(x->type.shape->begin() + first, x->type.shape->begin() + first + count);
+  // Only a scale of a row's full size can take in another.
+  const bool full_scale = all_numbers(row) && product(row).number() <= kLongestScale;
   // A double's epsilon would not survive as an attribute.
-  if ((type != ElementType::kFloat && !is_half(type)) || (!trailing && (count > 1 || !all_numbers(row))))
-    return nullptr;
-  Edge* ones = m.emit("Expand", {m.scalar_like(1, x), m.ints(all_numbers(row) ? to_numbers(row) : Shape{1})});
+  if (x->type.element != ElementType::kFloat || (!trailing && (count > 1 || !full_scale))) return nullptr;
+  Tensor scale(ElementType::kFloat, full_scale ? to_numbers(row) : Shape{1});
+  std::fill_n(scale.data<float>(), scale.size(), 1.0F);
+  Edge* ones = m.constant(scale);
   Attributes attributes{{"axis", first - std::ssize(axes)}, {"epsilon", deviation.epsilon}};
   if (trailing)
     return m.emit(deviation.centered ? "LayerNormalization" : "RMSNormalization", {x, ones}, attributes);
@@ -131,8 +134,9 @@ Edge* as_parameter(Match& m, const Node& norm, Edge* operand) {
   const Dims row(data.shape->begin() + first, data.shape->begin() + end);
   if (norm.input(1)->type.shape != row || (norm.input(2) != nullptr && norm.input(2)->type.shape != row))
     return nullptr;
-  return m.emit("Expand", {m.reshape(operand, Shape(shape.begin() + first, shape.begin() + end)),
-                           m.ints(to_numbers(row))});
+  const Shape part(shape.begin() + first, shape.begin() + end);
+  Edge* parameter = m.reshape(operand, part);
+  return to_dims(part) == row ? parameter : m.emit("Expand", {parameter, m.ints(to_numbers(row))});
 }
 
 Rule absorb_parameter(std::string_view name, std::string_view norms) {
