@@ -61,6 +61,13 @@ void compute_in_reals(const Tensor& x, Tensor& y, Workspace& workspace, const Bo
       std::copy_n(x.data<T>(), x.size(), from);
       body(static_cast<const Real*>(from), to);
       std::transform(to, to + y.size(), y.data<T>(), [](Real value) {
+        if constexpr (kToInteger == ToInteger::kRound && sizeof(T) == 1) {
+          // Images are worth sparing a call: a sum with this number has no fraction left.
+          constexpr float kRounder = 0x1.8p23F;
+          const float limited = std::min<float>(std::numeric_limits<T>::max(),
+                                                std::max<float>(std::numeric_limits<T>::min(), value));
+          return static_cast<T>(limited + kRounder - kRounder);
+        }
         return real_to_element<T>(kToInteger == ToInteger::kRound ? std::rint(value) : value);
       });
     }

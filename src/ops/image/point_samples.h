@@ -28,12 +28,17 @@ class PointSamples {
         taps_(workspace.scratch<Tap>(most_points << (reach_ * sizes.size()))),
         ends_(workspace.scratch<int64_t>(most_points)) {}
 
+  int64_t size() const { return points_; }
   void clear() { points_ = 0; }
 
   /// `coordinates` are in pixels, one for each axis.
   void add(const double* coordinates, T weight) {
     const int64_t begin = points_ > 0 ? ends_[points_ - 1] : 0;
     Tap* taps = taps_ + begin;
+    if (reach_ == 1 && sizes_.size() == 2 && place_inner_bilinear(coordinates, weight, taps)) {
+      ends_[points_++] = begin + 4;
+      return;
+    }
     taps[0] = {0, weight};
     int64_t count = 1;
     for (size_t axis = 0; axis < sizes_.size(); ++axis) {
@@ -49,16 +54,11 @@ class PointSamples {
     ends_[points_++] = begin + count;
   }
 
-  void read(const T* plane, T* values) const {
-    const Tap* tap = taps_;
-    for (int64_t point = 0; point < points_; ++point) {
-      const Tap* end = taps_ + ends_[point];
-      T sum = 0;
-      for (; end - tap >= 4; tap += 4)
-        sum += (tap[0].of(plane) + tap[1].of(plane)) + (tap[2].of(plane) + tap[3].of(plane));
-      for (; tap < end; ++tap) sum += tap->of(plane);
-      values[point] = sum;
-    }
+  /// Reads `channels` planes that lie `plane` apart, into rows that lie `row` apart.
+  void read(const T* x, int64_t channels, int64_t plane, T* y, int64_t row) const {
+    int64_t c = 0;
+    for (; c + 4 <= channels; c += 4) read_together<4>(x + c * plane, plane, y + c * row, row);
+    for (; c < channels; ++c) read_together<1>(x + c * plane, plane, y + c * row, row);
   }
 
   /// The first pixel of a point, or -1 if it lies among the zeros.
@@ -71,9 +71,40 @@ class PointSamples {
   struct Tap {
     int64_t pixel;
     T weight;
-
-    T of(const T* plane) const { return plane[pixel] * weight; }
   };
+
+  template <int kChannels>
+  void read_together(const T* x, int64_t plane, T* y, int64_t row) const {
+    const Tap* tap = taps_;
+    for (int64_t point = 0; point < points_; ++point) {
+      T sums[kChannels] = {};
+      for (const Tap* end = taps_ + ends_[point]; tap < end; ++tap) {
+#pragma GCC unroll 4
+        for (int c = 0; c < kChannels; ++c) sums[c] += x[c * plane + tap->pixel] * tap->weight;
+      }
+#pragma GCC unroll 4
+      for (int c = 0; c < kChannels; ++c) y[c * row + point] = sums[c];
+    }
+  }
+
+  /// The usual case, without loops. False if the point is not surrounded by pixels.
+  bool place_inner_bilinear(const double* at, T weight, Tap* taps) const {
+    const int64_t width = sizes_[1];
+    const auto within = [&](int axis) {
+      return at[axis] >= 0 && at[axis] < static_cast<double>(sizes_[axis] - 1);
+    };
+    if (!within(0) || !within(1)) return false;
+    const auto row = static_cast<int64_t>(at[0]);
+    const auto column = static_cast<int64_t>(at[1]);
+    const auto down = static_cast<T>(at[0] - static_cast<double>(row));
+    const auto right = static_cast<T>(at[1] - static_cast<double>(column));
+    const int64_t pixel = row * width + column;
+    taps[0] = {pixel, weight * (1 - down) * (1 - right)};
+    taps[1] = {pixel + 1, weight * (1 - down) * right};
+    taps[2] = {pixel + width, weight * down * (1 - right)};
+    taps[3] = {pixel + width + 1, weight * down * right};
+    return true;
+  }
 
   int64_t taps_along(double x, int64_t size, Tap* taps) const {
     constexpr double kFar = 1e15;

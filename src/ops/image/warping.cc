@@ -22,11 +22,9 @@ Dims spatial_sizes(const Dims& image) {
 class GridSample {
  public:
   explicit GridSample(const Attributes& attributes)
-      : align_corners_(attributes.flag("align_corners")),
+      : mode_(attributes.choice("mode", {"nearest", "linear", "cubic"}, Interpolation::kLinear)),
+        align_corners_(attributes.flag("align_corners")),
         beyond_(attributes.choice("padding_mode", {"zeros", "border", "reflection"}, Beyond::kZeros)) {
-    // Opset 16 named the modes for two axes only.
-    mode_ = static_cast<Interpolation>(
-        attributes.choice("mode", {"nearest", "linear", "cubic", "nearest", "bilinear", "bicubic"}, 1) % 3);
     if (beyond_ == Beyond::kReflectAtEdges && align_corners_) beyond_ = Beyond::kReflectAtCenters;
   }
 
@@ -44,40 +42,42 @@ class GridSample {
   void run(const Args& args) const {
     const Tensor& x = args.input(0);
     Tensor& y = args.output(0);
+    const int64_t channels = x.shape()[1];
+    const int64_t plane = product(x.shape(), 2, x.rank());
+    const int64_t points = product(y.shape(), 2, y.rank());
     if (mode_ != Interpolation::kNearest || kFloats.contains(x.type())) {
       return compute_in_reals<ToInteger::kTruncate>(
           x, y, args.workspace(), [&]<class T>(const T* from, T* to) {
-            for_blocks<T>(args, [&](const PointSamples<T>& samples, int64_t plane, int64_t first, int64_t) {
-              samples.read(from + plane, to + first);
+            for_blocks<T>(args, [&](const PointSamples<T>& samples, int64_t image, int64_t first) {
+              samples.read(from + image * channels * plane, channels, plane,
+                           to + image * channels * points + first, points);
             });
           });
     }
     const Tensor zero = zeros(x.type(), {});
-    for_blocks<float>(args,
-                      [&](const PointSamples<float>& samples, int64_t plane, int64_t first, int64_t count) {
-                        dispatch_width(x.type(), [&]<class T>() {
-                          for (int64_t i = 0; i < count; ++i) {
-                            const int64_t pixel = samples.pixel_of(i);
-                            static_cast<T*>(y.raw_data())[first + i] =
-                                pixel < 0 ? *static_cast<const T*>(zero.raw_data())
-                                          : static_cast<const T*>(x.raw_data())[plane + pixel];
-                          }
-                        });
-                      });
+    for_blocks<float>(args, [&](const PointSamples<float>& samples, int64_t image, int64_t first) {
+      dispatch_width(x.type(), [&]<class T>() {
+        const auto* from = static_cast<const T*>(x.raw_data());
+        for (int64_t c = image * channels; c < (image + 1) * channels; ++c) {
+          T* to = static_cast<T*>(y.raw_data()) + c * points + first;
+          for (int64_t i = 0; i < samples.size(); ++i) {
+            const int64_t pixel = samples.pixel_of(i);
+            to[i] = pixel < 0 ? *static_cast<const T*>(zero.raw_data()) : from[c * plane + pixel];
+          }
+        }
+      });
+    });
   }
 
  private:
-  /// Calls `read(samples, offset of the input plane, offset of the output, count)` for each channel of each
-  /// block of points.
+  /// Calls `read(samples, image, first point)` for each block of the grid's points.
   template <class T>
-  void for_blocks(const Args& args,
-                  FunctionRef<void(const PointSamples<T>&, int64_t, int64_t, int64_t)> read) const {
+  void for_blocks(const Args& args, FunctionRef<void(const PointSamples<T>&, int64_t, int64_t)> read) const {
     constexpr int64_t kBlock = 256;
     const Shape& shape = args.input(0).shape();
     const std::span<const int64_t> sizes = std::span<const int64_t>(shape).subspan(2);
     const int64_t rank = std::ssize(sizes);
     const int64_t channels = shape[1];
-    const int64_t plane = product(shape, 2, shape.size());
     const int64_t points = args.output(0).size() / (shape[0] * channels);
     const int64_t blocks = ceil_div(points, kBlock);
     const T* grid = reals_as<T>(args.input(1), args.workspace());
@@ -99,15 +99,14 @@ class GridSample {
               }
               samples.add(coordinates, 1);
             }
-            for (int64_t c = image * channels; c < (image + 1) * channels; ++c)
-              read(samples, c * plane, c * points + first, count);
+            read(samples, image, first);
           }
         });
   }
 
+  Interpolation mode_;
   bool align_corners_;
   Beyond beyond_;
-  Interpolation mode_;
 };
 
 struct AffineGrid {
@@ -232,8 +231,8 @@ class DeformConv {
     const int64_t taps = product_of(window, &kernels::WindowAxis::kernel);
     const T* mask = args.optional_in<T>(kMask);
     T* columns = workspace.scratch<T>(checked_multiply(channels * taps, count));
-    PointSamples<T> samples(std::span<const int64_t>(shape).subspan(2), Interpolation::kLinear, Beyond::kZeros, count,
-                            workspace);
+    PointSamples<T> samples(std::span<const int64_t>(shape).subspan(2), Interpolation::kLinear,
+                            Beyond::kZeros, count, workspace);
     for (int64_t field = 0; field < offset_groups_ * taps; ++field) {
       const int64_t map = image * offset_groups_ * taps + field;
       samples.clear();
@@ -249,10 +248,9 @@ class DeformConv {
         samples.add(coordinates, mask != nullptr ? mask[map * pixels + pixel] : 1);
       }
       const int64_t members = channels / offset_groups_;
-      for (int64_t c = field / taps * members; c < (field / taps + 1) * members; ++c) {
-        samples.read(args.in<T>(kImage) + (image * channels + c) * plane,
-                     columns + (c * taps + field % taps) * count);
-      }
+      const int64_t c = field / taps * members;
+      samples.read(args.in<T>(kImage) + (image * channels + c) * plane, members, plane,
+                   columns + (c * taps + field % taps) * count, taps * count);
     }
 
     const int64_t filters = args.output(0).shape()[1];

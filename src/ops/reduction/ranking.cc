@@ -39,7 +39,7 @@ class Shortlist {
  public:
   Shortlist(int64_t k, int64_t length, Workspace& workspace)
       : k_(k),
-        capacity_(std::min(length, 2 * k + 16) + 1),
+        capacity_(k <= kFew ? k + 1 : std::min(length, 2 * k + 16) + 1),
         entries_(workspace.scratch<Candidate>(capacity_)) {}
 
   /// `flip` is all ones to prefer the smallest.
@@ -56,7 +56,7 @@ class Shortlist {
         while (i < length && x[i * stride] >= bar) ++i;
       }
       if (i == length) break;
-      entries_[size++] = {rank_of(x[i * stride]) ^ flip, i};
+      append({rank_of(x[i * stride]) ^ flip, i}, size++);
       if (size < capacity_) continue;
       prune(size);
       size = k_;
@@ -67,13 +67,22 @@ class Shortlist {
   }
 
   const Candidate* sorted() {
-    std::sort(entries_, entries_ + k_);
+    if (k_ > kFew) std::sort(entries_, entries_ + k_);
     return entries_;
   }
 
  private:
-  [[gnu::noinline]] void prune(int64_t size) {
-    std::nth_element(entries_, entries_ + k_ - 1, entries_ + size);
+  /// A list this short is kept sorted as it grows.
+  static constexpr int64_t kFew = 8;
+
+  void append(Candidate candidate, int64_t size) {
+    for (; k_ <= kFew && size > 0 && entries_[size - 1].rank < candidate.rank; --size)
+      entries_[size] = entries_[size - 1];
+    entries_[size] = candidate;
+  }
+
+  void prune(int64_t size) {
+    if (k_ > kFew) std::nth_element(entries_, entries_ + k_ - 1, entries_ + size);
   }
 
   int64_t k_;
