@@ -4,6 +4,8 @@
 
 #include "optimize/reshaping.h"
 #include "optimize/rule.h"
+#include "tensor/shapes.h"
+#include "tensor/values.h"
 
 namespace sardonyx {
 namespace {
@@ -133,6 +135,39 @@ SARDONYX_RULE(product_of_folded_rows) {
             if (!target) return {};
             Edge* y = m.emit(short_name(*node.op), {m.reshape(m[x], *target), m[weights]}, node.attributes);
             return m[bias] != nullptr ? m.emit("Add", {y, m[bias]}) : y;
+          }};
+}
+
+// Converters write a one-dimensional convolution as a two-dimensional one and a Squeeze. What follows can be
+// fused with it, and keep its layout, only from before the Squeeze.
+SARDONYX_RULE(squeeze_after_convolution) {
+  Constant axes;
+  const Term image = op("Conv|sardonyx.FusedConv");
+  const Term squeezed = op("Squeeze", image, axes);
+  return {"ReshapeFusion", Stage::kFuse, op("*", squeezed), [=](Match& m) -> Replacement {
+            const Node& node = m.root();
+            const Dims& shape = known_shape(m[squeezed]);
+            const int rank = m[image]->type.rank();
+            const std::vector<int64_t> dropped = to_ints(*m[axes]->constant);
+            const auto is_spatial = [&](int64_t axis) { return normalize_axis(axis, rank) >= 2; };
+            if (dropped.size() != 1 || !is_spatial(dropped[0]) || node.outputs.size() != 1) return {};
+            const bool pools = node.is("GlobalMaxPool") || node.is("GlobalAveragePool");
+            if (!pools && (!node.op->has(kElementwise) || known_shape(node.output()) != shape)) return {};
+            if (node.attributes.flag("channels_last")) return {};
+            std::vector<Edge*> inputs = node.inputs;
+            for (Edge*& input : inputs) {
+              if (input == m[squeezed]) {
+                input = m[image];
+              } else if (input != nullptr) {
+                if (!input->constant || input->constant->size() == 0) return {};
+                if (input->constant->size() == 1) continue;
+                Shape aligned_shape = input->constant->shape();
+                aligned_shape.insert(aligned_shape.begin(), shape.size() - aligned_shape.size(), 1);
+                aligned_shape.insert(aligned_shape.begin() + normalize_axis(dropped[0], rank), 1);
+                input = m.reshape(input, aligned_shape);
+              }
+            }
+            return m.emit("Squeeze", {m.emit(short_name(*node.op), inputs, node.attributes), m[axes]});
           }};
 }
 

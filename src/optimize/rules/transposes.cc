@@ -47,6 +47,13 @@ std::optional<std::vector<Shape>> group_axes(const Dims& fine, const Dims& coars
   return next == std::ssize(fine) ? std::optional(groups) : std::nullopt;
 }
 
+/// The permutation of single axes that a permutation of their groups comes to.
+Shape ungrouped(const std::vector<Shape>& groups, const Shape& permutation) {
+  Shape axes;
+  for (const int64_t group : permutation) axes.insert(axes.end(), groups[group].begin(), groups[group].end());
+  return axes;
+}
+
 /// The elementwise nodes that compute a Transpose's input, and serve nothing else.
 class ElementwiseRegion {
  public:
@@ -177,12 +184,24 @@ SARDONYX_RULE(transpose_of_grouped_axes) {
   return {kName, Stage::kSimplify, op("Reshape", transposed), [=](Match& m) -> Replacement {
             const auto groups = group_axes(known_shape(m[x]), known_shape(m[grouped]));
             if (!groups) return {};
-            Shape permutation;
-            for (const Shape& group : permuted(*groups, permutation_of(m.node(transposed)))) {
-              permutation.insert(permutation.end(), group.begin(), group.end());
-            }
+            const Shape permutation = ungrouped(*groups, permutation_of(m.node(transposed)));
             if (permuted(known_shape(m[x]), permutation) != known_shape(m.root().output())) return {};
             return m.transpose(m[x], permutation);
+          }};
+}
+
+// A channels-last image that becomes a sequence of tokens was in the right order all along.
+SARDONYX_RULE(transposes_around_grouped_axes) {
+  Var x;
+  const Term inner = shared(op("Transpose", x));
+  const Term grouped = shared(op("Reshape|Flatten", inner));
+  return {kName, Stage::kSimplify, op("Transpose", grouped), [=](Match& m) -> Replacement {
+            const auto groups = group_axes(known_shape(m[inner]), known_shape(m[grouped]));
+            if (!groups) return {};
+            const Shape order = ungrouped(*groups, permutation_of(m.root()));
+            if (moves_elements(permuted(permutation_of(m.node(inner)), order), known_shape(m[x]))) return {};
+            const auto target = constant_target(known_shape(m[x]), known_shape(m.root().output()));
+            return target ? m.reshape(m[x], *target) : Replacement{};
           }};
 }
 

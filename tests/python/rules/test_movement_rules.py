@@ -145,6 +145,19 @@ def test_transpose_of_folded_batch_axes():
     assert "Reshape" in rewritten(inputs, body.format("lead, n, four"), feed)
 
 
+@pytest.mark.parametrize(("perm", "left"), [("0, 3, 1, 2", 0), ("0, 3, 2, 1", 2)])
+def test_image_becomes_tokens_without_moving(perm, left):
+    body = f"a = Transpose<perm=[{perm}]>(x) r = Reshape(a, t) y = Transpose<perm=[0, 2, 1]>(r)"
+    assert rewritten("float[b, h, w, 5] x", body, [(2, 3, 4, 5)], t=[0, 0, -1]).count("Transpose") == left
+
+
+@pytest.mark.parametrize(("bias", "fuses"), [((3, 1), True), ((3,), False)])
+def test_squeeze_does_not_part_a_convolution_from_what_follows(bias, fuses):
+    body = "c = Conv(x, w) s = Squeeze(c, rest) a = Add(b, s) r = Relu(a) y = GlobalMaxPool(r)"
+    remaining = rewritten("float[n, 2, 4, 1] x", body, [(2, 2, 4, 1)], w=random(3, 2, 2, 1), b=random(*bias))
+    assert not fuses or remaining[remaining.index("sardonyx.FusedConv") + 1] == "GlobalMaxPool"
+
+
 def test_transposes_cancel_across_elementwise_operators():
     body = """a = Transpose<perm=[0, 2, 1]>(x) b = Add(a, bias) t = Tanh(b) m = Mul(b, t) d = Div(m, scale)
               y = Transpose<perm=[0, 2, 1]>(d)"""
