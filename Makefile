@@ -1,16 +1,75 @@
-# Each target does its own set-up: a virtual environment in .venv, and a build in build/dev.
+# Every target does its own set-up: a virtual environment in .venv and a build in build/dev.
 
 PYTHON ?= python3
-VENV := .venv
-export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
-export PYTHONPATH := $(CURDIR)/python:$(CURDIR)/bench
-export ORT_DISABLE_TELEMETRY := 1
-
+LLVM ?= 22
+VENV := $(CURDIR)/.venv
+PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
+PYTEST := $(VENV)/bin/python -m pytest -q -n auto
 CCACHE := $(shell command -v ccache)
 
-.PHONY: build
+export PATH := $(VENV)/bin:$(PATH)
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo build test test-models test-packaging test-neon bench lint format clean
+
+demo: build
+	$(VENV)/bin/python examples/semantic_search.py
+
 build: build/dev/build.ninja
 	cmake --build --preset dev
 
-build/dev/build.ninja:
+# The tests that reach kernels run again at each lower instruction set that this machine has.
+test: build $(VENV)/extra-test
+	ctest --preset dev
+	$(PYTEST)
+	for isa in $$($(VENV)/bin/python -c \
+	    "from sardonyx import _native; print(*_native.supported_instruction_sets()[:-1])"); do \
+	  echo "SARDONYX_ISA=$$isa"; \
+	  SARDONYX_ISA=$$isa $(PYTEST) tests/python/ops tests/python/rules tests/python/backend || exit 1; \
+	done
+
+test-models: build $(VENV)/extra-test
+	$(VENV)/bin/python -m pytest -q -m "" tests/models
+
+test-packaging: $(VENV)/extra-test
+	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging
+
+test-neon: build $(VENV)/extra-test
+	tools/test-neon
+
+bench: build $(VENV)/extra-bench
+	$(VENV)/bin/python bench/run.py $(or $(ARGS),--group headline --group breadth)
+
+CXX_FILES = $(shell git ls-files '*.cc' '*.h')
+
+lint: build/dev/build.ninja $(VENV)/extra-lint $(VENV)/extra-test
+	clang-format-$(LLVM) --dry-run --Werror $(CXX_FILES)
+	ruff format --check
+	ruff check
+	mypy
+	$(VENV)/bin/python tools/tidy.py clang-tidy-$(LLVM) build/dev
+
+format: $(VENV)/extra-lint
+	clang-format-$(LLVM) -i $(CXX_FILES)
+	ruff format
+
+clean:
+	rm -rf build python/sardonyx/_native*.so
+
+# The package is installed in place and without compiling; `build` puts the extension module beside its sources.
+INSTALL_IN_PLACE := $(PIP) install -q -Cwheel.cmake=false -Ceditable.mode=inplace -e
+
+$(VENV)/ready: pyproject.toml
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(PIP) install -q "pip>=23.1"
+	$(INSTALL_IN_PLACE) ".[build,examples]"
+	command -v cmake >/dev/null || $(PIP) install -q cmake
+	command -v ninja >/dev/null || $(PIP) install -q ninja
+	touch $@
+
+$(VENV)/extra-%: $(VENV)/ready
+	$(INSTALL_IN_PLACE) ".[$*]"
+	touch $@
+
+build/dev/build.ninja: | $(VENV)/ready
 	cmake --preset dev $(if $(CCACHE),-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE))

@@ -1,1 +1,33 @@
+# Operators are tested from Python. These cover what Python cannot reach: the C++ API and the engine's parts.
 
+# Runs calls recorded from the Python tests, on a machine without Python: see tools/test-neon.
+add_executable(replay replay.cc)
+target_link_libraries(replay PRIVATE sardonyx_core)
+sardonyx_warnings(replay)
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+sardonyx_find(SARDONYX_GTEST_INCLUDE gtest/gtest.h DEBIAN libgtest-dev FEDORA gtest-devel CONDA gtest)
+foreach(library IN ITEMS gtest_main gtest)
+  find_library(SARDONYX_${library} ${library} HINTS ${SARDONYX_GTEST_INCLUDE}/../lib REQUIRED
+               PATH_SUFFIXES ${CMAKE_LIBRARY_ARCHITECTURE})
+  list(APPEND gtest_libraries ${SARDONYX_${library}})
+endforeach()
+
+function(sardonyx_test name library)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${library} ${gtest_libraries} Threads::Threads)
+  target_include_directories(${name} SYSTEM PRIVATE ${SARDONYX_GTEST_INCLUDE} ${SARDONYX_PROTOZERO_INCLUDE})
+  target_compile_options(${name} PRIVATE -O0)
+  sardonyx_warnings(${name})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+sardonyx_test(api_test sardonyx api_test.cc)
+sardonyx_test(engine_test sardonyx_core cpu_budget_test.cc dim_test.cc thread_pool_test.cc)
+
+# Built here as well, so that it is checked with everything else.
+add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/cpp/run_model.cc)
+target_link_libraries(run_model PRIVATE sardonyx::sardonyx)
+sardonyx_warnings(run_model)

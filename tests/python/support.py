@@ -101,6 +101,10 @@ def assert_same(actual, expected, tolerance=1e-5):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest)
 
 
+def on_checked(model, feed, outputs):
+    """Where recorder.py listens."""
+
+
 def check(model, *feeds, expected=reference, tolerance=1e-5):
     """Runs the feeds through one session with the optimiser off and one with it on.
 
@@ -113,6 +117,7 @@ def check(model, *feeds, expected=reference, tolerance=1e-5):
         outputs = optimized.run(None, feed)
         assert_same(outputs, wanted, tolerance)
         assert_same(threaded.run(None, feed), outputs, 0)
+        on_checked(model, feed, outputs)
 
 
 def check_node(op, inputs, *, expected=reference, tolerance=1e-5, **model_arguments):

@@ -23,7 +23,8 @@ def convolve(x, w, b=None, *, strides=None, dilations=None, pads=None, group=1):
     y = np.zeros((len(x), group, len(w) // group, *sizes))
     for tap in np.ndindex(w.shape[2:]):
         window = [
-            slice(t * d, t * d + (n - 1) * s + 1, s) for t, d, n, s in zip(tap, dilations, sizes, strides, strict=True)
+            slice(t * d, t * d + (n - 1) * s + 1, s)
+            for t, d, n, s in zip(tap, dilations, sizes, strides, strict=True)
         ]
         seen = padded[(..., *window)].reshape(len(x), group, w.shape[1], *sizes)
         y += np.einsum("ngc...,gfc->ngf...", seen, w[(..., *tap)].reshape(group, len(w) // group, w.shape[1]))
@@ -34,19 +35,35 @@ def convolve(x, w, b=None, *, strides=None, dilations=None, pads=None, group=1):
 def convolve_transposed(x, w, b, *, strides, dilations, pads, group, output_padding):
     """A convolution of the spread-out input with the mirrored kernel."""
     rank = x.ndim - 2
-    spread = np.zeros((*x.shape[:2], *[(n - 1) * s + 1 for n, s in zip(x.shape[2:], strides, strict=True)]), x.dtype)
+    spread = np.zeros(
+        (*x.shape[:2], *[(n - 1) * s + 1 for n, s in zip(x.shape[2:], strides, strict=True)]), x.dtype
+    )
     spread[(..., *[slice(None, None, s) for s in strides])] = x
     mirrored = np.flip(w, range(2, w.ndim)).reshape(group, -1, *w.shape[1:]).swapaxes(1, 2)
     reach = [(k - 1) * d for k, d in zip(w.shape[2:], dilations, strict=True)]
     after = [r + extra for r, extra in zip(reach, output_padding, strict=True)]
-    y = convolve(spread, mirrored.reshape(-1, *mirrored.shape[2:]), b, dilations=dilations, pads=reach + after, group=group)
+    y = convolve(
+        spread,
+        mirrored.reshape(-1, *mirrored.shape[2:]),
+        b,
+        dilations=dilations,
+        pads=reach + after,
+        group=group,
+    )
     return y[(..., *[slice(pads[i], y.shape[2 + i] - pads[rank + i]) for i in range(rank)])]
 
 
 def check_conv(x_shape, w_shape, dtype=np.float32, constant=(1, 2), **attributes):
     inputs = [random(*x_shape, dtype=dtype), random(*w_shape, dtype=dtype), random(w_shape[0], dtype=dtype)]
     tolerance = 1e-5 if dtype == np.float32 else 1e-13
-    check_node("Conv", inputs, constant=constant, expected=[convolve(*inputs, **attributes)], tolerance=tolerance, **attributes)
+    check_node(
+        "Conv",
+        inputs,
+        constant=constant,
+        expected=[convolve(*inputs, **attributes)],
+        tolerance=tolerance,
+        **attributes,
+    )
 
 
 @st.composite
@@ -58,9 +75,20 @@ def geometries(draw):
 
     kernel, dilations = per_axis(1, 4), per_axis(1, 3)
     sizes = [(k - 1) * d + extra for k, d, extra in zip(kernel, dilations, per_axis(1, 9), strict=True)]
-    group, channels, filters = draw(st.sampled_from([(1, 3, 20), (1, 17, 5), (2, 3, 9), (19, 1, 1), (4, 1, 2)]))
-    attributes = {"strides": per_axis(1, 3), "dilations": dilations, "pads": per_axis(0, 3, 2 * rank), "group": group}
-    return (draw(st.integers(1, 2)), group * channels, *sizes), (group * filters, channels, *kernel), attributes
+    group, channels, filters = draw(
+        st.sampled_from([(1, 3, 20), (1, 17, 5), (2, 3, 9), (19, 1, 1), (4, 1, 2)])
+    )
+    attributes = {
+        "strides": per_axis(1, 3),
+        "dilations": dilations,
+        "pads": per_axis(0, 3, 2 * rank),
+        "group": group,
+    }
+    return (
+        (draw(st.integers(1, 2)), group * channels, *sizes),
+        (group * filters, channels, *kernel),
+        attributes,
+    )
 
 
 @settings(derandomize=True, deadline=None, max_examples=80, database=None)
@@ -78,7 +106,13 @@ def test_any_transposed_geometry(geometry, dtype, constant):
     x = random(batch, w_shape[0], *[min(size, 3) + 6 * (i == 0) for i, size in enumerate(sizes)], dtype=dtype)
     attributes["pads"] = [pad * (i % len(sizes) == 0) for i, pad in enumerate(attributes["pads"])]
     inputs = [x, random(*w_shape, dtype=dtype), random(filters, dtype=dtype)]
-    check_node("ConvTranspose", inputs, constant=constant, expected=[convolve_transposed(*inputs, **attributes)], **attributes)
+    check_node(
+        "ConvTranspose",
+        inputs,
+        constant=constant,
+        expected=[convolve_transposed(*inputs, **attributes)],
+        **attributes,
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,9 +131,17 @@ def test_sizes_at_which_winograd_pays(x_shape, w_shape, attributes):
     check_conv(x_shape, w_shape, **attributes)
 
 
-@pytest.mark.parametrize(("channels", "width", "stride"), list(itertools.product([8, 70], [1, 7, 29, 500], [1, 2])))
+@pytest.mark.parametrize(
+    ("channels", "width", "stride"), list(itertools.product([8, 70], [1, 7, 29, 500], [1, 2]))
+)
 def test_depthwise_lines(channels, width, stride):
-    check_conv((1, channels, 5, width), (channels, 1, 3, 5), group=channels, pads=[1, 2, 1, 2], strides=[stride, stride])
+    check_conv(
+        (1, channels, 5, width),
+        (channels, 1, 3, 5),
+        group=channels,
+        pads=[1, 2, 1, 2],
+        strides=[stride, stride],
+    )
 
 
 def test_taps_that_see_only_padding():
@@ -116,7 +158,9 @@ def test_a_depth_that_is_cut_into_parts():
 def test_image_sizes_change_in_one_session():
     w = random(32, 32, 3, 3)
     model, _ = node_model("Conv", [random(1, 32, 4, 4), w], constant=[1], symbolic=True, pads=[1, 1, 1, 1])
-    feeds = [{"x0": random(*shape)} for shape in [(1, 32, 20, 20), (2, 32, 1, 3), (0, 32, 4, 4), (1, 32, 33, 9)]]
+    feeds = [
+        {"x0": random(*shape)} for shape in [(1, 32, 20, 20), (2, 32, 1, 3), (0, 32, 4, 4), (1, 32, 33, 9)]
+    ]
     check(model, *feeds, expected=lambda _, feed: [convolve(feed["x0"], w, pads=[1, 1, 1, 1])])
 
 

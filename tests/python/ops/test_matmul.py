@@ -57,9 +57,17 @@ def test_gemm(trans_a, trans_b, c_shape, constant):
     check_node("Gemm", inputs, constant=constant, transA=trans_a, transB=trans_b, alpha=0.5, beta=-2.0)
 
 
-@pytest.mark.parametrize("attributes", [{"transA": 1}, {"transB": 1, "alpha": 0.25}, {"transBatchA": 1, "transBatchB": 1}])
+@pytest.mark.parametrize(
+    "attributes", [{"transA": 1}, {"transB": 1, "alpha": 0.25}, {"transBatchA": 1, "transBatchB": 1}]
+)
 def test_fused_matmul(attributes):
-    check_node("FusedMatMul", [random(4, 4, 4), random(4, 4, 4, seed=1)], domain="com.microsoft", expected=peer, **attributes)
+    check_node(
+        "FusedMatMul",
+        [random(4, 4, 4), random(4, 4, 4, seed=1)],
+        domain="com.microsoft",
+        expected=peer,
+        **attributes,
+    )
 
 
 def test_fused_gemm():

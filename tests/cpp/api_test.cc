@@ -1,0 +1,152 @@
+// The public API, through the shared library.
+
+#include <gtest/gtest.h>
+#include <sardonyx/sardonyx.h>
+
+#include <cfenv>
+#include <protozero/pbf_writer.hpp>
+#include <thread>
+
+namespace sardonyx {
+namespace {
+
+void add_float_vector(protozero::pbf_writer& graph, protozero::pbf_tag_type field, const char* name) {
+  protozero::pbf_writer info(graph, field);
+  info.add_string(1, name);
+  protozero::pbf_writer type(info, 2);
+  protozero::pbf_writer tensor(type, 1);
+  tensor.add_int32(1, 1);
+  protozero::pbf_writer shape(tensor, 2);
+  protozero::pbf_writer(shape, 1).add_string(2, "n");
+}
+
+/// `sum = a + b` and `quotient = a / b`, on float vectors.
+Session arithmetic(const Options& options = {}) {
+  std::string bytes;
+  protozero::pbf_writer model(bytes);
+  model.add_int64(1, 10);
+  model.add_string(2, "a test");
+  {
+    protozero::pbf_writer graph(model, 7);
+    for (const auto& [op, output] : {std::pair{"Add", "sum"}, std::pair{"Div", "quotient"}}) {
+      add_float_vector(graph, 12, output);
+      protozero::pbf_writer node(graph, 1);
+      node.add_string(1, "a");
+      node.add_string(1, "b");
+      node.add_string(2, output);
+      node.add_string(4, op);
+    }
+    add_float_vector(graph, 11, "a");
+    add_float_vector(graph, 11, "b");
+  }
+  protozero::pbf_writer(model, 8).add_int64(2, 21);
+  return Session::from_bytes(std::as_bytes(std::span(bytes)), options);
+}
+
+Tensor floats(const std::vector<float>& values) { return Tensor::of({std::ssize(values)}, values); }
+
+std::vector<float> floats_of(const Value& value) {
+  const std::span<const float> values = value.tensor().values<float>();
+  return {values.begin(), values.end()};
+}
+
+template <class Body>
+void expect_error(ErrorCode code, const std::string& text, const Body& body) {
+  try {
+    body();
+    ADD_FAILURE() << "nothing was thrown";
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), code);
+    EXPECT_NE(std::string(error.what()).find(text), std::string::npos) << error.what();
+  }
+}
+
+TEST(Session, DescribesItsModel) {
+  const Session session = arithmetic();
+  ASSERT_EQ(session.inputs().size(), 2U);
+  EXPECT_EQ(session.inputs()[1].name, "b");
+  EXPECT_EQ(session.inputs()[1].type, "tensor(float)");
+  EXPECT_EQ(session.inputs()[1].shape->at(0).name, "n");
+  EXPECT_EQ(session.outputs().at(1).name, "quotient");
+  EXPECT_EQ(session.metadata().producer_name, "a test");
+  EXPECT_EQ(session.providers().at(0).name, "CPUExecutionProvider");
+}
+
+TEST(Session, ReturnsAllOutputsOrTheNamedOnes) {
+  const float borrowed[] = {2, 4};
+  const std::vector<NamedValue> inputs{{"b", Tensor::borrow({2}, borrowed)}, {"a", floats({1, 2})}};
+  const Session session = arithmetic();
+  EXPECT_EQ(floats_of(session.run(inputs).at(0)), (std::vector<float>{3, 6}));
+  const std::vector<Value> twice = session.run(inputs, {"quotient", "quotient"});
+  EXPECT_EQ(floats_of(twice.at(1)), (std::vector<float>{0.5, 0.5}));
+  EXPECT_NE(twice[0].tensor().raw_data(), twice[1].tensor().raw_data());
+}
+
+TEST(Session, OutputsOutliveIt) {
+  const std::vector<float> ones(100'000, 1);
+  const Value sum = arithmetic().run({{"a", floats(ones)}, {"b", floats(ones)}}).at(0);
+  EXPECT_EQ(floats_of(sum), std::vector<float>(ones.size(), 2));
+}
+
+TEST(Session, NamesWhatIsWrong) {
+  const Session session = arithmetic({.dimensions = {{"n", 1}}});
+  const Tensor one = floats({1});
+  constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
+  expect_error(kInvalid, "'b' is missing", [&] { session.run({{"a", one}}); });
+  expect_error(kInvalid, "'a' is given twice", [&] { session.run({{"a", one}, {"a", one}}); });
+  expect_error(kInvalid, "Did you mean 'sum'", [&] { session.run({{"a", one}, {"b", one}}, {"sun"}); });
+  expect_error(kInvalid, "of shape [2]", [&] { session.run({{"a", one}, {"b", floats({1, 2})}}); });
+  expect_error(ErrorCode::kNoSuchFile, "missing.onnx", [] { Session("missing.onnx"); });
+  expect_error(ErrorCode::kProviderFailure, "list 'CPUExecutionProvider' after it",
+               [] { arithmetic({.providers = {{"CUDAExecutionProvider"}}}); });
+}
+
+TEST(Session, StopsOnRequestAndStaysUsable) {
+  const Session session = arithmetic();
+  const std::vector<NamedValue> inputs{{"a", floats({1})}, {"b", floats({2})}};
+  const std::atomic<bool> terminate = true;
+  expect_error(ErrorCode::kFail, "terminate", [&] { session.run(inputs, {}, {.terminate = &terminate}); });
+  expect_error(ErrorCode::kFail, "deadline",
+               [&] { session.run(inputs, {}, {.deadline = std::chrono::steady_clock::now()}); });
+  EXPECT_EQ(floats_of(session.run(inputs).at(0)), std::vector<float>{3});
+}
+
+TEST(Session, IgnoresAndRestoresTheCallersRoundingMode) {
+  const Session session = arithmetic();
+  std::fesetround(FE_DOWNWARD);
+  const Value third = session.run({{"a", floats({1})}, {"b", floats({3})}}).at(1);
+  const int mode = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(mode, FE_DOWNWARD);
+  EXPECT_EQ(floats_of(third), std::vector<float>{0x1.555556p-2F});
+}
+
+TEST(Session, ServesConcurrentCallersWithDifferentShapes) {
+  const Session session = arithmetic({.intra_threads = 3});
+  std::vector<std::jthread> callers;
+  for (int caller = 1; caller <= 4; ++caller) {
+    callers.emplace_back([&session, caller] {
+      for (size_t round = 1; round <= 20; ++round) {
+        const std::vector<float> values(round * 3001 * caller, static_cast<float>(caller));
+        const Value sum = session.run({{"a", floats(values)}, {"b", floats({1})}}).at(0);
+        EXPECT_EQ(floats_of(sum), std::vector<float>(values.size(), static_cast<float>(caller + 1)));
+      }
+    });
+  }
+}
+
+TEST(Tensor, SharesOnCopyAndChecksItsType) {
+  Tensor original = Tensor::of<std::string>({2}, {"a", "b"});
+  const Tensor shared = original.reshaped({1, 2});
+  const Tensor independent = original.clone();
+  original.data<std::string>()[0] = "changed";
+  EXPECT_EQ(shared.data<std::string>()[0], "changed");
+  EXPECT_EQ(independent.data<std::string>()[0], "a");
+  expect_error(ErrorCode::kInvalidArgument, "holds string", [&] { original.data<float>(); });
+  expect_error(ErrorCode::kInvalidArgument, "takes 3 values", [] { Tensor::of<float>({3}, {1}); });
+  expect_error(ErrorCode::kRuntime, "Failed to allocate memory",
+               [] { Tensor(ElementType::kFloat, {1L << 40, 1L << 40}); });
+}
+
+}  // namespace
+}  // namespace sardonyx

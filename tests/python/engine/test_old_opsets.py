@@ -1,0 +1,54 @@
+"""Nodes of older opsets are brought to the newest form without changing what they compute."""
+
+import numpy as np
+import pytest
+
+from support import check_node, peer, random
+
+X = random(2, 3, 4, 5)
+
+
+@pytest.mark.parametrize(
+    ("op", "opset", "inputs", "attributes"),
+    [
+        ("Softmax", 11, [X], {}),
+        ("LogSoftmax", 12, [X], {"axis": 2}),
+        ("Hardmax", 11, [X], {"axis": -2}),
+        ("Clip", 10, [X], {"min": -0.5}),
+        ("Pad", 10, [X], {"pads": [0, 1, 0, 2, 0, 0, 3, 0], "value": 1.5}),
+        ("Slice", 9, [X], {"starts": [1, -3], "ends": [2, 99], "axes": [1, 3]}),
+        ("Split", 11, [X], {"axis": 3, "split": [1, 4], "outputs": 2}),
+        ("Split", 13, [X], {"axis": 2, "outputs": 2}),
+        ("ReduceSum", 11, [X], {"axes": [0, -1], "keepdims": 0}),
+        ("ReduceMax", 17, [X], {"axes": [1]}),
+        ("Unsqueeze", 11, [X], {"axes": [0, -1]}),
+        ("Squeeze", 11, [X[:1]], {"axes": [0]}),
+        ("TopK", 9, [X], {"k": 2, "outputs": 2}),
+        ("Dropout", 10, [X], {"ratio": 0.9}),
+        ("Upsample", 7, [X], {"scales": [1.0, 1.0, 2.0, 1.5]}),
+        ("Upsample", 9, [X, np.float32([1, 1, 2, 3])], {"mode": "linear"}),
+        ("Resize", 10, [X, np.float32([1, 1, 0.6, 0.6])], {}),
+        ("Scatter", 10, [X[0, 0], np.int64([[1, 0, 3]]), X[1, 1, :1, :3]], {}),
+        ("GridSample", 16, [X, random(2, 3, 3, 2)], {"mode": "bicubic"}),
+        (
+            "RoiAlign",
+            10,
+            [X, np.float32([[0, 0, 3, 2]]), np.int64([1])],
+            {"output_height": 2, "output_width": 2},
+        ),
+        ("DFT", 17, [X[..., :2]], {}),
+    ],
+)
+def test_agrees_with_onnx_runtime(op, opset, inputs, attributes):
+    check_node(op, inputs, opset=opset, expected=peer, **attributes)
+
+
+def test_broadcasting_from_an_axis():
+    b = random(3, 4)
+    check_node("Sub", [X, b], opset=6, broadcast=1, axis=1, expected=[X - b[:, :, None]])
+    check_node("Mul", [X, random(4, 5)], opset=6, broadcast=1, expected=[X * random(4, 5)])
+
+
+def test_a_slope_for_each_channel():
+    slope = random(3)
+    check_node("PRelu", [X, slope], opset=6, expected=[np.where(X < 0, X * slope[:, None, None], X)])
