@@ -63,8 +63,8 @@ void activate_as(const Activation& activation, const float* in, float* out, int6
   }
 }
 
-void copy_row(const Activation& /*activation*/, const float* in, float* out, int64_t /*rows*/, int64_t columns,
-              int64_t /*stride*/) {
+void copy_row(const Activation& /*activation*/, const float* in, float* out, int64_t /*rows*/,
+              int64_t columns, int64_t /*stride*/) {
   if (in != out) std::copy_n(in, columns, out);
 }
 
@@ -99,7 +99,8 @@ void activate(const Activation& activation, const float* in, float* out, int64_t
   SARDONYX_DISPATCH(activate_rows)(activation, in, out, 1, count, 0);
 }
 
-void activate_block(const Activation& activation, float* data, int64_t rows, int64_t columns, int64_t stride) {
+void activate_block(const Activation& activation, float* data, int64_t rows, int64_t columns,
+                    int64_t stride) {
   if (stride == columns) return activate(activation, data, data, rows * columns);
   SARDONYX_DISPATCH(activate_rows)(activation, data, data, rows, columns, stride);
 }

@@ -51,7 +51,8 @@ HWY_INLINE void narrow_float16(const float* from, uint16_t* to) {
   const Words odd = hn::And(hn::ShiftRight<13>(magnitude), word(1));
   const Words normal = hn::ShiftRight<13>(hn::Add(hn::Add(magnitude, word(0xFFF - kRebias)), odd));
   const Words denormal = hn::BitCast(kWords, hn::Add(hn::BitCast(kF32, magnitude), splat(0.5F)));
-  Words result = hn::IfThenElse(hn::Lt(magnitude, word(kRebias + (1 << 23))), denormal, hn::Min(normal, word(0x7C00)));
+  Words result =
+      hn::IfThenElse(hn::Lt(magnitude, word(kRebias + (1 << 23))), denormal, hn::Min(normal, word(0x7C00)));
   result = hn::IfThenElse(hn::Gt(magnitude, word(0x7F800000)), word(0x7E00), result);
   store_halves(hn::Or(result, hn::And(hn::ShiftRight<16>(bits), word(0x8000))), to);
 }
@@ -63,7 +64,8 @@ HWY_INLINE void widen_bfloat16(const uint16_t* from, float* to) {
 
 HWY_INLINE void narrow_bfloat16(const float* from, uint16_t* to) {
   const Floats x = load(from);
-  const Words bits = hn::BitCast(kWords, hn::IfThenElse(hn::Eq(x, x), x, hn::CopySign(hn::BitCast(kF32, word(0x7FC00000)), x)));
+  const Words bits = hn::BitCast(
+      kWords, hn::IfThenElse(hn::Eq(x, x), x, hn::CopySign(hn::BitCast(kF32, word(0x7FC00000)), x)));
   const Words odd = hn::And(hn::ShiftRight<16>(bits), word(1));
   store_halves(hn::ShiftRight<16>(hn::Add(hn::Add(bits, word(0x7FFF)), odd)), to);
 }
@@ -99,7 +101,9 @@ void bfloat16_to_float(const uint16_t* from, float* to, int64_t count) {
 void float_to_bfloat16(const float* from, uint16_t* to, int64_t count) {
   convert_all<narrow_bfloat16>(from, to, count);
 }
-void float_to_int32(const float* from, int32_t* to, int64_t count) { convert_all<truncate_to_int32>(from, to, count); }
+void float_to_int32(const float* from, int32_t* to, int64_t count) {
+  convert_all<truncate_to_int32>(from, to, count);
+}
 
 }  // namespace sardonyx::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

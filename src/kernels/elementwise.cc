@@ -75,7 +75,8 @@ HWY_INLINE Floats rounded(Floats x) {
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
   const Floats whole = splat(0x1p23F);
   const Floats magnitude = hn::Abs(x);
-  return hn::IfThenElse(hn::Lt(magnitude, whole), hn::CopySign(hn::Sub(hn::Add(magnitude, whole), whole), x), x);
+  return hn::IfThenElse(hn::Lt(magnitude, whole), hn::CopySign(hn::Sub(hn::Add(magnitude, whole), whole), x),
+                        x);
 #else
   return hn::Round(x);
 #endif
@@ -92,8 +93,10 @@ HWY_INLINE Floats softplus(Floats x) {
 }
 
 HWY_INLINE Floats elu(Floats x, Floats alpha, Floats beta) {
-  const Floats series = hn::Mul(x, polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720));
-  const Floats below = hn::IfThenElse(hn::Gt(x, splat(-0.35F)), series, hn::Sub(exp_nonpositive(x), splat(1)));
+  const Floats series =
+      hn::Mul(x, polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720));
+  const Floats below =
+      hn::IfThenElse(hn::Gt(x, splat(-0.35F)), series, hn::Sub(exp_nonpositive(x), splat(1)));
   return hn::Mul(beta, hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(alpha, below), x));
 }
 
@@ -130,7 +133,8 @@ HWY_INLINE Floats sine(Floats x) {
   r = hn::NegMulAdd(n, splat(-8.74227766e-8F), r);
   r = hn::NegMulAdd(n, splat(-3.43024902e-15F), r);
   // For |r| <= 1.63.
-  const Floats higher = polynomial(square(r), -0.166666567F, 0.00833299849F, -0.000198045018F, 2.59430067e-06F);
+  const Floats higher =
+      polynomial(square(r), -0.166666567F, 0.00833299849F, -0.000198045018F, 2.59430067e-06F);
   const Floats odd = hn::BitCast(kF32, hn::ShiftLeft<31>(hn::BitCast(math::kBits, turns)));
   Floats result = hn::Xor(clamp(hn::MulAdd(higher, cube(r), r), splat(-1), splat(1)), odd);
   if constexpr (kCosine) {
@@ -147,7 +151,8 @@ HWY_INLINE Floats arctangent(Floats x) {
   const auto steep = hn::Gt(magnitude, splat(1));
   const Floats r = hn::IfThenElse(steep, reciprocal(magnitude), magnitude);
   // For r <= 1.
-  const Floats higher = polynomial(square(r), -0.333331525F, 0.199937731F, -0.142110556F, 0.106660046F, -0.0755221397F, 0.043211855F, -0.0163679235F, 0.00292069092F);
+  const Floats higher = polynomial(square(r), -0.333331525F, 0.199937731F, -0.142110556F, 0.106660046F,
+                                   -0.0755221397F, 0.043211855F, -0.0163679235F, 0.00292069092F);
   const Floats angle = hn::MulAdd(higher, cube(r), r);
   return hn::CopySign(hn::IfThenElse(steep, hn::Sub(splat(1.57079633F), angle), angle), x);
 }
@@ -158,7 +163,9 @@ HWY_INLINE Floats multiply(Floats a, Floats b) { return hn::Mul(a, b); }
 HWY_INLINE Floats divide(Floats a, Floats b) { return hn::Div(a, b); }
 HWY_INLINE Floats larger(Floats a, Floats b) { return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b); }
 HWY_INLINE Floats smaller(Floats a, Floats b) { return hn::IfThenElse(hn::Eq(b, b), at_most(a, b), b); }
-HWY_INLINE Floats prelu(Floats x, Floats slope) { return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, slope), x); }
+HWY_INLINE Floats prelu(Floats x, Floats slope) {
+  return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, slope), x);
+}
 HWY_INLINE Floats multiply_then_add(Floats a, Floats b, Floats c) { return hn::Add(hn::Mul(a, b), c); }
 
 /// Unlike the root, the power is positive for -0 and for minus infinity.

@@ -93,8 +93,8 @@ HWY_INLINE Floats exp(Floats x) {
   // Two factors reach the largest floats and the denormal ones.
   const Floats first = clamp(rounded, splat(math::kRounder - 64), splat(math::kRounder + 64));
   const Floats second = hn::Add(hn::Sub(rounded, first), splat(math::kRounder));
-  return hn::IfThenZeroElse(underflows,
-                            hn::Mul(hn::Mul(fraction, math::power_of_two(first)), math::power_of_two(second)));
+  return hn::IfThenZeroElse(
+      underflows, hn::Mul(hn::Mul(fraction, math::power_of_two(first)), math::power_of_two(second)));
 }
 
 HWY_INLINE Floats log(Floats x) {

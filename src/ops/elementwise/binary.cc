@@ -21,7 +21,8 @@ constexpr Loops heavy(List types, Element element) {
 constexpr auto kQuotient = []<class T>(T a, T b) -> T {
   if constexpr (std::is_integral_v<T>) {
     require(b != 0, "the integer {} is divided by zero", +a);
-    if (std::is_signed_v<T> && b == static_cast<T>(-1)) return static_cast<T>(0 - static_cast<Wrapping<T>>(a));
+    if (std::is_signed_v<T> && b == static_cast<T>(-1))
+      return static_cast<T>(0 - static_cast<Wrapping<T>>(a));
   }
   return static_cast<T>(a / b);
 };
@@ -105,28 +106,37 @@ using enum FloatFunction;
 using Vector = Function::Vectorized;
 
 constexpr Function kFunctions[] = {
-    {"Add", light(kNumbers, [](auto a, auto b) { return wrapping(a) + wrapping(b); }), Vector{kAdd}, content::add},
-    {"Mul", light(kNumbers, [](auto a, auto b) { return wrapping(a) * wrapping(b); }), Vector{kMul}, content::multiply},
-    {"Sub", light(kNumbers, [](auto a, auto b) { return wrapping(a) - wrapping(b); }), Vector{kSub}, content::subtract},
+    {"Add", light(kNumbers, [](auto a, auto b) { return wrapping(a) + wrapping(b); }), Vector{kAdd},
+     content::add},
+    {"Mul", light(kNumbers, [](auto a, auto b) { return wrapping(a) * wrapping(b); }), Vector{kMul},
+     content::multiply},
+    {"Sub", light(kNumbers, [](auto a, auto b) { return wrapping(a) - wrapping(b); }), Vector{kSub},
+     content::subtract},
     {"Div", light(kNumbers, kQuotient), Vector{kDiv, 4}, content::divide},
     {"Mod", heavy(kNumbers, kModulo), {}, content::modulo},
     {"Mod truncated", heavy(kNumbers, kRemainder), {}, content::modulo},
     {"Pow", heavy(kBases, kPower), Vector{FloatFunction::kPow, 16}},
     {"Max", light(kNumbers, [](auto a, auto b) { return a < b || is_nan(b) ? b : a; }), Vector{kMax}, max},
     {"Min", light(kNumbers, [](auto a, auto b) { return b < a || is_nan(b) ? b : a; }), Vector{kMin}, min},
-    {"PRelu", light(kSlopes, [](auto x, auto slope) { return x > 0 ? wrapping(x) : wrapping(x) * wrapping(slope); }), Vector{kPRelu}},
+    {"PRelu",
+     light(kSlopes, [](auto x, auto slope) { return x > 0 ? wrapping(x) : wrapping(x) * wrapping(slope); }),
+     Vector{kPRelu}},
 
     {.name = "Equal",
      .loops = light(kNumbers + kBools, [](auto a, auto b) { return a == b; }),
      .content = content::equal,
      .gives_bool = true},
-    comparison("Less", [](auto a, auto b) { return a < b; }, content::less),
-    comparison("Greater", [](auto a, auto b) { return a > b; },
-               [](const Dim& a, const Dim& b) { return content::less(b, a); }),
-    comparison("LessOrEqual", [](auto a, auto b) { return a <= b; },
-               [](const Dim& a, const Dim& b) { return content::negation(content::less(b, a)); }),
-    comparison("GreaterOrEqual", [](auto a, auto b) { return a >= b; },
-               [](const Dim& a, const Dim& b) { return content::negation(content::less(a, b)); }),
+    comparison(
+        "Less", [](auto a, auto b) { return a < b; }, content::less),
+    comparison(
+        "Greater", [](auto a, auto b) { return a > b; },
+        [](const Dim& a, const Dim& b) { return content::less(b, a); }),
+    comparison(
+        "LessOrEqual", [](auto a, auto b) { return a <= b; },
+        [](const Dim& a, const Dim& b) { return content::negation(content::less(b, a)); }),
+    comparison(
+        "GreaterOrEqual", [](auto a, auto b) { return a >= b; },
+        [](const Dim& a, const Dim& b) { return content::negation(content::less(a, b)); }),
 
     {"And", light(kBools, [](auto a, auto b) { return a & b; }), {}, content::both},
     {"Or", light(kBools, [](auto a, auto b) { return a | b; }), {}, content::any},
@@ -138,9 +148,12 @@ constexpr Function kFunctions[] = {
     {"BitShift right", heavy(kIntegers, kShiftRight)},
 };
 
+using Plan = Formula::Plan;
+
 /// Its exponent may have another type than its base.
-struct Pow : Named<"Pow"> {
-  using Named::Named;
+struct Pow {
+  Formula formula;
+  explicit Pow(const Attributes& attributes) : formula("Pow", attributes) {}
 
   void infer(Inference& node) const {
     node.require_type(0, kBases);
@@ -148,19 +161,22 @@ struct Pow : Named<"Pow"> {
     infer_broadcast_shape(node);
   }
   Plan bind(const Args& args) const {
-    if (args.input(0).type() == args.input(1).type()) return Formula::bind(args);
+    if (args.input(0).type() == args.input(1).type()) return formula.bind(args);
     ElementLoop loop = nullptr;
     dispatch(kBases, args.input(0).type(), [&]<class T>() {
-      dispatch(kNumbers, args.input(1).type(),
-               [&]<class Exponent>() { loop = plain_loop<2, Weight::kHeavy, decltype(kPower), T, Exponent>; });
+      dispatch(kNumbers, args.input(1).type(), [&]<class Exponent>() {
+        loop = plain_loop<2, Weight::kHeavy, decltype(kPower), T, Exponent>;
+      });
     });
     return {loop, Broadcast(args, 2, {.cost = 200})};
   }
+  void run(const Plan& plan, const Args& args) const { formula.run(plan, args); }
 };
 
 /// Its slope never widens the input.
-struct PRelu : Named<"PRelu"> {
-  using Named::Named;
+struct PRelu {
+  Formula formula;
+  explicit PRelu(const Attributes& attributes) : formula("PRelu", attributes) {}
 
   void infer(Inference& node) const {
     node.output(0).shape = node.input(0).shape;
@@ -170,17 +186,21 @@ struct PRelu : Named<"PRelu"> {
     require(std::ranges::equal(broadcast(shape, node.shape(1)), shape, std::not_fn(differ)),
             "the slope {} cannot be broadcast to the input {}", node.shape(1), shape);
   }
+  Plan bind(const Args& args) const { return formula.bind(args); }
+  void run(const Plan& plan, const Args& args) const { formula.run(plan, args); }
 };
 
-struct Mean : Named<"Mean"> {
-  using Named::Named;
+struct Mean {
+  Formula formula;
+  explicit Mean(const Attributes& attributes) : formula("Mean", attributes) {}
 
   void infer(Inference& node) const {
     node.require_type(0, kFloats);
-    Formula::infer(node);
+    formula.infer(node);
   }
+  Plan bind(const Args& args) const { return formula.bind(args); }
   void run(const Plan& plan, const Args& args) const {
-    Formula::run(plan, args);
+    formula.run(plan, args);
     dispatch(kFloats, args.output(0).type(), [&]<class T>() {
       T* sums = args.out<T>(0);
       const auto count = static_cast<T>(args.input_count());
@@ -190,25 +210,27 @@ struct Mean : Named<"Mean"> {
 };
 
 /// Takes strings too.
-struct Equal : Named<"Equal"> {
-  using Named::Named;
+struct Equal {
+  Formula formula;
+  explicit Equal(const Attributes& attributes) : formula("Equal", attributes) {}
 
   void infer(Inference& node) const {
-    if (node.type(0) != ElementType::kString) return Formula::infer(node);
+    if (node.type(0) != ElementType::kString) return formula.infer(node);
     node.set_type(0, ElementType::kBool);
     node.require_same_type(0, 1);
     infer_broadcast_shape(node);
   }
   std::optional<Plan> bind(const Args& args) const {
     if (args.input(0).type() == ElementType::kString) return std::nullopt;
-    return Formula::bind(args);
+    return formula.bind(args);
   }
   void run(const std::optional<Plan>& plan, const Args& args) const {
-    if (plan) return Formula::run(*plan, args);
+    if (plan) return formula.run(*plan, args);
     const auto* a = args.in<std::string>(0);
     const auto* b = args.in<std::string>(1);
     bool* same = args.out<bool>(0);
-    for_each_element(args, [&](int64_t out, std::span<const int64_t> in) { same[out] = a[in[0]] == b[in[1]]; });
+    for_each_element(args,
+                     [&](int64_t out, std::span<const int64_t> in) { same[out] = a[in[0]] == b[in[1]]; });
   }
 };
 

@@ -120,8 +120,8 @@ Broadcast::Access Broadcast::access_to(const Input& input, bool takes_scalars) c
   return repeating_axes == 0 || largest_piece() == 1 ? Access::kConsecutive : Access::kCopied;
 }
 
-void Broadcast::visit(const Args& args, int64_t begin, int64_t end, Workspace& workspace, int64_t scratch_size,
-                      FunctionRef<void(const Piece&)> body) const {
+void Broadcast::visit(const Args& args, int64_t begin, int64_t end, Workspace& workspace,
+                      int64_t scratch_size, FunctionRef<void(const Piece&)> body) const {
   struct Cursor {
     const std::byte* start;
     /// What `copy` was made from, and how many rows it has.
@@ -134,7 +134,8 @@ void Broadcast::visit(const Args& args, int64_t begin, int64_t end, Workspace& w
   auto* operands = workspace.scratch<kernels::Operand>(std::ssize(inputs_));
   for (size_t i = 0; i < input_count; ++i) {
     const Input& input = inputs_[i];
-    cursors[i] = {static_cast<const std::byte*>(args.input(static_cast<int>(i)).raw_data()), nullptr, 0, nullptr};
+    cursors[i] = {static_cast<const std::byte*>(args.input(static_cast<int>(i)).raw_data()), nullptr, 0,
+                  nullptr};
     if (input.access == Access::kCopied) {
       cursors[i].copy = workspace.scratch<std::byte>(largest_piece() * input.width + kFillBytes);
     }
@@ -184,9 +185,10 @@ void Broadcast::visit(const Args& args, int64_t begin, int64_t end, Workspace& w
 
 void Broadcast::for_each(const Args& args, FunctionRef<void(const Piece&)> body, int64_t scratch_size) const {
   if (piece_count_ == 1) return visit(args, 0, 1, args.workspace(), scratch_size, body);
-  args.workspace().parallel_ranges(piece_count_, piece_cost_, [&](int64_t begin, int64_t end, Workspace& local) {
-    visit(args, begin, end, local, scratch_size, body);
-  });
+  args.workspace().parallel_ranges(piece_count_, piece_cost_,
+                                   [&](int64_t begin, int64_t end, Workspace& local) {
+                                     visit(args, begin, end, local, scratch_size, body);
+                                   });
 }
 
 void Broadcast::apply(const Args& args, kernels::ElementLoop loop, kernels::Coefficients coefficients) const {
@@ -207,7 +209,8 @@ void Broadcast::apply(const Args& args, kernels::ElementLoop loop, kernels::Coef
 void for_each_element(const Args& args, FunctionRef<void(int64_t, std::span<const int64_t>)> body) {
   const Tensor& output = args.output(0);
   std::vector<Shape> strides(args.input_count());
-  for (int i = 0; i < args.input_count(); ++i) strides[i] = broadcast_strides(args.input(i).shape(), output.shape());
+  for (int i = 0; i < args.input_count(); ++i)
+    strides[i] = broadcast_strides(args.input(i).shape(), output.shape());
   Shape positions(strides.size());
   for (int64_t out = 0; out < output.size(); ++out) {
     for (size_t i = 0; i < strides.size(); ++i) positions[i] = offset_of(out, output.shape(), strides[i]);

@@ -39,7 +39,8 @@ template <class From, class To>
 void convert_loop(const Stretch& stretch) {
   const auto* from = static_cast<const From*>(stretch.in[0].data);
   auto* to = static_cast<Stored<To>*>(stretch.out);
-  constexpr bool kTruncates = std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>;
+  constexpr bool kTruncates =
+      std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>;
   if constexpr (std::is_same_v<From, float> && std::is_same_v<To, int32_t>) {
     kernels::float_to_int32(from, to, stretch.count);
   } else if constexpr (std::is_same_v<From, float> && kTruncates && sizeof(To) < 4) {
@@ -137,8 +138,10 @@ class Conversion {
  private:
   void decode(const void* from, void* to, int64_t count) const {
     auto* floats = static_cast<float*>(to);
-    if (from_ == kFloat16) return kernels::float16_to_float(static_cast<const uint16_t*>(from), floats, count);
-    if (from_ == kBfloat16) return kernels::bfloat16_to_float(static_cast<const uint16_t*>(from), floats, count);
+    if (from_ == kFloat16)
+      return kernels::float16_to_float(static_cast<const uint16_t*>(from), floats, count);
+    if (from_ == kBfloat16)
+      return kernels::bfloat16_to_float(static_cast<const uint16_t*>(from), floats, count);
     const auto* bytes = static_cast<const uint8_t*>(from);
     const int mask = (1 << bits_of(from_)) - 1;
     if (is_float(from_)) {
@@ -146,8 +149,9 @@ class Conversion {
       return;
     }
     const int sign = -lowest_of(from_);
-    generate<Weight::kLight>(static_cast<int8_t*>(to), count,
-                             [=](int64_t i) { return static_cast<int8_t>(((bytes[i] & mask) ^ sign) - sign); });
+    generate<Weight::kLight>(static_cast<int8_t*>(to), count, [=](int64_t i) {
+      return static_cast<int8_t>(((bytes[i] & mask) ^ sign) - sign);
+    });
   }
 
   void encode(const void* from, void* to, int64_t count) const {
@@ -155,7 +159,8 @@ class Conversion {
     if (encoded_ == kInt8) {
       const auto* wide = static_cast<const uint8_t*>(from);
       const int mask = (1 << bits_of(to_)) - 1;
-      return generate<Weight::kLight>(bytes, count, [=](int64_t i) { return static_cast<uint8_t>(wide[i] & mask); });
+      return generate<Weight::kLight>(bytes, count,
+                                      [=](int64_t i) { return static_cast<uint8_t>(wide[i] & mask); });
     }
     const auto* floats = static_cast<const float*>(from);
     const auto* doubles = static_cast<const double*>(from);
@@ -245,7 +250,9 @@ struct Cast {
     node.set_type(0, to);
     require_castable(node.type(0));
     node.set_shape(0, node.shape(0));
-    infer_content(node, [&](const Dims& in) { return to == kBool ? content::negation(content::equal(in[0], 0)) : in[0]; });
+    infer_content(node, [&](const Dims& in) {
+      return to == kBool ? content::negation(content::equal(in[0], 0)) : in[0];
+    });
   }
 
   struct Plan {
@@ -266,7 +273,8 @@ struct Cast {
     const Tensor& input = args.input(0);
     Tensor& output = args.output(0);
     if (input.type() == to) {
-      if (input.raw_data() != output.raw_data()) copy_elements(to, input.raw_data(), output.raw_data(), input.size());
+      if (input.raw_data() != output.raw_data())
+        copy_elements(to, input.raw_data(), output.raw_data(), input.size());
     } else if (!plan) {
       auto* scratch = args.workspace().scratch<std::byte>(Conversion::kScratchSize);
       to == kString ? print(input, output, scratch) : read(input, output, scratch);
@@ -328,7 +336,8 @@ struct BitCast {
   void infer(Inference& node) const {
     node.set_type(0, to);
     const ElementType from = node.type(0);
-    require(to != kUndefined && to != kString && from != kString, "{} cannot be reinterpreted as {}", from, to);
+    require(to != kUndefined && to != kString && from != kString, "{} cannot be reinterpreted as {}", from,
+            to);
     require(from == kUndefined || bits_of(from) == bits_of(to), "{} and {} differ in width", from, to);
     node.set_shape(0, node.shape(0));
   }

@@ -56,8 +56,8 @@ struct BiasSplitGelu {
     if (shape && !shape->empty() && shape->back().is_number()) {
       require(shape->back().number() % 2 == 0, "the last axis of {} cannot be halved", *shape);
     }
-    const std::vector<Edge*> halves =
-        graph.emit_many("Split", {with_bias(graph, node)}, 2, {{"axis", int64_t{-1}}, {"num_outputs", int64_t{2}}});
+    const std::vector<Edge*> halves = graph.emit_many("Split", {with_bias(graph, node)}, 2,
+                                                      {{"axis", int64_t{-1}}, {"num_outputs", int64_t{2}}});
     return {graph.emit("Mul", {halves[0], graph.emit("Gelu", {halves[1]})})};
   }
 };

@@ -13,8 +13,12 @@ inline bool is_small(const Dim& a) {
 }
 
 inline Dim add(const Dim& a, const Dim& b) { return is_small(a) && is_small(b) ? a + b : Dim::unknown(); }
-inline Dim subtract(const Dim& a, const Dim& b) { return is_small(a) && is_small(b) ? a - b : Dim::unknown(); }
-inline Dim multiply(const Dim& a, const Dim& b) { return is_small(a) && is_small(b) ? a * b : Dim::unknown(); }
+inline Dim subtract(const Dim& a, const Dim& b) {
+  return is_small(a) && is_small(b) ? a - b : Dim::unknown();
+}
+inline Dim multiply(const Dim& a, const Dim& b) {
+  return is_small(a) && is_small(b) ? a * b : Dim::unknown();
+}
 
 /// Rounds towards zero.
 inline Dim divide(const Dim& a, const Dim& b) {
@@ -43,7 +47,9 @@ inline Dim equal(const Dim& a, const Dim& b) {
   return Dim::unknown();
 }
 
-inline Dim both(const Dim& a, const Dim& b) { return a == 0 || b == 1 ? a : b == 0 || a == 1 ? b : Dim::unknown(); }
+inline Dim both(const Dim& a, const Dim& b) {
+  return a == 0 || b == 1 ? a : b == 0 || a == 1 ? b : Dim::unknown();
+}
 inline Dim any(const Dim& a, const Dim& b) { return negation(both(negation(a), negation(b))); }
 
 }  // namespace sardonyx::elementwise::content

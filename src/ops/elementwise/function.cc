@@ -15,7 +15,8 @@ std::string_view row_name(std::string_view op, const Attributes& attributes) {
   }
   if (op == "BitShift") {
     const std::string& direction = attributes.text("direction");
-    require(direction == "LEFT" || direction == "RIGHT", "direction must be LEFT or RIGHT, but is '{}'", direction);
+    require(direction == "LEFT" || direction == "RIGHT", "direction must be LEFT or RIGHT, but is '{}'",
+            direction);
     return direction == "LEFT" ? "BitShift left" : "BitShift right";
   }
   return op == "Sum" || op == "Mean" ? "Add" : op;
@@ -30,7 +31,8 @@ const Function& find_function(std::string_view name) {
 }
 
 float read(const Function::Coefficient& coefficient, const Attributes& attributes) {
-  return coefficient.name.empty() ? coefficient.fallback : attributes.real(coefficient.name, coefficient.fallback);
+  return coefficient.name.empty() ? coefficient.fallback
+                                  : attributes.real(coefficient.name, coefficient.fallback);
 }
 
 /// Symbolic sizes are taken to fit, unless an expression is clearly meant to wrap.
@@ -92,7 +94,8 @@ void Formula::run(const Plan& plan, const Args& args) const {
       partial = {to};
     }
   };
-  plan.broadcast.for_each(args, fold, plan.broadcast.largest_piece() * static_cast<int64_t>(size_of(output.type())));
+  plan.broadcast.for_each(args, fold,
+                          plan.broadcast.largest_piece() * static_cast<int64_t>(size_of(output.type())));
 }
 
 void infer_broadcast_shape(Inference& node) {

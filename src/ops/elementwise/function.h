@@ -64,16 +64,18 @@ template <Weight kWeight, class Out, class Element>
 }
 
 /// The loop for a formula of `(T)`, `(T, Coefficients)` or `(T, Second)`, as `kArity` and its parameters say.
-template <int kArity, Weight kWeight, class Formula, class T, class Second = T>
+template <int kArity, Weight kWeight, class Element, class T, class Second = T>
 void plain_loop(const Stretch& stretch) {
   const auto* a = static_cast<const Stored<T>*>(stretch.in[0].data);
-  const auto element = [=, second = stretch.in[1].data, c = stretch.coefficients](int64_t i) {
+  [[maybe_unused]] const auto* b = static_cast<const Stored<Second>*>(stretch.in[1].data);
+  [[maybe_unused]] const Coefficients c = stretch.coefficients;
+  const auto element = [=](int64_t i) {
     if constexpr (kArity == 2) {
-      return Formula{}(a[i], static_cast<const Stored<Second>*>(second)[i]);
-    } else if constexpr (std::is_invocable_v<Formula, Stored<T>>) {
-      return Formula{}(a[i]);
+      return Element{}(a[i], b[i]);
+    } else if constexpr (std::is_invocable_v<Element, Stored<T>>) {
+      return Element{}(a[i]);
     } else {
-      return Formula{}(a[i], c);
+      return Element{}(a[i], c);
     }
   };
   // A comparison gives bools. Any other result returns to the type of the first operand.
@@ -81,7 +83,7 @@ void plain_loop(const Stretch& stretch) {
   // The baseline of x86 cannot compare vectors of 64-bit integers.
   constexpr bool kVectorizes = sizeof(Out) == sizeof(T) || sizeof(T) < 8 || std::is_floating_point_v<T>;
   generate<kVectorizes ? kWeight : Weight::kHeavy>(static_cast<Out*>(stretch.out), stretch.count,
-                    [=](int64_t i) { return static_cast<Out>(element(i)); });
+                                                   [=](int64_t i) { return static_cast<Out>(element(i)); });
 }
 
 struct Loops {
@@ -97,11 +99,11 @@ void require_first_type(const Inference& node) {
   node.require_type(0, List{});
 }
 
-template <int kArity, Weight kWeight, class List, class Formula>
-constexpr Loops loops(List /*types*/, Formula /*formula*/) {
+template <int kArity, Weight kWeight, class List, class Element>
+constexpr Loops loops(List /*types*/, Element /*element*/) {
   return {kArity, kWeight == Weight::kLight ? 6 : 200, require_first_type<List>, [](ElementType type) {
             ElementLoop loop = nullptr;
-            dispatch(List{}, type, [&]<class T>() { loop = plain_loop<kArity, kWeight, Formula, T>; });
+            dispatch(List{}, type, [&]<class T>() { loop = plain_loop<kArity, kWeight, Element, T>; });
             return loop;
           }};
 }

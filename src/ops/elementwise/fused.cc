@@ -1,4 +1,5 @@
-// Several float operators in one pass over memory. optimize/rules/elementwise_chains.cc writes the attributes:
+// Several float operators in one pass over memory. optimize/rules/elementwise_chains.cc writes the
+// attributes:
 //
 //   operators    a name for each step; the last step gives the result
 //   operands     for each step in turn, one number per operand: `s` for step `s`, `-1 - i` for input `i`
@@ -38,7 +39,8 @@ Attributes attributes_of_step(const Attributes& all, size_t step) {
 
 Step make_step(const std::string& op, const Attributes& attributes) {
   if (op == "Clip") {
-    return {kernels::float_loop(FloatFunction::kClip), {attributes.real("min"), attributes.real("max")}, 1, 2};
+    return {
+        kernels::float_loop(FloatFunction::kClip), {attributes.real("min"), attributes.real("max")}, 1, 2};
   }
   const Formula formula(op, attributes);
   const Routine routine = formula.routine(ElementType::kFloat);
@@ -77,7 +79,8 @@ class FusedElementwise {
         bool scalar = true;
         for (int i = 0; i < step.arity; ++i) {
           const int64_t from = step.operands[i];
-          stretch.in[i] = from < 0 ? piece.in[-1 - from] : kernels::Operand{temporaries + from * pitch, holds_scalar[from]};
+          stretch.in[i] = from < 0 ? piece.in[-1 - from]
+                                   : kernels::Operand{temporaries + from * pitch, holds_scalar[from]};
           scalar = scalar && stretch.in[i].is_scalar;
         }
         // Every input reaches the last step, so that is scalar only if the piece is.
@@ -105,7 +108,8 @@ class FusedElementwise {
       for (int i = 0; i < step.arity; ++i) {
         require(next < operands.size(), "step {} lacks an operand", s);
         const int64_t from = step.operands[i] = operands[next++];
-        require(from < std::ssize(steps_) && from >= -std::ssize(operands), "step {} cannot read the operand {}", s, from);
+        require(from < std::ssize(steps_) && from >= -std::ssize(operands),
+                "step {} cannot read the operand {}", s, from);
         if (from >= 0) {
           ++readers[from];
         } else {
@@ -117,7 +121,8 @@ class FusedElementwise {
     }
     require(next == operands.size() && std::ranges::count(readers, 0) == 1 &&
                 std::ranges::count(inputs_read, true) == input_count_,
-            "each of the {} steps and {} operands must contribute to the result", operators.size(), operands.size());
+            "each of the {} steps and {} operands must contribute to the result", operators.size(),
+            operands.size());
     return readers;
   }
 

@@ -43,10 +43,12 @@ class Draws {
 /// Gives each run of a node a seed of its own.
 class Seeds {
  public:
-  explicit Seeds(std::optional<uint64_t> first) : fixed_(first), next_(first ? *first : std::random_device()()) {}
+  explicit Seeds(std::optional<uint64_t> first)
+      : fixed_(first), next_(first ? *first : std::random_device()()) {}
   explicit Seeds(const Attributes& attributes)
-      : Seeds(attributes.has("seed") ? std::optional<uint64_t>(std::bit_cast<uint32_t>(attributes.real("seed")))
-                                     : std::nullopt) {}
+      : Seeds(attributes.has("seed")
+                  ? std::optional<uint64_t>(std::bit_cast<uint32_t>(attributes.real("seed")))
+                  : std::nullopt) {}
 
   uint64_t next() const {
     // An odd step this large keeps the series of nearby seeds apart.
@@ -123,8 +125,9 @@ struct RandomUniform : Generator {
     const Draws draws(seeds.next());
     const bool wide = args.output(0).type() == ElementType::kDouble;
     // Rounding to float must not reach the upper limit.
-    const double last = wide || high <= low ? std::max(low, high)
-                                            : std::nextafter(static_cast<float>(high), static_cast<float>(low));
+    const double last = wide || high <= low
+                            ? std::max(low, high)
+                            : std::nextafter(static_cast<float>(high), static_cast<float>(low));
     fill(args.output(0), args.workspace(),
          [&](int64_t i) { return std::min(low + (high - low) * draws.uniform<double>(i), last); });
   }
@@ -163,7 +166,8 @@ struct RandomNormal : Generator {
     for (int64_t i = 0; i < count; ++i) {
       const uint64_t bits = draws.bits(first + i);
       out[i] = static_cast<float>(static_cast<int64_t>(bits >> 24) + 1) * 0x1p-40F;
-      angles[i] = static_cast<float>(static_cast<int32_t>(bits & 0xFFFFFF)) * (0x1p-23F * std::numbers::pi_v<float>);
+      angles[i] =
+          static_cast<float>(static_cast<int32_t>(bits & 0xFFFFFF)) * (0x1p-23F * std::numbers::pi_v<float>);
     }
     const auto in_place = [&](kernels::FloatFunction function, float* data, kernels::Operand b = {},
                               kernels::Operand c = {}) {
@@ -229,7 +233,8 @@ struct Multinomial {
       double largest = -std::numeric_limits<double>::infinity();
       for (int64_t i = 0; i < classes; ++i) largest = std::max(largest, real_at(logits, row * classes + i));
       double total = 0;
-      for (int64_t i = 0; i < classes; ++i) sums[i] = total += std::exp(real_at(logits, row * classes + i) - largest);
+      for (int64_t i = 0; i < classes; ++i)
+        sums[i] = total += std::exp(real_at(logits, row * classes + i) - largest);
       require(total >= 1, "row {} gives no class a finite probability", row);
       dispatch(kIndices, type, [&]<class T>() {
         for (int64_t i = row * sample_count; i < (row + 1) * sample_count; ++i) {
@@ -272,7 +277,8 @@ struct Dropout {
       const auto high = static_cast<double>(twister() >> 5);
       kept[i] = (high * 0x1p26 + static_cast<double>(twister() >> 6)) * 0x1p-53 >= ratio;
     }
-    fill(output, args.workspace(), [&](int64_t i) { return real_at(input, i) * (kept[i] ? 1 / (1 - ratio) : 0); });
+    fill(output, args.workspace(),
+         [&](int64_t i) { return real_at(input, i) * (kept[i] ? 1 / (1 - ratio) : 0); });
   }
 };
 

@@ -66,7 +66,8 @@ struct Clip {
     for (const int i : {1, 2}) node.require_same_type(0, i);
     for (const int i : {1, 2}) {
       if (!node.has_input(i)) continue;
-      require(!differ(product(node.shape(i)), 1), "a bound must be one value, but has the shape {}", node.shape(i));
+      require(!differ(product(node.shape(i)), 1), "a bound must be one value, but has the shape {}",
+              node.shape(i));
     }
   }
 
@@ -75,8 +76,12 @@ struct Clip {
   void run(const Broadcast& broadcast, const Args& args) const {
     dispatch(kNumbers, args.input(0).type(), [&]<class T>() {
       using Limits = std::numeric_limits<T>;
-      const T low = args.has_input(1) ? *args.in<T>(1) : Limits::has_infinity ? -Limits::infinity() : Limits::min();
-      const T high = args.has_input(2) ? *args.in<T>(2) : Limits::has_infinity ? Limits::infinity() : Limits::max();
+      const T low = args.has_input(1)      ? *args.in<T>(1)
+                    : Limits::has_infinity ? -Limits::infinity()
+                                           : Limits::min();
+      const T high = args.has_input(2)      ? *args.in<T>(2)
+                     : Limits::has_infinity ? Limits::infinity()
+                                            : Limits::max();
       if constexpr (std::is_same_v<T, float>) {
         broadcast.apply(args, kernels::float_loop(FloatFunction::kClip), {low, high});
       } else {
@@ -113,7 +118,8 @@ struct Classify {
       if (kFloats.contains(type)) {
         return dispatch(kFloats, type, [&]<class T>() {
           const auto* x = static_cast<const T*>(piece.in[0].data);
-          generate<Weight::kLight>(out, piece.count, [x, classes = *this](int64_t i) { return classes.hold(x[i]); });
+          generate<Weight::kLight>(out, piece.count,
+                                   [x, classes = *this](int64_t i) { return classes.hold(x[i]); });
         });
       }
       const auto* bytes = static_cast<const uint8_t*>(piece.in[0].data);

@@ -12,7 +12,8 @@ namespace {
 constexpr std::string_view kFused = "sardonyx.FusedElementwise";
 constexpr std::string_view kBinary = "Add|Mul|Sub|Div|Pow|Max|Min|PRelu";
 constexpr std::string_view kUnary =
-    "Abs|Atan|Ceil|Clip|Cos|Elu|Erf|Exp|Floor|Gelu|HardSigmoid|HardSwish|LeakyRelu|Log|Mish|Neg|Reciprocal|Relu|Round|"
+    "Abs|Atan|Ceil|Clip|Cos|Elu|Erf|Exp|Floor|Gelu|HardSigmoid|HardSwish|LeakyRelu|Log|Mish|Neg|Reciprocal|"
+    "Relu|Round|"
     "Selu|Sigmoid|Sign|Sin|Softplus|Softsign|Sqrt|Swish|Tanh";
 // A chain is copied whenever it joins a longer one. The limit keeps that linear in the size of the graph.
 constexpr size_t kMostStepsToCopy = 32;
@@ -45,7 +46,9 @@ bool is_short_chain(const Node& node) {
 /// Whether `part` is known to be broadcast in `whole`. In a chain it would be computed again for each copy.
 bool is_repeated(const Edge& part, const Edge& whole) {
   if (!part.type.shape || !whole.type.shape) return false;
-  const auto long_axes = [](const Dims& shape) { return std::ssize(shape) - std::ranges::count(shape, Dim(1)); };
+  const auto long_axes = [](const Dims& shape) {
+    return std::ssize(shape) - std::ranges::count(shape, Dim(1));
+  };
   return long_axes(*part.type.shape) < long_axes(*whole.type.shape);
 }
 
@@ -113,7 +116,8 @@ class ChainWriter {
     const std::vector<std::string>& operators = node.attributes.texts("operators");
     operators_.insert(operators_.end(), operators.begin(), operators.end());
     for (const int64_t operand : node.attributes.integers("operands")) {
-      operands_.push_back(operand < 0 ? number_of(node.inputs[-1 - operand]) : operand + static_cast<int64_t>(first));
+      operands_.push_back(operand < 0 ? number_of(node.inputs[-1 - operand])
+                                      : operand + static_cast<int64_t>(first));
     }
     for (size_t step = 0; step < operators.size(); ++step) {
       const std::string prefix = format("{}.", step);
@@ -144,7 +148,8 @@ class ChainWriter {
 }  // namespace
 
 SARDONYX_RULE(elementwise_chain) {
-  return {"ElementwiseChainFusion", Stage::kGather, either(op(kBinary), op(kUnary)), [](Match& m) -> Replacement {
+  return {"ElementwiseChainFusion", Stage::kGather, either(op(kBinary), op(kUnary)),
+          [](Match& m) -> Replacement {
             if (!is_step(m.root()) || joins_its_user(*m.root().output())) return {};
             const std::vector<const Node*> members = members_of_chain(m.root());
             if (members.size() == 1) return {};

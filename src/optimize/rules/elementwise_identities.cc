@@ -70,6 +70,7 @@ std::optional<Bounds> bounds_of(const Node& node) {
 }
 
 Edge* emit_clip(Builder& graph, Edge* x, Bounds bounds) {
+  if (bounds.low == -kInfinity && bounds.high == kInfinity) return x;
   if (bounds.low == 0 && bounds.high == kInfinity) return graph.emit("Relu", {x});
   return graph.emit("Clip", {x, graph.scalar_like(bounds.low, x), graph.scalar_like(bounds.high, x)});
 }
@@ -97,7 +98,9 @@ SARDONYX_RULE(exponent_in_type_of_base) {
             const double value = *m[exponent]->scalar();
             if (!kFloats.contains(type) || m[exponent]->type.element == type) return {};
             if (std::abs(value) > 1 << 24 || static_cast<float>(value) != value) return {};
-            return m.emit("Pow", {m[x], m.constant(scalar_tensor(type, value).reshaped(m[exponent]->constant->shape()))});
+            return m.emit(
+                "Pow",
+                {m[x], m.constant(scalar_tensor(type, value).reshaped(m[exponent]->constant->shape()))});
           }};
 }
 
@@ -157,7 +160,8 @@ SARDONYX_RULE(clip_of_clip) {
             const std::optional<Bounds> outer = bounds_of(m.root());
             if (!inner || !outer) return {};
             return emit_clip(m, m[x],
-                             {std::clamp(inner->low, outer->low, outer->high), std::clamp(inner->high, outer->low, outer->high)});
+                             {std::clamp(inner->low, outer->low, outer->high),
+                              std::clamp(inner->high, outer->low, outer->high)});
           }};
 }
 

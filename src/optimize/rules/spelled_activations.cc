@@ -36,7 +36,8 @@ struct Polynomial {
       const bool simple = wanted * 4 == std::round(wanted * 4);
       return std::abs(actual - wanted) <= std::abs(wanted) * (simple ? 1e-6 : is_coarse ? 1e-3 : 1e-4);
     };
-    return std::ranges::equal(coefficients[0], without_t, near) && std::ranges::equal(coefficients[1], times_t, near);
+    return std::ranges::equal(coefficients[0], without_t, near) &&
+           std::ranges::equal(coefficients[1], times_t, near);
   }
 
   double constant() const { return coefficients[0][0]; }
@@ -71,11 +72,13 @@ std::optional<Polynomial> product(const Polynomial& a, const Polynomial& b) {
 
 bool is_arithmetic(const Node* node) {
   return node != nullptr && node->inferred &&
-         (node->is("Mul") || node->is("Add") || node->is("Sub") || node->is("Div") || node->is("Pow") || node->is("Neg"));
+         (node->is("Mul") || node->is("Add") || node->is("Sub") || node->is("Div") || node->is("Pow") ||
+          node->is("Neg"));
 }
 
 /// The edge as a polynomial in the edges `x` and `t`, if it is one and has the shape of `x`.
-std::optional<Polynomial> polynomial_of(const Edge* edge, const Edge* x, const Edge* t = nullptr, int depth = 0) {
+std::optional<Polynomial> polynomial_of(const Edge* edge, const Edge* x, const Edge* t = nullptr,
+                                        int depth = 0) {
   if (edge == x) return Polynomial::term(1, 1);
   if (edge == t) return Polynomial::term(1, 0, 1);
   if (const std::optional<double> value = edge->scalar()) {
@@ -139,7 +142,8 @@ Rule spelled_with(std::string_view name, std::string_view core_op, Recognizer re
     for (int depth = 0; depth <= kMostDepth; ++depth) {
       const std::optional<Polynomial> argument = polynomial_of(core->inputs[0], x);
       const std::optional<Polynomial> whole = polynomial_of(m.root().output(), x, core->output());
-      if (Edge* result = argument && whole ? recognize(m, {x, *core, *argument, *whole}) : nullptr) return result;
+      if (Edge* result = argument && whole ? recognize(m, {x, *core, *argument, *whole}) : nullptr)
+        return result;
       if (!is_arithmetic(x->producer)) break;
       x = x->producer->inputs[0]->constant ? x->producer->inputs.back() : x->producer->inputs[0];
     }
@@ -151,13 +155,15 @@ Rule spelled_with(std::string_view name, std::string_view core_op, Recognizer re
 /// Whether the whole is `x (1 + core(argument)) / 2`, for an odd core. With erfc, both signs are flipped.
 bool is_gelu(const Spelling& spelling, double linear, double cubic) {
   return std::ranges::any_of(std::array{1.0, -1.0}, [&](double sign) {
-    return spelling.argument.is({0, sign * linear, 0, sign * cubic}) && spelling.whole.is({0, 0.5}, {0, sign / 2});
+    return spelling.argument.is({0, sign * linear, 0, sign * cubic}) &&
+           spelling.whole.is({0, 0.5}, {0, sign / 2});
   });
 }
 
 /// The upper bound of a Clip whose lower bound is 0.
 std::optional<double> height_of(const Node& clip) {
-  if (clip.input(1) == nullptr || clip.input(2) == nullptr || clip.input(1)->scalar() != 0.0) return std::nullopt;
+  if (clip.input(1) == nullptr || clip.input(2) == nullptr || clip.input(1)->scalar() != 0.0)
+    return std::nullopt;
   const std::optional<double> high = clip.input(2)->scalar();
   return high > 0.0 && std::isfinite(*high) ? high : std::nullopt;
 }
@@ -176,14 +182,17 @@ Edge* emit_hard_sigmoid(Builder& graph, const Node& clip, double height) {
     argument = *longer;
   }
   if (argument.constant() != height / 2 || argument.slope() == 0) return nullptr;
-  return graph.emit("HardSigmoid", {x}, {{"alpha", static_cast<float>(argument.slope() / height)}, {"beta", 0.5F}});
+  return graph.emit("HardSigmoid", {x},
+                    {{"alpha", static_cast<float>(argument.slope() / height)}, {"beta", 0.5F}});
 }
 
 /// Whether `actual` is 1/6, or a rounded spelling of it.
 bool is_one_sixth(double actual) { return std::abs(actual * 6 - 1) <= 3e-5 || actual == 0.1666259765625; }
 
 /// Whether `factor` divides by `height`.
-bool undoes(double factor, double height) { return height == 6 ? is_one_sixth(factor) : factor * height == 1; }
+bool undoes(double factor, double height) {
+  return height == 6 ? is_one_sixth(factor) : factor * height == 1;
+}
 
 }  // namespace
 
@@ -211,7 +220,8 @@ SARDONYX_RULE(swish) {
 SARDONYX_RULE(hard_swish_with_hard_sigmoid) {
   return spelled_with("HardSwishFusion", "HardSigmoid", [](Builder& graph, const Spelling& s) -> Edge* {
     const Attributes& attributes = s.core.attributes;
-    if (!is_one_sixth(attributes.real("alpha", 0.2F)) || attributes.real("beta", 0.5F) != 0.5F) return nullptr;
+    if (!is_one_sixth(attributes.real("alpha", 0.2F)) || attributes.real("beta", 0.5F) != 0.5F)
+      return nullptr;
     return s.argument.is({0, 1}) && s.whole.is({}, {0, 1}) ? graph.emit("HardSwish", {s.x}) : nullptr;
   });
 }

@@ -6,9 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
-from support import assert_same, check_node, random, run_node
 
 import sardonyx
+from support import assert_same, check_node, random, run_node
 
 NATIVE = [np.bool_, np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 NATIVE += [np.float32, np.float64]
@@ -70,7 +70,9 @@ def test_every_half_and_every_tie(dtype):
     assert_equal(cast(halves, np.float32), floats)
     ties = floats[:-1] / 2 + floats[1:] / 2
     extremes = np.float32([65519.99, 65520, 1e38, 3.4e38, 1e-45])
-    x = np.concatenate([floats, ties, np.nextafter(ties, floats[1:]), np.nextafter(ties, floats[:-1]), extremes])
+    x = np.concatenate(
+        [floats, ties, np.nextafter(ties, floats[1:]), np.nextafter(ties, floats[:-1]), extremes]
+    )
     assert_equal(cast(x, dtype), x.astype(dtype))
 
 
@@ -104,7 +106,12 @@ def test_rounding_to_an_exponent(mode, expected):
 
 
 def test_numbers_survive_as_text():
-    for x in (random(50) * 1e20, random(50, dtype=np.float64), np.int64([-(2**63), 2**63 - 1]), np.uint64([2**64 - 1])):
+    for x in (
+        random(50) * 1e20,
+        random(50, dtype=np.float64),
+        np.int64([-(2**63), 2**63 - 1]),
+        np.uint64([2**64 - 1]),
+    ):
         assert_same(cast(cast(x, object), x.dtype), x, 0)
     assert cast(np.float32([0.1, 3, np.nan, -np.inf]), object).tolist() == ["0.1", "3", "NaN", "-INF"]
     assert cast(np.int8([-65]), object).tolist() == ["-65"]

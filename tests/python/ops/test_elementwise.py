@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 import pytest
+
+import sardonyx
 from support import (
     PLAIN,
     assert_same,
@@ -17,8 +19,6 @@ from support import (
     run_node,
     session,
 )
-
-import sardonyx
 
 SIGNED = [np.int8, np.int16, np.int32, np.int64]
 INTEGERS = [*SIGNED, np.uint8, np.uint16, np.uint32, np.uint64]
@@ -150,7 +150,9 @@ def test_special_values_in_binary_operators(dtype):
 def test_integer_powers_are_exact():
     bases, exponents = np.array([3, -3, 7, 1, -1, 2]), np.array([39, 39, 0, -5, -5, -1], np.int8)
     check_node("Pow", [bases, exponents], expected=[np.array([3**39, -(3**39), 1, 1, -1, 0])])
-    check_node("Pow", [np.float32([-1, 1]), np.int64(2**60 + 1)], constant=(1,), expected=[np.float32([-1, 1])])
+    check_node(
+        "Pow", [np.float32([-1, 1]), np.int64(2**60 + 1)], constant=(1,), expected=[np.float32([-1, 1])]
+    )
     check_node("Pow", [np.int32([4, 9]), np.float32(0.5)], expected=[np.int32([2, 3])])
 
 

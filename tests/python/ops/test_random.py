@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from support import assert_same, check_node, node_model, parse, random, run_node, session
 
 import sardonyx
+from support import assert_same, check_node, node_model, parse, random, run_node, session
 
 COUNT = 100_001
 

@@ -6,9 +6,9 @@ import itertools
 import numpy as np
 import pytest
 from onnx import helper
-from support import PLAIN, check, node_model, operators, parse, random, session
 
 import sardonyx
+from support import PLAIN, check, node_model, operators, parse, random, session
 
 FUSED = "sardonyx.FusedElementwise"
 OPERATORS = {ast.Add: "Add", ast.Sub: "Sub", ast.Mult: "Mul", ast.Div: "Div", ast.Pow: "Pow"}
@@ -62,6 +62,7 @@ def check_formula(text, expected_operators):
         ("Sum(x, x)", ["Add"]),
         ("Exp(Dropout(x))", ["Exp"]),
         ("Max(0, x)", ["Relu"]),
+        ("Exp(Max(-1e999, x))", ["Exp"]),
         ("Min(Max(x, -1), 2)", ["Clip"]),
         ("Clip(Relu(x), -3, -1)", ["Clip"]),
         ("Max(x, [[[0]]])", ["Max"]),
@@ -111,6 +112,7 @@ GATES = [
     "(1 - Erf(Neg(x) * 0.70710678))",
     f"(1 + Tanh(0.79788456 * {CUBIC}))",
     "(1 + Tanh(x * 0.7978845608 * (1 + 0.044715 * x * x)))",
+    "(Tanh(0.7978846 * (x + x * (x * (0.044715 * x)))) + [[1]])",
     "(Tanh((x * x * x * 0.044715 + x) * 0.7979) + 1)",
 ]
 
@@ -124,8 +126,8 @@ def test_gelu_in_any_order(gate):
 
 def test_gelu_with_half_constants():
     for gate in GATES:
-        model = formula(f"0.5 * x * {gate}", "float16[n] x", np.float16)
-        check(model, {"x": random(99, dtype=np.float16)}, expected=unoptimized, tolerance=1e-3)
+        model = formula(f"0.5 * x * {gate}", "float16[1,n] x", np.float16)
+        check(model, {"x": random(1, 99, dtype=np.float16)}, expected=unoptimized, tolerance=1e-3)
         assert operators(model) == ["Cast", "Gelu", "Cast"]
 
 
@@ -179,7 +181,12 @@ def test_chains_give_the_bits_of_their_steps(text):
         ((1, 1, 1), (1, 1, 1)),
         ((1, 0, 4), (1, 1, 4)),
     ]:
-        feed = {"x": random(*shape), "y": random(*shape, seed=1), "a": random(*small), "b": random(*small, seed=1)}
+        feed = {
+            "x": random(*shape),
+            "y": random(*shape, seed=1),
+            "a": random(*small),
+            "b": random(*small, seed=1),
+        }
         check(model, feed, expected=unoptimized, tolerance=0)
 
 
@@ -195,7 +202,9 @@ def test_chains_end_at_values_that_are_needed_or_repeated():
     assert operators(model) == [FUSED] * 3
 
 
-@pytest.mark.parametrize("link", ["t{1} = Sin(t{0})", "a{0} = Sin(t{0})  b{0} = Cos(t{0})  t{1} = Mul(a{0}, b{0})"])
+@pytest.mark.parametrize(
+    "link", ["t{1} = Sin(t{0})", "a{0} = Sin(t{0})  b{0} = Cos(t{0})  t{1} = Mul(a{0}, b{0})"]
+)
 def test_long_chains(link):
     body = "  ".join(link.format(i, i + 1) for i in range(3000))
     model = parse(f"g (float[n] t0) => (t3000) {{ {body} }}")
