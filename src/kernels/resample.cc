@@ -119,7 +119,10 @@ int64_t* Resampler::position_of(int64_t row, Workspace& workspace) const {
 }
 
 void Resampler::advance(int64_t* position) const {
-  for (size_t i = outer_.size(); i-- > 0 && ++position[i] == outer_[i].output;) position[i] = 0;
+  for (size_t i = outer_.size(); i-- > 0;) {
+    if (++position[i] < outer_[i].output) return;
+    position[i] = 0;
+  }
 }
 
 void Resampler::copy_nearest(const void* x, void* y, size_t element_bytes, Workspace& workspace) const {
