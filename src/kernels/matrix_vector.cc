@@ -13,7 +13,7 @@ namespace {
 HWY_INLINE Floats dot_lanes(const float* rows, int64_t stride, const float* vector, int64_t size) {
   Floats sums[kLanes];
   HWY_UNROLL(16)
-  for (int64_t i = 0; i < kLanes; ++i) sums[i] = splat(0);
+  for (Floats& sum : sums) sum = splat(0);
   for_each_span(size, [&](auto span) HWY_ATTR {
     const Floats x = span.load(vector);
     HWY_UNROLL(16)

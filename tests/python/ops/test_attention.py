@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support import assert_same, check, check_node, node_model, parse, random, reference, run_node
 
 
@@ -89,7 +90,8 @@ def test_bad_attention(inputs, message):
 
 def test_flex_attention_with_a_captured_value():
     model = parse(
-        """g (float[b,4,s,20] q, float[b,2,t,20] k, float[b,2,t,13] v, float[s,t] bias) => (float[?,?,?,?] y) {
+        """g (float[b,4,s,20] q, float[b,2,t,20] k, float[b,2,t,13] v, float[s,t] bias)
+            => (float[?,?,?,?] y) {
             y = ai.onnx.preview.FlexAttention(q, k, v) <
                 score_mod = add (float[?,?,?,?] x) => (float[?,?,?,?] z) { z = Add(x, bias) }> }"""
     )

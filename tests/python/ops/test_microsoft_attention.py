@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
+
 from support import assert_same, check, check_node, node_model, peer, random, run_node
 
 MICROSOFT = "com.microsoft"

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support import assert_same, check, check_node, node_model, peer, random, run_node
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
