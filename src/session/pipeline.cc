@@ -3,7 +3,9 @@
 #include "base/files.h"
 #include "base/float_mode.h"
 #include "kernels/isa.h"
+#include "onnx/writer.h"
 #include "session/config.h"
+#include "session/saving.h"
 
 namespace sardonyx {
 
@@ -44,13 +46,18 @@ Pipeline::Pipeline(const ModelSource& source, const Options& options, const Prov
   const std::string* data_folder = config_entry(options, keys::kDataFolder);
   const onnx::ImportSettings settings{parsed_.path, data_folder != nullptr ? *data_folder : "",
                                       options.dimensions};
+  const std::optional<onnx::SaveSettings> saving = save_settings(options, parsed_, settings);
   naming_the_model([&] {
+    onnx::require_known_sardonyx_opset(parsed_.proto);
     model_ = onnx::import_model(parsed_.proto, parsed_.bytes, settings);
     parsed_.proto = {};
-    Graph& graph = model_->graph;
     optimizer_ =
         std::make_unique<Optimizer>(optimizer_settings(options, log), model_->symbols, parsed_.bytes);
-    optimizer_->optimize(graph, Stage::kFuse);
+    optimizer_->optimize(model_->graph, Stage::kFuse);
+  });
+  if (saving) onnx::save_model(*model_, parsed_.bytes, *saving);
+  naming_the_model([&] {
+    Graph& graph = model_->graph;
     providers.place(graph);
     providers.lower(graph, *optimizer_);
     verify(graph);
