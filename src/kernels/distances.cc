@@ -24,8 +24,8 @@ void distance_rows(Distance kind, const T* points, const PackedPoints<T>& others
     for (int64_t k = 0; k < depth; ++k) {
       HWY_UNROLL(8)
       for (int i = 0; i < kRows * 2; ++i) {
-        const auto difference =
-            hn::Sub(hn::Set(kTag, points[i / 2 * depth + k]), hn::LoadU(kTag, panel + k * kPanel + i % 2 * kWidth));
+        const auto difference = hn::Sub(hn::Set(kTag, points[i / 2 * depth + k]),
+                                        hn::LoadU(kTag, panel + k * kPanel + i % 2 * kWidth));
         sums[i] = hn::MulAdd(difference, difference, sums[i]);
       }
     }
@@ -90,8 +90,8 @@ PackedPoints<T> PackedPoints<T>::pack(const T* points, int64_t count, int64_t de
 template struct PackedPoints<float>;
 template struct PackedPoints<double>;
 
-void distances(Distance kind, const float* points, int64_t rows, const PackedPoints<float>& others, float* out,
-               Workspace& workspace) {
+void distances(Distance kind, const float* points, int64_t rows, const PackedPoints<float>& others,
+               float* out, Workspace& workspace) {
   threaded_distances(kind, points, rows, others, out, workspace);
 }
 

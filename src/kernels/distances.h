@@ -11,7 +11,9 @@ namespace sardonyx::kernels {
 template <class T>
 struct PackedPoints {
   static constexpr int64_t kPanel = 32;
-  static int64_t size(int64_t count, int64_t depth) { return checked_multiply(round_up(count, kPanel), depth); }
+  static int64_t size(int64_t count, int64_t depth) {
+    return checked_multiply(round_up(count, kPanel), depth);
+  }
 
   /// `to` has room for `size(count, depth)` elements.
   static PackedPoints pack(const T* points, int64_t count, int64_t depth, T* to);
@@ -24,8 +26,8 @@ struct PackedPoints {
 enum class Distance { kSquared, kEuclidean };
 
 /// Writes `rows x others.count` distances.
-void distances(Distance kind, const float* points, int64_t rows, const PackedPoints<float>& others, float* out,
-               Workspace& workspace);
+void distances(Distance kind, const float* points, int64_t rows, const PackedPoints<float>& others,
+               float* out, Workspace& workspace);
 void distances(Distance kind, const double* points, int64_t rows, const PackedPoints<double>& others,
                double* out, Workspace& workspace);
 

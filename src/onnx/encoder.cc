@@ -24,12 +24,15 @@ int64_t newest_opset(std::string_view domain) {
   return domain == domains::onnx ? kNewestOpset : domain == domains::ml ? kNewestMlOpset : 1;
 }
 
-Message entry(std::string_view key, std::string_view value) { return Message().bytes(1, key).bytes(2, value); }
+Message entry(std::string_view key, std::string_view value) {
+  return Message().bytes(1, key).bytes(2, value);
+}
 
 DeclaredShape fixed_sizes(const Type& type) {
   if (!type.shape) return {};
   std::vector<Dimension> shape;
-  for (const Dim& size : *type.shape) shape.push_back({size.is_number() ? std::optional(size.number()) : std::nullopt, {}});
+  for (const Dim& size : *type.shape)
+    shape.push_back({size.is_number() ? std::optional(size.number()) : std::nullopt, {}});
   return shape;
 }
 
@@ -39,7 +42,9 @@ Message encode_type(const Type& type, const DeclaredShape& shape) {
   if (shape && type.kind == Type::Kind::kTensor) {
     Message axes;
     for (const auto& [size, name] : *shape) {
-      axes.message(1, size ? Message().integer(1, *size) : name.empty() ? Message() : Message().bytes(2, name));
+      axes.message(1, size           ? Message().integer(1, *size)
+                      : name.empty() ? Message()
+                                     : Message().bytes(2, name));
     }
     tensor.message(2, axes);
   }
@@ -120,7 +125,8 @@ class UniqueNames {
 
 class Encoder {
  public:
-  Encoder(const Model& model, const std::optional<ExternalData>& external) : model_(model), external_(external) {}
+  Encoder(const Model& model, const std::optional<ExternalData>& external)
+      : model_(model), external_(external) {}
 
   EncodedModel run() {
     const Metadata& metadata = model_.metadata;
@@ -128,7 +134,8 @@ class Encoder {
     model.integer(1, kIrVersion).bytes(2, metadata.producer_name).bytes(3, metadata.producer_version);
     model.bytes(4, metadata.domain).integer(5, metadata.version).bytes(6, metadata.description);
     model.message(7, main_graph());
-    for (const std::string_view domain : domains_) model.message(8, Message().bytes(1, domain).integer(2, newest_opset(domain)));
+    for (const std::string_view domain : domains_)
+      model.message(8, Message().bytes(1, domain).integer(2, newest_opset(domain)));
     for (const auto& [key, value] : metadata.custom) model.message(14, entry(key, value));
     return {std::move(model), std::move(data_)};
   }
@@ -150,7 +157,8 @@ class Encoder {
       const ValueInfo& info = model_.outputs[i];
       const Edge* edge = graph.outputs()[i];
       // A name that is taken already is that of an input or of an earlier output, and so of the same value.
-      if (values_.reserve(info.name) && (edge->constant || !names_.try_emplace(edge, info.name).second)) copied_outputs.push_back(i);
+      if (values_.reserve(info.name) && (edge->constant || !names_.try_emplace(edge, info.name).second))
+        copied_outputs.push_back(i);
       Type type = edge->type;
       if (info.element_type != ElementType::kUndefined) {
         type.element = info.element_type;
@@ -178,16 +186,19 @@ class Encoder {
     for (size_t i = 0; i < body.graph->outputs().size(); ++i) {
       const Edge* edge = body.graph->outputs()[i];
       std::string name = name_of(edge);
-      if (edge->producer == nullptr || edge->output_refs > 1) add_identity(edge, name = values_.like(name), message);
+      if (edge->producer == nullptr || edge->output_refs > 1)
+        add_identity(edge, name = values_.like(name), message);
       const std::string hint = format("{}{}", kOutputHint, i);
-      const DeclaredShape shape = owner.attributes.has(hint) ? fixed_sizes(owner.attributes.type(hint)) : std::nullopt;
+      const DeclaredShape shape =
+          owner.attributes.has(hint) ? fixed_sizes(owner.attributes.type(hint)) : std::nullopt;
       message.message(12, encode_value_info(name, edge->type, shape));
     }
     return message;
   }
 
   void add_nodes(const Graph& graph, Message& to) {
-    for (const Node* node = graph.first(); node != nullptr; node = node->next) to.message(1, encode_node(*node));
+    for (const Node* node = graph.first(); node != nullptr; node = node->next)
+      to.message(1, encode_node(*node));
   }
 
   void add_identity(const Edge* from, const std::string& name, Message& to) {
@@ -208,7 +219,9 @@ class Encoder {
       message.message(5, attribute.integer(20, std::visit(AttributeValue{attribute}, value)));
     }
     for (const Subgraph& body : node.subgraphs) {
-      message.message(5, Message().bytes(1, body.name).message(6, subgraph(node, body)).integer(20, AttributeProto::kGraph));
+      message.message(
+          5,
+          Message().bytes(1, body.name).message(6, subgraph(node, body)).integer(20, AttributeProto::kGraph));
     }
     return message;
   }
@@ -216,7 +229,8 @@ class Encoder {
   /// Constants all go into the main graph, so that a weight that several subgraphs use is stored once.
   const std::string& name_of(const Edge* edge) {
     const std::optional<Tensor>& constant = edge->constant;
-    std::string& name = constant ? constants_[{constant->raw_data(), constant->type(), constant->shape()}] : names_[edge];
+    std::string& name =
+        constant ? constants_[{constant->raw_data(), constant->type(), constant->shape()}] : names_[edge];
     if (!name.empty()) return name;
     name = values_.like(!edge->name.empty() ? edge->name : constant ? "constant" : "value");
     if (constant) add_initializer(name, *constant);
@@ -224,7 +238,8 @@ class Encoder {
   }
 
   void add_initializer(const std::string& name, const Tensor& tensor) {
-    const int64_t length = tensor.type() != ElementType::kString ? stored_size(tensor.type(), tensor.size()) : 0;
+    const int64_t length =
+        tensor.type() != ElementType::kString ? stored_size(tensor.type(), tensor.size()) : 0;
     if (!external_ || length == 0 || length < external_->least_bytes) {
       main_.message(5, encode_tensor(tensor).bytes(8, name));
       return;

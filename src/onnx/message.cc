@@ -60,7 +60,8 @@ Message& Message::reals(uint32_t field, std::span<const float> values) {
 
 Message& Message::message(uint32_t field, const Message& value) {
   begin_field(field, value.size());
-  for (const auto& [position, tensor] : value.deferred_) deferred_.push_back({bytes_.size() + position, tensor});
+  for (const auto& [position, tensor] : value.deferred_)
+    deferred_.push_back({bytes_.size() + position, tensor});
   bytes_ += value.bytes_;
   deferred_size_ += value.deferred_size_;
   return *this;
@@ -106,7 +107,8 @@ void Message::write(AtomicFile& file, const SourceBytes& source) const {
     file.write(own.substr(written, position - written));
     written = position;
     for (int64_t first = 0; first < tensor.size(); first += kPiece) {
-      const std::string_view piece = stored_bytes(tensor, first, std::min(kPiece, tensor.size() - first), buffer);
+      const std::string_view piece =
+          stored_bytes(tensor, first, std::min(kPiece, tensor.size() - first), buffer);
       file.write(piece);
       source.evict(piece.data(), piece.size());
     }

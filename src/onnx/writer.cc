@@ -25,7 +25,8 @@ class Writer {
       const EncodedModel whole = encode(model_, {});
       if (whole.model.size() <= kLargestMessage) return write(whole.model, settings_.path);
     }
-    const std::string location = settings_.data_file.empty() ? settings_.path.filename().string() + ".data" : settings_.data_file;
+    const std::string location =
+        settings_.data_file.empty() ? settings_.path.filename().string() + ".data" : settings_.data_file;
     const EncodedModel pair = encode_with_data(location);
     if (pair.data.size() == 0) return write(pair.model, settings_.path);
 
@@ -34,7 +35,8 @@ class Writer {
     if (std::error_code ignored; !fs::exists(data, ignored)) return write_new_pair(pair, data);
 
     // Two files cannot be replaced at once. So the model first moves on to the new data under another name.
-    const std::string suffix = format(".{}-{}", getpid(), std::chrono::system_clock::now().time_since_epoch().count());
+    const std::string suffix =
+        format(".{}-{}", getpid(), std::chrono::system_clock::now().time_since_epoch().count());
     const fs::path interim = data.string() + suffix;
     write_new_pair(encode_with_data(location + suffix), interim);
     if (!link_over(interim, data)) write(pair.data, data);
@@ -47,7 +49,8 @@ class Writer {
     for (const fs::path& file : settings_.files_in_use) {
       std::error_code ignored;
       require(!fs::equivalent(file, path, ignored),
-              "Cannot write '{}': the model being loaded needs that file. Choose another name.", path.string());
+              "Cannot write '{}': the model being loaded needs that file. Choose another name.",
+              path.string());
     }
   }
 
@@ -102,7 +105,8 @@ void require_known_sardonyx_opset(const ModelProto& proto) {
   const auto opset = proto.opsets.find(domains::sardonyx);
   if (opset == proto.opsets.end() || opset->second <= kSardonyxOpset) return;
   fail(ErrorCode::kNotImplemented,
-       "a newer Sardonyx saved it, with version {} of {}, and this one knows only version {}. Upgrade Sardonyx, or "
+       "a newer Sardonyx saved it, with version {} of {}, and this one knows only version {}. Upgrade "
+       "Sardonyx, or "
        "optimise the original model again",
        opset->second, domains::sardonyx, kSardonyxOpset);
 }

@@ -19,8 +19,8 @@ struct SaveSettings {
   std::vector<std::filesystem::path> files_in_use = {};
 };
 
-/// Writes a model that has not been placed or lowered. Whenever this fails or is interrupted, the path holds a
-/// whole model with its data: the earlier one or the new one.
+/// Writes a model that has not been placed or lowered. Whenever this fails or is interrupted, the path holds
+/// a whole model with its data: the earlier one or the new one.
 void save_model(const Model& model, const SourceBytes& source, const SaveSettings& settings);
 
 /// Refuses a model that a newer Sardonyx has saved.

@@ -37,7 +37,8 @@ std::optional<onnx::SaveSettings> save_settings(const Options& options, const Pa
                                                 const onnx::ImportSettings& import) {
   if (options.optimized_model_path.empty()) return {};
   onnx::SaveSettings settings{options.optimized_model_path};
-  if (const std::string* name = config_entry(options, keys::kSavedDataFile); name != nullptr && !name->empty()) {
+  if (const std::string* name = config_entry(options, keys::kSavedDataFile);
+      name != nullptr && !name->empty()) {
     const fs::path file = fs::path(*name).lexically_normal();
     require(file.is_relative() && *file.begin() != ".." && file != settings.path.filename(),
             "The config entry {} is '{}', but must name another file in the saved model's folder.",

@@ -23,12 +23,14 @@ Tensor list_tensor(const std::vector<T>& values) {
 Tensor any_list(const Attributes& attributes, const std::string& prefix) {
   if (attributes.has(prefix + "_tensor")) return attributes.tensor(prefix + "_tensor");
   const std::vector<float>& floats = attributes.reals(prefix + "_floats");
-  return floats.empty() ? strings_or_integers(attributes, prefix + "_strings", prefix + "_int64s") : list_tensor(floats);
+  return floats.empty() ? strings_or_integers(attributes, prefix + "_strings", prefix + "_int64s")
+                        : list_tensor(floats);
 }
 
 Tensor default_of(const Attributes& attributes, ElementType type) {
   if (attributes.has("default_tensor")) return attributes.tensor("default_tensor");
-  if (type == ElementType::kString) return list_tensor(std::vector{attributes.text("default_string", "_Unused")});
+  if (type == ElementType::kString)
+    return list_tensor(std::vector{attributes.text("default_string", "_Unused")});
   if (is_float(type)) return scalar_tensor(type, attributes.real("default_float", -0.0F));
   const int64_t number = attributes.integer("default_int64", -1);
   Tensor tensor(type, {});
@@ -46,12 +48,15 @@ class Mapping {
     require(fallback.type() == values.type() && fallback.size() == 1, "the default must be one {}, but is {}",
             values.type(), Value(fallback));
     copy_elements(values.type(), values.raw_data(), values_.raw_data(), values.size());
-    copy_elements(values.type(), fallback.raw_data(), static_cast<char*>(values_.raw_data()) + values.byte_size(), 1);
+    copy_elements(values.type(), fallback.raw_data(),
+                  static_cast<char*>(values_.raw_data()) + values.byte_size(), 1);
   }
 
   const Vocabulary& keys() const { return keys_; }
   ElementType value_type() const { return values_.type(); }
-  void run(const Args& args) const { take(values_, keys_.find(args.input(0), args.workspace()), args.output(0)); }
+  void run(const Args& args) const {
+    take(values_, keys_.find(args.input(0), args.workspace()), args.output(0));
+  }
 
  private:
   Vocabulary keys_;
@@ -75,7 +80,8 @@ class Encoder {
   void add(const Tensor& keys, const Tensor& values, const Attributes& attributes) {
     mappings_.emplace_back(keys, values, attributes);
   }
-  void add_both_ways(const std::vector<std::string>& strings, const std::vector<int64_t>& integers, const Attributes& attributes) {
+  void add_both_ways(const std::vector<std::string>& strings, const std::vector<int64_t>& integers,
+                     const Attributes& attributes) {
     add(list_tensor(strings), ints_tensor(integers), attributes);
     add(ints_tensor(integers), list_tensor(strings), attributes);
   }
@@ -145,7 +151,8 @@ struct DictVectorizer {
   /// For each entry, the last one with the same key.
   std::vector<int64_t> last_equal;
   explicit DictVectorizer(const Attributes& attributes)
-      : vocabulary(strings_or_integers(attributes, "string_vocabulary", "int64_vocabulary")), last_equal(vocabulary.size()) {
+      : vocabulary(strings_or_integers(attributes, "string_vocabulary", "int64_vocabulary")),
+        last_equal(vocabulary.size()) {
     vocabulary.find(vocabulary.keys(), last_equal.data());
   }
 
@@ -194,7 +201,8 @@ struct CastMap {
   explicit CastMap(const Attributes& attributes) {
     constexpr ElementType kTypes[] = {ElementType::kFloat, ElementType::kString, ElementType::kInt64};
     to = kTypes[attributes.choice("cast_to", {"TO_FLOAT", "TO_STRING", "TO_INT64"}, 0)];
-    if (attributes.choice("map_form", {"DENSE", "SPARSE"}, false)) sparse_length = attributes.integer("max_map", 1);
+    if (attributes.choice("map_form", {"DENSE", "SPARSE"}, false))
+      sparse_length = attributes.integer("max_map", 1);
     require(sparse_length.value_or(1) > 0, "the attribute 'max_map' must be positive");
   }
 
@@ -215,8 +223,10 @@ struct CastMap {
       std::fill_n(out.data<To>(), out.size(), zero);
       dispatch(Types<float, std::string>{}, map.map_values().type(), [&]<class From>() {
         for (size_t i = 0; i < keys.size(); ++i) {
-          const int64_t position = sparse_length ? keys[i] : std::ranges::lower_bound(sorted, keys[i]) - sorted.begin();
-          if (position < out.size()) out.data<To>()[position] = cast_value<To>(map.map_values().data<From>()[i]);
+          const int64_t position =
+              sparse_length ? keys[i] : std::ranges::lower_bound(sorted, keys[i]) - sorted.begin();
+          if (position < out.size())
+            out.data<To>()[position] = cast_value<To>(map.map_values().data<From>()[i]);
         }
       });
     });
@@ -229,13 +239,15 @@ struct ZipMap {
       : labels(strings_or_integers(attributes, "classlabels_strings", "classlabels_int64s")) {}
 
   void infer(Inference& node) const {
-    node.output(0) = {.kind = Type::Kind::kSequenceOfMaps, .element = ElementType::kFloat, .key = labels.type()};
+    node.output(0) = {
+        .kind = Type::Kind::kSequenceOfMaps, .element = ElementType::kFloat, .key = labels.type()};
     node.require_type(0, Types<float>{});
     const Dim columns = feature_table(node).columns;
     require(!differ(columns, labels.size()), "it has {} labels for {} columns", labels.size(), columns);
   }
   void run(const Args& args) const {
-    // The maps share one copy of the keys and one of the values, so a caller can reach nothing of the model's.
+    // The maps share one copy of the keys and one of the values, so a caller can reach nothing of the
+    // model's.
     const Tensor keys = labels.clone();
     const Tensor values = args.input(0).clone();
     const int64_t rows = feature_table(values).rows;
@@ -243,7 +255,8 @@ struct ZipMap {
     maps.reserve(rows);
     for (int64_t row = 0; row < rows; ++row) {
       const float* first = values.data<float>() + row * keys.size();
-      maps.push_back(Value::map(keys, Tensor::borrow(ElementType::kFloat, keys.shape(), first, TensorAccess::owner(values))));
+      maps.push_back(Value::map(
+          keys, Tensor::borrow(ElementType::kFloat, keys.shape(), first, TensorAccess::owner(values))));
     }
     args.set_output(0, Value::sequence(std::move(maps)));
   }

@@ -1,6 +1,7 @@
-// A walk down a tree mispredicts about every other branch, so this one has none. Features become integer keys,
-// every kind of test becomes "is the key in this range", and its outcome is added to the address of two
-// neighbouring children. A leaf leads to itself. Eight walks advance together, which hides the loads' latency.
+// A walk down a tree mispredicts about every other branch, so this one has none. Features become integer
+// keys, every kind of test becomes "is the key in this range", and its outcome is added to the address of two
+// neighbouring children. A leaf leads to itself. Eight walks advance together, which hides the loads'
+// latency.
 
 #include "ops/ml/forest.h"
 
@@ -48,13 +49,14 @@ class PackedForest final : public Forest {
     const auto row_bytes = static_cast<int64_t>(features_.size() * sizeof(Key) + (targets_ + 1) * 8);
     const int64_t block = std::clamp<int64_t>((24 << 10) / row_bytes / kWalks, 2, 16) * kWalks;
     const int64_t group_cost = kWalks * (steps_ * 2 + row_bytes / 2);
-    workspace.parallel_ranges(ceil_div(rows, kWalks), group_cost, [&](int64_t begin, int64_t end, Workspace& local) {
-      const int64_t last = std::min(end * kWalks, rows);
-      for (int64_t first = begin * kWalks; first < last; first += block) {
-        local.check_stop();
-        evaluate_block(x, first, std::min(block, last - first), scores, local);
-      }
-    });
+    workspace.parallel_ranges(ceil_div(rows, kWalks), group_cost,
+                              [&](int64_t begin, int64_t end, Workspace& local) {
+                                const int64_t last = std::min(end * kWalks, rows);
+                                for (int64_t first = begin * kWalks; first < last; first += block) {
+                                  local.check_stop();
+                                  evaluate_block(x, first, std::min(block, last - first), scores, local);
+                                }
+                              });
   }
 
  private:
@@ -151,7 +153,8 @@ class PackedForest final : public Forest {
     }
 
     Subtree pack_branch(const Trees::Branch& branch) {
-      const bool negated = branch.test == Test::kAtLeast || branch.test == Test::kAbove || branch.test == Test::kNotAmong;
+      const bool negated =
+          branch.test == Test::kAtLeast || branch.test == Test::kAbove || branch.test == Test::kNotAmong;
       const Subtree inside = subtree(negated ? branch.failed : branch.passed);
       const Subtree outside = subtree(negated ? branch.passed : branch.failed);
       const bool holds_nan = branch.nan_passes != negated;
@@ -176,7 +179,8 @@ class PackedForest final : public Forest {
     }
 
     /// A binary search among the sorted members.
-    Subtree pack_set(uint32_t position, std::span<const Key> members, const Subtree& inside, const Subtree& outside) {
+    Subtree pack_set(uint32_t position, std::span<const Key> members, const Subtree& inside,
+                     const Subtree& outside) {
       if (members.size() == 1) return fork(position, members[0], members[0], inside, outside);
       const size_t half = members.size() / 2;
       const Subtree lower = pack_set(position, members.first(half), inside, outside);
@@ -253,7 +257,8 @@ class PackedForest final : public Forest {
   [[gnu::noinline]] void collect_extreme(const Weight* weight, double* totals) const {
     do {
       double& total = totals[weight->target];
-      total = aggregate_ == Aggregate::kMin ? std::fmin(total, weight->value) : std::fmax(total, weight->value);
+      total =
+          aggregate_ == Aggregate::kMin ? std::fmin(total, weight->value) : std::fmax(total, weight->value);
     } while (!weight++->is_last);
   }
 
@@ -294,14 +299,16 @@ class PackedForest final : public Forest {
   int64_t keys_of_row(int64_t row) const { return row / kWalks * group_keys() + row % kWalks; }
 
   /// Either way of walking adds a row's trees up in the same order.
-  void evaluate_block(const Tensor& x, int64_t first, int64_t rows, Tensor& scores, Workspace& workspace) const {
+  void evaluate_block(const Tensor& x, int64_t first, int64_t rows, Tensor& scores,
+                      Workspace& workspace) const {
     const ScratchScope scope(workspace);
     Key* keys = workspace.scratch<Key>(ceil_div(rows, kWalks) * group_keys() + kWalks);
     dispatch(kFeatureTypes, x.type(), [&]<class T>() {
       for (int64_t row = 0; row < rows; ++row) {
         const T* values = x.data<T>() + (first + row) * x.shape().back();
         Key* to = keys + keys_of_row(row);
-        for (const int64_t feature : features_) *std::exchange(to, to + kWalks) = key_of(static_cast<Real>(values[feature]));
+        for (const int64_t feature : features_)
+          *std::exchange(to, to + kWalks) = key_of(static_cast<Real>(values[feature]));
       }
     });
 

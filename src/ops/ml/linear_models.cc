@@ -35,20 +35,23 @@ class Similarity {
   int64_t count() const { return count_; }
 
   void check(const Table<Dim>& table) const {
-    require(!differ(table.columns, depth_), "the model takes {} features, but a row has {}", depth_, table.columns);
+    require(!differ(table.columns, depth_), "the model takes {} features, but a row has {}", depth_,
+            table.columns);
   }
 
   /// Writes `count` values for each row, `stride` apart if they are plain dot products.
   void compute(const float* x, int64_t rows, float* out, int64_t stride, Workspace& workspace) const {
     const std::span<float> values(out, rows * count_);
     if (kind_ == Kind::kRadial) {
-      kernels::distances(kernels::Distance::kSquared, x, rows, {packed_.data<float>(), count_, depth_}, out, workspace);
+      kernels::distances(kernels::Distance::kSquared, x, rows, {packed_.data<float>(), count_, depth_}, out,
+                         workspace);
       return kernels::radial_basis(gamma_, out, rows * count_);
     }
     kernels::gemm(rows, x, depth_, matrix_, out, stride, {}, workspace);
     if (kind_ == Kind::kLinear) return;
     for (float& value : values) value = gamma_ * value + offset_;
-    if (kind_ == Kind::kSigmoid) return kernels::activate({kernels::Activation::Kind::kTanh}, out, out, rows * count_);
+    if (kind_ == Kind::kSigmoid)
+      return kernels::activate({kernels::Activation::Kind::kTanh}, out, out, rows * count_);
     for (float& value : values) {
       value = degree_ == 2 ? value * value : degree_ == 3 ? value * value * value : std::pow(value, degree_);
     }
@@ -61,15 +64,16 @@ class Similarity {
     // Blocks do not depend on the thread count, since a product's rounding may depend on its size.
     constexpr int64_t kBlock = 24;
     const int64_t cost = kBlock * count_ * (depth_ / 8 + 4);
-    args.workspace().parallel_ranges(ceil_div(rows, kBlock), cost, [&](int64_t begin, int64_t end, Workspace& local) {
-      for (int64_t first = begin * kBlock; first < std::min(end * kBlock, rows); first += kBlock) {
-        const ScratchScope scope(local);
-        const int64_t block = std::min(kBlock, rows - first);
-        auto* values = local.scratch<float>(block * count_);
-        compute(x + first * depth_, block, values, count_, local);
-        for (int64_t row = 0; row < block; ++row) visit(first + row, values + row * count_, local);
-      }
-    });
+    args.workspace().parallel_ranges(
+        ceil_div(rows, kBlock), cost, [&](int64_t begin, int64_t end, Workspace& local) {
+          for (int64_t first = begin * kBlock; first < std::min(end * kBlock, rows); first += kBlock) {
+            const ScratchScope scope(local);
+            const int64_t block = std::min(kBlock, rows - first);
+            auto* values = local.scratch<float>(block * count_);
+            compute(x + first * depth_, block, values, count_, local);
+            for (int64_t row = 0; row < block; ++row) visit(first + row, values + row * count_, local);
+          }
+        });
   }
 
  private:
@@ -109,7 +113,8 @@ double dot(const float* a, const float* b, int64_t count) {
 }
 
 /// Fills the last columns of `scores`. `intercepts` has none, one for all, or one for each.
-void linear_scores(const Similarity& weights, const std::vector<float>& intercepts, const Args& args, Tensor& scores) {
+void linear_scores(const Similarity& weights, const std::vector<float>& intercepts, const Args& args,
+                   Tensor& scores) {
   const int64_t rows = scores.shape()[0];
   const int64_t stride = scores.shape()[1];
   float* out = scores.data<float>() + stride - weights.count();
@@ -128,8 +133,8 @@ struct LinearRegressor {
       : weights(attributes.reals("coefficients"), attributes.integer("targets", 1)),
         intercepts(attributes.reals("intercepts")),
         transform(post_transform(attributes)) {
-    require(intercepts.size() <= 1 || std::ssize(intercepts) == weights.count(), "it has {} intercepts for {} targets",
-            intercepts.size(), weights.count());
+    require(intercepts.size() <= 1 || std::ssize(intercepts) == weights.count(),
+            "it has {} intercepts for {} targets", intercepts.size(), weights.count());
   }
 
   void infer(Inference& node) const {
@@ -152,7 +157,8 @@ struct LinearClassifier {
   explicit LinearClassifier(const Attributes& attributes)
       : classes(attributes, "classlabels_ints"),
         intercepts(attributes.reals("intercepts")),
-        weights(attributes.reals("coefficients"), intercepts.empty() ? classes.count() : std::ssize(intercepts)),
+        weights(attributes.reals("coefficients"),
+                intercepts.empty() ? classes.count() : std::ssize(intercepts)),
         transform(post_transform(attributes)) {
     require(weights.count() == classes.count() || (weights.count() == 1 && classes.count() == 2),
             "it has {} intercepts for {} classes", intercepts.size(), classes.count());
@@ -208,8 +214,8 @@ struct SVMRegressor {
   }
 };
 
-/// Class probabilities from those of each pair, by the second method of Wu, Lin and Weng (2004). It stops where
-/// libsvm does, well before it converges, so as to give what the trained model gave.
+/// Class probabilities from those of each pair, by the second method of Wu, Lin and Weng (2004). It stops
+/// where libsvm does, well before it converges, so as to give what the trained model gave.
 void couple_pairs(const double* beats, int64_t classes, float* probabilities, Workspace& workspace) {
   auto* q = workspace.scratch<double>(classes * classes);
   auto* p = workspace.scratch<double>(classes);
@@ -233,7 +239,8 @@ void couple_pairs(const double* beats, int64_t classes, float* probabilities, Wo
       for (int64_t j = 0; j < classes; ++j) qp[i] += q[i * classes + j] * p[j];
       pqp += p[i] * qp[i];
     }
-    if (std::none_of(qp, qp + classes, [&](double value) { return std::abs(value - pqp) >= tolerance; })) break;
+    if (std::none_of(qp, qp + classes, [&](double value) { return std::abs(value - pqp) >= tolerance; }))
+      break;
     for (int64_t i = 0; i < classes; ++i) {
       const double step = (pqp - qp[i]) / q[i * classes + i];
       const double shrink = 1 / (1 + step);
@@ -248,7 +255,8 @@ void couple_pairs(const double* beats, int64_t classes, float* probabilities, Wo
   for (int64_t i = 0; i < classes; ++i) probabilities[i] = static_cast<float>(p[i]);
 }
 
-/// Each pair of classes has a decision function and a vote. Without support vectors it is a linear classifier.
+/// Each pair of classes has a decision function and a vote. Without support vectors it is a linear
+/// classifier.
 class SVMClassifier {
  public:
   explicit SVMClassifier(const Attributes& attributes)
@@ -270,9 +278,12 @@ class SVMClassifier {
     require(classes >= 2 && std::ssize(starts_) == classes + 1, "it has support vectors for {} of {} classes",
             starts_.size() - 1, classes);
     require(std::ssize(coefficients_) == (classes - 1) * starts_.back(),
-            "it has {} coefficients for {} classes and {} support vectors", coefficients_.size(), classes, starts_.back());
-    require(std::ssize(rho_) == pairs() && slopes_.size() == offsets_.size() && (slopes_.empty() || slopes_.size() == rho_.size()),
-            "'rho', and any 'prob_a' and 'prob_b', must have an entry for each of the {} pairs of classes", pairs());
+            "it has {} coefficients for {} classes and {} support vectors", coefficients_.size(), classes,
+            starts_.back());
+    require(std::ssize(rho_) == pairs() && slopes_.size() == offsets_.size() &&
+                (slopes_.empty() || slopes_.size() == rho_.size()),
+            "'rho', and any 'prob_a' and 'prob_b', must have an entry for each of the {} pairs of classes",
+            pairs());
   }
 
   void infer(Inference& node) const {
@@ -370,9 +381,8 @@ struct CDist {
   void prepare(Preparation& preparation) {
     const Tensor* others = preparation.constant(1);
     if (others == nullptr || others->rank() != 2) return;
-    dispatch(kFloats, others->type(), [&]<class T>() {
-      packed = pack(*others, preparation.allocate<T>(packed_size<T>(*others)));
-    });
+    dispatch(kFloats, others->type(),
+             [&]<class T>() { packed = pack(*others, preparation.allocate<T>(packed_size<T>(*others))); });
     preparation.release(1);
   }
 
@@ -381,8 +391,8 @@ struct CDist {
     dispatch(kFloats, others.type(), [&]<class T>() {
       const T* data = packed != nullptr ? static_cast<const T*>(packed)
                                         : pack(others, args.workspace().scratch<T>(packed_size<T>(others)));
-      kernels::distances(kind, args.in<T>(0), args.input(0).shape()[0], {data, others.shape()[0], others.shape()[1]},
-                         args.out<T>(0), args.workspace());
+      kernels::distances(kind, args.in<T>(0), args.input(0).shape()[0],
+                         {data, others.shape()[0], others.shape()[1]}, args.out<T>(0), args.workspace());
     });
   }
 

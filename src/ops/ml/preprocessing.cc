@@ -16,7 +16,8 @@ void infer_per_column(Inference& node, std::initializer_list<size_t> parameter_c
   node.set_shape(0, shape);
   const Dim columns = shape.empty() ? Dim(1) : shape.back();
   for (const size_t count : parameter_counts) {
-    require(count <= 1 || !differ(columns, static_cast<int64_t>(count)), "it has {} parameters for {} columns", count, columns);
+    require(count <= 1 || !differ(columns, static_cast<int64_t>(count)),
+            "it has {} parameters for {} columns", count, columns);
   }
 }
 
@@ -33,7 +34,8 @@ void for_each_row(const Args& args, const Body& body) {
 struct Scaler {
   std::vector<float> offsets;
   std::vector<float> scales;
-  explicit Scaler(const Attributes& attributes) : offsets(attributes.reals("offset")), scales(attributes.reals("scale")) {
+  explicit Scaler(const Attributes& attributes)
+      : offsets(attributes.reals("offset")), scales(attributes.reals("scale")) {
     if (offsets.empty()) offsets = {0};
     if (scales.empty()) scales = {1};
   }
@@ -51,7 +53,8 @@ struct Scaler {
       const T* x = args.in<T>(0);
       for_each_row(args, [&](int64_t row, int64_t columns) {
         for (int64_t i = 0; i < columns; ++i) {
-          y[row + i] = static_cast<float>((static_cast<Real>(x[row + i]) - offsets[i * offset_step]) * scales[i * scale_step]);
+          y[row + i] = static_cast<float>((static_cast<Real>(x[row + i]) - offsets[i * offset_step]) *
+                                          scales[i * scale_step]);
         }
       });
     });
@@ -68,7 +71,8 @@ struct Imputer {
   Replacements<int64_t> integers;
   explicit Imputer(const Attributes& attributes)
       : floats{attributes.real("replaced_value_float", 0), attributes.reals("imputed_value_floats")},
-        integers{attributes.integer("replaced_value_int64", 0), attributes.integers("imputed_value_int64s")} {}
+        integers{attributes.integer("replaced_value_int64", 0), attributes.integers("imputed_value_int64s")} {
+  }
 
   void infer(Inference& node) const {
     if (node.type(0) == ElementType::kUndefined) return;
@@ -118,7 +122,8 @@ struct Binarizer {
 struct Normalizer {
   enum class Norm { kMax, kL1, kL2 };
   Norm norm;
-  explicit Normalizer(const Attributes& attributes) : norm(attributes.choice("norm", {"MAX", "L1", "L2"}, Norm::kMax)) {}
+  explicit Normalizer(const Attributes& attributes)
+      : norm(attributes.choice("norm", {"MAX", "L1", "L2"}, Norm::kMax)) {}
 
   void infer(Inference& node) const {
     node.set_type(0, ElementType::kFloat);
@@ -187,7 +192,8 @@ struct FeatureVectorizer {
 
   void infer(Inference& node) const {
     node.set_type(0, ElementType::kFloat);
-    require(node.input_count() == std::ssize(widths), "it has {} inputs, but dimensions for {}", node.input_count(), widths.size());
+    require(node.input_count() == std::ssize(widths), "it has {} inputs, but dimensions for {}",
+            node.input_count(), widths.size());
     Dim rows;
     for (int i = 0; i < node.input_count(); ++i) {
       node.require_type(i, kFeatureTypes);

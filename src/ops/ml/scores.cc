@@ -72,7 +72,8 @@ const float* as_floats(const Tensor& x, Workspace& workspace) {
   return floats;
 }
 
-Tensor strings_or_integers(const Attributes& attributes, std::string_view strings, std::string_view integers) {
+Tensor strings_or_integers(const Attributes& attributes, std::string_view strings,
+                           std::string_view integers) {
   const std::vector<std::string>& texts = attributes.texts(strings);
   require(texts.empty() != attributes.integers(integers).empty(),
           "it needs exactly one of the attributes '{}' and '{}'", strings, integers);

@@ -16,7 +16,9 @@ struct Table {
 };
 /// Of input 0, which is validated.
 Table<Dim> feature_table(const Inference& node);
-inline Table<int64_t> feature_table(const Tensor& x) { return {x.rank() == 1 ? 1 : x.shape()[0], x.shape().back()}; }
+inline Table<int64_t> feature_table(const Tensor& x) {
+  return {x.rank() == 1 ? 1 : x.shape()[0], x.shape().back()};
+}
 
 /// The tensor's elements, or a converted copy in scratch memory.
 const float* as_floats(const Tensor& x, Workspace& workspace);

@@ -21,17 +21,20 @@ std::vector<double> numbers(const Attributes& attributes, const std::string& nam
 
 const std::vector<int64_t>& column(const Attributes& attributes, std::string_view name, size_t length) {
   const std::vector<int64_t>& values = attributes.integers(name);
-  require(values.size() == length, "the attribute '{}' has {} entries, but must have {}", name, values.size(), length);
+  require(values.size() == length, "the attribute '{}' has {} entries, but must have {}", name, values.size(),
+          length);
   return values;
 }
 
 std::vector<int64_t> nan_passes(const Attributes& attributes, size_t length) {
   constexpr std::string_view kName = "nodes_missing_value_tracks_true";
-  return attributes.integers(kName).empty() ? std::vector<int64_t>(length) : column(attributes, kName, length);
+  return attributes.integers(kName).empty() ? std::vector<int64_t>(length)
+                                            : column(attributes, kName, length);
 }
 
 Test test_named(std::string_view mode) {
-  constexpr std::string_view kModes[] = {"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"};
+  constexpr std::string_view kModes[] = {"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
+                                         "BRANCH_GT",  "BRANCH_EQ", "BRANCH_NEQ"};
   const auto* found = std::ranges::find(kModes, mode);
   require(found != std::end(kModes), "a node has the unknown mode '{}'", mode);
   return static_cast<Test>(found - kModes);
@@ -45,7 +48,8 @@ class NodeIndex {
     const bool is_next = node == std::ssize(nodes.in_order) && nodes.others.empty();
     const bool is_listed = node >= 0 && node < std::ssize(nodes.in_order);
     if (is_next) nodes.in_order.push_back(link);
-    require(is_next || (!is_listed && nodes.others.emplace(node, link).second), "tree {} has two nodes with the id {}", tree, node);
+    require(is_next || (!is_listed && nodes.others.emplace(node, link).second),
+            "tree {} has two nodes with the id {}", tree, node);
   }
 
   Trees::Link find(int64_t tree, int64_t node) const {
@@ -68,7 +72,8 @@ class NodeIndex {
   std::unordered_map<int64_t, Tree> trees_;
 };
 
-/// The older form: one table of branches and leaves, each tree's root first. `weights` is "class" or "target".
+/// The older form: one table of branches and leaves, each tree's root first. `weights` is "class" or
+/// "target".
 Trees trees_from_node_table(const Attributes& attributes, const std::string& weights) {
   const std::vector<std::string>& modes = attributes.texts("nodes_modes");
   const auto& tree_ids = column(attributes, "nodes_treeids", modes.size());
@@ -81,7 +86,8 @@ Trees trees_from_node_table(const Attributes& attributes, const std::string& wei
   Trees trees;
   trees.values = numbers(attributes, "nodes_values");
   trees.bases = numbers(attributes, "base_values");
-  require(trees.values.size() == modes.size(), "it has {} thresholds for {} nodes", trees.values.size(), modes.size());
+  require(trees.values.size() == modes.size(), "it has {} thresholds for {} nodes", trees.values.size(),
+          modes.size());
   NodeIndex index;
   for (size_t i = 0; i < modes.size(); ++i) {
     const Trees::Link link = modes[i] == "LEAF" ? ~trees.leaf_count++ : std::ssize(trees.branches);
@@ -128,9 +134,11 @@ Trees trees_from_split_tables(const Attributes& attributes) {
 
   Trees trees;
   trees.roots = attributes.integers("tree_roots");
-  require(std::ranges::all_of(trees.roots, [](int64_t root) { return root >= 0; }), "a tree has a negative root");
+  require(std::ranges::all_of(trees.roots, [](int64_t root) { return root >= 0; }),
+          "a tree has a negative root");
   trees.values = to_doubles(attributes.tensor("nodes_splits"));
-  require(trees.values.size() == modes.size(), "it has {} thresholds for {} nodes", trees.values.size(), modes.size());
+  require(trees.values.size() == modes.size(), "it has {} thresholds for {} nodes", trees.values.size(),
+          modes.size());
   if (attributes.has("membership_values")) {
     const std::vector<double> members = to_doubles(attributes.tensor("membership_values"));
     trees.values.insert(trees.values.end(), members.begin(), members.end());
@@ -139,7 +147,8 @@ Trees trees_from_split_tables(const Attributes& attributes) {
   for (size_t i = 0; i < modes.size(); ++i) {
     require(modes[i] >= 0 && modes[i] <= kMemberMode, "a node has the unknown mode {}", modes[i]);
     const Test test = modes[i] == kMemberMode ? Test::kAmong : static_cast<Test>(modes[i]);
-    Trees::Branch& branch = trees.branches.emplace_back(Trees::Branch{features[i], test, nans[i] != 0, i, 1, passed[i], failed[i]});
+    Trees::Branch& branch = trees.branches.emplace_back(
+        Trees::Branch{features[i], test, nans[i] != 0, i, 1, passed[i], failed[i]});
     if (modes[i] != kMemberMode) continue;
     require(next_member < trees.values.size(), "it has more membership nodes than sets of members");
     branch.first_value = next_member;
@@ -198,7 +207,8 @@ class Regressor : public Ensemble {
   }
 
  protected:
-  Regressor(const Attributes& attributes, Trees trees, Trees::Aggregate aggregate, Transform transform, bool gives_floats)
+  Regressor(const Attributes& attributes, Trees trees, Trees::Aggregate aggregate, Transform transform,
+            bool gives_floats)
       : transform_(transform), gives_floats_(gives_floats) {
     int64_t last_target = 0;
     for (const Trees::Weight& weight : trees.weights) last_target = std::max(last_target, weight.target);
@@ -216,7 +226,8 @@ class Regressor : public Ensemble {
 template <class Enum>
 Enum numbered(const Attributes& attributes, std::string_view name, Enum fallback, Enum last) {
   const int64_t number = attributes.integer(name, static_cast<int64_t>(fallback));
-  require(number >= 0 && number <= static_cast<int64_t>(last), "the attribute '{}' cannot be {}", name, number);
+  require(number >= 0 && number <= static_cast<int64_t>(last), "the attribute '{}' cannot be {}", name,
+          number);
   return static_cast<Enum>(number);
 }
 
@@ -229,9 +240,10 @@ struct TreeEnsemble : Regressor {
 
 struct TreeEnsembleRegressor : Regressor {
   explicit TreeEnsembleRegressor(const Attributes& attributes)
-      : Regressor(attributes, trees_from_node_table(attributes, "target"),
-                  attributes.choice("aggregate_function", {"AVERAGE", "SUM", "MIN", "MAX"}, Trees::Aggregate::kSum),
-                  post_transform(attributes), true) {}
+      : Regressor(
+            attributes, trees_from_node_table(attributes, "target"),
+            attributes.choice("aggregate_function", {"AVERAGE", "SUM", "MIN", "MAX"}, Trees::Aggregate::kSum),
+            post_transform(attributes), true) {}
 };
 
 class TreeEnsembleClassifier : public Ensemble {
@@ -265,10 +277,12 @@ class TreeEnsembleClassifier : public Ensemble {
   /// Converters give two classes a single score, under either id: it is that of the second class.
   void reduce_to_one_score(Trees& trees) {
     const int64_t id = trees.weights[0].target;
-    const bool has_one_id = std::ranges::all_of(trees.weights, [&](const auto& weight) { return weight.target == id; });
+    const bool has_one_id =
+        std::ranges::all_of(trees.weights, [&](const auto& weight) { return weight.target == id; });
     if (!has_one_id || id < 0 || id > 1) return;
-    const bool is_probability = (transform_ == Transform::kNone || transform_ == Transform::kProbit) &&
-                                std::ranges::all_of(trees.weights, [](const auto& weight) { return weight.value >= 0; });
+    const bool is_probability =
+        (transform_ == Transform::kNone || transform_ == Transform::kProbit) &&
+        std::ranges::all_of(trees.weights, [](const auto& weight) { return weight.value >= 0; });
     sum_of_both_ = is_probability ? 1.0F : 0.0F;
     for (Trees::Weight& weight : trees.weights) weight.target = 0;
     if (trees.bases.size() == 2) trees.bases = {trees.bases[id]};

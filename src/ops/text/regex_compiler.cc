@@ -23,10 +23,10 @@ constexpr int kUnbounded = -1;
 std::optional<std::string_view> named_class(std::string_view name) {
   using namespace std::string_view_literals;
   constexpr std::pair<std::string_view, std::string_view> kClasses[] = {
-      {"d", "09"},         {"s", "\t\n\f\r  "},   {"w", "09AZ__az"},   {"alnum", "09AZaz"},
-      {"alpha", "AZaz"},   {"ascii", "\0\x7F"sv}, {"blank", "\t\t  "}, {"cntrl", "\0\x1F\x7F\x7F"sv},
-      {"digit", "09"},     {"graph", "!~"},       {"lower", "az"},     {"print", " ~"},
-      {"punct", "!/:@[`{~"}, {"space", "\t\r  "}, {"upper", "AZ"},     {"word", "09AZ__az"},
+      {"d", "09"},           {"s", "\t\n\f\r  "},   {"w", "09AZ__az"},   {"alnum", "09AZaz"},
+      {"alpha", "AZaz"},     {"ascii", "\0\x7F"sv}, {"blank", "\t\t  "}, {"cntrl", "\0\x1F\x7F\x7F"sv},
+      {"digit", "09"},       {"graph", "!~"},       {"lower", "az"},     {"print", " ~"},
+      {"punct", "!/:@[`{~"}, {"space", "\t\r  "},   {"upper", "AZ"},     {"word", "09AZ__az"},
       {"xdigit", "09AFaf"}};
   for (const auto& [known, pairs] : kClasses) {
     if (known == name) return pairs;
@@ -57,10 +57,12 @@ Ranges complement(const Ranges& ranges) {
 
 class Compiler {
  public:
-  Compiler(std::string_view pattern, std::vector<Regex::CharacterSet>& sets) : pattern_(pattern), rest_(pattern), sets_(sets) {}
+  Compiler(std::string_view pattern, std::vector<Regex::CharacterSet>& sets)
+      : pattern_(pattern), rest_(pattern), sets_(sets) {}
 
   Code run() {
-    require(pattern_.size() <= kLongestPattern, "the pattern is longer than the limit of {} bytes", kLongestPattern);
+    require(pattern_.size() <= kLongestPattern, "the pattern is longer than the limit of {} bytes",
+            kLongestPattern);
     Code code = alternatives(0);
     if (!rest_.empty()) refuse("it has an unmatched ')'");
     return code;
@@ -98,7 +100,8 @@ class Compiler {
   /// Of at most `most_digits` digits; -1 if there is none.
   int64_t take_number(int base, size_t most_digits) {
     uint32_t number = 0;
-    const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + std::min(most_digits, rest_.size()), number, base);
+    const auto [end, error] =
+        std::from_chars(rest_.data(), rest_.data() + std::min(most_digits, rest_.size()), number, base);
     if (error != std::errc()) return -1;
     rest_.remove_prefix(end - rest_.data());
     return number;
@@ -243,8 +246,11 @@ class Compiler {
   }
 
   bool take_escaped_class(Ranges& ranges) {
-    if (take("\\p") || take("\\P")) refuse("Unicode classes such as \\p{L} are not supported; list the ranges");
-    if (rest_.size() < 2 || rest_[0] != '\\' || std::string_view("dswDSW").find(rest_[1]) == std::string_view::npos) return false;
+    if (take("\\p") || take("\\P"))
+      refuse("Unicode classes such as \\p{L} are not supported; list the ranges");
+    if (rest_.size() < 2 || rest_[0] != '\\' ||
+        std::string_view("dswDSW").find(rest_[1]) == std::string_view::npos)
+      return false;
     const auto name = static_cast<char>(rest_[1] | 0x20);
     add_class(ranges, {&name, 1}, name != rest_[1]);
     rest_.remove_prefix(2);

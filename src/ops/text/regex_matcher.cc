@@ -65,7 +65,8 @@ inline void Matcher::add_threads(Thread thread, std::string_view text, size_t po
       if (operation == Operation::kFork) pending_[pending++] = at + argument;
       if (operation == Operation::kConsume) {
         next_[next_count_++] = {at, thread.begin};
-      } else if (operation == Operation::kFork || operation == Operation::kJump || holds(operation, text, position)) {
+      } else if (operation == Operation::kFork || operation == Operation::kJump ||
+                 holds(operation, text, position)) {
         at += operation == Operation::kJump ? argument : 1;
         continue;
       }

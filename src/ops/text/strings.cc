@@ -47,8 +47,8 @@ struct StringConcat {
     const Shape left = broadcast_strides(args.input(0).shape(), shape);
     const Shape right = broadcast_strides(args.input(1).shape(), shape);
     for (int64_t i = 0; i < args.output(0).size(); ++i) {
-      args.out<std::string>(0)[i] =
-          args.in<std::string>(0)[offset_of(i, shape, left)] + args.in<std::string>(1)[offset_of(i, shape, right)];
+      args.out<std::string>(0)[i] = args.in<std::string>(0)[offset_of(i, shape, left)] +
+                                    args.in<std::string>(1)[offset_of(i, shape, right)];
     }
   }
 };
@@ -116,7 +116,9 @@ struct StringNormalizer {
     for (const std::string& word : attributes.texts("stopwords")) stop_words.insert(comparable(word));
   }
 
-  std::string comparable(const std::string& word) const { return case_sensitive ? word : to_case(Case::kLower, word); }
+  std::string comparable(const std::string& word) const {
+    return case_sensitive ? word : to_case(Case::kLower, word);
+  }
 
   void infer(Inference& node) const {
     node.require_type(0, kStrings);
@@ -155,10 +157,12 @@ struct RegexFullMatch {
   }
   void run(const Args& args) const {
     constexpr int64_t kCyclesPerString = 1000;
-    args.workspace().parallel_ranges(args.input(0).size(), kCyclesPerString, [&](int64_t begin, int64_t end, Workspace& local) {
-      Matcher matcher(regex, local);
-      for (int64_t i = begin; i < end; ++i) args.out<bool>(0)[i] = matcher.matches_whole(args.in<std::string>(0)[i]);
-    });
+    args.workspace().parallel_ranges(
+        args.input(0).size(), kCyclesPerString, [&](int64_t begin, int64_t end, Workspace& local) {
+          Matcher matcher(regex, local);
+          for (int64_t i = begin; i < end; ++i)
+            args.out<bool>(0)[i] = matcher.matches_whole(args.in<std::string>(0)[i]);
+        });
   }
 };
 
@@ -172,7 +176,8 @@ class Tokenizer {
     const std::string token = attributes.text("tokenexp", "");
     require(!separators.empty() || !token.empty(), "it needs the attribute 'separators' or 'tokenexp'");
     require(least_characters_ > 0, "the attribute 'mincharnum' must be positive");
-    const bool splits_characters = separators.empty() ? token == "." : separators == std::vector<std::string>(1);
+    const bool splits_characters =
+        separators.empty() ? token == "." : separators == std::vector<std::string>(1);
     require(!splits_characters || least_characters_ == 1, "single characters are shorter than 'mincharnum'");
     matches_tokens_ = splits_characters || separators.empty();
     if (matches_tokens_) {
@@ -214,7 +219,9 @@ class Tokenizer {
   void cut(Matcher& matcher, std::string_view text, Pieces& tokens) const {
     const auto add = [&](size_t begin, size_t end) {
       const std::string_view token = text.substr(begin, end - begin);
-      const bool is_long = !token.empty() && (least_characters_ == 1 || std::cmp_greater_equal(character_count(token), least_characters_));
+      const bool is_long =
+          !token.empty() &&
+          (least_characters_ == 1 || std::cmp_greater_equal(character_count(token), least_characters_));
       if (is_long) tokens.push_back(token);
       return is_long;
     };
@@ -256,7 +263,8 @@ struct MurmurHash3 {
   uint32_t seed;
   bool is_unsigned;
   explicit MurmurHash3(const Attributes& attributes)
-      : seed(static_cast<uint32_t>(attributes.integer("seed", 0))), is_unsigned(attributes.flag("positive", true)) {}
+      : seed(static_cast<uint32_t>(attributes.integer("seed", 0))),
+        is_unsigned(attributes.flag("positive", true)) {}
 
   void infer(Inference& node) const {
     node.set_type(0, is_unsigned ? ElementType::kUint32 : ElementType::kInt32);
@@ -268,9 +276,10 @@ struct MurmurHash3 {
     const size_t width = size_of(x.type());
     auto* hashes = static_cast<uint32_t*>(args.output(0).raw_data());
     for (int64_t i = 0; i < x.size(); ++i) {
-      const std::string_view bytes = x.type() == ElementType::kString
-                                         ? x.data<std::string>()[i]
-                                         : std::string_view(static_cast<const char*>(x.raw_data()) + i * width, width);
+      const std::string_view bytes =
+          x.type() == ElementType::kString
+              ? x.data<std::string>()[i]
+              : std::string_view(static_cast<const char*>(x.raw_data()) + i * width, width);
       hashes[i] = murmur_hash(bytes, seed);
     }
   }

@@ -16,8 +16,7 @@ class TfIdfVectorizer {
         shortest_(attributes.integer("min_gram_length")),
         longest_(attributes.integer("max_gram_length")),
         most_skipped_(attributes.integer("max_skip_count")),
-        weights_(attributes.reals("weights")),
-        columns_(pool_.size(), kNone) {
+        nodes_(pool_.size()) {
     require(shortest_ >= 1 && shortest_ <= longest_ && most_skipped_ >= 0,
             "it cannot count n-grams of {} to {} tokens that skip {}", shortest_, longest_, most_skipped_);
     const std::vector<int64_t>& columns = attributes.integers("ngram_indexes");
@@ -25,8 +24,11 @@ class TfIdfVectorizer {
       require(column >= 0, "an n-gram cannot have the index {}", column);
       width_ = std::max(width_, checked_add(column, 1));
     }
-    require(weights_.empty() || std::ssize(weights_) >= width_, "it has {} weights for {} columns", weights_.size(), width_);
-    add_ngrams(attributes.integers("ngram_counts"), columns);
+    std::vector<float> weights = attributes.reals("weights");
+    if (weights.empty() || mode_ == Mode::kCounts) weights.assign(columns.size(), 1);
+    require(weights.size() == columns.size(), "it has {} weights for {} n-grams", weights.size(),
+            columns.size());
+    add_ngrams(attributes.integers("ngram_counts"), columns, weights);
   }
 
   void infer(Inference& node) const {
@@ -44,37 +46,44 @@ class TfIdfVectorizer {
     const int64_t* tokens = pool_.find(args.input(0), args.workspace());
     const int64_t rows = args.output(0).size() / width_;
     const int64_t length = args.input(0).size() / rows;
-    args.workspace().parallel_ranges(rows, length * 30 + width_ / 4, [&](int64_t begin, int64_t end, Workspace& local) {
-      for (int64_t row = begin; row < end; ++row) {
-        count_row({tokens + row * length, static_cast<size_t>(length)}, args.out<float>(0) + row * width_, local);
-      }
-    });
+    args.workspace().parallel_ranges(rows, length * 30 + width_ / 4,
+                                     [&](int64_t begin, int64_t end, Workspace& local) {
+                                       for (int64_t row = begin; row < end; ++row) {
+                                         count_row({tokens + row * length, static_cast<size_t>(length)},
+                                                   args.out<float>(0) + row * width_, local);
+                                       }
+                                     });
   }
 
  private:
   enum class Mode { kCounts, kPresence, kWeightedCounts };
-  static constexpr int64_t kNone = -1;
+  struct Node {
+    /// Negative unless the n-gram that ends here is counted.
+    int64_t column = -1;
+    float weight = 0;
+  };
 
   /// The n-grams of `n` tokens begin at `starts[n - 1]` in the pool.
-  void add_ngrams(const std::vector<int64_t>& starts, const std::vector<int64_t>& columns) {
+  void add_ngrams(const std::vector<int64_t>& starts, const std::vector<int64_t>& columns,
+                  const std::vector<float>& weights) {
     std::vector<int64_t> tokens(pool_.size());
     pool_.find(pool_.keys(), tokens.data());
-    auto column = columns.begin();
+    size_t ngram = 0;
     for (int64_t n = 1; n <= std::ssize(starts); ++n) {
       const int64_t begin = starts[n - 1];
       const int64_t end = n < std::ssize(starts) ? starts[n] : pool_.size();
       require(begin >= 0 && begin <= end && end <= pool_.size() && (end - begin) % n == 0,
               "the entries {} to {} of a pool of {} are no list of {}-grams", begin, end, pool_.size(), n);
       for (int64_t first = begin; first < end; first += n) {
-        require(column != columns.end(), "it has more n-grams than indexes");
+        require(ngram < columns.size(), "it has more n-grams than indexes");
         int64_t node = tokens[first];
         for (int64_t i = 1; i < n; ++i) {
-          const auto [child, is_new] = children_.try_emplace(edge(node, tokens[first + i]), columns_.size());
-          if (is_new) columns_.push_back(kNone);
+          const auto [child, is_new] = children_.try_emplace(edge(node, tokens[first + i]), nodes_.size());
+          if (is_new) nodes_.emplace_back();
           node = child->second;
         }
-        if (n >= shortest_) columns_[node] = *column;
-        ++column;
+        if (n >= shortest_) nodes_[node] = {columns[ngram], weights[ngram]};
+        ++ngram;
       }
     }
   }
@@ -84,7 +93,8 @@ class TfIdfVectorizer {
   void count_row(std::span<const int64_t> tokens, float* out, const Workspace& workspace) const {
     std::fill_n(out, width_, 0.0F);
     const auto count = [&](int64_t node) {
-      if (columns_[node] != kNone) out[columns_[node]] = mode_ == Mode::kPresence ? 1 : out[columns_[node]] + 1;
+      const auto [column, weight] = nodes_[node];
+      if (column >= 0) out[column] = mode_ == Mode::kPresence ? weight : out[column] + weight;
     };
     const int64_t length = std::ssize(tokens);
     for (int64_t first = 0; first < length; ++first) {
@@ -100,8 +110,6 @@ class TfIdfVectorizer {
         }
       }
     }
-    if (mode_ == Mode::kCounts || weights_.empty()) return;
-    for (int64_t column = 0; column < width_; ++column) out[column] = out[column] != 0 ? out[column] * weights_[column] : 0;
   }
 
   ml::Vocabulary pool_;
@@ -109,11 +117,9 @@ class TfIdfVectorizer {
   int64_t shortest_;
   int64_t longest_;
   int64_t most_skipped_;
-  /// By output column, which is how every converter and runtime reads the specification.
-  std::vector<float> weights_;
   int64_t width_ = 0;
-  /// For each node, where its n-gram is counted. The first nodes are the single tokens.
-  std::vector<int64_t> columns_;
+  /// The first ones are the single tokens.
+  std::vector<Node> nodes_;
   std::unordered_map<int64_t, int64_t> children_;
 };
 

@@ -142,7 +142,8 @@ Character decode_multibyte(std::string_view text, size_t position) {
     code = code << 6 | (byte & 0x3FU);
   }
   const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code < kLeastOfLength[length] || code > kLastCharacter || is_surrogate ? kInvalid : Character{code, length};
+  return code < kLeastOfLength[length] || code > kLastCharacter || is_surrogate ? kInvalid
+                                                                                : Character{code, length};
 }
 
 size_t character_count(std::string_view text) {

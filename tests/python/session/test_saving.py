@@ -115,7 +115,17 @@ def test_nested_subgraphs_with_captures_and_repeated_names(path):
 
 @pytest.mark.parametrize(
     "dtype",
-    [bool, object, np.uint64, np.float16, np.complex64, ml_dtypes.float8_e5m2, ml_dtypes.int4, ml_dtypes.uint2, ml_dtypes.float6_e2m3fn],
+    [
+        bool,
+        object,
+        np.uint64,
+        np.float16,
+        np.complex64,
+        ml_dtypes.float8_e5m2,
+        ml_dtypes.int4,
+        ml_dtypes.uint2,
+        ml_dtypes.float6_e2m3fn,
+    ],
 )
 @pytest.mark.parametrize("count", [0, 7, 20_001])
 def test_element_types(path, dtype, count):
