@@ -4,7 +4,7 @@
 cmake_minimum_required(VERSION 3.22)
 
 # These sort as the domains' real names do.
-set(domain_order onnx ml preview sardonyx microsoft)
+set(domain_order onnx ml preview training sardonyx microsoft)
 
 file(GLOB_RECURSE sources ${SOURCES}/*.cc)
 foreach(source IN LISTS sources)
