@@ -1,0 +1,101 @@
+"""`sardonyx bench` and `sardonyx profile`."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from sardonyx._cli import profile, units
+from sardonyx._measure.contest import Contest, find_knee, hold_contest
+from sardonyx._measure.isolation import IsolatedSubject, SubjectError
+from sardonyx._measure.roofline import Limits
+from support import random
+
+BRIEFLY = ("--seconds", 0.03)
+
+
+def test_bench_measures_each_runtime_at_each_thread_count(cli, dense):
+    report = cli("bench", dense, "--vs", "onnxruntime", "-t", "2,1", *BRIEFLY, "--json").json
+    assert [contest["threads"] for contest in report["contests"]] == [1, 2]
+    assert report["knee"] in (1, 2)
+    results = report["contests"][0]["results"]
+    assert list(results) == ["sardonyx", "onnxruntime"]
+    assert results["onnxruntime"]["difference"] < 1e-5
+    for result in results.values():
+        assert 0 < result["seconds"] <= result["p95_seconds"]
+        assert 0 < result["cores_busy"] < 1.5
+        assert 0 < result["peak_bytes"] < 100e6
+
+
+def test_bench_shows_a_table_and_its_findings(cli, dense):
+    shown = cli("bench", dense, "--vs", "onnxruntime", "-t", "1,2", *BRIEFLY).out
+    for expected in ("CPU/run", "the speed of onnxruntime", "Outputs agree", "knee"):
+        assert expected in shown
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("-t 1,0", "such as 1,2,4"),
+        ("-t two", "such as 1,2,4"),
+        ("--seconds 0", "positive"),
+        ("-s x=1,3", "'x'"),
+    ],
+)
+def test_bench_refuses_bad_input(cli, dense, options, cause):
+    assert cause in cli("bench", dense, *options.split(), status=1).err
+
+
+def test_a_peer_that_fails_leaves_the_others_measured(save):
+    model = save("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    # ONNX Runtime takes no tuples.
+    feeds = [{"x": random(2)}, {"x": (1, 2)}]
+    contest = hold_contest(model, feeds, peers=["onnxruntime"], threads=1, seconds=0.01, starts=2)
+    assert (list(contest.results), list(contest.errors)) == (["sardonyx"], ["onnxruntime"])
+    assert contest.ratio("onnxruntime") is None
+
+
+def test_a_process_that_dies_is_an_error(dense):
+    subject = IsolatedSubject("sardonyx", dense, [{"x": random(1, 64)}], 1)
+    subject._process.kill()
+    with pytest.raises(SubjectError, match="Killed"):
+        subject.start()
+    subject.close()
+
+
+@pytest.mark.parametrize(("latencies", "knee"), [([8, 4, 3.8], 2), ([8, 4, 2], 4), ([1, 1.2, 2], 1)])
+def test_the_knee_is_where_threads_stop_paying(latencies, knee):
+    results = [{"sardonyx": SimpleNamespace(seconds=seconds)} for seconds in latencies]
+    assert find_knee(list(map(Contest, (1, 2, 4), results))) == knee
+
+
+def test_profile_counts_the_work_of_one_run(cli, dense):
+    report = cli("profile", dense, "-s", "batch=16", "-t", 1, *BRIEFLY, "--json").json
+    assert report["runs"] > 1
+    assert {step["calls"] for step in report["steps"]} == {1}
+    assert report["total"]["flops"] == pytest.approx(2 * 16 * 64 * 32, rel=0.05)
+    assert report["total"]["seconds"] == pytest.approx(sum(step["seconds"] for step in report["steps"]))
+    assert report["limits"]["flops_per_second"] > 1e8
+
+
+def test_profile_shows_steps_and_limits(cli, dense, monkeypatch):
+    monkeypatch.setattr(Limits, "measure", lambda _threads: Limits(100e9, 10e9))
+    shown = cli("profile", dense, *BRIEFLY, "--top", 1).out
+    for expected in ("Slowest steps (1 of", "GFLOP/s", "limits: 100 GFLOP/s, 10.0 GB/s"):
+        assert expected in shown
+
+
+def test_profile_groups_declined_rewrites_by_reason(capsys):
+    notes = [("Gelu", "a", "shared"), ("Gelu", "b", "shared"), ("Gelu", "c", "")]
+    profile._show_rewrites(
+        [dict(zip(("rule", "node", "declined_because"), note, strict=True)) for note in notes]
+    )
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["Gelu", "1"] in rows
+    assert ["Gelu", "2", "a", "shared"] in rows
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"), [(4.2e-5, "42.0 us"), (0.9999e-3, "1.00 ms"), (0.1234, "123 ms"), (0, "0.00 us")]
+)
+def test_durations_have_three_digits(seconds, text):
+    assert units.duration(seconds) == text

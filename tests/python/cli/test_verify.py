@@ -1,0 +1,124 @@
+"""`sardonyx verify`, and the comparison and search behind it."""
+
+import math
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sardonyx
+from sardonyx._cli.bisection import first_faulty
+from sardonyx._measure.agreement import difference
+from sardonyx._measure.runtimes import Runtime
+from support import parse, random
+
+CHAIN = """chain (float[512] x) => (float[512] y) {
+    a = Relu(x)
+    b = Add(a, a)
+    [scale] c = Mul(b, factor)
+    d = Add(c, x)
+    y = Add(d, a)
+}"""
+
+
+@pytest.mark.parametrize("reference", ["plain", "onnxruntime"])
+def test_a_sound_model_passes(cli, dense, reference):
+    assert "All outputs agree" in cli("verify", dense, "--vs", reference, "-s", "batch=5").out
+    assert cli("verify", dense, "--vs", reference, "--json").json["passed"] is True
+
+
+@pytest.mark.parametrize("reference", ["plain", "onnxruntime"])
+def test_names_the_first_nan_in_a_model_with_external_data(cli, reference):
+    model = parse(CHAIN, factor=np.full(512, np.nan, np.float32))
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights.bin")
+    outcome = cli("verify", "model.onnx", "--vs", reference, status=1)
+    assert "The first value with NaN is 'c', from Mul node 'scale'." in outcome.out
+
+
+def test_follows_values_that_a_subgraph_captures(cli, save):
+    model = save(
+        """g (float[2] x, bool go) => (float[2] y) {
+            spoilt = Mul(x, factor)
+            y = If(go) <then_branch = t () => (float[2] a) { a = Add(spoilt, x) },
+                        else_branch = e () => (float[2] b) { b = Identity(x) }>
+        }""",
+        factor=np.float32("nan"),
+    )
+    assert cli("verify", model, "--json", status=1).json["first_fault"]["value"] == "spoilt"
+
+
+@pytest.fixture
+def faulty_optimizer(monkeypatch):
+    """Doubles the factor in optimised runs, unless the value `b` is an output: a fusion that is wrong."""
+    load = Runtime.load
+
+    def load_wrongly(runtime, path, threads, *, optimize=True):
+        model = onnx.load(path)
+        if optimize and "b" not in [output.name for output in model.graph.output]:
+            model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32(6), "factor"))
+            session = sardonyx.InferenceSession(model.SerializeToString())
+            return lambda feed: session.run(None, feed)
+        return load(runtime, path, threads, optimize=optimize)
+
+    monkeypatch.setattr(Runtime, "load", load_wrongly)
+
+
+@pytest.mark.usefixtures("faulty_optimizer")
+def test_names_a_faulty_fusion(cli, save):
+    model = save(CHAIN, factor=np.float32(3))
+    fault = cli("verify", model, "--json", status=1).json["first_fault"]
+    assert (fault["value"], fault["op_type"], fault["vanishes_with"]) == ("c", "Mul", ["b"])
+    shown = cli("verify", model, status=1).out
+    assert "diverges is 'c', from Mul node 'scale'. It differs by 1.0e+00" in shown
+    assert "vanishes when 'b'" in shown
+    cli("verify", model, "--tolerance", 2)
+
+
+def test_a_long_chain_takes_few_probes():
+    parents = {str(index): [str(index - 1)] for index in range(1000)}
+    probed = []
+
+    def is_faulty(name):
+        probed.append(name)
+        return int(name) >= 617
+
+    assert first_faulty("999", parents, is_faulty) == "617"
+    assert len(probed) <= 11
+
+
+@given(st.data())
+def test_the_culprits_parents_are_sound_in_any_graph(data):
+    parents = {
+        str(index): [str(parent) for parent in data.draw(st.sets(st.integers(-1, index - 1), max_size=3))]
+        for index in range(12)
+    }
+    faulty = data.draw(st.sets(st.sampled_from(list(parents)))) | {"11"}
+    culprit = first_faulty("11", parents, faulty.__contains__)
+    assert culprit in faulty
+    assert not faulty & set(parents[culprit])
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "apart"),
+    [
+        (np.array([1.0, 9.0]), np.array([2.0, 10.0]), 0.1),
+        (np.array([0.5]), np.array([0.0]), 0.5),
+        (np.array(np.nan), np.array(np.nan), 0),
+        (np.array([np.inf, 1]), np.array([np.inf, 2]), 0.5),
+        (np.array([np.nan]), np.array([1.0]), math.inf),
+        (np.array([np.inf]), np.array([-np.inf]), math.inf),
+        (np.array([0], np.uint8), np.array([200], np.uint8), 1),
+        (random(2, 1), random(2), math.inf),
+        (np.array([1]), np.array([1.0]), math.inf),
+        (np.array(["a"], object), np.array(["b"], object), math.inf),
+        ([{1: 3.0, 2: 4.0}], [{2: 4.0, 1: 2.0}], 0.25),
+        ([{1: 3.0}], [{2: 3.0}], math.inf),
+        ([None], [None], 0),
+        ([None], [random(1)], math.inf),
+        ([], [random(1)], math.inf),
+    ],
+)
+def test_difference(actual, expected, apart):
+    assert difference(actual, expected) == pytest.approx(apart)
