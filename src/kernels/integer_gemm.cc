@@ -26,7 +26,8 @@ struct Extent {
 enum class Steps { kSingle, kPaired, kDotInstruction };
 
 template <int kRows, Steps kSteps>
-HWY_INLINE void multiply_tile(const uint8_t* const* row_starts, const BytePanel& panel, int64_t depth, int32_t* out) {
+HWY_INLINE void multiply_tile(const uint8_t* const* row_starts, const BytePanel& panel, int64_t depth,
+                              int32_t* out) {
   constexpr bool kInstruction = kSteps == Steps::kDotInstruction;
   const uint8_t* rows[kRows];
   Words sums[kRows][2];
@@ -74,10 +75,12 @@ template <Steps kSteps>
 void multiply_panel(const uint8_t* const* rows, int64_t row_count, const BytePanel panel, const int32_t* next,
                     int64_t depth, int32_t* sums) {
   const int64_t tiles = row_count / kTileRows;
-  // With few rows the weights stream as fast as memory gives them, and the processor's own prefetching is best.
+  // With few rows the weights stream as fast as memory gives them, and the processor's own prefetching is
+  // best.
   const int64_t share = tiles < 3 ? 0 : depth * kPanelColumns / tiles;
   const auto* ahead = reinterpret_cast<const char*>(next);
-  for (int64_t tile = 0; tile < tiles; ++tile, rows += kTileRows, sums += kTileRows * kBlockColumns, ahead += share) {
+  for (int64_t tile = 0; tile < tiles;
+       ++tile, rows += kTileRows, sums += kTileRows * kBlockColumns, ahead += share) {
     for (int64_t at = 0; at < share; at += kCacheLine) __builtin_prefetch(ahead + at, 0, 2);
     multiply_tile<kTileRows, kSteps>(rows, panel, depth, sums);
   }
@@ -139,7 +142,8 @@ void finish_alike(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
   };
   const auto for_each_sum = [&](const auto& body) SARDONYX_INLINE_LAMBDA {
     for (int64_t r = 0; r < block.rows; ++r) {
-      for_each_vector(block.columns, [&](int64_t j, int64_t lanes) SARDONYX_INLINE_LAMBDA { body(r, j, lanes, sum_at(r, j)); });
+      for_each_vector(block.columns, [&](int64_t j, int64_t lanes)
+                                         SARDONYX_INLINE_LAMBDA { body(r, j, lanes, sum_at(r, j)); });
     }
   };
   find_offsets(b, output, block, a.zero_points.value_or(block.first_row, 0), terms);
@@ -157,14 +161,13 @@ void finish_alike(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
   const bool quantizes_at_once = output.kind == Kind::kCodes && !activates;
   find_scales(output, block, output.row_scales.value_or(block.first_row, 1),
               quantizes_at_once ? quantization.scale : 1, terms);
-  const auto scaled = [&](int64_t j, Words sum) SARDONYX_INLINE_LAMBDA {
-    return hn::Add(hn::Mul(hn::ConvertTo(kF32, sum), load(terms.scales + j)), load(terms.biases + j));
-  };
   if (quantizes_at_once) {
     uint8_t* y = static_cast<uint8_t*>(output.data) + start;
+    const ByteEncoder encoder(quantization);
     for (int64_t r = 0; r < block.rows; ++r) {
-      encode_bytes(y + r * stride, block.columns, quantization.type.is_signed, quantization.zero_point,
-                   [&](int64_t j, int64_t) SARDONYX_INLINE_LAMBDA { return scaled(j, sum_at(r, j)); });
+      encoder.write(y + r * stride, block.columns, [&](int64_t j, int64_t) SARDONYX_INLINE_LAMBDA {
+        return hn::MulAdd(hn::ConvertTo(kF32, sum_at(r, j)), load(terms.scales + j), load(terms.biases + j));
+      });
     }
     return;
   }
@@ -174,7 +177,8 @@ void finish_alike(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
   const int64_t y_stride = output.kind == Kind::kFloats ? stride : kBlockColumns;
   const float* residual = output.epilogue.residual;
   for_each_sum([&](int64_t r, int64_t j, int64_t lanes, Words sum) SARDONYX_INLINE_LAMBDA {
-    Floats value = scaled(j, sum);
+    // Rounded as the separate operators are, since the next quantisation magnifies any difference.
+    Floats value = hn::Add(hn::Mul(hn::ConvertTo(kF32, sum), load(terms.scales + j)), load(terms.biases + j));
     if (residual != nullptr) value = hn::Add(value, load_some(residual + start + r * stride + j, lanes));
     store_some(value, y + r * y_stride + j, lanes);
   });
@@ -232,7 +236,7 @@ void multiply_rows(const ByteRows& a, const PackedBytes& b, const IntegerOutput&
     for (int64_t j = 0; j < columns; j += kPanelColumns) {
       const BytePanel* panel = b.panels + (first + j) / kPanelColumns;
       const BytePanel& next = first + j + kPanelColumns < b.columns ? panel[1] : b.panels[0];
-      multiplier_for(*panel)(rows, part.rows, *panel, next.words, depth, sums + j);
+      multiplier_for (*panel)(rows, part.rows, *panel, next.words, depth, sums + j);
     }
     finish(a, b, output, {part.first_row, part.rows, first, columns}, sums);
   }

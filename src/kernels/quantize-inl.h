@@ -95,39 +95,57 @@ class CodeLanes {
   Words sign_;
 };
 
-/// Writes a row of 8-bit codes. `steps(first, lanes)` gives a vector of it in units of the scale.
-template <class Steps>
-HWY_INLINE void encode_bytes(uint8_t* to, int64_t count, bool is_signed, float zero_point, const Steps& steps) {
-  int64_t i = 0;
+/// Writes rows of 8-bit codes.
+class ByteEncoder {
+ public:
+  HWY_INLINE explicit ByteEncoder(const Quantization& of) : coder_({8, of.type.is_signed}), zero_point_(splat(of.zero_point)) {
 #if HWY_TARGET == HWY_AVX2
-  // The instructions that narrow also saturate, and serve several vectors at once.
-  const __m256i raise = _mm256_set1_epi16(static_cast<int16_t>(static_cast<int>(zero_point) + (is_signed ? 128 : 0)));
-  const __m256i signs = _mm256_set1_epi8(is_signed ? -128 : 0);
-  const auto sixteen = [&](int64_t first) SARDONYX_INLINE_LAMBDA {
+    raise_ = _mm256_set1_epi16(static_cast<int16_t>(static_cast<int>(of.zero_point) - of.type.lowest()));
+    signs_ = _mm256_set1_epi8(static_cast<int8_t>(of.type.lowest()));
+#endif
+  }
+
+  /// `steps(first, lanes)` gives a vector of the row in units of the scale.
+  template <class Steps>
+  HWY_INLINE void write(uint8_t* to, int64_t count, const Steps& steps) const {
+    int64_t i = 0;
+#if HWY_TARGET == HWY_AVX2
+    // The instructions that narrow also saturate, and serve several vectors at once.
+    const auto sixteen = [&](int64_t first) SARDONYX_INLINE_LAMBDA { return to_shorts(steps(first, kLanes), steps(first + kLanes, kLanes)); };
+    for (; i + 32 <= count; i += 32) {
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + i), to_bytes(sixteen(i), sixteen(i + 16)));
+    }
+    if (i + 16 <= count) {
+      const __m256i half = sixteen(i);
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i), _mm256_castsi256_si128(to_bytes(half, half)));
+      i += 16;
+    }
+    if (i == count) return;
+#endif
+    for_each_vector(count - i, [&](int64_t j, int64_t lanes) SARDONYX_INLINE_LAMBDA {
+      store_codes(coder_.encode(steps(i + j, lanes), zero_point_), to + i + j, lanes);
+    });
+  }
+
+ private:
+#if HWY_TARGET == HWY_AVX2
+  HWY_INLINE __m256i to_shorts(Floats low, Floats high) const {
     // Too large a number would convert to the lowest integer, as NaN does.
     const Floats limit = splat(1024);
-    const __m256i low = _mm256_cvtps_epi32(hn::Min(limit, steps(first, kLanes)).raw);
-    const __m256i high = _mm256_cvtps_epi32(hn::Min(limit, steps(first + kLanes, kLanes)).raw);
-    return _mm256_adds_epi16(_mm256_packs_epi32(low, high), raise);
-  };
-  const auto narrow = [&](__m256i low, __m256i high) SARDONYX_INLINE_LAMBDA {
-    const __m256i bytes = _mm256_xor_si256(_mm256_packus_epi16(low, high), signs);
+    const __m256i shorts = _mm256_packs_epi32(_mm256_cvtps_epi32(hn::Min(limit, low).raw), _mm256_cvtps_epi32(hn::Min(limit, high).raw));
+    return _mm256_adds_epi16(shorts, raise_);
+  }
+  HWY_INLINE __m256i to_bytes(__m256i low, __m256i high) const {
+    const __m256i bytes = _mm256_xor_si256(_mm256_packus_epi16(low, high), signs_);
     return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-  };
-  for (; i + 32 <= count; i += 32) {
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + i), narrow(sixteen(i), sixteen(i + 16)));
   }
-  if (i + 16 <= count) {
-    const __m256i half = sixteen(i);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i), _mm256_castsi256_si128(narrow(half, half)));
-    i += 16;
-  }
+
+  __m256i raise_;
+  __m256i signs_;
 #endif
-  const CodeLanes coder({8, is_signed});
-  for_each_vector(count - i, [&](int64_t j, int64_t lanes) SARDONYX_INLINE_LAMBDA {
-    store_codes(coder.encode(steps(i + j, lanes), splat(zero_point)), to + i + j, lanes);
-  });
-}
+  CodeLanes coder_;
+  Floats zero_point_;
+};
 
 }  // namespace sardonyx::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

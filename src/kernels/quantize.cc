@@ -88,11 +88,12 @@ void combine_bytes(CodeOperation operation, const uint8_t* a, const Quantization
   const ByteDecoder left(of_a);
   const ByteDecoder right(of_b);
   const Floats scale = splat(of_y.scale);
-  encode_bytes(y, count, of_y.type.is_signed, of_y.zero_point, [&](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
-    const Floats first = left.values(a + i, lanes);
-    const Floats second = right.values(b + i, lanes);
-    return hn::Div(operation == CodeOperation::kAdd ? hn::Add(first, second) : hn::Mul(first, second), scale);
-  });
+  ByteEncoder(of_y).write(y, count, [&](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
+        const Floats first = left.values(a + i, lanes);
+        const Floats second = right.values(b + i, lanes);
+        return hn::Div(operation == CodeOperation::kAdd ? hn::Add(first, second) : hn::Mul(first, second),
+                       scale);
+      });
 }
 
 ValueRange range_with_zero(const float* x, int64_t count) {
