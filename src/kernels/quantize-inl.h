@@ -98,7 +98,8 @@ class CodeLanes {
 /// Writes rows of 8-bit codes.
 class ByteEncoder {
  public:
-  HWY_INLINE explicit ByteEncoder(const Quantization& of) : coder_({8, of.type.is_signed}), zero_point_(splat(of.zero_point)) {
+  HWY_INLINE explicit ByteEncoder(const Quantization& of)
+      : coder_({8, of.type.is_signed}), zero_point_(splat(of.zero_point)) {
 #if HWY_TARGET == HWY_AVX2
     raise_ = _mm256_set1_epi16(static_cast<int16_t>(static_cast<int>(of.zero_point) - of.type.lowest()));
     signs_ = _mm256_set1_epi8(static_cast<int8_t>(of.type.lowest()));
@@ -111,7 +112,9 @@ class ByteEncoder {
     int64_t i = 0;
 #if HWY_TARGET == HWY_AVX2
     // The instructions that narrow also saturate, and serve several vectors at once.
-    const auto sixteen = [&](int64_t first) SARDONYX_INLINE_LAMBDA { return to_shorts(steps(first, kLanes), steps(first + kLanes, kLanes)); };
+    const auto sixteen = [&](int64_t first) SARDONYX_INLINE_LAMBDA {
+      return to_shorts(steps(first, kLanes), steps(first + kLanes, kLanes));
+    };
     for (; i + 32 <= count; i += 32) {
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + i), to_bytes(sixteen(i), sixteen(i + 16)));
     }
@@ -132,7 +135,8 @@ class ByteEncoder {
   HWY_INLINE __m256i to_shorts(Floats low, Floats high) const {
     // Too large a number would convert to the lowest integer, as NaN does.
     const Floats limit = splat(1024);
-    const __m256i shorts = _mm256_packs_epi32(_mm256_cvtps_epi32(hn::Min(limit, low).raw), _mm256_cvtps_epi32(hn::Min(limit, high).raw));
+    const __m256i shorts = _mm256_packs_epi32(_mm256_cvtps_epi32(hn::Min(limit, low).raw),
+                                              _mm256_cvtps_epi32(hn::Min(limit, high).raw));
     return _mm256_adds_epi16(shorts, raise_);
   }
   HWY_INLINE __m256i to_bytes(__m256i low, __m256i high) const {

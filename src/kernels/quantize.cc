@@ -89,11 +89,10 @@ void combine_bytes(CodeOperation operation, const uint8_t* a, const Quantization
   const ByteDecoder right(of_b);
   const Floats scale = splat(of_y.scale);
   ByteEncoder(of_y).write(y, count, [&](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
-        const Floats first = left.values(a + i, lanes);
-        const Floats second = right.values(b + i, lanes);
-        return hn::Div(operation == CodeOperation::kAdd ? hn::Add(first, second) : hn::Mul(first, second),
-                       scale);
-      });
+    const Floats first = left.values(a + i, lanes);
+    const Floats second = right.values(b + i, lanes);
+    return hn::Div(operation == CodeOperation::kAdd ? hn::Add(first, second) : hn::Mul(first, second), scale);
+  });
 }
 
 ValueRange range_with_zero(const float* x, int64_t count) {

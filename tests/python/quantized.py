@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+
 from support import random
 
 MICROSOFT = {"domain": "com.microsoft"}
@@ -10,7 +11,9 @@ MICROSOFT = {"domain": "com.microsoft"}
 def codes(dtype, *shape, seed=0):
     """Spread evenly over the type's whole range."""
     limits = ml_dtypes.iinfo(dtype)
-    return np.asarray(np.random.default_rng([seed, *shape]).integers(limits.min, limits.max + 1, shape)).astype(dtype)
+    return np.asarray(
+        np.random.default_rng([seed, *shape]).integers(limits.min, limits.max + 1, shape)
+    ).astype(dtype)
 
 
 def trained_codes(*shape, spread=20):

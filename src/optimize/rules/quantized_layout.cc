@@ -69,18 +69,20 @@ SARDONYX_RULE(conversion_before_transpose) {
 }
 
 SARDONYX_RULE(arithmetic_before_transpose) {
-  return {kName, Stage::kGather, op("microsoft.QLinearAdd|microsoft.QLinearMul"), [](Match& m) -> Replacement {
-            constexpr size_t kOperands[] = {0, 3};
-            std::vector<Edge*> inputs = m.root().inputs;
-            const int rank = m.root().output()->type.rank();
-            if (rank < 3 || std::ranges::none_of(kOperands, [&](size_t i) { return image_behind(inputs[i]); })) return {};
-            for (const size_t i : kOperands) {
-              if (has_one_element(inputs[i]) && image_behind(inputs[i]) == nullptr) continue;
-              if (inputs[i]->type.rank() != rank) return {};
-              inputs[i] = m.transpose(inputs[i], channels_to_last(rank));
-            }
-            return m.transpose(m.emit(short_name(*m.root().op), inputs), channels_to_second(rank));
-          }};
+  return {
+      kName, Stage::kGather, op("microsoft.QLinearAdd|microsoft.QLinearMul"), [](Match& m) -> Replacement {
+        constexpr size_t kOperands[] = {0, 3};
+        std::vector<Edge*> inputs = m.root().inputs;
+        const int rank = m.root().output()->type.rank();
+        if (rank < 3 || std::ranges::none_of(kOperands, [&](size_t i) { return image_behind(inputs[i]); }))
+          return {};
+        for (const size_t i : kOperands) {
+          if (has_one_element(inputs[i]) && image_behind(inputs[i]) == nullptr) continue;
+          if (inputs[i]->type.rank() != rank) return {};
+          inputs[i] = m.transpose(inputs[i], channels_to_last(rank));
+        }
+        return m.transpose(m.emit(short_name(*m.root().op), inputs), channels_to_second(rank));
+      }};
 }
 
 SARDONYX_RULE(pool_before_transpose) {

@@ -4,11 +4,26 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+
 from quantized import MICROSOFT, codes, scales
 from support import check_node, peer, random, run_node
 
-INTEGER_CODES = [np.uint8, np.int8, np.uint16, np.int16, ml_dtypes.uint4, ml_dtypes.int4, ml_dtypes.uint2, ml_dtypes.int2]
-FLOAT_CODES = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.float8_e4m3fnuz, ml_dtypes.float4_e2m1fn]
+INTEGER_CODES = [
+    np.uint8,
+    np.int8,
+    np.uint16,
+    np.int16,
+    ml_dtypes.uint4,
+    ml_dtypes.int4,
+    ml_dtypes.uint2,
+    ml_dtypes.int2,
+]
+FLOAT_CODES = [
+    ml_dtypes.float8_e4m3fn,
+    ml_dtypes.float8_e5m2,
+    ml_dtypes.float8_e4m3fnuz,
+    ml_dtypes.float4_e2m1fn,
+]
 GRANULARITIES = [
     ((), {}),
     ((1,), {}),
@@ -42,7 +57,9 @@ def test_ties_round_to_even_before_the_zero_point_is_added():
 
 def test_half_precision():
     x = random(300) * 100
-    check_node("QuantizeLinear", [x, np.float32(0.7), np.int8(0)], opset=25, precision=onnx.TensorProto.FLOAT16)
+    check_node(
+        "QuantizeLinear", [x, np.float32(0.7), np.int8(0)], opset=25, precision=onnx.TensorProto.FLOAT16
+    )
     for scale in np.float16(0.3), np.float32(0.3):
         inputs = [codes(np.int8, 40), scale]
         check_node("DequantizeLinear", inputs, opset=25, tolerance=0, output_dtype=onnx.TensorProto.FLOAT16)
@@ -53,7 +70,9 @@ def test_conversions_on_several_threads():
     check_node("DequantizeLinear", [codes(np.uint8, 141, 999), scales(999)], tolerance=0)
 
 
-@pytest.mark.parametrize("x", [random(100003), np.abs(random(9)), -np.abs(random(2, 7)), np.zeros(3, np.float32)])
+@pytest.mark.parametrize(
+    "x", [random(100003), np.abs(random(9)), -np.abs(random(2, 7)), np.zeros(3, np.float32)]
+)
 def test_dynamic_quantization(x):
     check_node("DynamicQuantizeLinear", [x], outputs=3, tolerance=0)
 
@@ -80,9 +99,13 @@ def test_bad_scales_are_refused(inputs, attributes, message):
 
 @pytest.mark.parametrize("word", [onnx.TensorProto.UINT8, onnx.TensorProto.UINT32])
 @pytest.mark.parametrize("axis", [0, 1, -1])
-@pytest.mark.parametrize("packing", [{"bits": 3}, {"bits": 8}, {"radix": 3, "group_size": 5}, {"radix": 7, "group_size": 22}])
+@pytest.mark.parametrize(
+    "packing", [{"bits": 3}, {"bits": 8}, {"radix": 3, "group_size": 5}, {"radix": 7, "group_size": 22}]
+)
 def test_pack_and_unpack(word, axis, packing):
-    x = (codes(np.uint8, 3, 29, 5).astype(int) % packing.get("radix", 2 ** packing.get("bits", 0))).astype(np.uint8)
+    x = (codes(np.uint8, 3, 29, 5).astype(int) % packing.get("radix", 2 ** packing.get("bits", 0))).astype(
+        np.uint8
+    )
     check_node("Pack", [x], opset=29, axis=axis, output_type=word, **packing)
     (packed,) = run_node("Pack", [x], opset=29, axis=axis, output_type=word, **packing)
     check_node("Unpack", [packed, np.int64(x.shape[axis])], opset=29, axis=axis, expected=[x], **packing)
@@ -94,17 +117,21 @@ def test_unpack_checks_its_count():
 
 
 GGUF_SIZES = {
-    **{"q1_0": (128, 18), "q2_0": (64, 18), "q4_0": (32, 18), "q4_1": (32, 20), "q5_0": (32, 22)},
-    **{"q5_1": (32, 24), "q8_0": (32, 34), "q8_1": (32, 36), "q2_k": (256, 84), "q3_k": (256, 110)},
-    **{"q4_k": (256, 144), "q5_k": (256, 176), "q6_k": (256, 210), "q8_k": (256, 292), "iq4_nl": (32, 18)},
-    **{"iq4_xs": (256, 136), "tq1_0": (256, 54), "tq2_0": (256, 66), "mxfp4": (32, 17), "nvfp4": (64, 36)},
+    "q1_0": (128, 18), "q2_0": (64, 18), "q4_0": (32, 18), "q4_1": (32, 20), "q5_0": (32, 22),
+    "q5_1": (32, 24), "q8_0": (32, 34), "q8_1": (32, 36), "q2_k": (256, 84), "q3_k": (256, 110),
+    "q4_k": (256, 144), "q5_k": (256, 176), "q6_k": (256, 210), "q8_k": (256, 292), "iq4_nl": (32, 18),
+    "iq4_xs": (256, 136), "tq1_0": (256, 54), "tq2_0": (256, 66), "mxfp4": (32, 17), "nvfp4": (64, 36),
 }
 
 
 @pytest.mark.parametrize("name", GGUF_SIZES)
 def test_gguf_blocks(name):
     elements, size = GGUF_SIZES[name]
-    attributes = {"format": f"gguf:{name}", "shape": [3, 2 * elements], "output_dtype": onnx.TensorProto.FLOAT}
+    attributes = {
+        "format": f"gguf:{name}",
+        "shape": [3, 2 * elements],
+        "output_dtype": onnx.TensorProto.FLOAT,
+    }
     check_node("DequantizePacked", [codes(np.uint8, 6 * size)], opset=29, tolerance=0, **attributes)
 
 
@@ -141,20 +168,34 @@ def test_unary_operators(dtype, op, attributes):
 
 
 def test_concat_and_where():
-    a, b, result = quantized(np.uint8, 2, 5), quantized(np.uint8, 2, 5, seed=1), [np.float32(0.0171), np.uint8(99)]
+    a, b, result = (
+        quantized(np.uint8, 2, 5),
+        quantized(np.uint8, 2, 5, seed=1),
+        [np.float32(0.0171), np.uint8(99)],
+    )
     check_node("QLinearConcat", [*result, *a, *b], axis=1, expected=peer, **MICROSOFT)
     check_node("QLinearWhere", [random(2, 5) > 0, *a, *b, *result], expected=peer, **MICROSOFT)
 
 
 def gather_blocks(inputs, **attributes):
-    check_node("GatherBlockQuantized", inputs, constant=(0, 2, 3), expected=peer, block_size=16, **MICROSOFT, **attributes)
+    check_node(
+        "GatherBlockQuantized",
+        inputs,
+        constant=(0, 2, 3),
+        expected=peer,
+        block_size=16,
+        **MICROSOFT,
+        **attributes,
+    )
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("with_zero_points", [False, True])
 def test_gather_from_packed_bytes(bits, with_zero_points):
     zero_points = [codes(np.uint8, 9, -(-3 * bits // 8))] * with_zero_points
-    gather_blocks([codes(np.uint8, 9, 6 * bits), np.int64([[8, -9], [3, 3]]), scales(9, 3), *zero_points], bits=bits)
+    gather_blocks(
+        [codes(np.uint8, 9, 6 * bits), np.int64([[8, -9], [3, 3]]), scales(9, 3), *zero_points], bits=bits
+    )
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])

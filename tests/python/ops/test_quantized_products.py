@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+
 from quantized import MICROSOFT, codes, scales, trained_codes
 from support import check, check_node, node_model, peer, random, reference, run_node
 
@@ -20,9 +21,17 @@ def test_sums_are_exact(left, right, size, constant):
     check_node("MatMulInteger", inputs, constant=constant)
 
 
-@pytest.mark.parametrize(("weight", "zero_point"), [(127, 0), (-128, 0), (127, -128), (-128, 127), (32, 0), (33, 0), (-33, 0), (64, 0), (65, 0)])
+@pytest.mark.parametrize(
+    ("weight", "zero_point"),
+    [(127, 0), (-128, 0), (127, -128), (-128, 127), (32, 0), (33, 0), (-33, 0), (64, 0), (65, 0)],
+)
 def test_extreme_codes_do_not_saturate(weight, zero_point):
-    inputs = [np.full((5, 256), 255, np.uint8), np.full((256, 40), weight, np.int8), np.uint8(0), np.int8(zero_point)]
+    inputs = [
+        np.full((5, 256), 255, np.uint8),
+        np.full((256, 40), weight, np.int8),
+        np.uint8(0),
+        np.int8(zero_point),
+    ]
     check_node("MatMulInteger", inputs, constant=(1, 3))
 
 
@@ -56,7 +65,9 @@ def test_a_vector_of_zero_points_applies_to_rows():
 
 
 def test_changing_shapes():
-    model, _ = node_model("MatMulInteger", [codes(np.uint8, 1, 24), trained_codes(24, 33)], constant=(1,), symbolic=True)
+    model, _ = node_model(
+        "MatMulInteger", [codes(np.uint8, 1, 24), trained_codes(24, 33)], constant=(1,), symbolic=True
+    )
     check(model, *({"x0": codes(np.uint8, rows, 24)} for rows in (3, 200, 0, 1)))
 
 
@@ -87,7 +98,10 @@ CONVOLUTIONS = [
 @pytest.mark.parametrize(("image", "kernel", "attributes"), CONVOLUTIONS)
 def test_convolution(left, right, image, kernel, attributes):
     inputs = [codes(left, *image), codes(right, *kernel), codes(left), codes(right, kernel[0])]
-    centered = [inputs[0].astype(np.float64) - inputs[2], inputs[1].astype(np.float64) - inputs[3][:, None, None, None]]
+    centered = [
+        inputs[0].astype(np.float64) - inputs[2],
+        inputs[1].astype(np.float64) - inputs[3][:, None, None, None],
+    ]
     sums = reference(*node_model("Conv", centered, **attributes))[0].astype(np.int32)
     check_node("ConvInteger", inputs, expected=[sums], **attributes)
 
@@ -107,7 +121,13 @@ def test_convolution_in_other_ranks(image, kernel):
 
 def test_products_with_float_results():
     b, bias = trained_codes(40, 21, spread=12), random(21)
-    check_node("DynamicQuantizeMatMul", [random(2, 3, 40), b, scales(21), None, bias], constant=(1,), expected=peer, **MICROSOFT)
+    check_node(
+        "DynamicQuantizeMatMul",
+        [random(2, 3, 40), b, scales(21), None, bias],
+        constant=(1,),
+        expected=peer,
+        **MICROSOFT,
+    )
     inputs = [codes(np.uint8, 3, 40), b, scales(), scales(21), np.uint8(7), np.int8(2), bias]
     check_node("MatMulIntegerToFloat", inputs, constant=(1, 5), expected=peer, **MICROSOFT)
 
@@ -129,15 +149,29 @@ def block_weights(depth, columns, bits, block_size, zero_points):
         return (packed[..., None] >> np.arange(0, 8, bits) & 2**bits - 1).reshape(*packed.shape[:-1], -1)
 
     packed, scale = codes(np.uint8, columns, blocks, block_size * bits // 8), scales(columns, blocks)
-    given = {None: None, "packed": codes(np.uint8, columns, -(-blocks * bits // 8)), "float": random(columns, blocks) + 2}[zero_points]
-    zero = 2 ** (bits - 1) if given is None else (unpacked(given)[:, :blocks] if zero_points == "packed" else given)[..., None]
+    given = {
+        None: None,
+        "packed": codes(np.uint8, columns, -(-blocks * bits // 8)),
+        "float": random(columns, blocks) + 2,
+    }[zero_points]
+    zero = (
+        2 ** (bits - 1)
+        if given is None
+        else (unpacked(given)[:, :blocks] if zero_points == "packed" else given)[..., None]
+    )
     matrix = ((unpacked(packed) - zero) * scale[..., None]).reshape(columns, -1)[:, :depth].T
-    return [packed, scale, given], {"K": depth, "N": columns, "bits": bits, "block_size": block_size, **MICROSOFT}, matrix
+    return (
+        [packed, scale, given],
+        {"K": depth, "N": columns, "bits": bits, "block_size": block_size, **MICROSOFT},
+        matrix,
+    )
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("zero_points", [None, "packed", "float"])
-@pytest.mark.parametrize(("rows", "depth", "columns", "block_size"), [(1, 256, 1001, 32), (3, 77, 5, 16), (70, 150, 99, 128)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "block_size"), [(1, 256, 1001, 32), (3, 77, 5, 16), (70, 150, 99, 128)]
+)
 def test_block_weights(bits, zero_points, rows, depth, columns, block_size):
     weights, attributes, matrix = block_weights(depth, columns, bits, block_size, zero_points)
     a, bias = random(1, rows, depth), random(columns)
@@ -149,7 +183,9 @@ def test_block_weights(bits, zero_points, rows, depth, columns, block_size):
     a = np.maximum(codes(np.int8, rows, depth), -127).astype(np.float32)
     a[:, ::block_size] = 127
     expected = [(a @ matrix).astype(np.float32)]
-    check_node("MatMulNBits", [a, *weights], constant=(1, 2, 3), accuracy_level=4, expected=expected, **attributes)
+    check_node(
+        "MatMulNBits", [a, *weights], constant=(1, 2, 3), accuracy_level=4, expected=expected, **attributes
+    )
 
 
 @pytest.mark.parametrize("accuracy_level", [0, 4])
@@ -167,7 +203,9 @@ def test_block_weights_with_an_index_of_blocks():
     scale, blocks = weights[1].T, (codes(np.uint8, 64) % 4).astype(np.int32)
     inputs = [random(3, 64), *weights, blocks]
     expected = inputs[0] @ (matrix / scale.repeat(16, axis=0) * scale[blocks])
-    check_node("MatMulNBits", inputs, constant=(1, 2, 3, 4), expected=[expected.astype(np.float32)], **attributes)
+    check_node(
+        "MatMulNBits", inputs, constant=(1, 2, 3, 4), expected=[expected.astype(np.float32)], **attributes
+    )
     with pytest.raises(Exception, match="g_idx"):
         run_node("MatMulNBits", [*inputs[:4], np.full(64, 4, np.int32)], **attributes)
 

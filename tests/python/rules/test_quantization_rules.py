@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
 from quantized import codes, scales, trained_codes
 from support import check, operators, parse, random
 
@@ -27,7 +28,9 @@ def dynamic_product(tail, scale):
 
 
 @pytest.mark.parametrize("scale", [scales(), scales(24), scales(1, 1, 24)])
-@pytest.mark.parametrize("tail", ["y = Add(bias, p)", "b = Add(p, bias) r = Add(x, b) y = Relu(r)", "y = Gelu(p)"])
+@pytest.mark.parametrize(
+    "tail", ["y = Add(bias, p)", "b = Add(p, bias) r = Add(x, b) y = Relu(r)", "y = Gelu(p)"]
+)
 def test_dynamic_product_becomes_one_step(scale, tail):
     model = dynamic_product(tail, scale)
     assert operators(model) == ["DynamicQuantizeLinear", "sardonyx.IntegerMatMul"]
@@ -36,7 +39,11 @@ def test_dynamic_product_becomes_one_step(scale, tail):
 
 @pytest.mark.parametrize(
     ("tail", "scale"),
-    [("y = Identity(p)", scales(5, 1)), ("y = Add(p, column)", scales()), ("r = Relu(p) y = Add(r, bias)", scales())],
+    [
+        ("y = Identity(p)", scales(5, 1)),
+        ("y = Add(p, column)", scales()),
+        ("r = Relu(p) y = Add(r, bias)", scales()),
+    ],
 )
 def test_dynamic_look_alikes(tail, scale):
     model = dynamic_product(tail, scale)
@@ -87,7 +94,13 @@ def residual_block(axis, size):
 def test_qdq_convolutions_stay_in_integers():
     model = residual_block(axis=0, size=3)
     convolution = "sardonyx.IntegerConv"
-    assert computing(model) == ["QuantizeLinear", convolution, "microsoft.QLinearAdd", convolution, "DequantizeLinear"]
+    assert computing(model) == [
+        "QuantizeLinear",
+        convolution,
+        "microsoft.QLinearAdd",
+        convolution,
+        "DequantizeLinear",
+    ]
     assert operators(model).count("Transpose") == 2
     check(model, {"x": random(1, 16, 6, 7)}, {"x": random(2, 16, 9, 7)}, tolerance=0)
 
@@ -124,7 +137,11 @@ def test_qdq_product(product, axis, fused):
 @pytest.mark.parametrize("zero_points", ["", ", wz"])
 @pytest.mark.parametrize(
     ("product", "axis", "fused"),
-    [("MatMul(x, weights)", 0, True), ("Gemm<transB=1>(x, weights)", 1, True), ("MatMul(x, weights)", 1, False)],
+    [
+        ("MatMul(x, weights)", 0, True),
+        ("Gemm<transB=1>(x, weights)", 1, True),
+        ("MatMul(x, weights)", 1, False),
+    ],
 )
 def test_dequantized_blocks(dtype, zero_points, product, axis, fused):
     text = f"""g (float[n, 70] x) => (float[n, 70] y) {{
@@ -154,6 +171,10 @@ def test_dequantized_blocks(dtype, zero_points, product, axis, fused):
     ],
 )
 def test_pairs(body, expected):
-    model = parse(f"g (uint8[2, 3, 9] q, float[45] x, int64[2] i) => (y) {{ {body} }}", table=codes(np.uint8, 99, 9), **SCALES)
+    model = parse(
+        f"g (uint8[2, 3, 9] q, float[45] x, int64[2] i) => (y) {{ {body} }}",
+        table=codes(np.uint8, 99, 9),
+        **SCALES,
+    )
     assert operators(model) == expected
     check(model, {"q": codes(np.uint8, 2, 3, 9), "x": random(45) * 4, "i": np.int64([98, 3])}, tolerance=0)
