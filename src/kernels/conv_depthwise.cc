@@ -1,4 +1,5 @@
-// Depthwise convolution: vectors run along the channels, and a block of pixels shares each load of weights.
+// Depthwise convolution. Vectors run along the channels, and a block of neighbouring outputs shares each load
+// of an input or a weight. Inputs are reached through a table of pointers, in which padding points at zeros.
 
 #include "kernels/conv.h"
 
@@ -11,129 +12,170 @@ HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
-/// Neighbouring outputs of one line, and the taps that lie inside the image for all of them.
-struct Pixels {
-  /// At the first such tap, of the first output.
-  const float* x;
-  const float* weights;
-  int64_t tap_rows;
-  int64_t tap_columns;
-  float* y;
-  const float* residual;
-};
+// With up to seven weights and one input, these sums fill 16 registers.
+constexpr int kPixels = 8;
 
-/// Distances in floats, and what the whole convolution shares.
-struct Steps {
+struct Block {
+  /// For each run of taps, the input pixels that the block's outputs see through it.
+  const float* const* inputs;
+  int64_t runs;
+  const float* weights;
   int64_t channels;
-  int64_t pixel;
-  int64_t tap_column;
-  int64_t tap_row;
-  int64_t weight_row;
+  int64_t pixels;
   const float* bias;
+  const float* residual;
+  float* y;
   float low;
   float high;
 };
 
-#define SARDONYX_EACH_SUM                         \
-  HWY_UNROLL(6)                                   \
-  for (int p = 0; p < kPixels; ++p) HWY_UNROLL(8) \
-  for (int v = 0; v < kVectors; ++v)
-
-/// `kVectors` vectors of channels from `channel` on; or, with 0 of them, the channels that fill no vector.
-template <int kPixels, int kWholeVectors>
-HWY_INLINE void convolve_block(const Pixels& at, const Steps& steps, int64_t channel) {
-  constexpr int kVectors = std::max(kWholeVectors, 1);
+/// One vector of channels. A run is `kTaps` adjacent taps, and neighbouring outputs lie `kStride` inputs
+/// apart.
+template <int kTaps, int kStride, bool kWhole>
+HWY_INLINE void convolve_vector(const Block& block, int64_t channel) {
+  constexpr int kInputs = (kPixels - 1) * kStride + kTaps;
+  const int64_t channels = block.channels;
   const auto read = [&](const float* from) HWY_ATTR {
-    return kWholeVectors > 0 ? load(from) : load_first(from, steps.channels - channel);
+    return kWhole ? load(from + channel) : load_first(from + channel, channels - channel);
   };
-  Floats sums[kPixels][kVectors];
-  SARDONYX_EACH_SUM sums[p][v] =
-      steps.bias != nullptr ? read(steps.bias + channel + v * kLanes) : hn::Zero(kF32);
-  for (int64_t row = 0; row < at.tap_rows; ++row) {
-    const float* x = at.x + row * steps.tap_row + channel;
-    const float* weights = at.weights + row * steps.weight_row + channel;
-    for (int64_t column = 0; column < at.tap_columns;
-         ++column, x += steps.tap_column, weights += steps.channels) {
-      SARDONYX_EACH_SUM sums[p][v] =
-          hn::MulAdd(read(x + p * steps.pixel + v * kLanes), read(weights + v * kLanes), sums[p][v]);
+  Floats sums[kPixels];
+  const Floats bias = read(block.bias);
+  HWY_UNROLL(8)
+  for (Floats& sum : sums) sum = bias;
+  const float* const* inputs = block.inputs;
+  const float* weights = block.weights;
+  for (int64_t run = 0; run < block.runs; ++run, inputs += kInputs) {
+    Floats taps[kTaps];
+    HWY_UNROLL(7)
+    for (int tap = 0; tap < kTaps; ++tap, weights += channels) taps[tap] = read(weights);
+    HWY_UNROLL(21)
+    for (int i = 0; i < kInputs; ++i) {
+      const Floats x = read(inputs[i]);
+      HWY_UNROLL(7)
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const int pixel = (i - tap) / kStride;
+        if (i >= tap && (i - tap) % kStride == 0 && pixel < kPixels)
+          sums[pixel] = hn::MulAdd(x, taps[tap], sums[pixel]);
+      }
     }
   }
-  if (at.residual != nullptr) {
-    SARDONYX_EACH_SUM sums[p][v] =
-        hn::Add(sums[p][v], read(at.residual + p * steps.channels + channel + v * kLanes));
-  }
-  SARDONYX_EACH_SUM {
-    const Floats result = clamp(sums[p][v], splat(steps.low), splat(steps.high));
-    float* to = at.y + p * steps.channels + channel + v * kLanes;
-    kWholeVectors > 0 ? store(result, to) : store_first(result, to, steps.channels - channel);
+  const Floats low = splat(block.low);
+  const Floats high = splat(block.high);
+  HWY_UNROLL(8)
+  for (int pixel = 0; pixel < kPixels; ++pixel) {
+    if (pixel >= block.pixels) break;
+    Floats sum = sums[pixel];
+    if (HWY_UNLIKELY(block.residual != nullptr)) sum = hn::Add(sum, read(block.residual + pixel * channels));
+    float* to = block.y + pixel * channels + channel;
+    kWhole ? store(clamp(sum, low, high), to) : store_first(clamp(sum, low, high), to, channels - channel);
   }
 }
 
-#undef SARDONYX_EACH_SUM
-
-template <int kPixels>
-void convolve_pixels(const Pixels at, const Steps steps) {  // By value, so that stores cannot alias them.
-  constexpr int kVectors = kPixels == 1 ? 8 : kPixels == 2 ? 4 : 2;
+template <int kTaps, int kStride>
+void convolve_block(const Block& shared) {
+  const Block block = shared;  // A copy, which the stores cannot alias.
   int64_t channel = 0;
-  for (; channel + kVectors * kLanes <= steps.channels; channel += kVectors * kLanes)
-    convolve_block<kPixels, kVectors>(at, steps, channel);
-  for (; channel + kLanes <= steps.channels; channel += kLanes)
-    convolve_block<kPixels, 1>(at, steps, channel);
-  if (channel < steps.channels) convolve_block<kPixels, 0>(at, steps, channel);
+  for (; channel + kLanes <= block.channels; channel += kLanes)
+    convolve_vector<kTaps, kStride, true>(block, channel);
+  if (channel < block.channels) convolve_vector<kTaps, kStride, false>(block, channel);
 }
 
-/// The taps of output `position` that lie inside the image.
-struct Taps {
-  Taps(const WindowAxis& axis, int64_t position)
-      : input(position * axis.stride - axis.pad_before), count(axis.kernel) {
-    if (input + axis.extent() > axis.input)
-      count = ceil_div(std::max<int64_t>(axis.input - input, 0), axis.dilation);
-    if (input < 0) first = std::min(ceil_div(-input, axis.dilation), count);
-    count -= first;
-    input = count > 0 ? input + first * axis.dilation : 0;
+/// How the taps of one kernel row are cut into runs.
+struct Runs {
+  explicit Runs(const WindowAxis& axis) : input_step(axis.stride) {
+    if (axis.dilation != 1 || axis.stride > 2) return;
+    const bool strided = axis.stride == 2;
+    if (axis.kernel % 7 == 0 && !strided) {
+      taps = 7, convolve = &convolve_block<7, 1>;
+    } else if (axis.kernel % 5 == 0) {
+      taps = 5, convolve = strided ? &convolve_block<5, 2> : &convolve_block<5, 1>;
+    } else if (axis.kernel % 3 == 0) {
+      taps = 3, convolve = strided ? &convolve_block<3, 2> : &convolve_block<3, 1>;
+    } else {
+      return;
+    }
+    inputs = (kPixels - 1) * axis.stride + taps;
+    input_step = 1;
   }
-  int64_t input;
-  int64_t first = 0;
-  int64_t count;
+
+  // Any geometry can be taken a tap at a time.
+  int64_t taps = 1;
+  void (*convolve)(const Block&) = &convolve_block<1, 1>;
+  int64_t inputs = kPixels;
+  int64_t input_step;
 };
 
 }  // namespace
 
-/// Outputs `begin..end` of one line, counted through the batch.
-void convolve_line(const WindowAxis& down, const WindowAxis& across, int64_t channels, int64_t line,
-                   int64_t begin, int64_t end, const float* x, const float* weights, float* y,
-                   const Epilogue& epilogue) {
+/// Blocks `begin..end`, counted along each line and through the batch.
+void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t channels, int64_t begin,
+                     int64_t end, const float* x, const float* weights, float* y, const Epilogue& epilogue,
+                     Workspace& workspace) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  constexpr int kMostPixels = 6;
-  static constexpr std::array kByCount = {&convolve_pixels<1>, &convolve_pixels<2>, &convolve_pixels<3>,
-                                          &convolve_pixels<4>, &convolve_pixels<5>, &convolve_pixels<6>};
+  const Runs runs(across);
+  const int64_t runs_in_row = across.kernel / runs.taps;
+  auto* zeros = workspace.scratch<float>(channels);
+  std::fill_n(zeros, channels, 0.0F);
+  auto* table = workspace.scratch<const float*>(down.kernel * runs_in_row * runs.inputs);
   const bool clips = epilogue.activation.kind == Activation::Kind::kClip;
-  const Steps steps{channels,
-                    across.stride * channels,
-                    across.dilation * channels,
-                    down.dilation * across.input * channels,
-                    across.kernel * channels,
-                    epilogue.bias,
-                    clips ? epilogue.activation.alpha : -kInfinity,
-                    clips ? epilogue.activation.beta : kInfinity};
-  const Taps rows(down, line % down.output);
-  const float* x_line = x + (line / down.output * down.input + rows.input) * across.input * channels;
-  const int64_t inner_end =
-      std::min((across.input + across.pad_before - across.extent()) / across.stride + 1, end);
-  for (int64_t position = begin; position < end;) {
-    const Taps columns(across, position);
-    const int64_t inner = columns.count == across.kernel ? inner_end - position : 1;
-    const int64_t count = inner <= kMostPixels ? inner : inner < 2 * kMostPixels ? inner / 2 : kMostPixels;
-    const int64_t offset = (line * across.output + position) * channels;
-    kByCount[count - 1](
-        {x_line + columns.input * channels,
-         weights + rows.first * steps.weight_row + columns.first * channels, rows.count, columns.count,
-         y + offset, epilogue.residual != nullptr ? epilogue.residual + offset : nullptr},
-        steps);
-    if (epilogue.activation.kind > Activation::Kind::kClip)
-      activate(epilogue.activation, y + offset, y + offset, count * channels);
-    position += count;
+  Block block{table,
+              0,
+              nullptr,
+              channels,
+              0,
+              epilogue.bias != nullptr ? epilogue.bias : zeros,
+              nullptr,
+              nullptr,
+              clips ? epilogue.activation.alpha : -kInfinity,
+              clips ? epilogue.activation.beta : kInfinity};
+
+  const int64_t blocks_in_line = ceil_div(across.output, kPixels);
+  for (int64_t line = begin / blocks_in_line; line * blocks_in_line < end; ++line) {
+    // Kernel rows that lie in the padding are left out.
+    const int64_t top = line % down.output * down.stride - down.pad_before;
+    const int64_t end_row =
+        std::min(ceil_div(std::max<int64_t>(down.input - top, 0), down.dilation), down.kernel);
+    const int64_t first_row = std::min(ceil_div(std::max<int64_t>(-top, 0), down.dilation), end_row);
+    const float* image = x + line / down.output * down.input * across.input * channels;
+    block.runs = (end_row - first_row) * runs_in_row;
+    block.weights = weights + first_row * across.kernel * channels;
+
+    const int64_t end_pixel = std::min((end - line * blocks_in_line) * kPixels, across.output);
+    for (int64_t pixel = std::max<int64_t>(begin - line * blocks_in_line, 0) * kPixels; pixel < end_pixel;
+         pixel += kPixels) {
+      const float** entry = table;
+      for (int64_t row = first_row; row < end_row; ++row) {
+        const float* x_row = image + (top + row * down.dilation) * across.input * channels;
+        for (int64_t run = 0; run < runs_in_row; ++run) {
+          int64_t column = pixel * across.stride - across.pad_before + run * runs.taps * across.dilation;
+          for (int64_t i = 0; i < runs.inputs; ++i, column += runs.input_step) {
+            *entry++ = static_cast<uint64_t>(column) < static_cast<uint64_t>(across.input)
+                           ? x_row + column * channels
+                           : zeros;
+          }
+        }
+      }
+      const int64_t offset = (line * across.output + pixel) * channels;
+      block.pixels = std::min<int64_t>(kPixels, across.output - pixel);
+      block.y = y + offset;
+      block.residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
+      runs.convolve(block);
+      if (epilogue.activation.kind > Activation::Kind::kClip)
+        activate(epilogue.activation, block.y, block.y, block.pixels * channels);
+    }
   }
+}
+
+void run_depthwise(const ConvShape& shape, const float* x, const float* packed, float* y,
+                   const Epilogue& epilogue, Workspace& workspace) {
+  const WindowAxis down = shape.window.size() == 2 ? shape.window[0] : WindowAxis{};
+  const WindowAxis& across = shape.window.back();
+  const int64_t block_cost = (shape.taps() + 6) * ceil_div(shape.groups, 2);
+  workspace.parallel_ranges(shape.batch * down.output * ceil_div(across.output, kPixels), block_cost,
+                            [&](int64_t begin, int64_t end, Workspace& local) {
+                              convolve_blocks(down, across, shape.groups, begin, end, x, packed, y, epilogue,
+                                              local);
+                            });
 }
 
 }  // namespace sardonyx::kernels::HWY_NAMESPACE
@@ -156,21 +198,7 @@ void pack_depthwise(const ConvShape& shape, const float* weights, float* packed,
 
 void run_depthwise(const ConvShape& shape, const float* x, const float* packed, float* y,
                    const Epilogue& epilogue, Workspace& workspace) {
-  const WindowAxis down = shape.window.size() == 2 ? shape.window[0] : WindowAxis{};
-  const WindowAxis& across = shape.window.back();
-  const int64_t pixel_cost = (shape.taps() + 6) * ceil_div(shape.groups, 8) * 2 / 3;
-  // A signal is one long line, so lines are cut into pieces too.
-  constexpr int64_t kPiece = 240;
-  const int64_t pieces = ceil_div(across.output, kPiece);
-  workspace.parallel_ranges(shape.batch * down.output * pieces, pixel_cost * std::min(across.output, kPiece),
-                            [&](int64_t begin, int64_t end) {
-                              for (int64_t i = begin; i < end; ++i) {
-                                const int64_t first = i % pieces * kPiece;
-                                SARDONYX_DISPATCH(convolve_line)(
-                                    down, across, shape.groups, i / pieces, first,
-                                    std::min(first + kPiece, across.output), x, packed, y, epilogue);
-                              }
-                            });
+  SARDONYX_DISPATCH(run_depthwise)(shape, x, packed, y, epilogue, workspace);
 }
 
 }  // namespace

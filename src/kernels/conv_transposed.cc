@@ -1,6 +1,8 @@
 // Transposed convolution: one product gives what every input pixel adds at every tap, and each output pixel
 // then sums the parts that land on it.
 
+#include <span>
+
 #include "kernels/conv.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,19 +13,28 @@
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
-/// `y = bias + the sum of parts[offset] over the offsets`, for `count` channels.
-void sum_parts(const float* parts, const int64_t* offsets, int64_t offset_count, const float* bias, float* y,
-               int64_t count) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    Floats sum = bias != nullptr ? load(bias + i) : hn::Zero(kF32);
-    for (int64_t part = 0; part < offset_count; ++part) sum = hn::Add(sum, load(parts + offsets[part] + i));
-    store(sum, y + i);
-  }
-  for (; i < count; ++i) {
-    float sum = bias != nullptr ? bias[i] : 0;
-    for (int64_t part = 0; part < offset_count; ++part) sum += parts[offsets[part] + i];
-    y[i] = sum;
+/// Sums a line of output pixels, for `channels` of their channels. The parts that land on pixel `i` are at
+/// each of `line_offsets` plus each of `offsets[starts[i]..starts[i + 1])`.
+void sum_parts(const float* parts, std::span<const int64_t> line_offsets, const int64_t* offsets,
+               const int64_t* starts, int64_t pixels, int64_t channels, const float* bias, float* y,
+               int64_t y_stride) {
+  for (int64_t pixel = 0; pixel < pixels; ++pixel, y += y_stride) {
+    const std::span<const int64_t> own(offsets + starts[pixel], offsets + starts[pixel + 1]);
+    int64_t i = 0;
+    for (; i + kLanes <= channels; i += kLanes) {
+      Floats sum = bias != nullptr ? load(bias + i) : hn::Zero(kF32);
+      for (const int64_t line : line_offsets) {
+        for (const int64_t offset : own) sum = hn::Add(sum, load(parts + line + offset + i));
+      }
+      store(sum, y + i);
+    }
+    for (; i < channels; ++i) {
+      float sum = bias != nullptr ? bias[i] : 0;
+      for (const int64_t line : line_offsets) {
+        for (const int64_t offset : own) sum += parts[line + offset + i];
+      }
+      y[i] = sum;
+    }
   }
 }
 
@@ -134,11 +145,21 @@ void run_transposed(const ConvShape& shape, const float* x, const float* packed,
   const WindowAxis& across = shape.window.back();
   const int64_t pixel_stride = taps * shape.output_channels;
 
+  // What lands on each position of a line is the same for every line.
+  auto* starts = workspace.scratch<int64_t>(across.input + 1);
+  auto* landing = workspace.scratch<int64_t>(checked_multiply(across.output, across.kernel));
+  constexpr int64_t kNoOffset = 0;
+  starts[0] = 0;
+  for (int64_t i = 0; i < across.input; ++i) {
+    starts[i + 1] =
+        starts[i] + extend_offsets(across, i, pixel_stride, channels, &kNoOffset, 1, landing + starts[i]);
+  }
+
   workspace.parallel_ranges(
-      shape.input_pixels(), shape.output_channels + 20, [&](int64_t begin, int64_t end, Workspace& local) {
+      shape.input_pixels(), shape.output_channels + 8, [&](int64_t begin, int64_t end, Workspace& local) {
         auto* of_line = local.scratch<int64_t>(taps);
-        auto* offsets = local.scratch<int64_t>(taps);
-        for (int64_t pixel = begin; pixel < end;) {
+        auto* extended = local.scratch<int64_t>(taps);
+        for (int64_t pixel = begin, length = 0; pixel < end; pixel += length) {
           int64_t count = 1;
           of_line[0] = 0;
           int64_t rest = pixel / across.input;
@@ -146,25 +167,22 @@ void run_transposed(const ConvShape& shape, const float* x, const float* packed,
           int64_t tap_stride = channels * across.kernel;
           for (auto axis = shape.window.rbegin() + 1; axis != shape.window.rend(); ++axis) {
             count =
-                extend_offsets(*axis, rest % axis->input, line_stride, tap_stride, of_line, count, offsets);
-            std::swap(of_line, offsets);
+                extend_offsets(*axis, rest % axis->input, line_stride, tap_stride, of_line, count, extended);
+            std::swap(of_line, extended);
             rest /= axis->input;
             line_stride *= axis->output;
             tap_stride *= axis->kernel;
           }
-          const int64_t first = pixel;
-          for (int64_t position = pixel % across.input; position < across.input && pixel < end;
-               ++position, ++pixel) {
-            const int64_t landed =
-                extend_offsets(across, position, pixel_stride, channels, of_line, count, offsets);
-            for (int64_t channel = 0; channel < shape.output_channels; channel += channels) {
-              SARDONYX_DISPATCH(sum_parts)(parts + rest * line_stride + channel * taps, offsets, landed,
-                                           epilogue.bias != nullptr ? epilogue.bias + channel : nullptr,
-                                           y + pixel * shape.output_channels + channel, channels);
-            }
+          length = std::min(across.input - pixel % across.input, end - pixel);
+          float* line = y + pixel * shape.output_channels;
+          for (int64_t channel = 0; channel < shape.output_channels; channel += channels) {
+            SARDONYX_DISPATCH(sum_parts)(parts + rest * line_stride + channel * taps,
+                                         {of_line, static_cast<size_t>(count)}, landing,
+                                         starts + pixel % across.input, length, channels,
+                                         epilogue.bias != nullptr ? epilogue.bias + channel : nullptr,
+                                         line + channel, shape.output_channels);
           }
-          activate_block(epilogue.activation, y + first * shape.output_channels, pixel - first,
-                         shape.output_channels, shape.output_channels);
+          activate(epilogue.activation, line, line, length * shape.output_channels);
         }
       });
 }

@@ -120,8 +120,9 @@ class Product {
             .c_stride = c_stride_,
             .bias = is_first && epilogue_.bias != nullptr ? epilogue_.bias + first_column : nullptr,
             // The residual may be the result itself, so it goes in before that is first written.
-            .residual = is_first && epilogue_.residual != nullptr ? epilogue_.residual + offset : nullptr,
-            .partial_sums = is_first ? nullptr : c_ + offset,
+            .addend = !is_first                       ? c_ + offset
+                      : epilogue_.residual != nullptr ? epilogue_.residual + offset
+                                                      : nullptr,
             .activation = is_last ? epilogue_.activation : Activation{},
         });
       }

@@ -29,53 +29,26 @@ struct Tile {
   int64_t prefetch_step;
 };
 
-/// Adds what the strip asks to a vector of sums, of which `count` lanes lie inside the result, and stores it.
-HWY_INLINE void finish_part(const Strip& strip, int64_t row, int64_t column, int64_t count, Floats sum) {
-  const int64_t offset = row * strip.c_stride + column;
-  if (strip.bias != nullptr) sum = hn::Add(sum, load_first(strip.bias + column, count));
-  if (strip.residual != nullptr) sum = hn::Add(sum, load_first(strip.residual + offset, count));
-  if (strip.partial_sums != nullptr) sum = hn::Add(sum, load_first(strip.partial_sums + offset, count));
-  if (strip.activation.kind == Activation::Kind::kClip) {
-    sum = clamp(sum, splat(strip.activation.alpha), splat(strip.activation.beta));
-  }
-  store_first(sum, strip.c + offset, count);
-}
-
-/// The slow way out of a tile, for one that ends in the middle of a vector.
-HWY_NOINLINE void finish_rows(const Strip& strip, const Tile& tile, const float* sums, int64_t rows,
-                              int64_t width) {
-  const int64_t columns = std::min(width, strip.columns - tile.column);
-  for (int64_t r = 0; r < rows; ++r) {
-    for (int64_t j = 0; j < columns; j += kLanes) {
-      finish_part(strip, tile.row + r, tile.column + j, std::min(kLanes, columns - j),
-                  load(sums + r * width + j));
-    }
-  }
-}
-
 #define SARDONYX_EACH_SUM                        \
   HWY_UNROLL(6)                                  \
   for (int r = 0; r < kRows; ++r) HWY_UNROLL(16) \
   for (int v = 0; v < kVectors; ++v)
 
-template <int kRows, int kVectors>
-HWY_INLINE void finish(const Strip& strip, const Tile& tile, Floats (&sums)[kRows][kVectors]) {
-  constexpr int64_t kWidth = kVectors * kLanes;
-  if (HWY_UNLIKELY(tile.column + kWidth > strip.columns)) {
-    HWY_ALIGN float spilled[kRows * kWidth];
-    SARDONYX_EACH_SUM store(sums[r][v], spilled + r * kWidth + v * kLanes);
-    return finish_rows(strip, tile, spilled, kRows, kWidth);
-  }
+/// Adds what the strip asks to the sums, and stores them. Unless `kWhole`, the result ends in the last
+/// vector.
+template <bool kWhole, int kRows, int kVectors>
+HWY_INLINE void finish_as(const Strip& strip, const Tile& tile, Floats (&sums)[kRows][kVectors]) {
+  const int64_t last_lanes = strip.columns - tile.column - (kVectors - 1) * kLanes;
+  const auto read = [&](const float* row, int v) HWY_ATTR {
+    return kWhole || v + 1 < kVectors ? load(row + v * kLanes) : load_first(row + v * kLanes, last_lanes);
+  };
   const int64_t stride = strip.c_stride;
   const int64_t offset = tile.row * stride + tile.column;
   if (const float* bias = strip.bias) {
-    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], load(bias + tile.column + v * kLanes));
+    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], read(bias + tile.column, v));
   }
-  if (const float* addend = strip.residual) {
-    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], load(addend + offset + r * stride + v * kLanes));
-  }
-  if (const float* addend = strip.partial_sums) {
-    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], load(addend + offset + r * stride + v * kLanes));
+  if (const float* addend = strip.addend) {
+    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], read(addend + offset + r * stride, v));
   }
   if (strip.activation.kind == Activation::Kind::kClip) {
     const Floats low = splat(strip.activation.alpha);
@@ -83,7 +56,16 @@ HWY_INLINE void finish(const Strip& strip, const Tile& tile, Floats (&sums)[kRow
     SARDONYX_EACH_SUM sums[r][v] = clamp(sums[r][v], low, high);
   }
   float* c = strip.c + offset;
-  SARDONYX_EACH_SUM store(sums[r][v], c + r * stride + v * kLanes);
+  SARDONYX_EACH_SUM {
+    float* to = c + r * stride + v * kLanes;
+    kWhole || v + 1 < kVectors ? store(sums[r][v], to) : store_first(sums[r][v], to, last_lanes);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void finish(const Strip& strip, const Tile& tile, Floats (&sums)[kRows][kVectors]) {
+  if (HWY_LIKELY(tile.column + kVectors * kLanes <= strip.columns)) return finish_as<true>(strip, tile, sums);
+  if constexpr (kLanes > 1) finish_as<false>(strip, tile, sums);
 }
 
 template <int kRows, int kVectors>
@@ -106,7 +88,7 @@ void multiply_tile(const Strip& strip, Tile& tile) {
     a[r] = strip.row_starts[tile.row + r];
     // The results' lines then arrive while the sums are formed.
     const int64_t offset = (tile.row + r) * strip.c_stride + tile.column;
-    __builtin_prefetch((strip.residual != nullptr ? strip.residual : strip.c) + offset);
+    __builtin_prefetch((strip.addend != nullptr ? strip.addend : strip.c) + offset);
   }
   const float* b = tile.b;
   const char* prefetch = tile.prefetch;
@@ -175,7 +157,7 @@ template <int kRows, int kPanels>
 int64_t multiply_few_rows(const Strip& strip) {
   constexpr int64_t kWidth = kPanels * kPanelWidth;
   int64_t column = 0;
-  for (; column + kWidth - kPanelWidth < strip.columns; column += kWidth) {
+  for (; column + kWidth - kLanes < strip.columns; column += kWidth) {
     multiply_wide_tile<kRows, kPanels>(
         strip, {0, column, strip.b + column / kPanelWidth * strip.panel_stride, nullptr, 0});
   }

@@ -26,10 +26,9 @@ struct Strip {
 
   float* c;
   int64_t c_stride;
-  /// Added to the product if not null: a row, and two matrices laid out like `c`, which either may be.
+  /// Added to the product if not null: a row, and a matrix laid out like `c`, which it may be.
   const float* bias;
-  const float* residual;
-  const float* partial_sums;
+  const float* addend;
   Activation activation;
 };
 

@@ -1,5 +1,6 @@
 #include "onnx/survey.h"
 
+#include <algorithm>
 #include <set>
 #include <tuple>
 
@@ -11,9 +12,16 @@
 namespace sardonyx::onnx {
 namespace {
 
+/// Whether the operator had another form before opset 6, which is not upgraded.
+bool is_too_old(std::string_view op, int64_t opset) {
+  constexpr std::string_view kChanged[] = {"Cast",    "Concat", "GlobalLpPool", "GRU",  "LpPool",  "Pad",
+                                           "Reshape", "Selu",   "Split",        "Tile", "Upsample"};
+  return opset < kOldestOpset && std::ranges::find(kChanged, op) != std::end(kChanged);
+}
+
 bool is_supported(std::string_view domain, std::string_view op, int64_t opset) {
   if (!domain.empty()) return find_op(domain, op) != nullptr;
-  return op == "Constant" || (opset >= kOldestOpset && find_op(domain, successor_of(op)) != nullptr);
+  return op == "Constant" || (!is_too_old(op, opset) && find_op(domain, successor_of(op)) != nullptr);
 }
 
 class Surveyor {
@@ -87,7 +95,7 @@ void require_supported_operators(const ModelProto& model) {
   bool too_old = false;
   for (const OperatorCount& use : Surveyor(model, false).run().operators) {
     if (use.supported) continue;
-    too_old = too_old || (use.domain == "ai.onnx" && use.opset < kOldestOpset);
+    too_old = too_old || (use.domain == "ai.onnx" && is_too_old(use.name, use.opset));
     missing += format("\n  {} ({}, opset {}): {} node{}", use.name, use.domain, use.opset, use.count,
                       use.count == 1 ? "" : "s");
     if (!use.example.empty()) missing += format(", such as '{}'", use.example);

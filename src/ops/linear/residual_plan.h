@@ -13,6 +13,7 @@ class ResidualPlan {
   ResidualPlan(const Args& args, int residual_input, const Shape& product_shape);
 
   int64_t product_size() const { return product_size_; }
+  bool broadcasts() const { return broadcasts_; }
 
   /// Calls `multiply` to write the product somewhere, and leaves the finished result in output 0.
   void run(const Args& args, const float* bias, const kernels::Activation& activation,

@@ -94,11 +94,13 @@ class Conversion {
 
   /// Restates the node's attributes and other inputs for the new layout; false if that cannot be done.
   bool adapt_parameters() {
-    if (is_any(node_, {"MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"})) {
+    if (is_any(node_,
+               {"MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "InstanceNormalization"})) {
       if (attributes_.has("channels_last")) return false;
       attributes_.set("channels_last", int64_t{1});
       return node_.outputs.size() == 1 && inputs_[0]->type.element == ElementType::kFloat;
     }
+    if (node_.is("sardonyx.AxisNormalization")) return map_axis_attribute(-1);
     if (node_.is("Split")) return map_axis_attribute(0);
     if (is_any(node_, {"Softmax", "LogSoftmax"}))
       return !attributes_.flag("flatten") && map_axis_attribute(-1);

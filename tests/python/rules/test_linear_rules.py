@@ -132,3 +132,30 @@ def test_a_region_is_transposed_only_at_its_ends(middle):
     model = parse(text, **constants, **statistics(8))
     assert operators(model).count("Transpose") == 2
     check(model, {"x": random(2, 3, 7, 9)}, {"x": random(1, 3, 5, 5)}, expected=peer)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(3, 1, 1), (5, 2, 1), (3, 3, 2), (1, 2, 1)])
+@pytest.mark.parametrize(
+    "ending", ["y = Conv(d, w2)", "p = Conv(d, w2) s = Add(p, skip) y = Tanh(s)", "y = Neg(d)"]
+)
+def test_a_depthwise_convolution_joins_its_neighbours(ending, kernel, stride, dilation):
+    text = f"""g (float[n, 3, h, w] x, float[n, 10, ?, ?] skip) => (float[n, ?, ?, ?] y) {{
+        a = Conv<pads = [1, 1, 1, 1]>(x, w0, bias) b = Relu(a)
+        c = Conv<group = 100, strides = [{stride}, 1], dilations = [{dilation}, 1],
+            pads = [4, 1, 2, 1]>(b, w1)
+        d = HardSwish(c)
+        {ending}
+    }}"""
+    weights = {
+        "w0": random(100, 3, 3, 3) / 5,
+        "w1": random(100, 1, kernel, 3) / 3,
+        "w2": random(10, 100, 1, 1) / 10,
+    }
+    model = parse(text, bias=random(100), **weights)
+    assert [name for name in operators(model) if "Conv" in name] == ["sardonyx.ConvChain"]
+
+    def feed(n, height, width, skips):
+        rows = (height + 5 - (kernel - 1) * dilation) // stride + 1
+        return {"x": random(n, 3, height, width), "skip": random(skips, 10, rows, width)}
+
+    check(model, feed(1, 61, 50, 1), feed(3, 19, 90, 3), feed(2, 20, 30, 1), feed(1, 2, 2, 1), expected=peer)

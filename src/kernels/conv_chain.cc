@@ -1,0 +1,156 @@
+#include "kernels/conv_chain.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+namespace sardonyx::kernels {
+namespace {
+
+// In floats: what the rows in flight may take of a level-2 cache.
+const int64_t kRowsInFlight = std::getenv("CF") ? std::atol(std::getenv("CF")) : 48 << 10;
+// Fewer pixels than this at a time would not repay reading a link's weights.
+const int64_t kLeastPixels = std::getenv("CP") ? std::atol(std::getenv("CP")) : 48;
+
+int64_t input_row_size(const ChainLink& link) {
+  return link.shape.window[1].input * link.shape.input_channels;
+}
+int64_t output_row_size(const ChainLink& link) {
+  return link.shape.window[1].output * link.shape.output_channels;
+}
+
+/// The most input rows that this many output rows read.
+int64_t rows_read(const ChainLink& link, int64_t outputs) {
+  const WindowAxis& axis = link.shape.window[0];
+  return std::min((outputs - 1) * axis.stride + axis.extent(), axis.input);
+}
+
+/// Floats in flight while `rows` rows of the result are made.
+int64_t footprint(std::span<const ChainLink> links, int64_t rows) {
+  int64_t floats = 0;
+  for (size_t i = links.size(); i-- > 1;) {
+    rows = rows_read(links[i], rows);
+    floats += rows * input_row_size(links[i]);
+  }
+  return floats;
+}
+
+/// Makes the result's rows from top to bottom. Between two links lies a buffer with the rows now needed, of
+/// which those that the next band needs too are kept.
+class Pipeline {
+ public:
+  Pipeline(std::span<const ChainLink> links, int64_t band_rows, Workspace& workspace)
+      : links_(links), workspace_(workspace) {
+    for (size_t i = links.size(); i-- > 0;) {
+      shapes_[i] = links[i].shape;
+      shapes_[i].batch = 1;
+      if (i == 0) break;
+      band_rows = rows_read(links[i], band_rows);
+      buffers_[i].data = workspace.scratch<float>(band_rows * input_row_size(links[i]));
+    }
+  }
+
+  void start_image(const float* x) {
+    x_ = x;
+    for (Buffer& buffer : buffers_) buffer.first = buffer.end = 0;
+  }
+
+  /// Writes rows `first..end` of link `i`'s result to `y`.
+  void make_rows(size_t i, int64_t first, int64_t end, const float* residual, float* y) {
+    const ChainLink& link = links_[i];
+    const WindowAxis& whole = link.shape.window[0];
+    const int64_t top = first * whole.stride - whole.pad_before;
+    const int64_t first_input = std::clamp<int64_t>(top, 0, whole.input);
+    const int64_t end_input =
+        std::clamp(top + (end - first - 1) * whole.stride + whole.extent(), first_input, whole.input);
+    const float* input =
+        i == 0 ? x_ + first_input * input_row_size(link) : fill_buffer(i, first_input, end_input);
+    WindowAxis& band = shapes_[i].window[0];
+    band.input = end_input - first_input;
+    band.output = end - first;
+    band.pad_before = first_input - top;
+    link.method->run(shapes_[i], input, link.weights, y, {link.bias, residual, link.activation}, workspace_);
+  }
+
+ private:
+  struct Buffer {
+    float* data = nullptr;
+    int64_t first = 0;
+    int64_t end = 0;
+  };
+
+  const float* fill_buffer(size_t i, int64_t first, int64_t end) {
+    Buffer& buffer = buffers_[i];
+    const int64_t row_size = input_row_size(links_[i]);
+    const int64_t kept = std::max<int64_t>(buffer.end - first, 0);
+    if (kept > 0)
+      std::memmove(buffer.data, buffer.data + (first - buffer.first) * row_size,
+                   kept * row_size * sizeof(float));
+    if (first + kept < end) make_rows(i - 1, first + kept, end, nullptr, buffer.data + kept * row_size);
+    buffer.first = first;
+    buffer.end = end;
+    return buffer.data;
+  }
+
+  std::span<const ChainLink> links_;
+  Workspace& workspace_;
+  const float* x_ = nullptr;
+  std::array<ConvShape, kLongestChain> shapes_;
+  /// The input of each link but the first.
+  std::array<Buffer, kLongestChain> buffers_;
+};
+
+void convolve_one_by_one(std::span<const ChainLink> links, const float* x, const float* residual, float* y,
+                         Workspace& workspace) {
+  const ScratchScope scope(workspace);
+  for (const ChainLink& link : links) {
+    const bool is_last = &link == &links.back();
+    float* result = is_last ? y
+                            : workspace.scratch<float>(
+                                  checked_multiply(link.shape.output_pixels(), link.shape.output_channels));
+    if (link.shape.output_pixels() > 0) {
+      link.method->run(link.shape, x, link.weights, result,
+                       {link.bias, is_last ? residual : nullptr, link.activation}, workspace);
+    }
+    x = result;
+  }
+}
+
+}  // namespace
+
+void convolve_chain(std::span<const ChainLink> links, const float* x, const float* residual, float* y,
+                    Workspace& workspace) {
+  const ConvShape& last = links.back().shape;
+  const int64_t height = last.window[0].output;
+  const int64_t rows = last.batch * height;
+  int64_t band_rows = ceil_div(kLeastPixels, last.window[1].output);
+  // Each task makes the rows along its edges again, so tasks are as few as keep the threads busy.
+  const int64_t tasks = std::max<int64_t>(workspace.threads(), rows * footprint(links, 1) >> 24);
+  const auto is_empty = [](const ChainLink& link) {
+    return link.shape.input_pixels() == 0 || link.shape.output_pixels() == 0;
+  };
+  if (rows < tasks * band_rows || std::ranges::any_of(links, is_empty))
+    return convolve_one_by_one(links, x, residual, y, workspace);
+  while (band_rows < height && footprint(links, band_rows + 1) <= kRowsInFlight) ++band_rows;
+
+  const int64_t image_size = links[0].shape.window[0].input * input_row_size(links[0]);
+  const int64_t row_size = output_row_size(links.back());
+  workspace.parallel_for(tasks, [&](int64_t task, Workspace& local) {
+    Pipeline pipeline(links, band_rows, local);
+    const int64_t end = rows * (task + 1) / tasks;
+    for (int64_t row = rows * task / tasks; row < end;) {
+      pipeline.start_image(x + row / height * image_size);
+      const int64_t image_start = row / height * height;
+      const int64_t image_end = std::min(image_start + height, end);
+      for (int64_t bands = ceil_div(image_end - row, band_rows); bands > 0; --bands) {
+        const int64_t count = ceil_div(image_end - row, bands);
+        pipeline.make_rows(links.size() - 1, row - image_start, row - image_start + count,
+                           residual != nullptr ? residual + row * row_size : nullptr, y + row * row_size);
+        row += count;
+      }
+    }
+  });
+}
+
+}  // namespace sardonyx::kernels
