@@ -100,8 +100,8 @@ class Compiler {
   /// Of at most `most_digits` digits; -1 if there is none.
   int64_t take_number(int base, size_t most_digits) {
     uint32_t number = 0;
-    const auto [end, error] =
-        std::from_chars(rest_.data(), rest_.data() + std::min(most_digits, rest_.size()), number, base);
+    const std::string_view digits = rest_.substr(0, most_digits);
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
     if (error != std::errc()) return -1;
     rest_.remove_prefix(end - rest_.data());
     return number;

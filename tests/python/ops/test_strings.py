@@ -57,16 +57,15 @@ def test_normalizer(attributes, expected):
     check_node("StringNormalizer", [x], expected=[words(*expected)[None]], **attributes)
 
 
-PATTERNS = [
-    *[r"a", r"a*", r"a+b?", r"(a|b)*1", r"(ab|a)(b1|)", r"a{2}", r"a{1,2}b{0,}", r"(a?){2,3}b", r"(a*)*b", r"(|a)+", r"a*?b+?", r"a{,2}", r"(a{0})b"],
-    *[r".", r".*", r"(?s).+", r"[^a]+", r"[a-bé]*", r"[]a]", r"[a\-]+", r"[\d\s]+", r"\w+\W", r"\D\S", r"[[:alpha:]]+", r"[[:^alpha:]1]*", r"é+."],
-    *[r"^a$", r"a^b", r"(?m)a$\n^b", r"\Aa*\z", r".*\b.*", r"a\B.", r"\ba\b.*", r"(?i)A+É", r"(?i:A)b", r"a(?i)B|É", r"(?i)[^A]+", r"(?i)(?-i)A"],
-    *[r"\x61\x{e9}", r"\141\n?", r"\Qa-\E+", r"(?P<n>a)(?:b)?", r"a||", r"[^\n]{3}", r"\-+"],
-    "",
-]
+PATTERNS = r"""
+    a  a*  a+b?  (a|b)*1  (ab|a)(b1|)  a{2}  a{1,2}b{0,}  (a?){2,3}b  (a*)*b  (|a)+  a*?b+?  a{,2}  (a{0})b
+    .  .*  (?s).+  [^a]+  [a-bé]*  []a]  [a\-]+  [\d\s]+  \w+\W  \D\S  [[:alpha:]]+  [[:^alpha:]1]*  é+.
+    ^a$  a^b  (?m)a$\n^b  \Aa*\z  .*\b.*  a\B.  \ba\b.*  (?i)A+É  (?i:A)b  a(?i)B|É  (?i)[^A]+  (?i)(?-i)A
+    \x61\x{e9}  \141\n?  \Qa-\E+  (?P<n>a)(?:b)?  a||  [^\n]{3}  \-+
+"""
 
 
-@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("pattern", ["", *PATTERNS.split()])
 def test_patterns_match_as_in_re2(pattern):
     texts = words(*("".join(t) for n in range(4) for t in itertools.product("abA1é- \n", repeat=n)))
     check_node("RegexFullMatch", [texts], pattern=pattern, expected=peer)

@@ -23,9 +23,7 @@ def step_model(op, step, tensors, outputs, **attributes):
 @pytest.mark.parametrize(("op", "states", "attributes"), METHODS)
 @pytest.mark.parametrize("step", [0, 3])
 def test_two_parameters(op, states, attributes, step):
-    tensors = [
-        np.abs(random(size, dtype=np.float64, seed=group)) for group in range(2 + states) for size in (3, 5)
-    ]
+    tensors = [np.abs(random(size, seed=group)) for group in range(2 + states) for size in (3, 5)]
     check(*step_model(op, step, tensors, 2 + 2 * states, **attributes))
 
 

@@ -62,5 +62,9 @@ def test_a_list_that_is_built_and_joined(new_axis):
 
 
 def test_insertion_at_a_position_is_no_append():
-    text = "g (float[1] a, float[2] b) => (y) { s = SequenceConstruct(a) t = SequenceInsert(s, b, i) y = SequenceAt(t, i) }"
+    text = """g (float[1] a, float[2] b) => (y) {
+        s = SequenceConstruct(a)
+        t = SequenceInsert(s, b, i)
+        y = SequenceAt(t, i)
+    }"""
     check(parse(text, i=0), {"a": random(1), "b": random(2)}, expected=[random(2)])

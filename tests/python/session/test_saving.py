@@ -99,7 +99,8 @@ def test_nested_subgraphs_with_captures_and_repeated_names(path):
     model = parse(
         """g (float[64] x, int64 n, bool c) => (float[64] last, float[N, 64] all) {
             outer = Neg(x)
-            last, all = Loop(n, "", x) <body = b (int64 i, bool go, float[64] v) => (bool go, float[64] next, float[64] next) {
+            last, all = Loop(n, "", x) <body = b (int64 i, bool go, float[64] v)
+                    => (bool go, float[64] next, float[64] next) {
                 next = If(c) <then_branch = t () => (float[64] r) { p = MatMul(v, w) r = Add(p, outer) },
                               else_branch = e () => (float[64] r) { p = MatMul(outer, w) r = Sub(p, v) }>
             }>
@@ -140,7 +141,8 @@ def test_element_types(path, dtype, count):
 
 def test_containers_and_attributes_of_every_kind(path):
     model = parse(
-        """g (seq(float) s, map(string, float) m, optional(int64[1]) o) => (seq(float) s, v, z, has, filled, leaky) {
+        """g (seq(float) s, map(string, float) m, optional(int64[1]) o)
+                => (seq(float) s, v, z, has, filled, leaky) {
             v = ai.onnx.ml.DictVectorizer <string_vocabulary = ["a", "b"]> (m)
             scaled = ai.onnx.ml.Scaler <scale = [2.0, -3.0], offset = [1.0]> (v)
             z = ai.onnx.ml.ZipMap <classlabels_int64s = [-1, 5]> (scaled)
