@@ -20,12 +20,37 @@ Value value_from_normalized(nb::handle object, std::string_view input, std::vect
   return Value::sequence(std::move(items));
 }
 
-nb::dict dict_from_map(const Value& map) {
-  const nb::object keys = array_from_tensor(map.map_keys()).attr("tolist")();
-  const nb::object values = array_from_tensor(map.map_values()).attr("tolist")();
+nb::list list_from_tensor(const Tensor& tensor) {
+  return nb::list(array_from_tensor(tensor).attr("tolist")());
+}
+
+nb::dict dict_from(const nb::list& keys, const Value& map) {
   nb::dict result;
-  for (std::size_t i = 0, count = nb::len(keys); i < count; ++i) result[keys[i]] = values[i];
+  if (map.map_values().type() == ElementType::kFloat) {
+    const auto* value = map.map_values().data<float>();
+    for (const nb::handle key : keys) result[key] = nb::float_(*value++);
+    return result;
+  }
+  const nb::list values = list_from_tensor(map.map_values());
+  for (std::size_t i = 0; i < keys.size(); ++i) result[keys[i]] = values[i];
   return result;
+}
+
+/// A classifier's maps share their keys, which are then converted once.
+nb::list dicts_from_maps(const std::vector<Value>& maps) {
+  nb::list dicts;
+  nb::list keys;
+  const Tensor* converted = nullptr;
+  for (const Value& map : maps) {
+    const Tensor& wanted = map.map_keys();
+    if (converted == nullptr || converted->raw_data() != wanted.raw_data() ||
+        converted->size() != wanted.size()) {
+      keys = list_from_tensor(wanted);
+      converted = &wanted;
+    }
+    dicts.append(dict_from(keys, map));
+  }
+  return dicts;
 }
 
 }  // namespace
@@ -42,9 +67,11 @@ nb::object value_to_python(Value value) {
     case Value::Kind::kTensor:
       return array_from_tensor(std::move(value));
     case Value::Kind::kSequence:
+      if (!value.items().empty() && value.items()[0].kind() == Value::Kind::kMap)
+        return dicts_from_maps(value.items());
       return list_of(value.items(), value_to_python);
     case Value::Kind::kMap:
-      return dict_from_map(value);
+      return dict_from(list_from_tensor(value.map_keys()), value);
     case Value::Kind::kNone:
       break;
   }

@@ -16,7 +16,10 @@ Value Value::map(Tensor keys, Tensor values) {
   require(keys.rank() == 1 && keys.shape() == values.shape(),
           "a map takes keys and values of rank 1 and equal length, not {} and {}", keys.shape(),
           values.shape());
-  Value value = sequence({std::move(keys), std::move(values)});
+  std::vector<Value> pair(2);  // A braced list would copy both.
+  pair[0] = std::move(keys);
+  pair[1] = std::move(values);
+  Value value = sequence(std::move(pair));
   value.kind_ = Kind::kMap;
   return value;
 }

@@ -78,7 +78,8 @@ bool is_owned(const Value& value, long most_owners) {
     case Value::Kind::kTensor:
       return owned(value.tensor());
     case Value::Kind::kMap:
-      return owned(value.map_keys()) && owned(value.map_values());
+      // The maps that ZipMap makes share their tensors with each other, and with nothing else.
+      return TensorAccess::owner(value.map_keys()) && TensorAccess::owner(value.map_values());
     case Value::Kind::kSequence:
       return std::ranges::all_of(value.items(),
                                  [&](const Value& item) { return is_owned(item, most_owners); });
