@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "session/saving.h"
+
 namespace sardonyx {
 
 const std::string* config_entry(const Options& options, std::string_view key) {
@@ -35,7 +37,8 @@ void warn_of_misspelt_keys(const Options& options, const Log& log) {
   const std::vector<std::string> effective{
       std::string(keys::kDisabledOptimizers), std::string(keys::kThreads),
       std::string(keys::kSpinning),           std::string(keys::kAffinities),
-      std::string(keys::kFlushDenormals),     std::string(keys::kDataFolder)};
+      std::string(keys::kFlushDenormals),     std::string(keys::kDataFolder),
+      std::string(keys::kSavedDataFile),      std::string(keys::kSavedDataLeastBytes)};
   for (const auto& [key, value] : options.config) {
     // Nodes never run side by side here, so ONNX Runtime's inter-op keys have nothing to set.
     if (std::ranges::find(effective, key) != effective.end() || key.starts_with("session.inter_op")) continue;
