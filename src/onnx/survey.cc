@@ -14,8 +14,8 @@ namespace {
 
 /// Whether the operator had another form before opset 6, which is not upgraded.
 bool is_too_old(std::string_view op, int64_t opset) {
-  constexpr std::string_view kChanged[] = {"Cast",    "Concat", "GlobalLpPool", "GRU",  "LpPool",  "Pad",
-                                           "Reshape", "Selu",   "Split",        "Tile", "Upsample"};
+  constexpr std::string_view kChanged[] = {"Cast", "Concat",  "GlobalLpPool", "GRU",   "LpPool",
+                                           "Pad",  "Reshape", "Selu",         "Split", "Tile"};
   return opset < kOldestOpset && std::ranges::find(kChanged, op) != std::end(kChanged);
 }
 

@@ -107,6 +107,10 @@ class Upgrader {
   void upgrade_resize() {
     if (node_.op != "Upsample" && !before(11, "Resize")) return;
     Edge* scales = node_.inputs.size() > 1 ? node_.inputs[1] : nullptr;
+    if (attributes_.has("height_scale")) {
+      attributes_.set("scales", std::vector<float>{1, 1, attributes_.real("height_scale"),
+                                                   attributes_.real("width_scale")});
+    }
     if (attributes_.has("scales")) {
       const std::vector<float>& factors = attributes_.reals("scales");
       scales = graph_.constant(Tensor::of({std::ssize(factors)}, factors));

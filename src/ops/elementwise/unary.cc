@@ -77,7 +77,7 @@ constexpr Function kFunctions[] = {
     {"Expm1", real([](auto x) { return std::expm1(x); })},
     {"Log", real([](auto x) { return std::log(x); }), Vector{kLog, 12}},
     {"Log1p", real([](auto x) { return std::log1p(x); })},
-    {"Erf", real([](auto x) { return std::erf(x); }), Vector{kErf, 10}},
+    {"Erf", loops<1, Weight::kHeavy>(kNumbers, [](auto x) { return std::erf(x); }), Vector{kErf, 10}},
 
     {"Sin", real([](auto x) { return std::sin(x); }), Vector{kSin, 10}},
     {"Cos", real([](auto x) { return std::cos(x); }), Vector{kCos, 10}},
