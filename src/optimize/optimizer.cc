@@ -18,7 +18,8 @@ constexpr std::string_view kCommonSubexpressions = "CommonSubexpressionEliminati
 
 // A graph settles in two or three sweeps. The limits keep rules that undo each other from running for ever.
 constexpr int kMostSweeps = 16;
-constexpr int64_t kMostRewritesPerEdge = 64;
+// Only living nodes count, or each sweep's leavings would multiply the next one's allowance.
+constexpr int64_t kMostRewritesPerNode = 64;
 
 const std::vector<Rule>& all_rules() {
   // Never destroyed, so that a session may be made while the process exits.
@@ -49,7 +50,7 @@ class Optimizer::Sweep {
       : optimizer_(optimizer),
         graph_(graph),
         is_subgraph_(is_subgraph),
-        rewrites_left_(kMostRewritesPerEdge * (graph.edge_count() + 1)) {}
+        rewrites_left_(kMostRewritesPerNode * (std::ssize(graph.nodes()) + 1)) {}
 
   /// Says whether anything changed.
   bool run() {

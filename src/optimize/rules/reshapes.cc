@@ -153,7 +153,8 @@ SARDONYX_RULE(squeeze_after_convolution) {
             if (dropped.size() != 1 || !is_spatial(dropped[0]) || node.outputs.size() != 1) return {};
             const bool pools = node.is("GlobalMaxPool") || node.is("GlobalAveragePool");
             if (!pools && (!node.op->has(kElementwise) || known_shape(node.output()) != shape)) return {};
-            if (node.attributes.flag("channels_last")) return {};
+            // Widening moves a Cast to float16 the other way, and no Cast fuses with a convolution.
+            if (node.attributes.flag("channels_last") || node.is("Cast")) return {};
             std::vector<Edge*> inputs = node.inputs;
             for (Edge*& input : inputs) {
               if (input == m[squeezed]) {

@@ -159,3 +159,9 @@ def test_a_depthwise_convolution_joins_its_neighbours(ending, kernel, stride, di
         return {"x": random(n, 3, height, width), "skip": random(skips, 10, rows, width)}
 
     check(model, feed(1, 61, 50, 1), feed(3, 19, 90, 3), feed(2, 20, 30, 1), feed(1, 2, 2, 1), expected=peer)
+
+
+def test_a_half_convolution_before_a_squeeze_settles():
+    text = "g (float16[2, 1, 1] x) => (y) { c = Conv(x, w) y = Squeeze(c, axes) }"
+    model = parse(text, w=np.ones((1, 1, 1), np.float16), axes=np.int64([2]))
+    check(model, {"x": random(2, 1, 1, dtype=np.float16)})
