@@ -10,6 +10,7 @@ namespace sardonyx {
 namespace {
 
 constexpr size_t kLongestChain = 12;
+constexpr double kLargestFactor = 1e6;
 
 std::optional<std::vector<int64_t>> constant_ints(const Node& node, size_t i,
                                                   std::vector<int64_t> if_absent = {}) {
@@ -79,6 +80,11 @@ bool moves_by_strides(const Node& node) {
 
 }  // namespace
 
+bool is_moderate(const Tensor& factor) {
+  return std::ranges::all_of(to_doubles(aligned(factor)),
+                             [](double value) { return std::abs(value) < kLargestFactor; });
+}
+
 std::optional<Scaling> scaling_by(const Node& node) {
   const bool divides = node.is("Div");
   if (!divides && !node.is("Mul")) return {};
@@ -87,7 +93,7 @@ std::optional<Scaling> scaling_by(const Node& node) {
     Edge* operand = node.input(1 - side);
     if (!number || operand->type.rank() < node.input(side)->type.rank()) continue;
     // Moving an extreme factor could change what overflows.
-    if (std::abs(*number) > 1e-6 && std::abs(*number) < 1e6)
+    if (std::abs(*number) > 1 / kLargestFactor && std::abs(*number) < kLargestFactor)
       return Scaling{operand, divides ? 1 / *number : *number};
   }
   return {};

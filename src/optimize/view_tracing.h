@@ -10,6 +10,9 @@
 
 namespace sardonyx {
 
+/// Whether a constant factor can move into weights without changing what overflows.
+bool is_moderate(const Tensor& factor);
+
 struct Scaling {
   Edge* operand;
   double factor;

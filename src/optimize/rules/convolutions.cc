@@ -4,6 +4,7 @@
 
 #include "optimize/rule.h"
 #include "optimize/rules/activations.h"
+#include "optimize/view_tracing.h"
 
 namespace sardonyx {
 namespace {
@@ -99,7 +100,7 @@ SARDONYX_RULE(conv_scale) {
   const Constant factor;
   return {"ConvMulFusion", Stage::kSimplify, conv * factor, [=](Match& m) -> Replacement {
             Edge* scale = has_scalable_weights(m.node(conv)) ? per_channel(m, m[factor], m[conv]) : nullptr;
-            if (scale == nullptr) return {};
+            if (scale == nullptr || !is_moderate(*m[factor]->constant)) return {};
             return with_affine(m, m.node(conv), scale, nullptr);
           }};
 }

@@ -6,6 +6,7 @@
 
 #include "optimize/rule.h"
 #include "optimize/statistics.h"
+#include "optimize/view_tracing.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
 #include "tensor/values.h"
@@ -147,7 +148,7 @@ Rule absorb_parameter(std::string_view name, std::string_view norms) {
             const bool adds = m.root().is("Add");
             Edge* parameter =
                 adds && node.is("RMSNormalization") ? nullptr : as_parameter(m, node, m[operand]);
-            if (parameter == nullptr) return {};
+            if (parameter == nullptr || (!adds && !is_moderate(*m[operand]->constant))) return {};
             std::vector<Edge*> inputs{node.input(0),
                                       adds ? node.input(1) : m.emit("Mul", {node.input(1), parameter})};
             if (node.input(2) != nullptr) {

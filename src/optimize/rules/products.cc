@@ -5,6 +5,7 @@
 
 #include "optimize/rule.h"
 #include "optimize/rules/activations.h"
+#include "optimize/view_tracing.h"
 
 namespace sardonyx {
 namespace {
@@ -68,7 +69,7 @@ SARDONYX_RULE(linear_scale) {
             const Node& node = m.node(linear);
             if (node.attributes.has("activation") || node.input(3) != nullptr) return {};
             Edge* row = as_row(m, m[factor], node);
-            if (row == nullptr) return {};
+            if (row == nullptr || !is_moderate(*m[factor]->constant)) return {};
             Edge* weights = m.emit(
                 "Mul", {node.inputs[1], node.attributes.flag("transB") ? m.reshape(row, {-1, 1}) : row});
             Edge* bias = node.input(2) != nullptr ? m.emit("Mul", {node.inputs[2], row}) : nullptr;

@@ -165,3 +165,13 @@ def test_a_half_convolution_before_a_squeeze_settles():
     text = "g (float16[2, 1, 1] x) => (y) { c = Conv(x, w) y = Squeeze(c, axes) }"
     model = parse(text, w=np.ones((1, 1, 1), np.float16), axes=np.int64([2]))
     check(model, {"x": random(2, 1, 1, dtype=np.float16)})
+
+
+@pytest.mark.parametrize("factor", [np.inf, np.finfo(np.float32).min])
+@pytest.mark.parametrize(
+    ("producer", "weights"),
+    [("MatMul(x, w)", [[4], [0]]), ("Conv(x, w)", [[[4, 0]]]), ("LayerNormalization(x, w, w)", [4, 4])],
+)
+def test_an_extreme_factor_stays_out_of_the_weights(producer, weights, factor):
+    text = f"g (float[1, 1, 2] x) => (y) {{ p = {producer} y = Mul(p, factor) }}"
+    check(parse(text, w=np.float32(weights), factor=np.float32(factor)), {"x": np.float32([[[0.125, 1]]])})
