@@ -51,13 +51,14 @@ struct Reshape {
   Dim open_size(const Inference& node, const Dims& target, const Dims& shape, const Dim& count) const {
     const Dim others = product(shape);
     if (others != 0) return floor_div(count, others);
-    // Empty axes that are carried over cancel out, as they do in a model exported with fixed sizes.
+    // Axes that are carried over cancel out even if empty. The targets that the optimiser writes rely on it.
     require(!allow_zero, "the new shape {} has both 0 and -1", target);
-    const auto nonzero_product = [](Dims dims) {
-      std::erase(dims, Dim(0));
-      return product(dims);
-    };
-    return floor_div(nonzero_product(node.shape(0)), nonzero_product(shape));
+    Dims input = node.shape(0);
+    Dims sizes = shape;
+    for (size_t axis = 0; axis < target.size(); ++axis) {
+      if (target[axis] == 0) input[axis] = sizes[axis] = 1;
+    }
+    return floor_div(product(input), product(sizes));
   }
 };
 

@@ -91,3 +91,16 @@ def test_a_failed_run_leaves_the_session_usable():
         with pytest.raises(InvalidArgument, match=r"Add node 'y' with inputs \(float\[2\], float\[3\]\)"):
             loaded.run(None, {"a": random(2), "b": random(3)})
         assert_same(loaded.run(None, {"a": random(2), "b": random(2)}), [2 * random(2)])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "rank"),
+    [
+        ("y = Transpose<perm = [0, 2, 1]>(x)", 3),
+        ("u = Unsqueeze(x, first) y = Flatten<axis = 2>(u)", 2),
+    ],
+)
+def test_rewritten_views_keep_several_empty_axes(nodes, rank):
+    model = parse(f"g (float[?, 1, ?] x) => (y) {{ {nodes} }}", first=np.int64([0]))
+    for n, c in [(0, 0), (0, 3), (3, 0)]:
+        check(model, {"x": random(n, 1, c)}, expected=[random(*(n, c, 1)[:rank])])
