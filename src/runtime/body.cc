@@ -1,5 +1,7 @@
 #include "runtime/body.h"
 
+#include <algorithm>
+
 #include "tensor/shapes.h"
 #include "tensor/values.h"
 
@@ -32,6 +34,13 @@ void Body::compile(Preparation& preparation, std::string_view name) {
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       const Dim& size = !sizes[axis].is_number() && same_rank ? (*type.shape)[axis] : sizes[axis];
       slice.shape.push_back(size.is_number() ? size.number() : 0);
+      for (int i = 0; i < std::ssize(node.inputs) && !sizes[axis].is_number(); ++i) {
+        const Edge* input = node.inputs[i];
+        if (input == nullptr || !input->type.is_tensor() || !input->type.shape) continue;
+        const Dims& outer = *input->type.shape;
+        const size_t position = std::ranges::find(outer, sizes[axis]) - outer.begin();
+        if (position < outer.size()) slice.shared_axes.push_back({axis, i, position});
+      }
     }
   }
   program_ = preparation.compile(name);
@@ -53,9 +62,16 @@ void Body::run(Frame& frame, const Args& args, std::span<const Value> inputs,
   runner.release();
 }
 
-Tensor Body::stack(size_t i, std::span<const Value> slices, int64_t axis) const {
+Shape Body::EmptySlice::shape_for(const Args& args) const {
+  Shape sizes = shape;
+  for (const auto& [axis, input, input_axis] : shared_axes)
+    sizes[axis] = args.input(input).shape().at(input_axis);
+  return sizes;
+}
+
+Tensor Body::stack(const Args& args, size_t i, std::span<const Value> slices, int64_t axis) const {
   const ElementType type = slices.empty() ? empty_slices_[i].type : slices[0].tensor().type();
-  const Shape& slice_shape = slices.empty() ? empty_slices_[i].shape : slices[0].tensor().shape();
+  const Shape slice_shape = slices.empty() ? empty_slices_[i].shape_for(args) : slices[0].tensor().shape();
   Shape shape = slice_shape;
   shape.insert(shape.begin() + normalize_axis(axis, shape.size() + 1), std::ssize(slices));
   Tensor stacked(type, shape);

@@ -23,12 +23,21 @@ class Body {
   int declared_inputs(const Args& args) const { return args.input_count() - capture_count_; }
 
   /// Stacks the tensors that output `i` gave in each iteration along a new axis.
-  Tensor stack(size_t i, std::span<const Value> slices, int64_t axis) const;
+  Tensor stack(const Args& args, size_t i, std::span<const Value> slices, int64_t axis) const;
 
  private:
+  /// An axis of a slice that is as long as an axis of one of the node's inputs.
+  struct SharedAxis {
+    size_t axis;
+    int input;
+    size_t input_axis;
+  };
   struct EmptySlice {
     ElementType type;
     Shape shape;
+    std::vector<SharedAxis> shared_axes = {};
+
+    Shape shape_for(const Args& args) const;
   };
 
   std::shared_ptr<const Program> program_;

@@ -102,7 +102,7 @@ struct Loop {
     }
     for (int i = 0; i < carried; ++i) args.set_output(i, retained(inputs[2 + i]));
     for (int i = carried; i < args.output_count(); ++i)
-      args.set_output(i, body.stack(1 + i, scans[i - carried], 0));
+      args.set_output(i, body.stack(args, 1 + i, scans[i - carried], 0));
   }
 };
 

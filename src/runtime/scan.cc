@@ -98,7 +98,7 @@ struct Scan {
       if (entry_or_zero(output_directions, i - states) != 0) std::ranges::reverse(slices[i]);
       if (used > 0)
         slices[i].resize(length, zeros(slices[i][0].tensor().type(), slices[i][0].tensor().shape()));
-      inputs[i] = body.stack(i, slices[i], entry_or_zero(output_axes, i - states));
+      inputs[i] = body.stack(args, i, slices[i], entry_or_zero(output_axes, i - states));
     }
     return inputs;
   }
@@ -121,7 +121,7 @@ struct Scan {
     }
     std::vector<Value> results;
     results.reserve(samples.size());
-    for (size_t i = 0; i < samples.size(); ++i) results.emplace_back(body.stack(i, samples[i], 0));
+    for (size_t i = 0; i < samples.size(); ++i) results.emplace_back(body.stack(args, i, samples[i], 0));
     return results;
   }
 };

@@ -132,3 +132,17 @@ def test_scan_axes_and_directions():
         *[{"start": np.zeros(2, np.float32), "x": random(2, n)} for n in (4, 0, 1)],
         expected=suffix_sums,
     )
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Scan(x) <num_scan_inputs = 1, body = b (row) => (s) { s = Neg(row) }>",
+        "Loop(none, go) <body = b (i, c) => (c, s) { s = ReduceSum<keepdims = 0>(x, first) }>",
+    ],
+)
+def test_no_iterations_keep_the_sizes_that_slices_share_with_inputs(node):
+    model = parse(
+        f"g (float[?, ?] x) => (y) {{ y = {node} }}", none=np.int64(0), go=TRUE, first=np.int64([0])
+    )
+    check(model, {"x": random(0, 2)}, {"x": random(0, 5)}, expected=lambda _, feed: [feed["x"]])
