@@ -32,10 +32,12 @@ bool needs_widening(const Node& node) {
 std::vector<Edge*> widen_halves(Graph& graph, Node& node) {
   if (!needs_widening(node)) return {};
   Builder builder(graph, node);
+  // A comparison must see the rounded value, or it would differ from its own copy that was stored as a half.
+  const bool compares = node.output()->type.element == ElementType::kBool;
   std::vector<Edge*> inputs = node.inputs;
   for (Edge*& input : inputs) {
     if (!is_half_tensor(input)) continue;
-    Edge* origin = wide_origin(input);
+    Edge* origin = compares ? nullptr : wide_origin(input);
     input = origin != nullptr ? origin : builder.cast(input, ElementType::kFloat);
   }
   std::vector<Edge*> outputs =

@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 import sardonyx
-from support import assert_same, check_node, random, run_node
+from support import assert_same, check, check_node, parse, random, run_node
 
 NATIVE = [np.bool_, np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 NATIVE += [np.float32, np.float64]
@@ -139,3 +139,10 @@ def test_bit_cast():
     check_node("BitCast", [half], to=code(np.uint16), opset=26, expected=[half.view(np.uint16)])
     with pytest.raises(sardonyx.Error, match="differ in width"):
         run_node("BitCast", [x], to=code(np.int64), opset=26)
+
+
+def test_comparisons_see_half_results_rounded():
+    x, factor = np.float16([0.7, 1.3, 60000]), np.float16(1.3)
+    text = "g (float16[3] x) => (same, large) { p = Mul(x, factor) same = Equal(p, stored) large = IsInf(p) }"
+    stored = np.float16([*(x[:2] * factor), np.inf])
+    check(parse(text, factor=factor, stored=stored), {"x": x}, expected=[np.full(3, True), np.isinf(stored)])
