@@ -44,6 +44,8 @@ class Workload:
     tolerance: float = FLOAT32_TOLERANCE
     """The largest acceptable difference from ONNX Runtime, as a share of the largest output."""
     tolerance_reason: str = ""
+    oracle: Source | None = None
+    """What ONNX Runtime runs in the tests, where its result on the model itself hangs on its own rounding."""
 
     def __post_init__(self) -> None:
         if unknown := self.groups - GROUPS.keys():

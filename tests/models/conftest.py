@@ -41,7 +41,8 @@ class SideBySide:
     def __init__(self, workload):
         self.workload = workload
         self.session = sardonyx.InferenceSession(workload.model())
-        self.reference = onnxruntime.InferenceSession(workload.model(), providers=["CPUExecutionProvider"])
+        oracle = (workload.oracle or workload.source).path()
+        self.reference = onnxruntime.InferenceSession(oracle, providers=["CPUExecutionProvider"])
         self.errors = []
 
     def check(self, feed):

@@ -49,7 +49,7 @@ def test_samples_agree_given_the_same_source_spectrum(load, tmp_path):
     graph.input.append(spectrum)
     path = tmp_path / "kokoro.onnx"
     onnx.save(edited, path)
-    model = load("kokoro", source=SimpleNamespace(path=lambda: path), tolerance=1e-4)
+    model = load("kokoro", source=SimpleNamespace(path=lambda: path), oracle=None, tolerance=1e-4)
     path.unlink()
     for feed in feeds:
         model.check(feed)

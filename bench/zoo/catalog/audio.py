@@ -1,5 +1,6 @@
 """Voice activity, speech recognition and speech synthesis."""
 
+from zoo.exact_spectrum import WithExactSpectrum
 from zoo.exports import Export
 from zoo.inputs import decoding, phonemes, speech
 from zoo.wheels import SILERO_VAD
@@ -59,5 +60,6 @@ WORKLOADS = (
         tolerance_reason="The vocoder reads the phase of an STFT, which rounding turns by whole cycles: "
         "changing the last bit of the weights moves ONNX Runtime's own samples by about 0.1. The tests "
         "also compare spectra, and samples with that phase held fixed.",
+        oracle=WithExactSpectrum("kokoro", phonemes.KOKORO, bins=11),
     ),
 )
