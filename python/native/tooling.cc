@@ -51,8 +51,7 @@ nb::str print_graph(nb::handle path_or_bytes, const Options& options) {
 
 nb::tuple read_tensor(const nb::bytes& proto) {
   const auto [name, tensor] = read_tensor_proto({static_cast<const std::byte*>(proto.data()), proto.size()});
-  // The tensor may point into `proto`, which is immutable and may not outlive the array.
-  return nb::make_tuple(text(name), array_from_tensor(tensor.clone()));
+  return nb::make_tuple(text(name), array_from_tensor(tensor));
 }
 
 std::pair<double, double> machine_limits(int threads) {

@@ -40,7 +40,7 @@ def _show_summary(model: str, summary: _native.ModelSummary) -> None:
         ("IR version", summary["ir_version"]),
         (
             "Opsets",
-            ", ".join(f"{domain or 'ai.onnx'} {opset}" for domain, opset in summary["opsets"].items()),
+            ", ".join(f"{domain} {opset}" for domain, opset in summary["opsets"].items()),
         ),
         ("Parameters", f"{summary['parameter_count']:,} ({units.size(summary['parameter_bytes'])})"),
         *((key, units.shortened(value)) for key, value in metadata["custom_metadata_map"].items()),
