@@ -18,6 +18,13 @@ Edge* wide_origin(const Edge* edge) {
   return cast != nullptr && cast->attributes.flag("implicit") ? cast->inputs[0] : nullptr;
 }
 
+/// Such a node must see rounded operands: the floor of 10 * 0.1 is 1 in halves, but 0 if the product stays
+/// wide.
+bool is_discontinuous(const Node& node) {
+  return node.output()->type.element == ElementType::kBool || node.is("Floor") || node.is("Ceil") ||
+         node.is("Round") || node.is("Sign") || node.is("Mod");
+}
+
 bool needs_widening(const Node& node) {
   if (node.op->has(kTakesHalves) || !node.subgraphs.empty()) return false;
   if (!node.op->has(kMovesData | kReadsShapeOnly)) return std::ranges::any_of(node.inputs, is_half_tensor);
@@ -32,12 +39,10 @@ bool needs_widening(const Node& node) {
 std::vector<Edge*> widen_halves(Graph& graph, Node& node) {
   if (!needs_widening(node)) return {};
   Builder builder(graph, node);
-  // A comparison must see the rounded value, or it would differ from its own copy that was stored as a half.
-  const bool compares = node.output()->type.element == ElementType::kBool;
   std::vector<Edge*> inputs = node.inputs;
   for (Edge*& input : inputs) {
     if (!is_half_tensor(input)) continue;
-    Edge* origin = compares ? nullptr : wide_origin(input);
+    Edge* origin = is_discontinuous(node) ? nullptr : wide_origin(input);
     input = origin != nullptr ? origin : builder.cast(input, ElementType::kFloat);
   }
   std::vector<Edge*> outputs =

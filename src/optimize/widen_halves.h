@@ -8,7 +8,7 @@ namespace sardonyx {
 
 /// Replaces a node that computes on float16 or bfloat16 by one on float, between casts. Between two such
 /// nodes the value stays float, so a half-precision model runs on the tuned kernels and rounds only where it
-/// says Cast or compares. Returns the new outputs, or nothing if the node stays.
+/// says Cast, and before a step function. Returns the new outputs, or nothing if the node stays.
 std::vector<Edge*> widen_halves(Graph& graph, Node& node);
 
 }  // namespace sardonyx

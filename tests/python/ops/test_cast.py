@@ -146,3 +146,8 @@ def test_comparisons_see_half_results_rounded():
     text = "g (float16[3] x) => (same, large) { p = Mul(x, factor) same = Equal(p, stored) large = IsInf(p) }"
     stored = np.float16([*(x[:2] * factor), np.inf])
     check(parse(text, factor=factor, stored=stored), {"x": x}, expected=[np.full(3, True), np.isinf(stored)])
+
+
+def test_step_functions_see_half_results_rounded():
+    model = parse("g (float16[3] x) => (y) { p = Mul(x, tenth) y = Floor(p) }", tenth=np.float16(0.1))
+    check(model, {"x": np.float16([10, 20, 30])}, expected=[np.float16([1, 2, 3])])
