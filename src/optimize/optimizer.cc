@@ -18,8 +18,7 @@ constexpr std::string_view kCommonSubexpressions = "CommonSubexpressionEliminati
 
 // A graph settles in two or three sweeps. The limits keep rules that undo each other from running for ever.
 constexpr int kMostSweeps = 16;
-// Only living nodes count, or each sweep's leavings would multiply the next one's allowance.
-constexpr int64_t kMostRewritesPerNode = 64;
+constexpr int64_t kMostFiringsPerNode = 64;
 
 const std::vector<Rule>& all_rules() {
   // Never destroyed, so that a session may be made while the process exits.
@@ -30,6 +29,15 @@ const std::vector<Rule>& all_rules() {
     return made;
   }();
   return *rules;
+}
+
+int64_t count_nodes(const Graph& graph) {
+  int64_t count = 0;
+  for (const Node* node = graph.first(); node != nullptr; node = node->next) {
+    ++count;
+    for (const Subgraph& subgraph : node->subgraphs) count += count_nodes(*subgraph.graph);
+  }
+  return count;
 }
 
 void mark_subgraphs_for_another_visit(Graph& graph) {
@@ -50,7 +58,7 @@ class Optimizer::Sweep {
       : optimizer_(optimizer),
         graph_(graph),
         is_subgraph_(is_subgraph),
-        rewrites_left_(kMostRewritesPerNode * (std::ssize(graph.nodes()) + 1)) {}
+        most_firings_(kMostFiringsPerNode * count_nodes(graph)) {}
 
   /// Says whether anything changed.
   bool run() {
@@ -89,7 +97,7 @@ class Optimizer::Sweep {
     }
     if (!node.inferred) infer(node);
     if (auto outputs = widen_halves(graph_, node); !outputs.empty()) return outputs;
-    if (!node.inferred || rewrites_left_ <= 0) return {};
+    if (!node.inferred) return {};
     if (optimizer_.allows(kConstantFolding)) {
       const FoldingLimits limits{optimizer_.inflates_, optimizer_.inflated_bytes_};
       if (auto outputs = fold_constants(graph_, node, limits, optimizer_.source_); !outputs.empty())
@@ -120,6 +128,7 @@ class Optimizer::Sweep {
       if (!replacement.edges.empty()) {
         optimizer_.declined_by_node_.erase(name);
         optimizer_.applied_.push_back({rule->name, name, {}});
+        if (++firings_[rule] == most_firings_) retire(*rule);
         return std::move(replacement.edges);
       }
       if (!replacement.declined_because.empty()) {
@@ -127,6 +136,12 @@ class Optimizer::Sweep {
       }
     }
     return {};
+  }
+
+  /// For good, since a rule that keeps adding nodes would earn a larger allowance in each sweep.
+  void retire(const Rule& rule) {
+    optimizer_.settings_.disabled.emplace(rule.name);
+    for (auto& [op, rules] : optimizer_.rules_by_op_) std::erase(rules, &rule);
   }
 
   void replace(Node& node, const std::vector<Edge*>& replacement) {
@@ -141,7 +156,6 @@ class Optimizer::Sweep {
       graph_.replace(old, fresh);
     }
     graph_.erase_if_unused(&node);
-    --rewrites_left_;
     changed_ = true;
   }
 
@@ -210,7 +224,8 @@ class Optimizer::Sweep {
   Optimizer& optimizer_;
   Graph& graph_;
   bool is_subgraph_;
-  int64_t rewrites_left_;
+  int64_t most_firings_;
+  std::unordered_map<const Rule*, int64_t> firings_;
   bool changed_ = false;
   SeenNodes seen_;
 };

@@ -79,6 +79,8 @@ SARDONYX_RULE(arithmetic_before_transpose) {
         for (const size_t i : kOperands) {
           if (has_one_element(inputs[i]) && image_behind(inputs[i]) == nullptr) continue;
           if (inputs[i]->type.rank() != rank) return {};
+          // With three axes, a new Transpose would itself look like an image's, and be moved down for ever.
+          if (rank == 3 && image_behind(inputs[i]) == nullptr && !inputs[i]->constant) return {};
           inputs[i] = m.transpose(inputs[i], channels_to_last(rank));
         }
         return m.transpose(m.emit(short_name(*m.root().op), inputs), channels_to_second(rank));

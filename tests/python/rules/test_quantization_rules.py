@@ -178,3 +178,18 @@ def test_pairs(body, expected):
     )
     assert operators(model) == expected
     check(model, {"q": codes(np.uint8, 2, 3, 9), "x": random(45) * 4, "i": np.int64([98, 3])}, tolerance=0)
+
+
+def test_a_sum_with_one_transposed_operand_of_three_axes_settles():
+    text = """g (uint8[2, 3, 4] a, uint8[2, 4, 3] b) => (y) {
+        turned = Transpose<perm = [0, 2, 1]>(a)
+        p = DequantizeLinear(turned, s, z) q = DequantizeLinear(b, s, z)
+        sum = Add(p, q) y = QuantizeLinear(sum, t, z)
+    }"""
+    model = parse(text, **SCALES)
+    assert operators(model) == ["Transpose", "microsoft.QLinearAdd"]
+    rng = np.random.default_rng(0)
+    check(
+        model,
+        {"a": rng.integers(0, 256, (2, 3, 4), np.uint8), "b": rng.integers(0, 256, (2, 4, 3), np.uint8)},
+    )
