@@ -5,13 +5,16 @@
 #define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 
 #include "sardonyx/error.h"
+#include "tensor/growing_cache.h"
 
 namespace sardonyx::python {
 namespace {
@@ -119,6 +122,35 @@ nb::object new_array(const Tensor& tensor, void* data) {
                                       data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
 }
 
+Shape byte_strides(const Tensor& tensor) {
+  Shape strides = strides_in_memory(tensor);
+  for (auto& stride : strides) stride *= static_cast<npy_intp>(size_of(tensor.type()));
+  return strides;
+}
+
+nb::object read_only_array(const Tensor& tensor) {
+  const Shape strides = byte_strides(tensor);
+  return checked(PyArray_NewFromDescr(&PyArray_Type, as_descriptor(dtype_of(tensor.type()).inc_ref()),
+                                      tensor.rank(), reinterpret_cast<const npy_intp*>(tensor.shape().data()),
+                                      reinterpret_cast<const npy_intp*>(strides.data()),
+                                      const_cast<void*>(tensor.raw_data()), NPY_ARRAY_ALIGNED, nullptr));
+}
+
+void delete_value(PyObject* capsule) { delete static_cast<Value*>(PyCapsule_GetPointer(capsule, nullptr)); }
+
+/// The growing cache that the array was made for, if it still shows all of that and in the same way.
+const Tensor* cache_behind(PyArrayObject* array, ElementType type, const Shape& shape) {
+  PyObject* base = PyArray_BASE(array);
+  if (base == nullptr || !PyCapsule_CheckExact(base) || PyCapsule_GetDestructor(base) != delete_value)
+    return nullptr;
+  const Tensor& tensor = static_cast<const Value*>(PyCapsule_GetPointer(base, nullptr))->tensor();
+  const bool unchanged =
+      is_growing_cache(tensor) && tensor.type() == type && PyArray_ISNOTSWAPPED(array) &&
+      tensor.shape() == shape && tensor.raw_data() == PyArray_DATA(array) &&
+      std::ranges::equal(byte_strides(tensor), std::span(PyArray_STRIDES(array), shape.size()));
+  return unchanged ? &tensor : nullptr;
+}
+
 nb::object array_from_strings(const Tensor& tensor) {
   nb::object array = new_array(tensor, nullptr);
   auto* next = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
@@ -163,6 +195,7 @@ Tensor tensor_from_array(nb::handle array, std::string_view input, std::vector<n
                                                  string_from(array.attr("dtype")) +
                                                  ", which ONNX has no type for. Convert it with astype().");
   }
+  if (const Tensor* cache = cache_behind(source, type, shape)) return *cache;
   owners.push_back(
       PyArray_ISCARRAY_RO(source)
           ? nb::borrow(array)
@@ -175,11 +208,10 @@ nb::object array_from_tensor(Value value) {
   if (value.tensor().size() == 0) return new_array(value.tensor(), nullptr);
 
   auto owned = std::make_unique<Value>(std::move(value));
-  nb::object owner = checked(PyCapsule_New(owned.get(), nullptr, [](PyObject* capsule) {
-    delete static_cast<Value*>(PyCapsule_GetPointer(capsule, nullptr));
-  }));
+  nb::object owner = checked(PyCapsule_New(owned.get(), nullptr, delete_value));
   const Tensor& tensor = owned.release()->tensor();
-  nb::object array = new_array(tensor, const_cast<void*>(tensor.raw_data()));
+  nb::object array = is_growing_cache(tensor) ? read_only_array(tensor)
+                                              : new_array(tensor, const_cast<void*>(tensor.raw_data()));
   if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
   return array;
 }

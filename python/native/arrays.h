@@ -25,7 +25,7 @@ bool is_numeric_array(nb::handle object);
 /// `input` names the array in errors.
 Tensor tensor_from_array(nb::handle array, std::string_view input, std::vector<nb::object>& owners);
 
-/// A writable array that owns the tensor in `value`.
+/// An array that owns the tensor in `value`. It is writable and contiguous, unless that is a growing cache.
 nb::object array_from_tensor(Value value);
 
 }  // namespace sardonyx::python

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <system_error>
 #include <utility>
@@ -44,9 +45,26 @@ std::string read_stream(const OpenFile& file, const std::string& name) {
   fail(ErrorCode::kFail, "'{}' is a stream of more than 2 GB, which no ONNX file is.", name);
 }
 
+std::optional<FileIdentity> identity_of(const struct stat& status,
+                                        std::chrono::system_clock::time_point now) {
+  using namespace std::chrono_literals;
+#ifdef __APPLE__
+  const timespec modified = status.st_mtimespec, changed = status.st_ctimespec;
+#else
+  const timespec modified = status.st_mtim, changed = status.st_ctim;
+#endif
+  // Timestamps advance with the kernel's tick, and on some file systems only every second or two.
+  const std::chrono::duration<double> tick = changed.tv_nsec != 0 ? 50ms : 2050ms;
+  const std::chrono::duration<double> stamp(changed.tv_sec + changed.tv_nsec * 1e-9);
+  if (!S_ISREG(status.st_mode) || now.time_since_epoch() - stamp < tick) return {};
+  return format("{} {} {} {} {} {} {}", status.st_dev, status.st_ino, status.st_size, modified.tv_sec,
+                modified.tv_nsec, changed.tv_sec, changed.tv_nsec);
+}
+
 }  // namespace
 
 MappedFile::MappedFile(const std::filesystem::path& path) {
+  const auto now = std::chrono::system_clock::now();
   const OpenFile file(path);
   struct stat status{};
   if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) {
@@ -63,6 +81,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   mapped_ = mapping != MAP_FAILED;
   if (mapped_) {
     bytes_ = {static_cast<const char*>(mapping), size};
+    identity_ = identity_of(status, now);
   } else {
     read_copy_ = read_stream(file, path.string());
     bytes_ = read_copy_;

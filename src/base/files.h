@@ -3,10 +3,15 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace sardonyx {
+
+/// Names one version of one file: its device, inode, size and times of change.
+using FileIdentity = std::string;
 
 /// A file's bytes, mapped read-only. Pipes and other files that cannot be mapped are read instead.
 class MappedFile {
@@ -18,12 +23,16 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
+  /// None for a stream, or for a file changed so lately that another change could get the same timestamp.
+  const std::optional<FileIdentity>& identity() const { return identity_; }
+
   /// Takes a part that has been consumed out of the process's resident memory. It stays readable.
   void evict(std::string_view part) const;
 
  private:
   std::string_view bytes_;
   std::string read_copy_;
+  std::optional<FileIdentity> identity_;
   bool mapped_ = false;
 };
 

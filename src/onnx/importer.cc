@@ -82,6 +82,7 @@ class Importer {
     import_model_inputs(scope);
     import_body(proto_.graph, scope);
     for (const ValueInfoProto& output : proto_.graph.outputs) model_->outputs.push_back(describe(output));
+    model_->data_files = tensors_.data_files();
     return std::move(model_);
   }
 

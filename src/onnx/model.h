@@ -9,6 +9,7 @@
 #include "base/source_bytes.h"
 #include "graph/graph.h"
 #include "onnx/proto.h"
+#include "onnx/tensor_reader.h"
 
 namespace sardonyx::onnx {
 
@@ -24,6 +25,7 @@ struct Model {
   /// As declared, which is only a hint.
   std::vector<ValueInfo> outputs;
   Metadata metadata;
+  std::vector<DataFile> data_files;
 };
 
 struct ImportSettings {

@@ -5,7 +5,6 @@
 #include <charconv>
 #include <cstring>
 
-#include "base/files.h"
 #include "onnx/file_kind.h"
 #include "onnx/wire.h"
 #include "tensor/element_types.h"
@@ -153,7 +152,11 @@ std::string_view TensorReader::external_bytes(const TensorProto& proto) {
   const auto location = proto.external_data.find("location");
   require(location != proto.external_data.end(), "its external data has no location");
   const auto [file, is_new] = external_files_.try_emplace(location->second);
-  if (is_new) file->second = open_external_file(location->second);
+  if (is_new) {
+    const std::shared_ptr<const MappedFile> opened = open_data_file(location->second);
+    data_files_.push_back({std::string(location->second), opened->identity()});
+    file->second = source_->add(opened);
+  }
   const std::string_view bytes = file->second;
 
   const auto needed =
@@ -170,7 +173,7 @@ std::string_view TensorReader::external_bytes(const TensorProto& proto) {
   return bytes.substr(offset, length);
 }
 
-std::string_view TensorReader::open_external_file(std::string_view location) {
+std::shared_ptr<const MappedFile> TensorReader::open_data_file(std::string_view location) const {
   require(!data_folder_.empty(),
           "its data is in the file '{}', but the model was given as bytes. Load it by path, or set the "
           "config entry "
@@ -191,7 +194,7 @@ std::string_view TensorReader::open_external_file(std::string_view location) {
           "its data file '{}' is a link that leads outside the model's folder, which is not allowed",
           location);
   require(fs::is_regular_file(file), "its data file '{}' is not a regular file", location);
-  return source_->add(std::make_shared<MappedFile>(file));
+  return std::make_shared<MappedFile>(file);
 }
 
 }  // namespace sardonyx::onnx

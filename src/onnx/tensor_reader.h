@@ -3,11 +3,21 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "base/files.h"
 #include "base/source_bytes.h"
 #include "onnx/proto.h"
 
 namespace sardonyx::onnx {
+
+/// An external file that a model's tensors were read from.
+struct DataFile {
+  /// As the model names it.
+  std::string location;
+  std::optional<FileIdentity> identity;
+};
 
 /// Decodes tensors. A large one is not copied: it points into the model's bytes or into its external file.
 class TensorReader {
@@ -20,14 +30,19 @@ class TensorReader {
   Tensor read(const TensorProto& proto);
   Tensor read(const SparseTensorProto& proto);
 
+  /// Throws if the file is missing or lies outside the model's folder.
+  std::shared_ptr<const MappedFile> open_data_file(std::string_view location) const;
+  /// Those read so far.
+  const std::vector<DataFile>& data_files() const { return data_files_; }
+
  private:
   std::string_view external_bytes(const TensorProto& proto);
-  std::string_view open_external_file(std::string_view location);
 
   SourceBytes* source_;
   std::filesystem::path model_path_;
   std::filesystem::path data_folder_;
   std::map<std::string_view, std::string_view> external_files_;
+  std::vector<DataFile> data_files_;
 };
 
 /// Bytes that the tensor's elements take in a file.

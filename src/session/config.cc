@@ -38,7 +38,8 @@ void warn_of_misspelt_keys(const Options& options, const Log& log) {
       std::string(keys::kDisabledOptimizers), std::string(keys::kThreads),
       std::string(keys::kSpinning),           std::string(keys::kAffinities),
       std::string(keys::kFlushDenormals),     std::string(keys::kDataFolder),
-      std::string(keys::kSavedDataFile),      std::string(keys::kSavedDataLeastBytes)};
+      std::string(keys::kGrowCaches),         std::string(keys::kSavedDataFile),
+      std::string(keys::kSavedDataLeastBytes)};
   for (const auto& [key, value] : options.config) {
     // Nodes never run side by side here, so ONNX Runtime's inter-op keys have nothing to set.
     if (std::ranges::find(effective, key) != effective.end() || key.starts_with("session.inter_op")) continue;

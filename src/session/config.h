@@ -14,6 +14,7 @@ inline constexpr std::string_view kThreads = "session.intra_op_num_threads";
 inline constexpr std::string_view kSpinning = "session.intra_op.allow_spinning";
 inline constexpr std::string_view kAffinities = "session.intra_op_thread_affinities";
 inline constexpr std::string_view kFlushDenormals = "session.set_denormal_as_zero";
+inline constexpr std::string_view kGrowCaches = "session.grow_caches_in_place";
 inline constexpr std::string_view kDataFolder = "session.model_external_initializers_file_folder_path";
 }  // namespace keys
 

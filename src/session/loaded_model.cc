@@ -1,5 +1,6 @@
 #include "session/loaded_model.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <ctime>
@@ -9,11 +10,11 @@
 #include "base/float_mode.h"
 #include "runtime/profiler.h"
 #include "runtime/runner.h"
+#include "session/compiled_model.h"
 #include "session/config.h"
-#include "session/interface.h"
-#include "session/pipeline.h"
 #include "session/run_stopper.h"
 #include "session/threads.h"
+#include "tensor/growing_cache.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
@@ -91,25 +92,39 @@ struct LoadedModel::State {
         profile_prefix(options.profile_prefix.value_or("")),
         profiling(options.profile_prefix.has_value()) {
     const Profiler::Time start = Profiler::now();
-    Pipeline pipeline(source, options, providers);
-    interface.emplace(pipeline.model());
-    metadata = pipeline.model().metadata;
-    for (Optimizer::Note& note : pipeline.rewrites()) {
-      rewrites.push_back({std::string(note.rule), std::move(note.node), std::move(note.declined_because)});
+    compiled = compile_or_share(source, options, providers);
+    if (config_flag(options, keys::kGrowCaches, false) &&
+        std::ranges::count(compiled->growing_inputs, true) == 0) {
+      Log(options.log_level)
+          .warning(
+              "{} is set, but this model has no cache that can grow in place, so its caches are copied on "
+              "every "
+              "run. docs/decoding.md says which can.",
+              keys::kGrowCaches);
     }
-    program = pipeline.compile();
     if (profiling) profiler.record_phase("session_initialization", start);
+  }
+
+  void set_input(Runner& runner, size_t position, const Value& given) const {
+    const Value& value = compiled->interface.accept(position, given);
+    if (!holds_growing_cache(value) || compiled->growing_inputs[position])
+      return runner.set_input(position, value);
+    Value dense = value;
+    make_independent(dense);
+    runner.set_input(position, dense);
   }
 
   std::vector<Value> run(Caller& caller, std::span<const Value> inputs) const {
     Runner& runner = caller.runner;
-    for (size_t i = 0; i < inputs.size(); ++i) runner.set_input(i, interface->accept(i, inputs[i]));
+    for (size_t i = 0; i < inputs.size(); ++i) set_input(runner, i, inputs[i]);
     runner.run();
     std::vector<Value> outputs;
     outputs.reserve(runner.output_count());
     for (size_t i = 0; i < runner.output_count(); ++i) outputs.push_back(runner.output(i));
     runner.release();
-    for (Value& output : outputs) make_independent(output);
+    for (Value& output : outputs) {
+      if (!holds_growing_cache(output)) make_independent(output);
+    }
     caller.context.results.end_run();
     return outputs;
   }
@@ -120,10 +135,7 @@ struct LoadedModel::State {
   std::string profile_prefix;
   std::atomic<bool> profiling;
   Profiler profiler;
-  std::optional<Interface> interface;
-  Metadata metadata;
-  std::vector<RewriteNote> rewrites;
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const CompiledModel> compiled;
   IdleCallers idle;
 };
 
@@ -132,35 +144,36 @@ LoadedModel::LoadedModel(const ModelSource& source, const Options& options)
 
 LoadedModel::~LoadedModel() = default;
 
-const std::vector<ValueInfo>& LoadedModel::inputs() const { return state_->interface->inputs; }
+const std::vector<ValueInfo>& LoadedModel::inputs() const { return state_->compiled->interface.inputs; }
 const std::vector<ValueInfo>& LoadedModel::overridable_initializers() const {
-  return state_->interface->overridable_initializers;
+  return state_->compiled->interface.overridable_initializers;
 }
-const std::vector<ValueInfo>& LoadedModel::outputs() const { return state_->interface->outputs; }
-const Metadata& LoadedModel::metadata() const { return state_->metadata; }
+const std::vector<ValueInfo>& LoadedModel::outputs() const { return state_->compiled->interface.outputs; }
+const Metadata& LoadedModel::metadata() const { return state_->compiled->metadata; }
 const std::vector<ProviderChoice>& LoadedModel::providers() const { return state_->providers.choices(); }
-const std::vector<RewriteNote>& LoadedModel::rewrites() const { return state_->rewrites; }
+const std::vector<RewriteNote>& LoadedModel::rewrites() const { return state_->compiled->rewrites; }
 int LoadedModel::threads() const { return state_->pool->threads(); }
 size_t LoadedModel::input_position(std::string_view name) const {
-  return state_->interface->input_position(name);
+  return state_->compiled->interface.input_position(name);
 }
 size_t LoadedModel::output_position(std::string_view name) const {
-  return state_->interface->output_position(name);
+  return state_->compiled->interface.output_position(name);
 }
 void LoadedModel::release_memory() const { state_->idle.clear(); }
 
 std::vector<Value> LoadedModel::run(std::span<const Value> inputs, const RunOptions& options,
                                     const std::function<void()>& poll) const {
   State& state = *state_;
-  require(inputs.size() == state.interface->input_count(), "The model takes {} inputs, but {} were given.",
-          state.interface->input_count(), inputs.size());
+  require(inputs.size() == state.compiled->interface.input_count(),
+          "The model takes {} inputs, but {} were given.", state.compiled->interface.input_count(),
+          inputs.size());
   return reporting_exhaustion([&] {
     const FloatModeScope mode(state.flush_denormals);
     RunStopper stopper(options, poll);
     if (stopper.is_needed()) stopper.check(true);
     // If the run fails, its caller is dropped, and with it every buffer and half-made binding.
     std::unique_ptr<Caller> caller = state.idle.take();
-    if (!caller) caller = std::make_unique<Caller>(*state.program, state.pool.get());
+    if (!caller) caller = std::make_unique<Caller>(*state.compiled->program, state.pool.get());
     caller->context.workspace.set_stop_signal(stopper.is_needed() ? &stopper : nullptr);
     Profiler* profiler = caller->context.profiler = state.profiling ? &state.profiler : nullptr;
     const Profiler::Time start = profiler != nullptr ? Profiler::now() : Profiler::Time();

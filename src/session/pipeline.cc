@@ -4,17 +4,18 @@
 #include "base/float_mode.h"
 #include "kernels/isa.h"
 #include "onnx/writer.h"
+#include "providers/cpu/growing_caches.h"
 #include "session/config.h"
 #include "session/saving.h"
 
 namespace sardonyx {
 
-ParsedModel::ParsedModel(const ModelSource& source) {
+ParsedModel::ParsedModel(const ModelSource& source, std::shared_ptr<const MappedFile> opened) {
   std::string_view content;
   if (const auto* file = std::get_if<std::filesystem::path>(&source)) {
     path = *file;
     origin = format("'{}'", path.string());
-    content = bytes.add(std::make_shared<MappedFile>(path));
+    content = bytes.add(opened ? std::move(opened) : std::make_shared<MappedFile>(path));
   } else {
     const auto span = std::get<std::span<const std::byte>>(source);
     origin = "The given data";
@@ -38,11 +39,13 @@ auto Pipeline::naming_the_model(const Stage& stage) {
   }
 }
 
-Pipeline::Pipeline(const ModelSource& source, const Options& options, const ProviderChain& providers)
-    : parsed_(source) {
+Pipeline::Pipeline(const ModelSource& source, const Options& options, const ProviderChain& providers,
+                   std::shared_ptr<const MappedFile> opened)
+    : parsed_(source, std::move(opened)) {
   kernels::active_isa();  // Reports a bad SARDONYX_ISA now, and not as the fault of some node.
   const Log log(options.log_level);
   warn_of_misspelt_keys(options, log);
+  const bool grows_caches = config_flag(options, keys::kGrowCaches, false);
   const std::string* data_folder = config_entry(options, keys::kDataFolder);
   const onnx::ImportSettings settings{parsed_.path, data_folder != nullptr ? *data_folder : "",
                                       options.dimensions};
@@ -60,6 +63,7 @@ Pipeline::Pipeline(const ModelSource& source, const Options& options, const Prov
     Graph& graph = model_->graph;
     providers.place(graph);
     providers.lower(graph, *optimizer_);
+    growing_inputs_ = grows_caches ? grow_caches_in_place(graph) : std::vector<bool>(graph.inputs().size());
     verify(graph);
   });
 }

@@ -14,7 +14,8 @@ namespace sardonyx {
 
 /// A model's bytes, parsed.
 struct ParsedModel {
-  explicit ParsedModel(const ModelSource& source);
+  /// `opened` is the source's file, if that is open already.
+  explicit ParsedModel(const ModelSource& source, std::shared_ptr<const MappedFile> opened = {});
 
   SourceBytes bytes;
   /// Empty for a model given as bytes.
@@ -27,10 +28,13 @@ struct ParsedModel {
 /// The way of a model from its bytes to a program. The constructor reads, optimises, places and lowers.
 class Pipeline {
  public:
-  Pipeline(const ModelSource& source, const Options& options, const ProviderChain& providers);
+  Pipeline(const ModelSource& source, const Options& options, const ProviderChain& providers,
+           std::shared_ptr<const MappedFile> opened = {});
 
   const onnx::Model& model() const { return *model_; }
   std::vector<Optimizer::Note> rewrites() const { return optimizer_->notes(); }
+  /// For each input, whether it takes a growing cache as it is.
+  const std::vector<bool>& growing_inputs() const { return growing_inputs_; }
 
   /// Creates the kernels and plans memory. This uses up the graph's constants.
   std::shared_ptr<const Program> compile();
@@ -43,6 +47,7 @@ class Pipeline {
   ParsedModel parsed_;
   std::unique_ptr<onnx::Model> model_;
   std::unique_ptr<Optimizer> optimizer_;
+  std::vector<bool> growing_inputs_;
 };
 
 }  // namespace sardonyx

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "session/loaded_model.h"
+#include "tensor/growing_cache.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
@@ -44,7 +45,9 @@ std::vector<Value> Session::run(const std::vector<NamedValue>& inputs,
   chosen.reserve(wanted.size());
   for (const size_t position : wanted) chosen.push_back(all[position]);
   all.clear();
-  for (Value& value : chosen) make_independent(value);  // An output may have been asked for twice.
+  for (Value& value : chosen) {
+    if (!holds_growing_cache(value)) make_independent(value);  // It may have been asked for twice.
+  }
   return chosen;
 }
 

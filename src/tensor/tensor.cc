@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "tensor/element_types.h"
+#include "tensor/growing_cache.h"
 #include "tensor/shapes.h"
 
 namespace sardonyx {
@@ -35,13 +36,17 @@ Tensor Tensor::borrow(ElementType type, Shape shape, const void* data, std::shar
 Tensor Tensor::clone() const {
   if (type_ == ElementType::kUndefined) return {};
   Tensor copy(type_, shape_);
-  copy_elements(type_, data_, copy.data_, size_);
+  if (is_growing_cache(*this)) {
+    copy_matrices(*this, copy, 0, 0, matrix_count(*this));
+  } else {
+    copy_elements(type_, data_, copy.data_, size_);
+  }
   return copy;
 }
 
 Tensor Tensor::reshaped(Shape shape) const {
   require(element_count(shape) == size_, "cannot reshape {} to {}: their sizes differ", shape_, shape);
-  Tensor view = *this;
+  Tensor view = is_growing_cache(*this) ? clone() : *this;
   view.shape_ = std::move(shape);
   return view;
 }

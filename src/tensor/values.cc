@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "tensor/element_types.h"
+#include "tensor/growing_cache.h"
 #include "tensor/narrow_floats.h"
 #include "tensor/tensor_access.h"
 
@@ -145,7 +146,8 @@ Value retained(const Value& value) {
 }
 
 void make_independent(Value& value) {
-  if (!is_owned(value, 1)) value = with_tensors(value, [](const Tensor& tensor) { return tensor.clone(); });
+  if (is_owned(value, 1) && !holds_growing_cache(value)) return;
+  value = with_tensors(value, [](const Tensor& tensor) { return tensor.clone(); });
 }
 
 }  // namespace sardonyx

@@ -1,6 +1,7 @@
 // What AttentionFusion leaves of MatMul(Softmax(masks(MatMul(Q, K'))), V).
 //
 // Inputs: the sources of Q, K and V, then the masks. All leading axes broadcast as in those operators.
+// K and V may be growing caches.
 // Attributes:
 //   query, key, value        each an encoded `StridedView` of its input, ending in positions and features
 //   scale, softcap           as in `kernels::Attention`
@@ -15,6 +16,7 @@
 #include "graph/op.h"
 #include "graph/strided_view.h"
 #include "kernels/attention.h"
+#include "tensor/growing_cache.h"
 
 namespace sardonyx {
 namespace {
@@ -30,8 +32,8 @@ Dims with_matrix(Dims shape, const Dim& rows, const Dim& columns) {
 /// A view of a tensor whose shape is known.
 class BoundView {
  public:
-  BoundView(const StridedView& view, const Shape& source)
-      : view_(view), source_(source), strides_(strides_of(source)) {}
+  BoundView(const StridedView& view, const Tensor& source)
+      : view_(view), source_(source.shape()), strides_(strides_in_memory(source)) {}
 
   /// The last axis is 1 from the end.
   int64_t size(size_t from_end) const {
@@ -157,9 +159,9 @@ struct FusedAttention {
   }
 
   Plan bind(const Args& args) const {
-    const BoundView query(views[0], args.input(0).shape());
-    const BoundView key(views[1], args.input(1).shape());
-    const BoundView value(views[2], args.input(2).shape());
+    const BoundView query(views[0], args.input(0));
+    const BoundView key(views[1], args.input(1));
+    const BoundView value(views[2], args.input(2));
 
     // The sizes and strides of the result before it is transposed or reshaped.
     Shape shape = args.output(0).shape();

@@ -1,0 +1,152 @@
+#include "session/compiled_model.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "onnx/tensor_reader.h"
+#include "session/config.h"
+#include "session/pipeline.h"
+
+namespace sardonyx {
+namespace {
+
+using SharedModel = std::shared_ptr<const CompiledModel>;
+
+/// The compiled models that sessions hold, by `key_of`. Those under one key differ in their data files.
+class Registry {
+ public:
+  static Registry& instance() {
+    // Never destroyed, because sessions may end while the process exits.
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  std::vector<SharedModel> find(const std::string& key) {
+    std::vector<SharedModel> models;  // Outlives the lock, which a model's deleter takes.
+    const std::scoped_lock lock(mutex_);
+    models.reserve(entries_.count(key));
+    for (auto [entry, end] = entries_.equal_range(key); entry != end; ++entry) {
+      if (SharedModel model = entry->second.lock()) models.push_back(std::move(model));
+    }
+    return models;
+  }
+
+  SharedModel add(const std::string& key, std::unique_ptr<CompiledModel> compiled) {
+    SharedModel model(compiled.release(), [this](const CompiledModel* last) {
+      delete last;
+      const std::scoped_lock lock(mutex_);
+      std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+    });
+    const std::scoped_lock lock(mutex_);
+    entries_.emplace(key, model);
+    return model;
+  }
+
+ private:
+  // The lock is held across fork, so that the child does not inherit it locked.
+  Registry() {
+    pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); }, [] { mutex_.unlock(); });
+  }
+
+  static inline std::mutex mutex_;
+  std::multimap<std::string, std::weak_ptr<const CompiledModel>> entries_;
+};
+
+/// Any entry that is not known to leave the program alone counts, so that a new one is safe by default.
+bool may_affect_program(std::string_view entry) {
+  return entry != keys::kThreads && entry != keys::kSpinning && entry != keys::kAffinities &&
+         entry != keys::kFlushDenormals && !entry.starts_with("session.inter_op");
+}
+
+std::string key_of(const FileIdentity& file, const Options& options, const ProviderChain& providers) {
+  std::string key = format("{} level {}", file, static_cast<int>(options.optimization));
+  const auto add = [&](std::string_view kind, std::string_view name, std::string_view value) {
+    key += format(" {} {}:{} {}:{}", kind, name.size(), name, value.size(), value);
+  };
+  for (const ProviderChoice& provider : providers.choices()) {
+    add("provider", provider.name, "");
+    for (const auto& [name, value] : provider.options) add("option", name, value);
+  }
+  for (const auto& [name, size] : options.dimensions) add("dimension", name, std::to_string(size));
+  for (const auto& [name, value] : options.config) {
+    if (may_affect_program(name)) add("entry", name, value);
+  }
+  return key;
+}
+
+/// Whether loading the model from `path` would read the very data files that `model` was made from.
+bool has_same_data(const CompiledModel& model, const std::filesystem::path& path) {
+  SourceBytes unused;
+  const onnx::TensorReader reader(unused, path);
+  try {
+    return std::ranges::all_of(model.data_files, [&](const onnx::DataFile& file) {
+      return reader.open_data_file(file.location)->identity() == file.identity;
+    });
+  } catch (const Error&) {
+    return false;  // Loading reports it.
+  }
+}
+
+SharedModel find_living(const std::string& key, const std::filesystem::path& path) {
+  for (const SharedModel& model : Registry::instance().find(key)) {
+    if (has_same_data(*model, path)) return model;
+  }
+  return nullptr;
+}
+
+/// A seeded kernel counts its draws, and each session's series must start from the seed.
+bool draws_from_seed(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    return (node->op->has(kRandom) && node->attributes.has("seed")) ||
+           std::ranges::any_of(node->subgraphs,
+                               [](const Subgraph& body) { return draws_from_seed(*body.graph); });
+  });
+}
+
+bool can_be_shared(const onnx::Model& model) {
+  return !draws_from_seed(model.graph) &&
+         std::ranges::all_of(model.data_files, [](const auto& file) { return file.identity.has_value(); });
+}
+
+std::unique_ptr<CompiledModel> compile(Pipeline& pipeline) {
+  const onnx::Model& model = pipeline.model();
+  auto compiled = std::make_unique<CompiledModel>(
+      CompiledModel{Interface(model), model.metadata, {}, pipeline.growing_inputs(), model.data_files, {}});
+  for (Optimizer::Note& note : pipeline.rewrites()) {
+    compiled->rewrites.push_back(
+        {std::string(note.rule), std::move(note.node), std::move(note.declined_because)});
+  }
+  compiled->program = pipeline.compile();
+  return compiled;
+}
+
+}  // namespace
+
+SharedModel compile_or_share(const ModelSource& source, const Options& options,
+                             const ProviderChain& providers) {
+  const auto* path = std::get_if<std::filesystem::path>(&source);
+  auto file = path != nullptr ? std::make_shared<const MappedFile>(*path) : nullptr;
+  const std::optional<FileIdentity> identity =
+      file && options.optimized_model_path.empty() ? file->identity() : std::nullopt;
+  const std::string key = identity ? key_of(*identity, options, providers) : "";
+  if (SharedModel living = identity ? find_living(key, *path) : nullptr) {
+    // The pipeline, which would warn of these, is skipped.
+    const Log log(options.log_level);
+    warn_of_misspelt_keys(options, log);
+    optimizer_settings(options, log);
+    return living;
+  }
+
+  Pipeline pipeline(source, options, providers, std::move(file));
+  const bool shareable = identity && can_be_shared(pipeline.model());
+  std::unique_ptr<CompiledModel> compiled = compile(pipeline);
+  if (!shareable) return compiled;
+  // Another thread may have loaded the same model meanwhile.
+  if (SharedModel living = find_living(key, *path)) return living;
+  return Registry::instance().add(key, std::move(compiled));
+}
+
+}  // namespace sardonyx

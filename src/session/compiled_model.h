@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "providers/chain.h"
+#include "runtime/program.h"
+#include "session/interface.h"
+#include "session/loaded_model.h"
+
+namespace sardonyx {
+
+/// The immutable part of a session, the packed weights above all.
+struct CompiledModel {
+  Interface interface;
+  Metadata metadata;
+  std::vector<RewriteNote> rewrites;
+  /// For each input, whether it takes a growing cache as it is.
+  std::vector<bool> growing_inputs;
+  std::vector<onnx::DataFile> data_files;
+  std::shared_ptr<const Program> program;
+};
+
+/// Compiles the model, unless a living session has compiled the same files with options that give the same
+/// program: then the two share it.
+std::shared_ptr<const CompiledModel> compile_or_share(const ModelSource& source, const Options& options,
+                                                      const ProviderChain& providers);
+
+}  // namespace sardonyx
