@@ -74,7 +74,7 @@ def test_fixes_a_named_dimension(ort):
 
 @pytest.mark.parametrize(
     ("level", "disabled", "folds"),
-    [(0, None, False), (1, None, True), (3, None, True), (99, None, True), (99, ["ConstantFolding"], False)],
+    [(0, None, False), (1, None, True), (3, None, True), (99, None, True), (1, ["ConstantFolding"], False)],
 )
 def test_optimisation_settings_reach_the_engine(tmp_path, level, disabled, folds):
     model = parse("g (float[3] x) => (float[3] y) { square = Mul(k, k)  y = Add(x, square) }", k=X)
