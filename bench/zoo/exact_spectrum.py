@@ -13,8 +13,8 @@ from zoo.workload import Source
 class WithExactSpectrum:
     """The model, with the imaginary parts of its STFT's first and last bins multiplied by zero.
 
-    For a real signal and an even frame they are zero, and Sardonyx gives zero. ONNX Runtime gives about 1e-8 of
-    either sign, and a model that takes the phase of a negative bin turns that sign into +pi or -pi.
+    For a real signal and an even frame they are zero, and Sardonyx gives zero. ONNX Runtime gives about
+    1e-8 of either sign, and a model that takes the phase of a negative bin turns that sign into +pi or -pi.
     """
 
     name: str
