@@ -2,19 +2,30 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "session/config.h"
 #include "session/loaded_model.h"
-#include "tensor/growing_cache.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
+namespace {
+
+std::shared_ptr<LoadedModel> load(const ModelSource& source, const Options& options) {
+  require(!config_flag(options, keys::kGrowCaches, false),
+          "{} returns arrays with gaps, and a C++ Tensor is always dense. Remove the entry, or use it from "
+          "Python.",
+          keys::kGrowCaches);
+  return std::make_shared<LoadedModel>(source, options);
+}
+
+}  // namespace
 
 Session::Session(std::shared_ptr<LoadedModel> model) : model_(std::move(model)) {}
 
 Session::Session(const std::filesystem::path& model, const Options& options)
-    : Session(std::make_shared<LoadedModel>(model, options)) {}
+    : Session(load(model, options)) {}
 
 Session Session::from_bytes(std::span<const std::byte> model, const Options& options) {
-  return Session(std::make_shared<LoadedModel>(model, options));
+  return Session(load(model, options));
 }
 
 const std::vector<ValueInfo>& Session::inputs() const { return model_->inputs(); }
@@ -46,7 +57,7 @@ std::vector<Value> Session::run(const std::vector<NamedValue>& inputs,
   for (const size_t position : wanted) chosen.push_back(all[position]);
   all.clear();
   for (Value& value : chosen) {
-    if (!holds_growing_cache(value)) make_independent(value);  // It may have been asked for twice.
+    make_independent(value);  // It may have been asked for twice.
   }
   return chosen;
 }

@@ -96,6 +96,8 @@ TEST(Session, NamesWhatIsWrong) {
   expect_error(kInvalid, "'a' is given twice", [&] { session.run({{"a", one}, {"a", one}}); });
   expect_error(kInvalid, "Did you mean 'sum'", [&] { session.run({{"a", one}, {"b", one}}, {"sun"}); });
   expect_error(kInvalid, "of shape [2]", [&] { session.run({{"a", one}, {"b", floats({1, 2})}}); });
+  expect_error(kInvalid, "always dense",
+               [] { arithmetic({.config = {{"session.grow_caches_in_place", "1"}}}); });
   expect_error(ErrorCode::kNoSuchFile, "missing.onnx", [] { Session("missing.onnx"); });
   expect_error(ErrorCode::kProviderFailure, "list 'CPUExecutionProvider' after it",
                [] { arithmetic({.providers = {{"CUDAExecutionProvider"}}}); });
