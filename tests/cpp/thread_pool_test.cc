@@ -13,7 +13,7 @@ namespace {
 void expect_each_index_once(ThreadPool& pool, int64_t count) {
   std::vector<std::atomic<int>> calls(count);
   pool.run(count, [&](int64_t index, int thread) { calls[index] += thread < pool.threads() ? 1 : 100; });
-  EXPECT_EQ(std::ranges::count(calls, 1), count);
+  EXPECT_EQ(std::count(calls.begin(), calls.end(), 1), count);
 }
 
 TEST(ThreadPool, RunsEachIndexOnceWhetherWorkersSpinOrSleep) {
