@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <cstring>
 
 namespace sardonyx::kernels {
 namespace {
 
 // In floats: what the rows in flight may take of a level-2 cache.
-const int64_t kRowsInFlight = std::getenv("CF") ? std::atol(std::getenv("CF")) : 48 << 10;
+constexpr int64_t kRowsInFlight = 48 << 10;
 // Fewer pixels than this at a time would not repay reading a link's weights.
-const int64_t kLeastPixels = std::getenv("CP") ? std::atol(std::getenv("CP")) : 48;
+constexpr int64_t kLeastPixels = 48;
 
 int64_t input_row_size(const ChainLink& link) {
   return link.shape.window[1].input * link.shape.input_channels;
@@ -130,7 +129,13 @@ void convolve_chain(std::span<const ChainLink> links, const float* x, const floa
   const auto is_empty = [](const ChainLink& link) {
     return link.shape.input_pixels() == 0 || link.shape.output_pixels() == 0;
   };
-  if (rows < tasks * band_rows || std::ranges::any_of(links, is_empty))
+  // The rows that two bands share are moved, and those that two tasks share are made twice.
+  int64_t overlap = 0;
+  for (const ChainLink& link : links.subspan(1))
+    overlap += std::max<int64_t>(link.shape.window[0].extent() - link.shape.window[0].stride, 0);
+  band_rows = std::max(band_rows, overlap);
+  const int64_t least_rows = tasks == 1 ? band_rows : tasks * std::max({band_rows, 3 * overlap, int64_t{4}});
+  if (rows < least_rows || std::ranges::any_of(links, is_empty))
     return convolve_one_by_one(links, x, residual, y, workspace);
   while (band_rows < height && footprint(links, band_rows + 1) <= kRowsInFlight) ++band_rows;
 

@@ -22,6 +22,8 @@ struct Block {
   const float* weights;
   int64_t channels;
   int64_t pixels;
+  /// Floats from one of those outputs to the next.
+  int64_t pixel_stride;
   const float* bias;
   const float* residual;
   float* y;
@@ -65,8 +67,9 @@ HWY_INLINE void convolve_vector(const Block& block, int64_t channel) {
   for (int pixel = 0; pixel < kPixels; ++pixel) {
     if (pixel >= block.pixels) break;
     Floats sum = sums[pixel];
-    if (HWY_UNLIKELY(block.residual != nullptr)) sum = hn::Add(sum, read(block.residual + pixel * channels));
-    float* to = block.y + pixel * channels + channel;
+    if (HWY_UNLIKELY(block.residual != nullptr))
+      sum = hn::Add(sum, read(block.residual + pixel * block.pixel_stride));
+    float* to = block.y + pixel * block.pixel_stride + channel;
     kWhole ? store(clamp(sum, low, high), to) : store_first(clamp(sum, low, high), to, channels - channel);
   }
 }
@@ -83,7 +86,9 @@ void convolve_block(const Block& shared) {
 /// How the taps of one kernel row are cut into runs.
 struct Runs {
   explicit Runs(const WindowAxis& axis) : input_step(axis.stride) {
-    if (axis.dilation != 1 || axis.stride > 2) return;
+    if (axis.stride > (axis.dilation == 1 ? 2 : 1) ||
+        (axis.dilation > 1 && axis.dilation * kPixels / 2 > axis.output))
+      return;
     const bool strided = axis.stride == 2;
     if (axis.kernel % 7 == 0 && !strided) {
       taps = 7, convolve = &convolve_block<7, 1>;
@@ -95,7 +100,11 @@ struct Runs {
       return;
     }
     inputs = (kPixels - 1) * axis.stride + taps;
-    input_step = 1;
+    input_step = spacing = axis.dilation;
+  }
+
+  int64_t blocks_in_line(const WindowAxis& axis) const {
+    return ceil_div(axis.output, kPixels * spacing) * spacing;
   }
 
   // Any geometry can be taken a tap at a time.
@@ -103,6 +112,9 @@ struct Runs {
   void (*convolve)(const Block&) = &convolve_block<1, 1>;
   int64_t inputs = kPixels;
   int64_t input_step;
+  /// Between the outputs of a block. Under a dilation, those that far apart share inputs, and blocks
+  /// interleave.
+  int64_t spacing = 1;
 };
 
 }  // namespace
@@ -118,18 +130,15 @@ void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t c
   std::fill_n(zeros, channels, 0.0F);
   auto* table = workspace.scratch<const float*>(down.kernel * runs_in_row * runs.inputs);
   const bool clips = epilogue.activation.kind == Activation::Kind::kClip;
-  Block block{table,
-              0,
-              nullptr,
-              channels,
-              0,
-              epilogue.bias != nullptr ? epilogue.bias : zeros,
-              nullptr,
-              nullptr,
-              clips ? epilogue.activation.alpha : -kInfinity,
-              clips ? epilogue.activation.beta : kInfinity};
+  Block block{};
+  block.inputs = table;
+  block.channels = channels;
+  block.pixel_stride = runs.spacing * channels;
+  block.bias = epilogue.bias != nullptr ? epilogue.bias : zeros;
+  block.low = clips ? epilogue.activation.alpha : -kInfinity;
+  block.high = clips ? epilogue.activation.beta : kInfinity;
 
-  const int64_t blocks_in_line = ceil_div(across.output, kPixels);
+  const int64_t blocks_in_line = runs.blocks_in_line(across);
   for (int64_t line = begin / blocks_in_line; line * blocks_in_line < end; ++line) {
     // Kernel rows that lie in the padding are left out.
     const int64_t top = line % down.output * down.stride - down.pad_before;
@@ -140,9 +149,10 @@ void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t c
     block.runs = (end_row - first_row) * runs_in_row;
     block.weights = weights + first_row * across.kernel * channels;
 
-    const int64_t end_pixel = std::min((end - line * blocks_in_line) * kPixels, across.output);
-    for (int64_t pixel = std::max<int64_t>(begin - line * blocks_in_line, 0) * kPixels; pixel < end_pixel;
-         pixel += kPixels) {
+    const int64_t end_block = std::min(end - line * blocks_in_line, blocks_in_line);
+    for (int64_t index = std::max<int64_t>(begin - line * blocks_in_line, 0); index < end_block; ++index) {
+      const int64_t pixel = index / runs.spacing * kPixels * runs.spacing + index % runs.spacing;
+      if (pixel >= across.output) break;
       const float** entry = table;
       for (int64_t row = first_row; row < end_row; ++row) {
         const float* x_row = image + (top + row * down.dilation) * across.input * channels;
@@ -156,12 +166,13 @@ void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t c
         }
       }
       const int64_t offset = (line * across.output + pixel) * channels;
-      block.pixels = std::min<int64_t>(kPixels, across.output - pixel);
+      block.pixels = std::min<int64_t>(kPixels, ceil_div(across.output - pixel, runs.spacing));
       block.y = y + offset;
       block.residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
       runs.convolve(block);
-      if (epilogue.activation.kind > Activation::Kind::kClip)
-        activate(epilogue.activation, block.y, block.y, block.pixels * channels);
+      if (epilogue.activation.kind > Activation::Kind::kClip) {
+        activate_block(epilogue.activation, block.y, block.pixels, channels, block.pixel_stride);
+      }
     }
   }
 }
@@ -171,7 +182,7 @@ void run_depthwise(const ConvShape& shape, const float* x, const float* packed, 
   const WindowAxis down = shape.window.size() == 2 ? shape.window[0] : WindowAxis{};
   const WindowAxis& across = shape.window.back();
   const int64_t block_cost = (shape.taps() + 6) * ceil_div(shape.groups, 2);
-  workspace.parallel_ranges(shape.batch * down.output * ceil_div(across.output, kPixels), block_cost,
+  workspace.parallel_ranges(shape.batch * down.output * Runs(across).blocks_in_line(across), block_cost,
                             [&](int64_t begin, int64_t end, Workspace& local) {
                               convolve_blocks(down, across, shape.groups, begin, end, x, packed, y, epilogue,
                                               local);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "kernels/gemm_tile.h"
 #include "kernels/winograd_transforms.h"
@@ -66,8 +65,8 @@ class Winograd {
            Workspace& workspace) const {
     // A block's transformed tiles should stay in the level-2 cache, but each block reads all the weights
     // again.
-    static const int64_t kBlockFloats = std::getenv("WB") ? std::atol(std::getenv("WB")) : 80 << 10;
-    static const int64_t kLeastTiles = std::getenv("WT") ? std::atol(std::getenv("WT")) : 5 * kTileRows;
+    constexpr int64_t kBlockFloats = 80 << 10;
+    constexpr int64_t kLeastTiles = 5 * kTileRows;
     const int64_t block_tiles =
         std::max(kBlockFloats / (points() * (shape_.input_channels + shape_.output_channels)), kLeastTiles);
     int64_t blocks = ceil_div(tiles(), block_tiles);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "kernels/gemm_rows.h"
 #include "kernels/gemm_tile.h"
@@ -12,18 +11,13 @@
 namespace sardonyx::kernels {
 namespace {
 
-int64_t knob(const char* name, int64_t fallback) {
-  const char* v = std::getenv(name);
-  return v ? std::atol(v) : fallback;
-}
-
 // In floats, for a level-2 cache of 512 KB or more.
-const int64_t kLargestPanel = knob("KP", 16 << 10);
-const int64_t kLargestRowBlock = knob("KA", 64 << 10);
+constexpr int64_t kLargestPanel = 16 << 10;
+constexpr int64_t kLargestRowBlock = 64 << 10;
 // Weights up to this size stay in the cache by themselves, so few rows are taken at a time and results are
 // written nearly in order.
-const int64_t kResidentWeights = knob("KW", 48 << 10);
-const int64_t kRowsBesideResidentWeights = knob("KR", 4 * kTileRows);
+constexpr int64_t kResidentWeights = 48 << 10;
+constexpr int64_t kRowsBesideResidentWeights = 4 * kTileRows;
 constexpr int64_t kMostBlockRows = 44 * kTileRows;
 
 /// The start of part `i` when `count` items are cut into `parts` at multiples of `unit`.

@@ -106,7 +106,7 @@ bool split_into_steps(Draft& draft, bool is_signed, bool paired, int32_t* column
     for (int64_t step = 0; step < draft.steps; ++step) {
       const int64_t at = step * kPanelColumns + vector * kLanes;
       Words codes = hn::Xor(hn::LoadU(kWords, draft.quads + at), signs);
-      Quad quad;
+      Quad quad{};
       HWY_UNROLL(4)
       for (Words& weight : quad.weights) {
         weight = hn::Sub(hn::And(codes, hn::Set(kWords, 0xFF)), zero_point);

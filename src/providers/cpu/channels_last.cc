@@ -112,6 +112,8 @@ class Conversion {
       return attributes_.flag("keepdims", true) && node_.constant(1) != nullptr && map_axes_input(1, 0);
     }
     if (node_.is("Resize")) {
+      // One that ends the model nearly always enlarges, so its input is the cheaper to transpose.
+      if (node_.output()->uses.empty()) return false;
       attributes_.set(
           "axes", attributes_.integers("axes").empty() ? to_first_ : mapped(attributes_.integers("axes")));
       return true;

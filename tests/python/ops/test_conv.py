@@ -144,7 +144,14 @@ def test_depthwise_lines(channels, width, stride):
     )
 
 
+@pytest.mark.parametrize("dilation", [2, 3])
+def test_dilated_depthwise_lines(dilation):
+    check_conv((2, 20, 9, 43), (20, 1, 5, 5), group=20, pads=[4] * 4, dilations=[dilation] * 2)
+
+
 def test_taps_that_see_only_padding():
+    check_conv((3, 50, 1), (9, 50, 3), pads=[1, 1])
+    check_conv((2, 50, 20, 30), (19, 50, 3, 2), pads=[12, 9, 12, 20], dilations=[12, 25], strides=[2, 1])
     check_conv((3, 6, 1), (9, 6, 3), pads=[1, 1])
     check_conv((1, 6, 2), (9, 6, 3), pads=[1, 1], strides=[2])
     check_conv((1, 2, 1), (3, 2, 1), pads=[4, 4], strides=[3])

@@ -78,6 +78,15 @@ def test_a_convolution_takes_normalisation_residual_and_activation(activation, k
     check(model, {"x": random(1, 32, 9, 14)}, {"x": random(2, 32, 1, 3)}, expected=peer, tolerance=2e-5)
 
 
+def test_a_convolution_that_skips_padding_keeps_its_epilogue():
+    text = """g (float[1, 48, 9, 9] x) => (float[1, 48, 9, 9] y) {
+        a = Conv<dilations = [6, 6], pads = [6, 6, 6, 6], strides = [1, 1]>(x, w, b)
+        c = Conv<dilations = [10, 10], pads = [10, 10, 10, 10]>(x, w, b)
+        p = Add(c, a) y = Relu(p)
+    }"""
+    check(parse(text, w=random(48, 48, 3, 3), b=random(48)), {"x": random(1, 48, 9, 9)}, expected=peer)
+
+
 def test_a_grouped_transposed_convolution_takes_its_normalisation():
     text = """g (float[1, 4, 5] x) => (float[1, 6, 11] y) {
         a = ConvTranspose<group = 2, strides = [2]>(x, w)
