@@ -9,6 +9,8 @@ CCACHE := $(shell command -v ccache)
 
 export PATH := $(VENV)/bin:$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
+# ccache needs this to work with a precompiled header.
+export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: demo build test test-models test-packaging test-neon bench lint format clean
 

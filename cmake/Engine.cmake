@@ -36,6 +36,13 @@ sardonyx_warnings(sardonyx_objects)
 target_compile_options(sardonyx_objects PRIVATE
                        $<$<NOT:$<CONFIG:Debug,MinSizeRel>>:-O2> -ffp-contract=off -fno-math-errno
                        -ffunction-sections -fdata-sections)
+# Parsing these takes a third of the build. They hold no path of this tree, so ccache still works across clones.
+target_precompile_headers(sardonyx_objects PRIVATE
+  <algorithm> <array> <atomic> <chrono> <cmath> <cstring> <deque> <filesystem> <functional> <map> <memory>
+  <numeric> <optional> <span> <stdexcept> <string> <unordered_map> <variant> <vector>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_LAUNCHER)
+  target_compile_options(sardonyx_objects PRIVATE -fpch-preprocess)
+endif()
 set_source_files_properties(${PROJECT_SOURCE_DIR}/src/session/session.cc PROPERTIES
                             COMPILE_DEFINITIONS SARDONYX_VERSION="${PROJECT_VERSION}")
 
