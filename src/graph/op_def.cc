@@ -7,7 +7,8 @@
 namespace sardonyx {
 namespace {
 
-constexpr std::array kDomains{domains::ml, domains::preview, domains::microsoft, domains::sardonyx};
+constexpr std::array kDomains{domains::ml, domains::preview, domains::training, domains::microsoft,
+                              domains::sardonyx};
 
 std::string_view last_part(std::string_view domain) { return domain.substr(domain.rfind('.') + 1); }
 

@@ -15,6 +15,7 @@ namespace domains {
 inline constexpr std::string_view onnx = "";
 inline constexpr std::string_view ml = "ai.onnx.ml";
 inline constexpr std::string_view preview = "ai.onnx.preview";
+inline constexpr std::string_view training = "ai.onnx.preview.training";
 inline constexpr std::string_view microsoft = "com.microsoft";
 /// Operators that rewrites introduce.
 inline constexpr std::string_view sardonyx = "ai.sardonyx";

@@ -7,10 +7,6 @@
 #include "graph/op.h"
 
 namespace sardonyx {
-namespace domains {
-inline constexpr std::string_view training = "ai.onnx.preview.training";
-}  // namespace domains
-
 namespace {
 
 /// `Method::update` takes the rate, whether this is the first step, a parameter, its gradient and its states.
