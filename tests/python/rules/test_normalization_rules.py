@@ -67,8 +67,10 @@ def checked_operators(body, shape=("N", 8, 8)):
             "LayerNormalization",
         ),
         (
-            f"{CENTER} {DEVIATION} r = Reciprocal(s) w = Mul(r, gamma) a = Mul(x, w)"
-            " b = Mul(m, w) c = Sub(beta, b) y = Add(a, c)",
+            (
+                f"{CENTER} {DEVIATION} r = Reciprocal(s) w = Mul(r, gamma) a = Mul(x, w)"
+                " b = Mul(m, w) c = Sub(beta, b) y = Add(a, c)"
+            ),
             "LayerNormalization",
         ),
         (BY_MOMENTS, "sardonyx.AxisNormalization"),
