@@ -5,6 +5,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <ranges>
 
 namespace sardonyx {
 namespace {
@@ -312,8 +313,7 @@ std::string to_text(const Dim& dim) {
   if (dim.is_number()) return std::to_string(dim.number());
   std::string text;
   const Polynomial& terms = *dim.expression()->terms;
-  for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
-    const auto& [monomial, coefficient] = *term;
+  for (const auto& [monomial, coefficient] : std::views::reverse(terms)) {
     if (coefficient < 0 || !text.empty()) text += coefficient < 0 ? '-' : '+';
     std::string factors =
         std::abs(coefficient) == 1 && !monomial.empty() ? "" : std::to_string(std::abs(coefficient));

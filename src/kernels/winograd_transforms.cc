@@ -12,9 +12,11 @@ HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `i` is the name of a variable.
 #define SARDONYX_UNROLLED(i, count) \
   HWY_UNROLL(8)                     \
   for (int i = 0; i < (count); ++i)
+// NOLINTEND(bugprone-macro-parentheses)
 
 template <int kPairs>
 struct Points {

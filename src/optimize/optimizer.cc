@@ -24,8 +24,11 @@ const std::vector<Rule>& all_rules() {
   // Never destroyed, so that a session may be made while the process exits.
   static const auto* const rules = [] {
     auto* made = new std::vector<Rule>;
-    for (const auto make : all_rule_makers()) made->push_back(make());
-    std::ranges::stable_sort(*made, {}, &Rule::stage);
+    for (const auto make : all_rule_makers()) {
+      Rule rule = make();
+      const auto after_its_stage = std::ranges::upper_bound(*made, rule.stage, {}, &Rule::stage);
+      made->insert(after_its_stage, std::move(rule));
+    }
     return made;
   }();
   return *rules;

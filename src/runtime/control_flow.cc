@@ -112,9 +112,9 @@ struct SequenceMap {
 
   void infer(Inference& node) const {
     if (!node.sees_subgraphs()) return;
-    std::vector<Type> inputs;
-    for (int i = 0; i < node.input_count() - node.capture_count(); ++i) {
-      inputs.push_back(node.input(i).is_tensor() ? node.input(i) : Type::tensor(node.type(i)));
+    std::vector<Type> inputs(node.input_count() - node.capture_count());
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      inputs[i] = node.input(i).is_tensor() ? node.input(i) : Type::tensor(node.type(i));
     }
     const std::vector<Type> outputs = node.infer_subgraph("body", inputs);
     require_outputs(outputs, node.output_count());

@@ -44,9 +44,10 @@ std::vector<To> convert_elements(const Tensor& unaligned) {
   return result;
 }
 
-const Tensor& single(const Tensor& tensor) {
+template <class To>
+To convert_single(const Tensor& tensor) {
   require(tensor.size() == 1, "expected a single value, but got a tensor of shape {}", tensor.shape());
-  return tensor;
+  return convert_elements<To>(tensor)[0];
 }
 
 /// Rebuilds a container with `copy` applied to each tensor inside.
@@ -103,8 +104,8 @@ std::string to_text(const Value& value) {
 
 std::vector<double> to_doubles(const Tensor& tensor) { return convert_elements<double>(tensor); }
 std::vector<int64_t> to_ints(const Tensor& tensor) { return convert_elements<int64_t>(tensor); }
-double to_double(const Tensor& tensor) { return to_doubles(single(tensor))[0]; }
-int64_t to_int(const Tensor& tensor) { return to_ints(single(tensor))[0]; }
+double to_double(const Tensor& tensor) { return convert_single<double>(tensor); }
+int64_t to_int(const Tensor& tensor) { return convert_single<int64_t>(tensor); }
 
 Tensor scalar_tensor(ElementType type, double value) {
   Tensor tensor(type, {});
