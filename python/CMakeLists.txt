@@ -22,14 +22,8 @@ find_package(nanobind CONFIG REQUIRED)
 if(NOT SKBUILD)
   set(keep_symbols NOSTRIP)
 endif()
-nanobind_add_module(sardonyx_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN sardonyx ${keep_symbols}
-  native/arrays.cc
-  native/descriptions.cc
-  native/model.cc
-  native/module.cc
-  native/options.cc
-  native/tooling.cc
-  native/values.cc)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+nanobind_add_module(sardonyx_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN sardonyx ${keep_symbols} ${sources})
 set_target_properties(sardonyx_native PROPERTIES OUTPUT_NAME _native)
 target_include_directories(sardonyx_native SYSTEM PRIVATE "${numpy_headers}")
 target_link_libraries(sardonyx_native PRIVATE sardonyx_core)

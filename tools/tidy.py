@@ -1,9 +1,15 @@
-"""Runs clang-tidy on every C++ source of the repository, as the build compiles it."""
+"""Runs clang-tidy on every C++ source of the repository, as the build compiles it.
+
+A source that has passed is not checked again until it, a header, its flags or the checks change.
+"""
 
 import argparse
+import functools
+import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -12,24 +18,52 @@ from pathlib import Path
 
 # Clang cannot read GCC's precompiled header. Doing without it also shows each file's missing includes.
 PRECOMPILED_HEADER = re.compile(r" (-Winvalid-pch|-fpch-preprocess|-include \S*cmake_pch\S*)")
+PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sardonyx" / "tidy"
 
 
 def tracked_sources() -> list[str]:
     return subprocess.check_output(["git", "ls-files", "*.cc"], text=True).splitlines()
 
 
-def write_commands(build: Path, folder: Path) -> None:
+def write_commands(build: Path, folder: Path) -> dict[Path, str]:
+    """Writes the compilation database for clang-tidy, and returns each source's command."""
     commands = json.loads((build / "compile_commands.json").read_text())
     for entry in commands:
         entry["command"] = PRECOMPILED_HEADER.sub("", entry["command"])
     (folder / "compile_commands.json").write_text(json.dumps(commands))
+    return {Path(entry["file"]): entry["command"] for entry in commands}
 
 
-def passes(tidy: str, commands: str, source: str) -> bool:
-    arguments = [tidy, "-p", commands, "--quiet", "--extra-arg=-Wno-unknown-warning-option", source]
+@functools.cache
+def digest_of(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def receipt_for(tidy: str, command: str | None) -> Path | None:
+    """The file that stands for a pass of exactly this input, in whichever clone; None if that is unknown."""
+    if command is None:
+        return None
+    words = shlex.split(command)
+    del words[words.index("-o") : words.index("-o") + 2]
+    listing = subprocess.run([*words, "-M"], capture_output=True, text=True, check=False)
+    files = [Path(word) for word in listing.stdout.split()[1:] if word != "\\"]
+    if listing.returncode != 0 or not all(file.is_file() for file in files):
+        return None
+    parts = [tidy, command.replace(str(Path.cwd()), ""), *map(digest_of, [Path(".clang-tidy"), *files])]
+    return PASSED / hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+
+def passes(tidy: str, database: str, source: str, command: str | None) -> bool:
+    receipt = receipt_for(tidy, command)
+    if receipt is not None and receipt.exists():
+        return True
+    arguments = [tidy, "-p", database, "--quiet", "--extra-arg=-Wno-unknown-warning-option", source]
     result = subprocess.run(arguments, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
+    elif receipt is not None:
+        PASSED.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
     return result.returncode == 0
 
 
@@ -40,11 +74,13 @@ def main() -> int:
     parser.add_argument("sources", nargs="*", help="all that git tracks, by default")
     options = parser.parse_args()
     sources = options.sources or tracked_sources()
-    with tempfile.TemporaryDirectory() as commands, ThreadPoolExecutor(os.cpu_count()) as pool:
-        write_commands(options.build, Path(commands))
-        failures = sum(
-            not ok for ok in pool.map(lambda source: passes(options.tidy, commands, source), sources)
+    with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
+        commands = write_commands(options.build, Path(database))
+        verdicts = pool.map(
+            lambda source: passes(options.tidy, database, source, commands.get(Path(source).absolute())),
+            sources,
         )
+        failures = sum(not ok for ok in verdicts)
     print(f"clang-tidy: {len(sources)} files checked, {failures} with findings")
     return 1 if failures else 0
 

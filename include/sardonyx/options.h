@@ -9,16 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "sardonyx/levels.h"
+
 namespace sardonyx {
-
-enum class OptimizationLevel {
-  kNone,      ///< Runs the nodes as the file has them.
-  kBasic,     ///< Folds constants and removes redundant work.
-  kExtended,  ///< Also fuses operators.
-  kAll,       ///< Also changes memory layouts.
-};
-
-enum class LogLevel { kVerbose, kInfo, kWarning, kError, kFatal };
 
 /// An execution provider by name, such as "CPUExecutionProvider", with its options.
 struct ProviderChoice {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/format.h"
-#include "sardonyx/options.h"
+#include "sardonyx/levels.h"
 
 namespace sardonyx {
 

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/memory_cap.h"
 
 namespace sardonyx {
 namespace {
@@ -55,18 +56,22 @@ std::byte* map_pages(std::size_t size) {
 
 }  // namespace
 
-Block::Block(std::size_t size) : size_(size) {
+Block::Block(std::size_t size) : size_(size), cap_(MemoryCapScope::current()) {
   if (size >= kLargestBlock) fail_allocation(size);
+  if (cap_) cap_->take(size);
   if (size >= kSmallestMapping) {
     data_ = map_pages(size);
   } else if (void* memory = nullptr;
              posix_memalign(&memory, kCacheLine, std::max<std::size_t>(size, 1)) == 0) {
     data_ = static_cast<std::byte*>(memory);
   }
-  if (data_ == nullptr) fail_allocation(size);
+  if (data_ != nullptr) return;
+  if (cap_) cap_->give_back(size);
+  fail_allocation(size);
 }
 
 Block::~Block() {
+  if (cap_) cap_->give_back(size_);
   if (size_ >= kSmallestMapping) {
     munmap(data_, size_);
   } else {

@@ -9,16 +9,22 @@ namespace sardonyx {
 
 inline constexpr std::size_t kCacheLine = 64;
 
+class MemoryCap;
+
 /// Uninitialised memory aligned to a cache line. Large blocks lie on huge pages where the system allows.
+/// It counts against the cap of the thread that makes it: see base/memory_cap.h.
 class Block {
  public:
   Block() = default;
   explicit Block(std::size_t size);
   Block(Block&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)), size_(std::exchange(other.size_, 0)) {}
+      : data_(std::exchange(other.data_, nullptr)),
+        size_(std::exchange(other.size_, 0)),
+        cap_(std::move(other.cap_)) {}
   Block& operator=(Block&& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
+    cap_.swap(other.cap_);
     return *this;
   }
   ~Block();
@@ -38,6 +44,7 @@ class Block {
 
   std::byte* data_ = nullptr;
   std::size_t size_ = 0;
+  std::shared_ptr<MemoryCap> cap_;
 };
 
 /// A `Block` with shared ownership; the pointer addresses its bytes.

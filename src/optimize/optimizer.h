@@ -8,7 +8,7 @@
 
 #include "base/source_bytes.h"
 #include "optimize/rule.h"
-#include "sardonyx/options.h"
+#include "sardonyx/levels.h"
 
 namespace sardonyx {
 
