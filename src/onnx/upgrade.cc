@@ -33,43 +33,22 @@ class Upgrader {
     node_.inputs[position] = edge;
   }
 
-  void move_list(std::string_view name, size_t position) {
-    if (!attributes_.has(name)) return;
-    set_input(position, graph_.ints(attributes_.integers(name)));
-    attributes_.erase(name);
-  }
-
-  void move_scalar_like_input(std::string_view name, size_t position) {
-    if (!attributes_.has(name)) return;
-    set_input(position, graph_.scalar_like(attributes_.real(name), node_.inputs[0]));
-    attributes_.erase(name);
+  /// Null where the attribute is left out, and the input may be too.
+  Edge* as_input(const MovedAttribute& moved) {
+    if (moved.kind == MovedAttribute::kListOfOne) return graph_.ints({attributes_.integer(moved.name)});
+    if (moved.kind == MovedAttribute::kAxis) {
+      const auto axis = static_cast<double>(attributes_.integer(moved.name, 1));
+      return graph_.constant(scalar_tensor(ElementType::kInt64, std::clamp(axis, -1e9, 1e9)));
+    }
+    if (!attributes_.has(moved.name)) return nullptr;
+    if (moved.kind == MovedAttribute::kList) return graph_.ints(attributes_.integers(moved.name));
+    return graph_.scalar_like(attributes_.real(moved.name), node_.inputs[0]);
   }
 
   void move_attributes_to_inputs() {
-    const bool reduces = node_.op.starts_with("Reduce") && opset_ < (node_.op == "ReduceSum" ? 13 : 18);
-    if (reduces || before(13, "Squeeze") || before(13, "Unsqueeze")) move_list("axes", 1);
-    if (before(13, "Split")) move_list("split", 1);
-    if (before(10, "Slice")) {
-      move_list("starts", 1);
-      move_list("ends", 2);
-      move_list("axes", 3);
-    }
-    if (before(11, "Clip")) {
-      move_scalar_like_input("min", 1);
-      move_scalar_like_input("max", 2);
-    }
-    if (before(11, "Pad")) {
-      move_list("pads", 1);
-      move_scalar_like_input("value", 2);
-    }
-    if (before(10, "TopK")) {
-      set_input(1, graph_.ints({attributes_.integer("k")}));
-      attributes_.erase("k");
-    }
-    if (before(20, "DFT")) {
-      const auto axis = static_cast<double>(attributes_.integer("axis", 1));
-      set_input(2, graph_.constant(scalar_tensor(ElementType::kInt64, std::clamp(axis, -1e9, 1e9))));
-      attributes_.erase("axis");
+    for (const MovedAttribute& moved : moved_attributes(node_.op, opset_)) {
+      if (Edge* input = as_input(moved)) set_input(moved.input, input);
+      attributes_.erase(moved.name);
     }
     if (before(12, "Dropout")) attributes_ = {};
   }
@@ -129,6 +108,20 @@ class Upgrader {
 };
 
 }  // namespace
+
+std::vector<MovedAttribute> moved_attributes(std::string_view op, int64_t opset) {
+  using enum MovedAttribute::Kind;
+  const auto before = [&](int64_t change, std::string_view name) { return opset < change && op == name; };
+  const bool reduces = op.starts_with("Reduce") && opset < (op == "ReduceSum" ? 13 : 18);
+  if (reduces || before(13, "Squeeze") || before(13, "Unsqueeze")) return {{"axes", 1}};
+  if (before(13, "Split")) return {{"split", 1}};
+  if (before(10, "Slice")) return {{"starts", 1}, {"ends", 2}, {"axes", 3}};
+  if (before(11, "Clip")) return {{"min", 1, kScalarLikeInput}, {"max", 2, kScalarLikeInput}};
+  if (before(11, "Pad")) return {{"pads", 1}, {"value", 2, kScalarLikeInput}};
+  if (before(10, "TopK")) return {{"k", 1, kListOfOne}};
+  if (before(20, "DFT")) return {{"axis", 2, kAxis}};
+  return {};
+}
 
 std::string_view successor_of(std::string_view op) {
   return op == "Upsample" ? "Resize" : op == "Scatter" ? "ScatterElements" : op;

@@ -18,6 +18,18 @@ struct NodeDraft {
   Attributes attributes;
 };
 
+/// An attribute that a later opset made an input.
+struct MovedAttribute {
+  enum Kind { kList, kScalarLikeInput, kListOfOne, kAxis };
+
+  std::string_view name;
+  size_t input;
+  Kind kind = kList;
+};
+
+/// Those that `op` still has at `opset`.
+std::vector<MovedAttribute> moved_attributes(std::string_view op, int64_t opset);
+
 /// The operator that takes over from a deprecated one, or `op` itself.
 std::string_view successor_of(std::string_view op);
 

@@ -78,7 +78,7 @@ class Optimizer::Sweep {
     const Node* last_old = node.previous;
     std::vector<Edge*> replacement;
     try {
-      replacement = rewrite(node);
+      replacement = optimizer_.is_plain_ ? rewrite_plainly(node) : rewrite(node);
     } catch (const Error& error) {
       fail(error.code(), "{}: {}", to_text(node), error.what());
     }
@@ -110,6 +110,45 @@ class Optimizer::Sweep {
       if (const Node* twin = seen_.find_twin(node)) return twin->outputs;
     }
     return apply_rules(node);
+  }
+
+  std::vector<Edge*> rewrite_plainly(Node& node) {
+    // A subgraph's output must be made inside it, which is what an Identity there is for.
+    if (node.is("Identity") && (!is_subgraph_ || node.output()->output_refs == 0)) return node.inputs;
+    const bool is_composite = node.op->has(kComposite);
+    if (node.is("CastLike") || (is_composite && !node.subgraphs.empty())) return expand(node);
+    const bool folds = optimizer_.allows(kConstantFolding);
+    if (folds) {
+      if (auto outputs = inline_constant_branch(graph_, node); !outputs.empty()) return outputs;
+    }
+    if (!node.inferred) is_composite ? infer_by_expanding(node) : infer(node);
+    if (!node.inferred || is_composite || needs_widening(node) || node.is("DequantizeLinear")) return {};
+    // The reader's own casts, of what was an attribute, are not the model's nodes.
+    const bool casts_attribute = node.is("Cast") && node.inputs[0]->name.empty() && node.inputs[0]->constant;
+    if (!folds && !casts_attribute) return {};
+    return fold_constants(graph_, node, {true, optimizer_.inflated_bytes_}, optimizer_.source_);
+  }
+
+  /// A composite operator has no shape rule, so a copy of the node is expanded in a graph of its own.
+  void infer_by_expanding(Node& node) {
+    Graph trial;
+    std::vector<Edge*> inputs = node.inputs;
+    for (Edge*& input : inputs) {
+      if (input == nullptr) continue;
+      input = input->constant ? trial.add_constant(*input->constant) : trial.add_input({}, input->type);
+    }
+    const Node* copy = trial.add_node(*node.op, node.name, std::move(inputs),
+                                      static_cast<int>(node.outputs.size()), node.attributes);
+    std::vector<Edge*> wanted;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!node.outputs[i]->is_used()) continue;
+      wanted.push_back(node.outputs[i]);
+      trial.add_output(copy->outputs[i]);
+    }
+    Optimizer({OptimizationLevel::kNone}, optimizer_.symbols_, optimizer_.source_)
+        .settle_graph(trial, is_subgraph_);
+    for (size_t i = 0; i < wanted.size(); ++i) record(wanted[i], trial.outputs()[i]->type);
+    node.inferred = std::ranges::all_of(trial.nodes(), &Node::inferred);
   }
 
   std::vector<Edge*> expand(Node& node) {
@@ -260,6 +299,12 @@ void Optimizer::settle(Graph& graph, Stage stage) {
   stage_ = settings_.level >= OptimizationLevel::kExtended ? stage : Stage::kSimplify;
   mark_subgraphs_for_another_visit(graph);
   settle_graph(graph, false);
+}
+
+void Optimizer::settle_plainly(Graph& graph) {
+  is_plain_ = true;
+  settle(graph, Stage::kSimplify);
+  is_plain_ = false;
 }
 
 void Optimizer::optimize(Graph& graph, Stage last) {

@@ -41,6 +41,9 @@ class Optimizer {
   void optimize(Graph& graph, Stage last);
   /// Infers and folds what a provider's lowering has added, and applies the rules up to `stage` to it.
   void settle(Graph& graph, Stage stage);
+  /// Infers and folds, but leaves every other node as the model has it: for a provider that has its own
+  /// kernels for composite operators and for half precision. The graph cannot run until it is optimised.
+  void settle_plainly(Graph& graph);
 
   OptimizationLevel level() const { return settings_.level; }
   bool allows(std::string_view rewrite) const {
@@ -60,6 +63,7 @@ class Optimizer {
   Stage stage_ = Stage::kSimplify;
   /// Whether the large results of `kInflates` operators are folded, which waits until rules have seen them.
   bool inflates_ = false;
+  bool is_plain_ = false;
   int64_t inflated_bytes_ = 0;
   std::unordered_map<const OpDef*, std::vector<const Rule*>> rules_by_op_;
   std::vector<Note> applied_;

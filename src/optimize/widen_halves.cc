@@ -25,6 +25,8 @@ bool is_discontinuous(const Node& node) {
          node.is("Round") || node.is("Sign") || node.is("Mod");
 }
 
+}  // namespace
+
 bool needs_widening(const Node& node) {
   if (node.op->has(kTakesHalves) || !node.subgraphs.empty()) return false;
   if (!node.op->has(kMovesData | kReadsShapeOnly)) return std::ranges::any_of(node.inputs, is_half_tensor);
@@ -33,8 +35,6 @@ bool needs_widening(const Node& node) {
   return std::ranges::any_of(node.inputs, wide_origin) && std::ranges::none_of(node.inputs, is_container) &&
          std::ranges::none_of(node.outputs, is_container);
 }
-
-}  // namespace
 
 std::vector<Edge*> widen_halves(Graph& graph, Node& node) {
   if (!needs_widening(node)) return {};
