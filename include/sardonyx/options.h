@@ -2,14 +2,18 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "sardonyx/levels.h"
+#include "sardonyx/logging.h"
+#include "sardonyx/tensor.h"
 
 namespace sardonyx {
 
@@ -30,12 +34,23 @@ struct Options {
   std::map<std::string, std::string> config = {};
   /// Fixes the inputs' named dimensions, such as "batch_size", to numbers.
   std::map<std::string, std::int64_t> dimensions = {};
+  /// The same by the dimensions' denotation, such as "DATA_BATCH", in any case.
+  std::map<std::string, std::int64_t> denoted_dimensions = {};
+  /// Replace the model's initializers of these names, whose types and shapes they must have. They are read
+  /// while the session is created, and not afterwards.
+  std::map<std::string, Tensor> initializers = {};
+  /// The contents of external data files, under the names that the model has for them; read likewise.
+  std::map<std::string, std::span<const std::byte>> data_files = {};
   /// Where to save the optimised graph, if anywhere.
   std::filesystem::path optimized_model_path = {};
   /// Records every step's time, for `Session::end_profiling` to write to a file whose name starts so.
   std::optional<std::string> profile_prefix = {};
   /// Defaults to the process's level.
   std::optional<LogLevel> log_level = {};
+  /// Marks the session's messages.
+  std::string log_id = {};
+  /// Defaults to the process's sink.
+  LogSink log_sink = {};
 };
 
 /// How one run may be stopped. A stopped run throws, and leaves the session usable.

@@ -4,7 +4,9 @@
 
 #include "sardonyx/element_type.h"
 #include "sardonyx/error.h"
+#include "sardonyx/logging.h"
 #include "sardonyx/options.h"
+#include "sardonyx/seed.h"
 #include "sardonyx/session.h"
 #include "sardonyx/tensor.h"
 #include "sardonyx/value.h"

@@ -1,26 +1,74 @@
 #include "base/log.h"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdio>
+#include <memory>
+#include <mutex>
 
 namespace sardonyx {
 namespace {
 
 std::atomic<LogLevel> process_level{LogLevel::kWarning};
 
+class ProcessSink {
+ public:
+  static ProcessSink& instance() {
+    // Never destroyed, because sessions may log while the process exits.
+    static auto* const sink = new ProcessSink;
+    return *sink;
+  }
+
+  std::shared_ptr<const LogSink> get() const {
+    const std::scoped_lock lock(mutex_);
+    return sink_;
+  }
+
+  /// The former sink ends outside the lock.
+  void set(std::shared_ptr<const LogSink> sink) {
+    const std::scoped_lock lock(mutex_);
+    sink_.swap(sink);
+  }
+
+ private:
+  // The lock is held across fork, so that the child does not inherit it locked.
+  ProcessSink() {
+    pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); }, [] { mutex_.unlock(); });
+  }
+
+  static inline std::mutex mutex_;
+  std::shared_ptr<const LogSink> sink_;
+};
+
 }  // namespace
+
+void write_to_standard_error(const LogMessage& message) {
+  constexpr auto kLabels = std::to_array<std::string_view>({"verbose", "info", "warning", "error", "fatal"});
+  std::string line = format("sardonyx {}{}: {}\n", kLabels.at(static_cast<size_t>(message.level)),
+                            message.id.empty() ? "" : format(" [{}]", message.id), message.text);
+  // Names come from model files, and must not steer the terminal.
+  std::ranges::replace_if(
+      line, [](char c) { return c != '\n' && static_cast<unsigned char>(c) < 0x20; }, '?');
+  std::fputs(line.c_str(), stderr);
+}
+
+void set_log_sink(LogSink sink) {
+  ProcessSink::instance().set(sink ? std::make_shared<const LogSink>(std::move(sink)) : nullptr);
+}
 
 void Log::set_process_level(LogLevel level) { process_level = level; }
 
-bool Log::shows(LogLevel level) const { return level >= level_.value_or(process_level.load()); }
+LogLevel Log::level() const { return level_.value_or(process_level.load()); }
 
-void Log::write(std::string_view label, std::string message) {
-  // Names come from model files, and must not steer the terminal.
-  std::ranges::replace_if(
-      message, [](char c) { return c != '\n' && static_cast<unsigned char>(c) < 0x20; }, '?');
-  const std::string line = format("sardonyx {}: {}\n", label, message);
-  std::fputs(line.c_str(), stderr);
+void Log::write(LogLevel severity, std::string_view text) const {
+  if (severity < level()) return;
+  const LogMessage message{severity, id_, text};
+  if (sink_) return sink_(message);
+  if (const std::shared_ptr<const LogSink> sink = ProcessSink::instance().get()) return (*sink)(message);
+  write_to_standard_error(message);
 }
 
 }  // namespace sardonyx

@@ -1,34 +1,42 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/format.h"
-#include "sardonyx/levels.h"
+#include "sardonyx/logging.h"
 
 namespace sardonyx {
 
-/// Writes to standard error the messages at or above its level, which is the process's unless given.
+/// Passes the messages at or above its level to its sink. Both are the process's unless given.
 class Log {
  public:
-  explicit Log(std::optional<LogLevel> level = {}) : level_(level) {}
+  explicit Log(std::optional<LogLevel> level = {}, std::string id = {}, LogSink sink = {})
+      : level_(level), id_(std::move(id)), sink_(std::move(sink)) {}
 
   static void set_process_level(LogLevel level);
 
+  LogLevel level() const;
+  void write(LogLevel severity, std::string_view text) const;
+
   template <class... Args>
   void warning(Pattern<Args...> pattern, const Args&... args) const {
-    if (shows(LogLevel::kWarning)) write("warning", format(pattern, args...));
+    if (level() <= LogLevel::kWarning) write(LogLevel::kWarning, format(pattern, args...));
   }
   template <class... Args>
   void info(Pattern<Args...> pattern, const Args&... args) const {
-    if (shows(LogLevel::kInfo)) write("info", format(pattern, args...));
+    if (level() <= LogLevel::kInfo) write(LogLevel::kInfo, format(pattern, args...));
   }
 
  private:
-  bool shows(LogLevel level) const;
-  static void write(std::string_view label, std::string message);
-
   std::optional<LogLevel> level_;
+  std::string id_;
+  LogSink sink_;
 };
+
+/// The default sink.
+void write_to_standard_error(const LogMessage& message);
 
 }  // namespace sardonyx

@@ -22,7 +22,20 @@ std::string_view SourceBytes::add(std::shared_ptr<const MappedFile> file) {
   return insert({bytes, std::move(file)});
 }
 
-std::string_view SourceBytes::add(std::string_view callers_bytes) { return insert({callers_bytes, nullptr}); }
+std::string_view SourceBytes::add(std::string_view callers_bytes) {
+  // A caller may give several views of one buffer, and `find` needs regions that do not overlap.
+  const char* begin = callers_bytes.data();
+  const char* end = begin + callers_bytes.size();
+  std::erase_if(regions_, [&](const Region& region) {
+    const char* other_end = region.bytes.data() + region.bytes.size();
+    if (!std::less{}(region.bytes.data(), end) || !std::less{}(begin, other_end)) return false;
+    begin = std::min(begin, region.bytes.data());
+    end = std::max(end, other_end);
+    return true;
+  });
+  if (begin != end) insert({{begin, end}, nullptr});
+  return callers_bytes;
+}
 
 const SourceBytes::Region* SourceBytes::find(const void* address) const {
   const auto after = std::ranges::upper_bound(regions_, address, std::less{}, kStartOf);

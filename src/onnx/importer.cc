@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cctype>
+#include <set>
 #include <unordered_map>
 
 #include "onnx/model.h"
@@ -70,10 +72,31 @@ Type declared_type(const TypeProto& proto) {
   return type;
 }
 
+/// The axis of an input, with the size that the settings give to its name or its denotation.
+Dimension overridden(const Dimension& declared, std::string_view denotation, const ImportSettings& settings) {
+  Dimension axis = declared;
+  const auto fix = [&](std::string_view label, int64_t size) {
+    require(size >= 0, "the dimension '{}' cannot be set to {}", label, size);
+    require(axis.size.value_or(size) == size,
+            "the dimension '{}' cannot be set to {}, since the model or another override makes it {}", label,
+            size, axis.size.value_or(size));
+    axis = {size, {}};
+  };
+  const auto named = settings.dimensions.find(declared.name);
+  if (!declared.name.empty() && named != settings.dimensions.end()) fix(named->first, named->second);
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  for (const auto& [label, size] : settings.denoted_dimensions) {
+    if (!label.empty() && std::ranges::equal(label, denotation, {}, lower, lower)) fix(label, size);
+  }
+  return axis;
+}
+
 class Importer {
  public:
   Importer(const ModelProto& proto, SourceBytes& source, const ImportSettings& settings)
-      : proto_(proto), settings_(settings), tensors_(source, settings.model_path, settings.data_folder) {}
+      : proto_(proto),
+        settings_(settings),
+        tensors_(source, settings.model_path, settings.data_folder, settings.data_files) {}
 
   std::unique_ptr<Model> run() {
     model_->metadata = proto_.metadata;
@@ -83,15 +106,25 @@ class Importer {
     import_body(proto_.graph, scope);
     for (const ValueInfoProto& output : proto_.graph.outputs) model_->outputs.push_back(describe(output));
     model_->data_files = tensors_.data_files();
+    for (const auto& [name, value] : settings_.initializers) {
+      if (!replaced_.contains(name)) model_->unknown_initializers.push_back(name);
+    }
     return std::move(model_);
   }
 
  private:
+  Tensor initializer(const TensorProto& tensor) {
+    const auto given = settings_.initializers.find(std::string(tensor.name));
+    if (given == settings_.initializers.end()) return tensors_.read(tensor);
+    replaced_.insert(tensor.name);
+    return tensors_.read_instead(tensor, given->second);
+  }
+
   void import_initializers(const GraphProto& graph, Scope& scope) {
     const auto define = [&](std::string_view name, Tensor value) {
       scope.edges[name] = scope.graph->add_constant(std::move(value), std::string(name));
     };
-    for (const TensorProto& tensor : graph.initializers) define(tensor.name, tensors_.read(tensor));
+    for (const TensorProto& tensor : graph.initializers) define(tensor.name, initializer(tensor));
     for (const SparseTensorProto& tensor : graph.sparse_initializers)
       define(tensor.values.name, tensors_.read(tensor));
   }
@@ -122,11 +155,9 @@ class Importer {
     Type type = input.type->type;
     if (info.shape) {
       type.shape.emplace();
-      for (Dimension& axis : *info.shape) {
-        if (const auto fixed = settings_.dimensions.find(axis.name); fixed != settings_.dimensions.end()) {
-          require(fixed->second >= 0, "the dimension '{}' cannot be set to {}", axis.name, fixed->second);
-          axis = {fixed->second, {}};
-        }
+      for (size_t i = 0; i < info.shape->size(); ++i) {
+        Dimension& axis = (*info.shape)[i];
+        axis = overridden(axis, input.type->denotations[i], settings_);
         type.shape->push_back(axis.size ? Dim(*axis.size) : model_->symbols.new_symbol(axis.name));
       }
     }
@@ -333,6 +364,7 @@ class Importer {
   const ImportSettings& settings_;
   TensorReader tensors_;
   std::unique_ptr<Model> model_ = std::make_unique<Model>();
+  std::set<std::string_view> replaced_;
   int64_t inlined_nodes_ = 0;
   bool error_names_its_node_ = false;
 };

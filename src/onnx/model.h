@@ -26,6 +26,8 @@ struct Model {
   std::vector<ValueInfo> outputs;
   Metadata metadata;
   std::vector<DataFile> data_files;
+  /// The names among `ImportSettings::initializers` that replaced nothing.
+  std::vector<std::string> unknown_initializers;
 };
 
 struct ImportSettings {
@@ -35,6 +37,10 @@ struct ImportSettings {
   std::filesystem::path data_folder;
   /// Numbers for the inputs' named dimensions.
   std::map<std::string, int64_t> dimensions;
+  std::map<std::string, int64_t> denoted_dimensions = {};
+  /// These replace the model's initializers of the same names.
+  std::map<std::string, Tensor> initializers = {};
+  FilesInMemory data_files = {};
 };
 
 /// The model's large constants point into `source`, to which its external files are added.

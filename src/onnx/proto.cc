@@ -31,19 +31,21 @@ void parse_opset(std::string_view message, Opsets& opsets) {
   opsets[canonical_domain(domain)] = version;
 }
 
-std::vector<Dimension> parse_shape(std::string_view message) {
-  std::vector<Dimension> shape;
+void parse_shape(std::string_view message, TypeProto& type) {
+  std::vector<Dimension>& shape = type.shape.emplace();
+  type.denotations.clear();
   for_each_field(message, [&](Field& axis) {
     if (axis.number() != 1) return;
     Dimension& dimension = shape.emplace_back();
+    std::string_view& denotation = type.denotations.emplace_back();
     for_each_field(axis.bytes(), [&](Field& field) {
       if (field.number() == 2) dimension.name = field.bytes();
+      if (field.number() == 3) denotation = field.bytes();
       // Some exporters write -1 for a size that varies.
       if (const int64_t size = field.number() == 1 ? field.integer() : -1; size >= 0) dimension.size = size;
     });
   });
   require(shape.size() <= kMaxRank, "a shape of rank {} exceeds the limit of {}", shape.size(), kMaxRank);
-  return shape;
 }
 
 ElementType parse_element_type(Field& field) {
@@ -70,7 +72,7 @@ TypeProto parse_nested_type(std::string_view message, int depth) {
       if (field.number() == 1 && (kind == kTensor || kind == kMap)) {
         (kind == kMap ? key : result.type.element) = parse_element_type(field);
       } else if (field.number() == 2 && kind == kTensor) {
-        result.shape = parse_shape(field.bytes());
+        parse_shape(field.bytes(), result);
       } else if (field.number() == (kind == kMap ? 2 : 1)) {
         result = parse_nested_type(field.bytes(), depth + 1);
       }

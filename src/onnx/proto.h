@@ -41,6 +41,8 @@ struct TypeProto {
   /// Without a shape.
   Type type;
   std::optional<std::vector<Dimension>> shape;
+  /// One for each axis, such as "DATA_BATCH"; mostly empty.
+  std::vector<std::string_view> denotations;
 };
 
 struct ValueInfoProto {

@@ -36,6 +36,11 @@ Tensor unpack_bits(ElementType type, const Shape& shape, std::string_view bytes)
   return tensor;
 }
 
+/// `SourceBytes` outlives every use, so the owner need only say that copies are unnecessary.
+Tensor view_of_source(ElementType type, const Shape& shape, const void* data) {
+  return Tensor::borrow(type, shape, data, std::make_shared<bool>());
+}
+
 Tensor from_raw_bytes(ElementType type, const Shape& shape, std::string_view bytes, bool may_borrow) {
   require(type != ElementType::kString, "strings cannot be stored as raw data");
   const int64_t expected = stored_size(type, element_count(shape));
@@ -47,8 +52,7 @@ Tensor from_raw_bytes(ElementType type, const Shape& shape, std::string_view byt
     std::ranges::transform(bytes, tensor.data<bool>(), [](char byte) { return byte != 0; });
     return tensor;
   }
-  // `SourceBytes` outlives every use, so the owner need only say that copies are unnecessary.
-  const Tensor view = Tensor::borrow(type, shape, bytes.data(), std::make_shared<bool>());
+  const Tensor view = view_of_source(type, shape, bytes.data());
   return may_borrow && bytes.size() >= kSmallestBorrowed ? view : view.clone();
 }
 
@@ -104,9 +108,14 @@ int64_t stored_size(ElementType type, int64_t count) {
   return ceil_div(checked_multiply(count, bits_of(type)), 8);
 }
 
-TensorReader::TensorReader(SourceBytes& source, fs::path model_path, fs::path data_folder)
+TensorReader::TensorReader(SourceBytes& source, fs::path model_path, fs::path data_folder,
+                           const FilesInMemory& files)
     : source_(&source), model_path_(std::move(model_path)), data_folder_(std::move(data_folder)) {
   if (!model_path_.empty()) data_folder_ = model_path_.has_parent_path() ? model_path_.parent_path() : ".";
+  for (const auto& [name, bytes] : files) {
+    files_in_memory_[fs::path(name).lexically_normal()] =
+        source.add({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  }
 }
 
 Tensor TensorReader::read(const TensorProto& proto) {
@@ -148,15 +157,31 @@ Tensor TensorReader::read(const SparseTensorProto& proto) {
   return dense;
 }
 
+Tensor TensorReader::read_instead(const TensorProto& proto, const Tensor& value) {
+  const ElementType type = element_type_from(proto.data_type);
+  require(value.type() == type && value.shape() == proto.dims,
+          "the initializer '{}' is {}{}, but the one given in its place is {}{}", proto.name, type,
+          proto.dims, value.type(), value.shape());
+  if (type == ElementType::kString || value.byte_size() < kSmallestBorrowed) return value.clone();
+  source_->add({static_cast<const char*>(value.raw_data()), value.byte_size()});
+  return view_of_source(type, value.shape(), value.raw_data());
+}
+
+std::string_view TensorReader::load_data_file(std::string_view location) {
+  const auto given = files_in_memory_.find(fs::path(location).lexically_normal());
+  if (given != files_in_memory_.end()) return given->second;
+  require(files_in_memory_.empty() || !data_folder_.empty(),
+          "its data file '{}' is not among those given in memory. Add it under that name", location);
+  const std::shared_ptr<const MappedFile> opened = open_data_file(location);
+  data_files_.push_back({std::string(location), opened->identity()});
+  return source_->add(opened);
+}
+
 std::string_view TensorReader::external_bytes(const TensorProto& proto) {
   const auto location = proto.external_data.find("location");
   require(location != proto.external_data.end(), "its external data has no location");
   const auto [file, is_new] = external_files_.try_emplace(location->second);
-  if (is_new) {
-    const std::shared_ptr<const MappedFile> opened = open_data_file(location->second);
-    data_files_.push_back({std::string(location->second), opened->identity()});
-    file->second = source_->add(opened);
-  }
+  if (is_new) file->second = load_data_file(location->second);
   const std::string_view bytes = file->second;
 
   const auto needed =

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace sardonyx {
+
+/// What `set_seed` was last given.
+std::optional<int64_t> process_seed();
+
+/// Gives each random operator without a seed one of its own, which follows from `seed` and its position.
+void seed_random_operators(Graph& graph, int64_t seed);
+
+}  // namespace sardonyx
