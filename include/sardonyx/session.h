@@ -72,6 +72,9 @@ class SARDONYX_API Session {
                          const std::vector<std::string>& output_names = {},
                          const RunOptions& options = {}) const;
 
+  /// Frees the buffers that are kept between runs. The weights stay, and runs in progress are not disturbed.
+  void release_memory() const;
+
   /// Stops profiling, writes the trace and returns its path; or an empty path if profiling is off.
   std::filesystem::path end_profiling() const;
 

@@ -237,6 +237,7 @@ void bind_model(nb::module_& module) {
       .def("metadata", [](const Model& model) { return describe(model.loaded().metadata()); })
       .def("providers", providers_of)
       .def("threads", [](const Model& model) { return model.loaded().threads(); })
+      .def("release_memory", [](const Model& model) { model.loaded().release_memory(); })
       .def("step_profiles",
            [](const Model& model) { return list_of(model.loaded().step_profiles(), describe_step); })
       .def("rewrites",

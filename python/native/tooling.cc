@@ -13,6 +13,7 @@
 #include "descriptions.h"
 #include "gil.h"
 #include "options.h"
+#include "session/threads.h"
 
 namespace sardonyx::python {
 namespace {
@@ -73,6 +74,7 @@ void bind_tooling(nb::module_& module) {
       .def("supported_instruction_sets", supported_instruction_sets)
       .def("active_instruction_set", active_instruction_set)
       .def("default_thread_count", default_thread_count)
+      .def("configure_shared_pool", [](int threads) { configure_shared_pool({threads}); })
       .def("measure_machine_limits", machine_limits);
 }
 

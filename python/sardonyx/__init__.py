@@ -11,6 +11,7 @@ from sardonyx._process import (
     get_device,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
 )
 from sardonyx._session import InferenceSession
 from sardonyx.capi.onnxruntime_pybind11_state import (
@@ -52,4 +53,5 @@ __all__ = [
     "get_device",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
 ]

@@ -52,6 +52,7 @@ class SessionOptions:
 
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     intra_op_num_threads: int = 0
+    use_per_session_threads: bool = True
     optimized_model_filepath: str = ""
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
@@ -67,7 +68,6 @@ class SessionOptions:
     log_verbosity_level: int = 0
     logid: str = ""
     use_deterministic_compute: bool = False
-    use_per_session_threads: bool = True
 
     def __init__(self) -> None:
         self._config: dict[str, str] = {}
@@ -140,6 +140,8 @@ def engine_options(options: SessionOptions) -> _native.Options:
         config.pop(_THREADS_KEY, None)
         # Programs pass -1 for "unset" as well as 0.
         engine.intra_threads = max(options.intra_op_num_threads, 0)
+    if not options.use_per_session_threads:
+        config["session.use_per_session_threads"] = "0"
     engine.config = config
     engine.dimensions = options._dimensions
     engine.optimization = _ENGINE_LEVELS[options.graph_optimization_level]

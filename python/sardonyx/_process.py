@@ -15,6 +15,15 @@ def get_device() -> str:
     return "CPU"
 
 
+def set_global_thread_pool_sizes(intra_op_num_threads: int = 0, inter_op_num_threads: int = 0) -> None:
+    """Sizes the pool that later sessions share if they have no budget of their own; 0 means the default.
+
+    Nodes never run side by side, so the inter-op size changes nothing.
+    """
+    operator.index(inter_op_num_threads)
+    _native.configure_shared_pool(operator.index(intra_op_num_threads))
+
+
 def log_level(severity: int) -> _native.LogLevel:
     try:
         return _native.LogLevel(operator.index(severity))

@@ -179,6 +179,10 @@ class InferenceSession:
         """Undoes `disable_fallback`."""
         self._enable_fallback = True
 
+    def release_memory(self) -> None:
+        """Frees the buffers that are kept between runs. The weights stay."""
+        self._sess.release_memory()
+
     def end_profiling(self) -> str:
         """Stops profiling, writes the trace and returns its path; or "" if profiling is off."""
         return os.fsdecode(self._sess.end_profiling())

@@ -101,7 +101,11 @@ void* WeightArena::allocate(std::size_t size) {
     // Untouched pages cost nothing, but a touched huge page counts whole: small models do without.
     constexpr std::size_t kSmallModel = std::size_t{512} << 10;
     constexpr std::size_t kChunk = std::size_t{64} << 20;
-    blocks_.emplace_back(total_ <= kSmallModel ? kSmallModel : std::max(size, kChunk));
+    // A cap counts untouched pages too, so under one little is taken ahead.
+    const std::size_t chunk = MemoryCapScope::current() ? std::min(total_ / 8, kChunk)
+                              : total_ <= kSmallModel   ? kSmallModel
+                                                        : kChunk;
+    blocks_.emplace_back(std::max(size, chunk));
     used_ = 0;
   }
   return blocks_.back().data() + std::exchange(used_, used_ + size);

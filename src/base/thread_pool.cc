@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/memory.h"
+#include "base/memory_cap.h"
 
 namespace sardonyx {
 namespace {
@@ -32,20 +33,20 @@ void pause_processor() {
 #endif
 }
 
-/// Spins until `done` or for `limit`, and says whether it was done. Yields now and then, since the thread
+/// Spins until `done` or for `limit()`, and says whether it was done. Yields now and then, since the thread
 /// that it waits for may need this very processor.
-template <class Condition>
-bool spin_until(std::chrono::microseconds limit, const Condition& done) {
-  if (limit.count() == 0) return done();
-  std::chrono::steady_clock::time_point end;
+template <class Limit, class Condition>
+bool spin_until(const Limit& limit, const Condition& done) {
+  if (limit().count() == 0) return done();
+  std::chrono::steady_clock::time_point start;
   for (int round = 0;; ++round) {
     for (int i = 0; i < 256; ++i) {
       if (done()) return true;
       pause_processor();
     }
     const auto now = std::chrono::steady_clock::now();
-    if (round == 0) end = now + limit;
-    if (now >= end) return false;
+    if (round == 0) start = now;
+    if (now - start >= limit()) return false;
     if (round > 0) std::this_thread::yield();
   }
 }
@@ -65,7 +66,10 @@ void pin(std::thread& thread, const std::vector<int>& processors) {
 /// The workers of one process, and the job they share.
 class ThreadPool::Crew {
  public:
-  explicit Crew(const Settings& settings) : spin_(settings.spin), shares_(settings.threads) {
+  explicit Crew(const Settings& settings)
+      : spin_(settings.spin),
+        spin_at_rest_(std::min(spin_, 2 * spin_ / (settings.threads - 1))),
+        shares_(settings.threads) {
     try {
       for (int thread = 1; thread < settings.threads; ++thread) {
         workers_.emplace_back([this, thread] { serve(thread); });
@@ -86,11 +90,16 @@ class ThreadPool::Crew {
 
   bool belongs_to_this_process() const { return generation_ == fork_generation(); }
 
+  void rest() {
+    if (!resting_.load(std::memory_order_relaxed)) resting_.store(true, std::memory_order_relaxed);
+  }
+
   bool try_run(std::int64_t count, Task task) {
     if (claimed_.exchange(true, std::memory_order_acquire)) return false;
     open_job(count, task);
     work(0);
     close_job();
+    cap_.reset();
     const std::exception_ptr error = std::exchange(error_, nullptr);
     claimed_.store(false, std::memory_order_release);
     if (error) std::rethrow_exception(error);
@@ -118,6 +127,8 @@ class ThreadPool::Crew {
     }
     task_ = &task;
     flush_denormals_ = FloatModeScope::flushes_denormals();
+    cap_ = MemoryCapScope::current();
+    resting_.store(false, std::memory_order_relaxed);
     failed_.store(false, std::memory_order_relaxed);
     job_.fetch_add(kNextJob + kOpen);
     if (sleepers_.load() > 0) notify(job_opened_);
@@ -128,7 +139,7 @@ class ThreadPool::Crew {
     job_.fetch_sub(kOpen);
     const auto all_left = [&] { return (job_.load() & kJoined) == 0; };
     constexpr std::chrono::microseconds kLeastSpin{50};
-    if (spin_until(std::max(spin_, kLeastSpin), all_left)) return;
+    if (spin_until([&] { return std::max(spin_, kLeastSpin); }, all_left)) return;
     std::unique_lock lock(mutex_);
     caller_sleeps_.store(true);
     job_finished_.wait(lock, all_left);
@@ -153,8 +164,9 @@ class ThreadPool::Crew {
   void serve(int thread) {
     std::uint64_t last_job = 0;
     const auto has_news = [&] { return job_.load() / kNextJob != last_job || dismissed_.load(); };
+    const auto spin = [&] { return resting_.load(std::memory_order_relaxed) ? spin_at_rest_ : spin_; };
     while (true) {
-      if (!spin_until(spin_, has_news)) {
+      if (!spin_until(spin, has_news)) {
         std::unique_lock lock(mutex_);
         ++sleepers_;
         job_opened_.wait(lock, has_news);
@@ -168,6 +180,7 @@ class ThreadPool::Crew {
       if ((job & kOpen) == 0) continue;
       {
         const FloatModeScope mode(flush_denormals_);
+        const MemoryCapScope capped(cap_);
         work(thread);
       }
       job_.fetch_sub(1);
@@ -190,7 +203,9 @@ class ThreadPool::Crew {
 
   alignas(kCacheLine) std::atomic<std::uint64_t> job_{0};
   const Task* task_ = nullptr;
+  std::shared_ptr<MemoryCap> cap_;
   bool flush_denormals_ = false;
+  std::atomic<bool> resting_{true};
   std::atomic<bool> dismissed_{false};
 
   alignas(kCacheLine) std::atomic<bool> failed_{false};
@@ -198,6 +213,7 @@ class ThreadPool::Crew {
   std::atomic<int> sleepers_{0};
   const unsigned generation_ = fork_generation();
   const std::chrono::microseconds spin_;
+  const std::chrono::microseconds spin_at_rest_;
   std::vector<Share> shares_;
 
   alignas(kCacheLine) std::atomic<bool> claimed_{false};
@@ -223,6 +239,10 @@ ThreadPool::Crew* ThreadPool::crew_of_this_process() {
   if (crew == nullptr || crew->belongs_to_this_process()) return crew;
   auto fresh = std::make_unique<Crew>(settings_);
   return crew_.compare_exchange_strong(crew, fresh.get()) ? fresh.release() : crew;
+}
+
+void ThreadPool::rest() {
+  if (Crew* crew = crew_.load(std::memory_order_acquire)) crew->rest();
 }
 
 void ThreadPool::run(std::int64_t count, Task task) {

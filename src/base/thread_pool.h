@@ -20,6 +20,8 @@ class ThreadPool {
     std::chrono::microseconds spin{500};
     /// For each worker, the processors it may run on, counted from 0. Empty pins nothing.
     std::vector<std::vector<int>> affinities = {};
+
+    bool operator==(const Settings&) const = default;
   };
   using Task = FunctionRef<void(std::int64_t index, int thread)>;
 
@@ -32,7 +34,12 @@ class ThreadPool {
 
   /// Calls `task` for each index below `count`; the caller is thread 0. Rethrows a task's exception.
   /// While the workers serve another caller, this one works alone rather than wait.
+  /// Tasks run under the caller's memory cap and handling of denormals.
   void run(std::int64_t count, Task task);
+
+  /// Says that no job is expected soon. Until the next, the workers share one short allowance for spinning,
+  /// so that the idle cost of a run does not grow with their number.
+  void rest();
 
  private:
   class Crew;

@@ -58,7 +58,8 @@ class Registry {
 /// Any entry that is not known to leave the program alone counts, so that a new one is safe by default.
 bool may_affect_program(std::string_view entry) {
   return entry != keys::kThreads && entry != keys::kSpinning && entry != keys::kAffinities &&
-         entry != keys::kFlushDenormals && !entry.starts_with("session.inter_op");
+         entry != keys::kSpinDuration && entry != keys::kOwnThreads && entry != keys::kFlushDenormals &&
+         !entry.starts_with("session.inter_op");
 }
 
 std::string key_of(const FileIdentity& file, const Options& options, const ProviderChain& providers) {

@@ -34,12 +34,18 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 }
 
 void warn_of_misspelt_keys(const Options& options, const Log& log) {
-  const std::vector<std::string> effective{
-      std::string(keys::kDisabledOptimizers), std::string(keys::kThreads),
-      std::string(keys::kSpinning),           std::string(keys::kAffinities),
-      std::string(keys::kFlushDenormals),     std::string(keys::kDataFolder),
-      std::string(keys::kGrowCaches),         std::string(keys::kSavedDataFile),
-      std::string(keys::kSavedDataLeastBytes)};
+  const std::vector<std::string> effective{std::string(keys::kDisabledOptimizers),
+                                           std::string(keys::kThreads),
+                                           std::string(keys::kSpinning),
+                                           std::string(keys::kAffinities),
+                                           std::string(keys::kFlushDenormals),
+                                           std::string(keys::kDataFolder),
+                                           std::string(keys::kGrowCaches),
+                                           std::string(keys::kSavedDataFile),
+                                           std::string(keys::kSavedDataLeastBytes),
+                                           std::string(keys::kSpinDuration),
+                                           std::string(keys::kOwnThreads),
+                                           std::string(keys::kMemoryLimit)};
   for (const auto& [key, value] : options.config) {
     // Nodes never run side by side here, so ONNX Runtime's inter-op keys have nothing to set.
     if (std::ranges::find(effective, key) != effective.end() || key.starts_with("session.inter_op")) continue;

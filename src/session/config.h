@@ -12,6 +12,9 @@ namespace keys {
 inline constexpr std::string_view kDisabledOptimizers = "optimization.disable_specified_optimizers";
 inline constexpr std::string_view kThreads = "session.intra_op_num_threads";
 inline constexpr std::string_view kSpinning = "session.intra_op.allow_spinning";
+inline constexpr std::string_view kSpinDuration = "session.intra_op.spin_duration_us";
+inline constexpr std::string_view kOwnThreads = "session.use_per_session_threads";
+inline constexpr std::string_view kMemoryLimit = "session.memory_limit_bytes";
 inline constexpr std::string_view kAffinities = "session.intra_op_thread_affinities";
 inline constexpr std::string_view kFlushDenormals = "session.set_denormal_as_zero";
 inline constexpr std::string_view kGrowCaches = "session.grow_caches_in_place";

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <charconv>
 #include <ctime>
 #include <new>
 
 #include "base/files.h"
 #include "base/float_mode.h"
+#include "base/memory_cap.h"
 #include "runtime/profiler.h"
 #include "runtime/runner.h"
 #include "session/compiled_model.h"
@@ -71,6 +73,19 @@ auto reporting_exhaustion(const Body& body) {
   }
 }
 
+/// Null if the session has none.
+std::shared_ptr<MemoryCap> memory_cap_for(const Options& options) {
+  const std::string* entry = config_entry(options, keys::kMemoryLimit);
+  if (entry == nullptr) return nullptr;
+  const std::string_view text = *entry;
+  size_t bytes = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), bytes);
+  require(error == std::errc() && end == text.end(),
+          "The config entry {} is '{}', but must be a whole number of bytes, or 0 for no limit.",
+          keys::kMemoryLimit, text);
+  return bytes > 0 ? std::make_shared<MemoryCap>(bytes) : nullptr;
+}
+
 std::string trace_file_name(const std::string& prefix) {
   const auto now = std::chrono::system_clock::now();
   const std::time_t seconds = std::chrono::system_clock::to_time_t(now);
@@ -87,11 +102,13 @@ std::string trace_file_name(const std::string& prefix) {
 struct LoadedModel::State {
   State(const ModelSource& source, const Options& options)
       : pool(thread_pool_for(options)),
+        cap(memory_cap_for(options)),
         providers(options.providers, Log(options.log_level)),
         flush_denormals(config_flag(options, keys::kFlushDenormals, false)),
         profile_prefix(options.profile_prefix.value_or("")),
         profiling(options.profile_prefix.has_value()) {
     const Profiler::Time start = Profiler::now();
+    const MemoryCapScope capped(cap);
     compiled = compile_or_share(source, options, providers);
     if (config_flag(options, keys::kGrowCaches, false) &&
         std::ranges::count(compiled->growing_inputs, true) == 0) {
@@ -129,7 +146,35 @@ struct LoadedModel::State {
     return outputs;
   }
 
+  /// If the run fails, its caller is dropped, and with it every buffer and half-made binding.
+  std::vector<Value> run(std::unique_ptr<Caller> caller, std::span<const Value> inputs, StopSignal* stop) {
+    if (!caller) caller = std::make_unique<Caller>(*compiled->program, pool.get());
+    caller->context.workspace.set_stop_signal(stop);
+    Profiler* recorder = caller->context.profiler = profiling ? &profiler : nullptr;
+    const Profiler::Time start = recorder != nullptr ? Profiler::now() : Profiler::Time();
+    std::vector<Value> outputs = run(*caller, inputs);
+    if (recorder != nullptr) recorder->record_phase("model_run", start);
+    idle.put(std::move(caller));
+    pool->rest();
+    return outputs;
+  }
+
+  /// Buffers kept from earlier runs must not fail one that would fit without them.
+  std::vector<Value> run_under_cap(std::span<const Value> inputs, StopSignal* stop) {
+    const MemoryCapScope capped(cap);
+    if (std::unique_ptr<Caller> caller = idle.take()) {
+      try {
+        return run(std::move(caller), inputs, stop);
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::kRuntime) throw;
+        idle.clear();
+      }
+    }
+    return run(nullptr, inputs, stop);
+  }
+
   std::shared_ptr<ThreadPool> pool;
+  std::shared_ptr<MemoryCap> cap;
   ProviderChain providers;
   bool flush_denormals;
   std::string profile_prefix;
@@ -170,17 +215,9 @@ std::vector<Value> LoadedModel::run(std::span<const Value> inputs, const RunOpti
   return reporting_exhaustion([&] {
     const FloatModeScope mode(state.flush_denormals);
     RunStopper stopper(options, poll);
-    if (stopper.is_needed()) stopper.check(true);
-    // If the run fails, its caller is dropped, and with it every buffer and half-made binding.
-    std::unique_ptr<Caller> caller = state.idle.take();
-    if (!caller) caller = std::make_unique<Caller>(*state.compiled->program, state.pool.get());
-    caller->context.workspace.set_stop_signal(stopper.is_needed() ? &stopper : nullptr);
-    Profiler* profiler = caller->context.profiler = state.profiling ? &state.profiler : nullptr;
-    const Profiler::Time start = profiler != nullptr ? Profiler::now() : Profiler::Time();
-    std::vector<Value> outputs = state.run(*caller, inputs);
-    if (profiler != nullptr) profiler->record_phase("model_run", start);
-    state.idle.put(std::move(caller));
-    return outputs;
+    StopSignal* stop = stopper.is_needed() ? &stopper : nullptr;
+    if (stop != nullptr) stopper.check(true);
+    return state.cap ? state.run_under_cap(inputs, stop) : state.run(state.idle.take(), inputs, stop);
   });
 }
 

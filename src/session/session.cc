@@ -35,6 +35,7 @@ const std::vector<ValueInfo>& Session::overridable_initializers() const {
 const std::vector<ValueInfo>& Session::outputs() const { return model_->outputs(); }
 const Metadata& Session::metadata() const { return model_->metadata(); }
 const std::vector<ProviderChoice>& Session::providers() const { return model_->providers(); }
+void Session::release_memory() const { model_->release_memory(); }
 std::filesystem::path Session::end_profiling() const { return model_->end_profiling(); }
 
 std::vector<Value> Session::run(const std::vector<NamedValue>& inputs,

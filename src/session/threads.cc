@@ -13,25 +13,42 @@ namespace sardonyx {
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr int kLongestSpin = 1'000'000;  // In microseconds.
 
-int parse_number(std::string_view text, int least, std::string_view origin) {
+int parse_number(std::string_view text, int least, std::string_view origin, int most = kMostThreads) {
   int number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  require(error == std::errc() && end == text.end() && number >= least && number <= kMostThreads,
-          "{} holds '{}', but takes a whole number from {} to {}.", origin, text, least, kMostThreads);
+  require(error == std::errc() && end == text.end() && number >= least && number <= most,
+          "{} holds '{}', but takes a whole number from {} to {}.", origin, text, least, most);
   return number;
 }
 
 /// 0 if none is set.
-int requested_threads(const Options& options) {
-  if (options.intra_threads != 0)
-    return parse_number(std::to_string(options.intra_threads), 0, "The thread budget");
-  if (const std::string* entry = config_entry(options, keys::kThreads)) {
-    if (const int threads = parse_number(*entry, 0, keys::kThreads); threads > 0) return threads;
-  }
+int threads_in_environment() {
   constexpr const char* kVariable = "ORT_INTRA_OP_NUM_THREADS";
   const char* value = std::getenv(kVariable);
   return value != nullptr && *value != '\0' ? parse_number(value, 0, kVariable) : 0;
+}
+
+/// 0 if none is set.
+int threads_in(const Options& options) {
+  if (options.intra_threads != 0)
+    return parse_number(std::to_string(options.intra_threads), 0, "The thread budget");
+  const std::string* entry = config_entry(options, keys::kThreads);
+  return entry != nullptr ? parse_number(*entry, 0, keys::kThreads) : 0;
+}
+
+int or_default(int threads) {
+  if (threads == 0) threads = threads_in_environment();
+  return threads > 0 ? threads : default_cpu_budget();
+}
+
+std::chrono::microseconds spin_of(const Options& options, std::chrono::microseconds fallback) {
+  if (!config_flag(options, keys::kSpinning, true)) return {};
+  const std::string* entry = config_entry(options, keys::kSpinDuration);
+  // -1 is how ONNX Runtime spells its default.
+  const int duration = entry != nullptr ? parse_number(*entry, -1, keys::kSpinDuration, kLongestSpin) : -1;
+  return duration >= 0 ? std::chrono::microseconds(duration) : fallback;
 }
 
 /// Such as "1,2;3-4": a group for each worker, of processors counted from 1.
@@ -54,31 +71,86 @@ std::vector<std::vector<int>> parse_affinities(std::string_view text, int thread
   return groups;
 }
 
-std::shared_ptr<ThreadPool> shared_pool() {
-  static std::mutex mutex;
-  // Held across fork, so that the child does not inherit it locked.
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-  static auto* const current =
-      new std::weak_ptr<ThreadPool>;  // Outlives sessions made while the process exits.
-  const std::scoped_lock lock(mutex);
-  std::shared_ptr<ThreadPool> pool = current->lock();
-  if (!pool) *current = pool = std::make_shared<ThreadPool>(ThreadPool::Settings{default_cpu_budget()});
-  return pool;
-}
+/// The pools that sessions share. There are several only while sessions differ in how they want to spin, or
+/// were made on either side of `configure`.
+class SharedPools {
+ public:
+  static SharedPools& instance() {
+    // Never destroyed, because sessions may be made while the process exits.
+    static auto* const pools = new SharedPools;
+    return *pools;
+  }
+
+  void configure(ThreadPool::Settings settings) {
+    const std::scoped_lock lock(mutex_);
+    configured_ = std::move(settings);
+  }
+
+  /// Its `threads` is 0 where the default applies.
+  ThreadPool::Settings configured() const {
+    const std::scoped_lock lock(mutex_);
+    return configured_;
+  }
+
+  std::shared_ptr<ThreadPool> pool_with(const ThreadPool::Settings& wanted) {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(pools_, [](const auto& entry) { return entry.second.expired(); });
+    for (const auto& [settings, living] : pools_) {
+      if (auto pool = settings == wanted ? living.lock() : nullptr) return pool;
+    }
+    ThreadPool::Settings settings = wanted;
+    settings.threads = or_default(settings.threads);
+    auto pool = std::make_shared<ThreadPool>(std::move(settings));
+    pools_.emplace_back(wanted, pool);
+    return pool;
+  }
+
+ private:
+  // The lock is held across fork, so that the child does not inherit it locked.
+  SharedPools() {
+    pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); }, [] { mutex_.unlock(); });
+  }
+
+  static inline std::mutex mutex_;
+  ThreadPool::Settings configured_{.threads = 0};
+  std::vector<std::pair<ThreadPool::Settings, std::weak_ptr<ThreadPool>>> pools_;
+};
 
 }  // namespace
 
 std::shared_ptr<ThreadPool> thread_pool_for(const Options& options) {
-  const int threads = requested_threads(options);
-  const bool spins = config_flag(options, keys::kSpinning, true);
+  SharedPools& shared = SharedPools::instance();
+  const int threads = threads_in(options);
   const std::string* affinities = config_entry(options, keys::kAffinities);
-  if (threads == 0 && spins && affinities == nullptr) return shared_pool();
-
-  ThreadPool::Settings settings{threads > 0 ? threads : default_cpu_budget()};
-  if (!spins) settings.spin = {};
+  const bool asks_for_own = threads > 0 || affinities != nullptr;
+  if (!config_flag(options, keys::kOwnThreads, true)) {
+    if (asks_for_own) {
+      Log(options.log_level)
+          .warning(
+              "The session's thread budget and affinities are ignored, because use_per_session_threads "
+              "is off.");
+    }
+    return shared.pool_with(shared.configured());
+  }
+  if (!asks_for_own && threads_in_environment() == 0) {
+    ThreadPool::Settings settings = shared.configured();
+    settings.spin = spin_of(options, settings.spin);
+    return shared.pool_with(settings);
+  }
+  ThreadPool::Settings settings{or_default(threads)};
+  settings.spin = spin_of(options, settings.spin);
   if (affinities != nullptr) settings.affinities = parse_affinities(*affinities, settings.threads);
   return std::make_shared<ThreadPool>(std::move(settings));
+}
+
+void configure_shared_pool(const SharedPoolOptions& options) {
+  ThreadPool::Settings settings{parse_number(std::to_string(options.threads), 0, "The global pool's size")};
+  if (!options.spins) settings.spin = {};
+  if (!options.affinities.empty()) {
+    settings.threads = or_default(settings.threads);
+    settings.affinities = parse_affinities(options.affinities, settings.threads);
+  }
+  SharedPools::instance().configure(std::move(settings));
 }
 
 }  // namespace sardonyx

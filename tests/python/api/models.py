@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper
 
-from support import parse
+from support import parse, random
 
 X = np.array([1, -2, 3], np.float32)
 
@@ -11,6 +11,14 @@ X = np.array([1, -2, 3], np.float32)
 PAIR = parse("""
     pair (float[n] x, float[n] y) => (float[n] sum, float[n] product) { sum = Add(x, y)  product = Mul(x, y) }
 """).SerializeToString()
+
+#: Squares a matrix, which from about 64 rows on is work for several threads.
+PRODUCT = parse("square (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }").SerializeToString()
+
+
+def product_feed(rows):
+    return {"x": random(rows, rows)}
+
 
 #: Counts to `trips`.
 COUNTER = parse(
