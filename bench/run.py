@@ -23,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", default="1,2", metavar="N,N", help="thread counts (default: 1,2)")
     add("--peers", metavar="NAME,NAME", help=f"of {', '.join(PEERS)}, or none (default: those installed)")
     add("--seconds", type=float, default=2.0, help="timing for each runtime in each row (default: 2)")
+    add("--rounds", type=int, default=11, help="the fewest turns that each runtime takes (default: 11)")
     add("--starts", type=int, default=1, help="fresh processes behind start-up and memory (default: 1)")
     add("--no-limits", action="store_true", help="save a few seconds by not measuring the machine's limits")
     add("--json", action="store_true", help="print JSON in place of tables")
@@ -62,6 +63,7 @@ def measure(workload: zoo.Workload, counts: list[int], results: Results, options
                 peers=results.peers,
                 threads=threads,
                 seconds=options.seconds,
+                fewest_rounds=options.rounds,
                 starts=options.starts,
                 report=report,
             )
@@ -80,6 +82,7 @@ def main() -> int:
     workloads = select_workloads(options.workloads, options.group)
     counts = arguments.thread_counts(options.threads)
     arguments.require_positive(options.seconds, "--seconds")
+    arguments.require_positive(options.rounds, "--rounds")
     arguments.require_positive(options.starts, "--starts")
     results = Results(Machine.describe(), select_peers(options.peers))
     if options.chart and not results.peers:

@@ -12,8 +12,7 @@ from sardonyx._measure.isolation import IsolatedSubject, SubjectError
 from sardonyx._measure.runtimes import SARDONYX, Feed
 from sardonyx._measure.subject import Round, Start
 
-_LONGEST_ROUND_SECONDS = 0.2
-_FEWEST_ROUNDS = 3
+_LONGEST_ROUND_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,8 @@ class Measurement:
     version: str
     #: The median call; with several feeds, the mean of their medians.
     seconds: float
+    #: What `seconds` would be at the pace of each round.
+    round_seconds: list[float]
     p95_seconds: float
     calls: int
     cores_busy: float
@@ -39,7 +40,13 @@ class Contest:
     errors: dict[str, str] = field(default_factory=dict)
 
     def ratio(self, peer: str, figure: str = "seconds") -> float | None:
-        """A peer's figure over Sardonyx's: above 1, Sardonyx leads."""
+        """A peer's figure over Sardonyx's: above 1, Sardonyx leads.
+
+        Latencies are compared round by round, since a shared machine changes its speed within seconds.
+        """
+        if figure == "seconds" and {peer, SARDONYX} <= self.results.keys():
+            pairs = zip(self.results[peer].round_seconds, self.results[SARDONYX].round_seconds, strict=True)
+            return statistics.median(theirs / ours for theirs, ours in pairs)
         theirs, ours = (getattr(self.results.get(name), figure, None) for name in (peer, SARDONYX))
         return theirs / ours if theirs and ours else None
 
@@ -51,9 +58,9 @@ class _Entrant:
     rounds: list[Round] = field(default_factory=list)
     difference: float | None = None
 
-    def wants_round(self, seconds: float, feed_count: int) -> bool:
+    def wants_round(self, seconds: float, fewest_rounds: int, feed_count: int) -> bool:
         return (
-            len(self.rounds) < _FEWEST_ROUNDS
+            len(self.rounds) < fewest_rounds
             or sum(timed.wall_seconds for timed in self.rounds) < seconds
             or sum(len(timed.calls) for timed in self.rounds) < feed_count
         )
@@ -63,12 +70,18 @@ class _Entrant:
         for timed in self.rounds:
             for feed, seconds in timed.calls:
                 by_feed[feed].append(seconds)
+        usual = {feed: statistics.median(times) for feed, times in by_feed.items()}
+        typical = statistics.fmean(usual.values())
+        paces = [
+            statistics.median(taken / usual[feed] for feed, taken in timed.calls) for timed in self.rounds
+        ]
         calls = sorted(seconds for times in by_feed.values() for seconds in times)
         cpu_seconds = sum(timed.cpu_seconds for timed in self.rounds)
         peaks = [start.peak_bytes for start in self.starts if start.peak_bytes is not None]
         return Measurement(
             version=self.starts[0].version,
-            seconds=statistics.fmean(map(statistics.median, by_feed.values())),
+            seconds=typical,
+            round_seconds=[typical * pace for pace in paces],
             p95_seconds=calls[len(calls) * 95 // 100],
             calls=len(calls),
             cores_busy=cpu_seconds / sum(timed.wall_seconds for timed in self.rounds),
@@ -86,6 +99,7 @@ def hold_contest(
     peers: Sequence[str],
     threads: int,
     seconds: float,
+    fewest_rounds: int = 3,
     starts: int = 1,
     report: Callable[[float], object] = lambda _share_done: None,
 ) -> Contest:
@@ -120,17 +134,17 @@ def hold_contest(
                 if name != SARDONYX and SARDONYX in outputs:
                     entrant.difference = difference(outputs[SARDONYX], outputs[name])
 
-        round_seconds = min(_LONGEST_ROUND_SECONDS, seconds / _FEWEST_ROUNDS)
+        round_seconds = min(_LONGEST_ROUND_SECONDS, seconds / fewest_rounds)
         rounds = 0
         # Without Sardonyx there is nothing to compare with.
         while SARDONYX in entrants and any(
-            each.wants_round(seconds, len(feeds)) for each in entrants.values()
+            each.wants_round(seconds, fewest_rounds, len(feeds)) for each in entrants.values()
         ):
             for name, entrant in list(entrants.items()):
                 with dropping_on_failure(name):
                     entrant.rounds.append(entrant.subject.time_round(round_seconds))
             rounds += 1
-            report(min(rounds * round_seconds / seconds, 1.0))
+            report(min(rounds * round_seconds / seconds, rounds / fewest_rounds, 1.0))
 
     if SARDONYX in entrants:
         contest.results = {name: entrant.measurement() for name, entrant in entrants.items()}

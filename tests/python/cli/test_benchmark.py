@@ -20,7 +20,7 @@ from tables import markdown
 
 def row(title, ours, theirs, difference=0.0):
     results = {
-        name: Measurement("1.0", seconds, seconds, 9, 1.0, seconds, 0.5, 10**6, apart)
+        name: Measurement("1.0", seconds, [seconds], seconds, 9, 1.0, seconds, 0.5, 10**6, apart)
         for name, seconds, apart in [("sardonyx", ours, None), ("onnxruntime", theirs, difference)]
     }
     return Row(title, title, 1.5, 1e-4, Contest(1, results), 0.8)
@@ -35,6 +35,13 @@ def results():
 def test_wrong_outputs_earn_no_ratio(results):
     assert [each.is_sound for each in results.rows] == [True, True, False]
     assert geometric_mean(results.rows, "onnxruntime") == pytest.approx(2)
+
+
+def test_latencies_are_compared_round_by_round():
+    # The machine halves its speed between the two turns of the third round.
+    rounds = {"sardonyx": [1, 1, 1, 2, 2], "onnxruntime": [1.5, 1.5, 3, 3, 3]}
+    results = {name: SimpleNamespace(round_seconds=seconds) for name, seconds in rounds.items()}
+    assert Contest(1, results).ratio("onnxruntime") == 1.5
 
 
 def test_markdown_shows_losses_too(results):
