@@ -19,10 +19,12 @@ constexpr int kPanelVectors = 2;
 #endif
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
-/// Where in a strip a tile lies.
+/// Where in a strip the next tile lies.
 struct Tile {
-  int64_t row;
+  const float* const* row_starts;
   int64_t column;
+  /// Of its first result, from the strip's.
+  int64_t offset;
   const float* b;
   /// Walks through the next panel as the tiles of this one run, so that weights arrive from memory unseen.
   const char* prefetch;
@@ -34,6 +36,14 @@ struct Tile {
   for (int r = 0; r < kRows; ++r) HWY_UNROLL(16) \
   for (int v = 0; v < kVectors; ++v)
 
+/// Hides where a value comes from. Otherwise the compiler works out all that follows from it ahead of the
+/// loops, and keeps that on the stack, which costs a shallow tile a fifth of its time.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 /// Adds what the strip asks to the sums, and stores them. Unless `kWhole`, the result ends in the last
 /// vector.
 template <bool kWhole, int kRows, int kVectors>
@@ -43,21 +53,25 @@ HWY_INLINE void finish_as(const Strip& strip, const Tile& tile, Floats (&sums)[k
     return kWhole || v + 1 < kVectors ? load(row + v * kLanes) : load_first(row + v * kLanes, last_lanes);
   };
   const int64_t stride = strip.c_stride;
-  const int64_t offset = tile.row * stride + tile.column;
   if (const float* bias = strip.bias) {
     SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], read(bias + tile.column, v));
   }
   if (const float* addend = strip.addend) {
-    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], read(addend + offset + r * stride, v));
+    addend += tile.offset;
+    SARDONYX_EACH_SUM {
+      if (r > 0 && v == 0) addend = opaque(addend + stride);
+      sums[r][v] = hn::Add(sums[r][v], read(addend, v));
+    }
   }
   if (strip.activation.kind == Activation::Kind::kClip) {
     const Floats low = splat(strip.activation.alpha);
     const Floats high = splat(strip.activation.beta);
     SARDONYX_EACH_SUM sums[r][v] = clamp(sums[r][v], low, high);
   }
-  float* c = strip.c + offset;
+  float* c = strip.c + tile.offset;
   SARDONYX_EACH_SUM {
-    float* to = c + r * stride + v * kLanes;
+    if (r > 0 && v == 0) c = opaque(c + stride);
+    float* to = c + v * kLanes;
     kWhole || v + 1 < kVectors ? store(sums[r][v], to) : store_first(sums[r][v], to, last_lanes);
   }
 }
@@ -79,47 +93,58 @@ HWY_INLINE void accumulate(const float* const (&a)[kRows], int64_t k, const floa
 
 /// The register tile. It reads the left-hand rows where they lie: packing them would cost more than it saves.
 template <int kRows, int kVectors>
-void multiply_tile(const Strip& strip, Tile& tile) {
+HWY_INLINE void multiply_tile(const Strip& strip, Tile& tile) {
   Floats sums[kRows][kVectors];
   SARDONYX_EACH_SUM sums[r][v] = hn::Zero(kF32);
   const float* a[kRows];
+  const float* result = (strip.addend != nullptr ? strip.addend : strip.c) + tile.offset;
   HWY_UNROLL(6)
   for (int r = 0; r < kRows; ++r) {
-    a[r] = strip.row_starts[tile.row + r];
+    a[r] = tile.row_starts[r];
     // The results' lines then arrive while the sums are formed.
-    const int64_t offset = (tile.row + r) * strip.c_stride + tile.column;
-    __builtin_prefetch((strip.addend != nullptr ? strip.addend : strip.c) + offset);
+    if (r > 0) result = opaque(result + strip.c_stride);
+    __builtin_prefetch(result);
   }
   const float* b = tile.b;
   const char* prefetch = tile.prefetch;
   const int64_t prefetch_step = tile.prefetch_step;
-  for (int64_t segment = 0; segment < strip.segments; ++segment) {
-    int64_t k = strip.segment_offsets[segment];
-    const int64_t end = k + strip.segment_length;
-    for (; k + 2 <= end; k += 2, b += 2 * kPanelWidth) {
+  int64_t segment = 0;
+  do {
+    int64_t k = opaque(&strip)->segment_offsets[segment];
+    const int64_t last = k + strip.segment_length - 1;
+    for (; k < last; k = opaque(k + 2), b = opaque(b + 2 * kPanelWidth)) {
       HWY_UNROLL(4)
       for (int64_t line = 0; line < kPanelWidth * 4; line += kCacheLine) {
         __builtin_prefetch(prefetch, 0, 2);
-        prefetch += prefetch_step;
+        prefetch = opaque(prefetch + prefetch_step);
       }
       accumulate(a, k, b, sums);
       accumulate(a, k + 1, b + kPanelWidth, sums);
     }
-    if (k < end) {
+    if (k == last) {
       accumulate(a, k, b, sums);
       b += kPanelWidth;
     }
-  }
+  } while (++segment < strip.segments);
   tile.prefetch = prefetch;
-  finish(strip, tile, sums);
+  finish(*opaque(&strip), *opaque(&tile), sums);
+}
+
+/// `count` tiles, one below the other.
+template <int kRows, int kVectors>
+void multiply_tiles(const Strip& strip, Tile& tile, int64_t count) {
+  for (; count > 0; --count) {
+    multiply_tile<kRows, kVectors>(strip, tile);
+    tile.row_starts += kRows;
+    tile.offset += kRows * strip.c_stride;
+  }
 }
 
 /// For one or two rows, a tile across several panels: enough sums to hide the latency of a multiply-add, and
-/// enough streams to draw the memory's bandwidth.
+/// enough streams to draw the memory's bandwidth. The hardware follows those better than explicit prefetches.
 template <int kRows, int kPanels>
 void multiply_wide_tile(const Strip& strip, const Tile& tile) {
   constexpr int kVectors = kPanels * kPanelVectors;
-  constexpr int64_t kPrefetchDistance = 256;
   Floats sums[kRows][kVectors];
   SARDONYX_EACH_SUM sums[r][v] = hn::Zero(kF32);
   const float* b = tile.b;
@@ -130,7 +155,6 @@ void multiply_wide_tile(const Strip& strip, const Tile& tile) {
     for (int64_t k = 0; k < strip.segment_length; ++k, b += kPanelWidth) {
       SARDONYX_EACH_SUM {
         const float* weights = b + v / kPanelVectors * panel_stride + v % kPanelVectors * kLanes;
-        if (r == 0 && v * kLanes % 16 == 0) __builtin_prefetch(weights + kPrefetchDistance);
         sums[r][v] = hn::MulAdd(splat(a[r][k]), hn::Load(kF32, weights), sums[r][v]);
       }
     }
@@ -140,11 +164,11 @@ void multiply_wide_tile(const Strip& strip, const Tile& tile) {
 
 #undef SARDONYX_EACH_SUM
 
-using TileFunction = void (*)(const Strip&, Tile&);
+using TileFunction = void (*)(const Strip&, Tile&, int64_t);
 
 template <size_t... kIndex>
 constexpr std::array<TileFunction, sizeof...(kIndex)> tile_functions(std::index_sequence<kIndex...>) {
-  return {&multiply_tile<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+  return {&multiply_tiles<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
 }
 
 void activate_columns(const Strip& strip, int64_t first, int64_t end) {
@@ -159,7 +183,8 @@ int64_t multiply_few_rows(const Strip& strip) {
   int64_t column = 0;
   for (; column + kWidth - kLanes < strip.columns; column += kWidth) {
     multiply_wide_tile<kRows, kPanels>(
-        strip, {0, column, strip.b + column / kPanelWidth * strip.panel_stride, nullptr, 0});
+        strip,
+        {strip.row_starts, column, column, strip.b + column / kPanelWidth * strip.panel_stride, nullptr, 0});
   }
   activate_columns(strip, 0, std::min(column, strip.columns));
   return column;
@@ -185,12 +210,9 @@ void multiply_strip(const Strip& strip) {
     const float* b = strip.b + column / kPanelWidth * strip.panel_stride;
     const float* next = end < strip.columns ? b + strip.panel_stride : strip.next_b;
     const TileFunction* by_rows = kTiles.data() + (end - column - 1) / kLanes * kTileRows;
-    Tile tile{0, column, b, reinterpret_cast<const char*>(next), prefetch_step};
-    for (int64_t i = 0; i < tiles; ++i) {
-      const int64_t rows = least_rows + (i < larger_tiles ? 1 : 0);
-      by_rows[rows - 1](strip, tile);
-      tile.row += rows;
-    }
+    Tile tile{strip.row_starts, column, column, b, reinterpret_cast<const char*>(next), prefetch_step};
+    if (larger_tiles > 0) by_rows[least_rows](strip, tile, larger_tiles);
+    by_rows[least_rows - 1](strip, tile, tiles - larger_tiles);
     activate_columns(strip, column, end);
   }
 }
