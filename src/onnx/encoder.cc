@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "onnx/tensor_reader.h"
+#include "onnx/unique_names.h"
 #include "onnx/upgrade.h"
 
 // The first argument of each call on a `Message` is a field number of onnx.proto.
@@ -14,8 +15,6 @@ namespace {
 
 constexpr int64_t kIrVersion = 14;
 constexpr int64_t kNewestMlOpset = 5;
-/// The importer's notes of what a loop body declares. They go back to being declarations.
-constexpr std::string_view kOutputHint = "declared_output_";
 
 using DeclaredShape = std::optional<std::vector<Dimension>>;
 
@@ -105,22 +104,6 @@ struct AttributeValue {
       return AttributeProto::kStrings;
     }
   }
-};
-
-class UniqueNames {
- public:
-  /// False if the name is taken.
-  bool reserve(const std::string& name) { return suffixes_.try_emplace(name, 0).second; }
-
-  std::string like(const std::string& wanted) {
-    std::string name = wanted;
-    while (!reserve(name)) name = format("{}_{}", wanted, ++suffixes_[wanted]);
-    return name;
-  }
-
- private:
-  /// For each name, the last number that was tried after it.
-  std::unordered_map<std::string, int64_t> suffixes_;
 };
 
 class Encoder {

@@ -286,7 +286,7 @@ class Importer {
     constexpr size_t kMostHints = 256;
     for (size_t i = 0; i < std::min(body.outputs.size(), kMostHints); ++i) {
       const std::optional<TypeProto>& type = body.outputs[i].type;
-      const std::string name = format("declared_output_{}", i);
+      const std::string name = format("{}{}", kOutputHint, i);
       if (type && type->shape && !attributes.has(name)) attributes.set(name, declared_type(*type));
     }
   }

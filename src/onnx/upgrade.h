@@ -11,6 +11,9 @@ namespace sardonyx::onnx {
 inline constexpr int64_t kNewestOpset = 29;
 inline constexpr int64_t kOldestOpset = 6;
 
+/// Starts the names of the attributes in which the reader notes what a loop body declares.
+inline constexpr std::string_view kOutputHint = "declared_output_";
+
 /// A node of the default domain as its file has it.
 struct NodeDraft {
   std::string_view op;
