@@ -9,6 +9,7 @@
 #include "onnx/tensor_reader.h"
 #include "session/config.h"
 #include "session/pipeline.h"
+#include "session/seeding.h"
 
 namespace sardonyx {
 namespace {
@@ -72,6 +73,8 @@ std::string key_of(const FileIdentity& file, const Options& options, const Provi
     for (const auto& [name, value] : provider.options) add("option", name, value);
   }
   for (const auto& [name, size] : options.dimensions) add("dimension", name, std::to_string(size));
+  for (const auto& [name, size] : options.denoted_dimensions) add("denotation", name, std::to_string(size));
+  if (process_seed()) add("seeded", "", "");
   for (const auto& [name, value] : options.config) {
     if (may_affect_program(name)) add("entry", name, value);
   }
@@ -130,12 +133,13 @@ SharedModel compile_or_share(const ModelSource& source, const Options& options,
                              const ProviderChain& providers) {
   const auto* path = std::get_if<std::filesystem::path>(&source);
   auto file = path != nullptr ? std::make_shared<const MappedFile>(*path) : nullptr;
+  const bool follows_from_files = options.initializers.empty() && options.data_files.empty();
   const std::optional<FileIdentity> identity =
-      file && options.optimized_model_path.empty() ? file->identity() : std::nullopt;
+      file && follows_from_files && options.optimized_model_path.empty() ? file->identity() : std::nullopt;
   const std::string key = identity ? key_of(*identity, options, providers) : "";
   if (SharedModel living = identity ? find_living(key, *path) : nullptr) {
     // The pipeline, which would warn of these, is skipped.
-    const Log log(options.log_level);
+    const Log log = log_of(options);
     warn_of_misspelt_keys(options, log);
     optimizer_settings(options, log);
     return living;

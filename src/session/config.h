@@ -26,6 +26,9 @@ const std::string* config_entry(const Options& options, std::string_view key);
 /// An entry that is "0" or "1".
 bool config_flag(const Options& options, std::string_view key, bool fallback);
 
+/// Where a session's messages go.
+inline Log log_of(const Options& options) { return Log(options.log_level, options.log_id, options.log_sink); }
+
 /// Unknown keys are accepted, as ONNX Runtime accepts them, but a near miss of one that has an effect is
 /// logged.
 void warn_of_misspelt_keys(const Options& options, const Log& log);
