@@ -80,15 +80,14 @@ nb::handle dtype_of(ElementType type) {
   return known[index];
 }
 
-ElementType element_type_of(PyArrayObject* array) {
-  const PyArray_Descr* descriptor = PyArray_DESCR(array);
+ElementType element_type_of(const PyArray_Descr* descriptor) {
   // C's long and long long have a type number each, and the same width.
   const int number = descriptor->type_num;
   if (number == NPY_LONG || number == NPY_LONGLONG) {
-    return PyArray_ITEMSIZE(array) == 8 ? ElementType::kInt64 : ElementType::kInt32;
+    return PyDataType_ELSIZE(descriptor) == 8 ? ElementType::kInt64 : ElementType::kInt32;
   }
   if (number == NPY_ULONG || number == NPY_ULONGLONG) {
-    return PyArray_ITEMSIZE(array) == 8 ? ElementType::kUint64 : ElementType::kUint32;
+    return PyDataType_ELSIZE(descriptor) == 8 ? ElementType::kUint64 : ElementType::kUint32;
   }
   for (const Dtype& dtype : kDtypes) {
     if (as_descriptor(dtype_of(dtype.type))->typeobj == descriptor->typeobj) return dtype.type;
@@ -174,6 +173,17 @@ nb::object dtype_named(std::string_view name) {
   throw Error(ErrorCode::kInvalidArgument, "'" + std::string(name) + "' is not an ONNX element type.");
 }
 
+nb::object dtype_numbered(std::int64_t number) {
+  const bool known = number >= 1 && number <= std::ssize(kDtypes);
+  return known ? nb::borrow(dtype_of(static_cast<ElementType>(number))) : nb::none();
+}
+
+ElementType element_type_of_dtype(nb::handle dtype) {
+  if (!PyArray_DescrCheck(dtype.ptr()))
+    nb::raise_type_error("Expected a dtype; got %s.", nb::inst_name(dtype).c_str());
+  return element_type_of(as_descriptor(dtype));
+}
+
 bool is_array(nb::handle object) { return PyArray_Check(object.ptr()); }
 
 bool is_numeric_array(nb::handle object) {
@@ -189,7 +199,7 @@ Tensor tensor_from_array(nb::handle array, std::string_view input, std::vector<n
   Shape shape(PyArray_DIMS(source), PyArray_DIMS(source) + PyArray_NDIM(source));
   if (!is_numeric_array(array)) return strings_from(array, std::move(shape));
 
-  const ElementType type = element_type_of(source);
+  const ElementType type = element_type_of(PyArray_DESCR(source));
   if (type == ElementType::kUndefined) {
     throw Error(ErrorCode::kInvalidArgument, "Input '" + std::string(input) + "' is an array of " +
                                                  string_from(array.attr("dtype")) +

@@ -15,6 +15,10 @@ void import_numpy();
 
 /// The dtype for an element type under its ONNX name.
 nb::object dtype_named(std::string_view name);
+/// The same by ONNX's number; None if no type has that.
+nb::object dtype_numbered(std::int64_t number);
+/// `kUndefined` if ONNX has no such type.
+ElementType element_type_of_dtype(nb::handle dtype);
 
 bool is_array(nb::handle object);
 

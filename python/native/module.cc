@@ -61,5 +61,7 @@ NB_MODULE(_native, module) {
   import_numpy();
   bind_options(module);
   bind_model(module);
+  bind_exchange(module);
+  bind_process(module);
   bind_tooling(module);
 }

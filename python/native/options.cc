@@ -33,9 +33,11 @@ void bind_session_options(nb::module_& module) {
       .def_rw("optimization", &Options::optimization)
       .def_rw("config", &Options::config)
       .def_rw("dimensions", &Options::dimensions)
+      .def_rw("denoted_dimensions", &Options::denoted_dimensions)
       .def_rw("optimized_model_path", &Options::optimized_model_path)
       .def_rw("profile_prefix", &Options::profile_prefix)
       .def_rw("log_level", &Options::log_level)
+      .def_rw("log_id", &Options::log_id)
       .def("add_provider",
            [](Options& options, const std::string& name, const std::map<std::string, std::string>& entries) {
              options.providers.push_back({name, entries});

@@ -1,19 +1,39 @@
 """Sardonyx runs ONNX models. `import sardonyx as ort` stands in for ONNX Runtime."""
 
 from sardonyx import _native
+from sardonyx._binding import IOBinding
+from sardonyx._logging import set_default_logger_callback
+from sardonyx._memory import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtDeviceVendorId,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+)
 from sardonyx._metadata import ModelMetadata, NodeArg
 from sardonyx._native import RunOptions
 from sardonyx._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, SessionOptions
 from sardonyx._process import (
     disable_telemetry_events,
     enable_telemetry_events,
+    get_all_providers,
     get_available_providers,
+    get_build_info,
     get_device,
+    get_version_string,
+    preload_dlls,
     set_default_logger_severity,
     set_default_logger_verbosity,
     set_global_thread_pool_sizes,
+    set_seed,
 )
 from sardonyx._session import InferenceSession
+from sardonyx._value import OrtValue, copy_tensors
 from sardonyx.capi.onnxruntime_pybind11_state import (
     EPFail,
     Error,
@@ -37,6 +57,7 @@ __all__ = [
     "ExecutionOrder",
     "Fail",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgument",
     "InvalidGraph",
@@ -44,14 +65,32 @@ __all__ = [
     "ModelMetadata",
     "NoSuchFile",
     "NodeArg",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
+    "OrtValue",
     "RunOptions",
     "RuntimeException",
     "SessionOptions",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "disable_telemetry_events",
     "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
+    "preload_dlls",
+    "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_global_thread_pool_sizes",
+    "set_seed",
 ]

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sardonyx import _native
+from sardonyx._value import OrtValue
 from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument
 
 Array: TypeAlias = NDArray[Any]
@@ -36,6 +37,8 @@ def normalize(value: Any, declared: str, name: str) -> Normalized:
 
 
 def _normalize(value: Any, declared: str) -> Normalized:
+    if isinstance(value, OrtValue):
+        value = value._content
     kind, content = split_type(declared)
     if kind == "optional":
         return None if value is None else _normalize(value, content)

@@ -3,11 +3,14 @@
 import enum
 import operator
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from sardonyx import _native
+from sardonyx._given_weights import GivenWeights
 from sardonyx._process import log_level
+from sardonyx._value import OrtValue
 
 _THREADS_KEY = "session.intra_op_num_threads"
 _LARGEST_C_INT = 2**31 - 1
@@ -57,6 +60,7 @@ class SessionOptions:
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
     log_severity_level: int = -1
+    logid: str = ""
 
     # ONNX Runtime's programs set these; they change nothing here.
     enable_cpu_mem_arena: bool = True
@@ -66,12 +70,13 @@ class SessionOptions:
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
     inter_op_num_threads: int = 0
     log_verbosity_level: int = 0
-    logid: str = ""
     use_deterministic_compute: bool = False
 
     def __init__(self) -> None:
         self._config: dict[str, str] = {}
         self._dimensions: dict[str, int] = {}
+        self._denoted_dimensions: dict[str, int] = {}
+        self._weights = GivenWeights()
         self._threads_entry_is_newer = False
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -103,9 +108,31 @@ class SessionOptions:
 
     def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
         """Fixes the inputs' dimensions of this name, such as `batch_size`, to a number."""
-        if not isinstance(name, str):
-            raise TypeError(f"A dimension's name is a string; got {name!r}.")
-        self._dimensions[name] = _as_type_of(0, size, f"The size of dimension {name!r}")
+        self._dimensions[name] = _dimension_size(name, size)
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
+        """Fixes the inputs' dimensions with this denotation, such as `DATA_BATCH`, to a number."""
+        self._denoted_dimensions[denotation] = _dimension_size(denotation, size)
+
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """Replaces the model's initializer of this name, whose type and shape `value` must have."""
+        self._weights.add_initializers([name], [value])
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue], /) -> None:
+        """The same for several. Their data files are then not read."""
+        self._weights.add_initializers(names, values)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int], /
+    ) -> None:
+        """Gives the contents of external data files, under the names that the model has for them."""
+        self._weights.add_files(names, buffers, lengths)
+
+
+def _dimension_size(label: str, size: int) -> Any:
+    if not isinstance(label, str):
+        raise TypeError(f"A dimension's name is a string; got {label!r}.")
+    return _as_type_of(0, size, f"The size of dimension {label!r}")
 
 
 def _as_type_of(default: object, value: Any, name: str) -> Any:
@@ -144,6 +171,9 @@ def engine_options(options: SessionOptions) -> _native.Options:
         config["session.use_per_session_threads"] = "0"
     engine.config = config
     engine.dimensions = options._dimensions
+    engine.denoted_dimensions = options._denoted_dimensions
+    options._weights.lend_to(engine)
+    engine.log_id = options.logid
     engine.optimization = _ENGINE_LEVELS[options.graph_optimization_level]
     if options.optimized_model_filepath:
         engine.optimized_model_path = Path(options.optimized_model_filepath)

@@ -10,6 +10,32 @@ def get_available_providers() -> list[str]:
     return _native.available_providers()
 
 
+def get_all_providers() -> list[str]:
+    """The same as `get_available_providers`."""
+    return get_available_providers()
+
+
+def get_version_string() -> str:
+    """The release of ONNX Runtime whose interface Sardonyx has. `__version__` is Sardonyx's own."""
+    return "1.32.0"
+
+
+def get_build_info() -> str:
+    return (
+        f"Sardonyx {_native.version()} ({_native.active_instruction_set()}), with the interface of "
+        f"ONNX Runtime {get_version_string()}. This is not Microsoft's ONNX Runtime."
+    )
+
+
+def set_seed(seed: int | None, /) -> None:
+    """Makes the random operators of later sessions repeat their series. None, the default, undoes that."""
+    _native.set_seed(None if seed is None else operator.index(seed))
+
+
+def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: object = None) -> None:
+    """Changes nothing: Sardonyx needs none of those libraries."""
+
+
 def get_device() -> str:
     """Where models run unless a session says otherwise."""
     return "CPU"

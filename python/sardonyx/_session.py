@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sardonyx import _native
+from sardonyx._binding import IOBinding
+from sardonyx._memory import OrtMemoryInfo, host_memory
 from sardonyx._metadata import ModelMetadata, NodeArg
 from sardonyx._native import RunOptions
 from sardonyx._options import SessionOptions, engine_options, thread_budget
 from sardonyx._providers import ProviderOptions, Providers, provider_choices
+from sardonyx._value import OrtValue, as_value
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -90,6 +93,7 @@ class InferenceSession:
         self._providers = list(self._provider_options)
         self._inputs_meta = [NodeArg(**info) for info in model.inputs()]
         self._outputs_meta = [NodeArg(**info) for info in model.outputs()]
+        self._output_types = {output.name: output.type for output in self._outputs_meta}
         self._overridable_initializers = [NodeArg(**info) for info in model.overridable_initializers()]
         self._model_meta = ModelMetadata(**model.metadata())
         self._profiling_start_time_ns = started if self._sess_options.enable_profiling else 0
@@ -102,6 +106,32 @@ class InferenceSession:
     ) -> list[Any]:
         """Returns the named outputs, or all of them for None or an empty list."""
         return self._sess.run(output_names, input_feed, run_options)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """The same as `run`, from and to `OrtValue`s."""
+        feed = {name: as_value(value, "Each input")._content for name, value in input_dict_ort_values.items()}
+        return self._run_to_values(output_names, feed, run_options)
+
+    def _run_to_values(
+        self, names: Sequence[str] | None, feed: Mapping[str, Any], run_options: RunOptions | None
+    ) -> list[OrtValue]:
+        results = self._sess.run(names, feed, run_options)
+        types = (
+            [self._output_types[name] for name in names] if names else [o.type for o in self._outputs_meta]
+        )
+        return list(map(OrtValue._holding, results, types))
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        """Computes the bound outputs from the bound inputs."""
+        iobinding._run(self, run_options)
 
     def run_async(
         self,
@@ -150,6 +180,13 @@ class InferenceSession:
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default, and so may be left out."""
         return self._overridable_initializers
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """Where each input is wanted: always in the host's memory."""
+        return [host_memory() for _ in self._inputs_meta]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [host_memory() for _ in self._outputs_meta]
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._model_meta

@@ -4,6 +4,7 @@
 #include <bit>
 #include <random>
 
+#include "graph/kernel.h"
 #include "graph/op_def.h"
 #include "sardonyx/seed.h"
 
@@ -21,6 +22,7 @@ void draw_seeds(Graph& graph, std::mt19937_64& source) {
     const auto bits = static_cast<uint32_t>(source() >> 34);
     node->attributes.set("seed", node->op->name == "Dropout" ? Attribute(int64_t{bits})
                                                              : Attribute(std::bit_cast<float>(bits)));
+    node->take_kernel();  // Inference made it from the former attributes.
   }
 }
 

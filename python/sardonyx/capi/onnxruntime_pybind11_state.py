@@ -1,6 +1,8 @@
 """The exceptions, where ONNX Runtime keeps them and under its names."""
 # ruff: noqa: A001, N818
 
+from typing import Any as _Any
+
 
 class Error(Exception):
     """The base of every exception that the engine raises."""
@@ -48,3 +50,28 @@ class EngineError(Error):
 
 class ModelLoaded(Error):
     """Never raised; programs written for ONNX Runtime catch it."""
+
+
+class ModelLoadCanceled(Error):
+    """Never raised; programs written for ONNX Runtime catch it."""
+
+
+class ModelRequiresCompilation(Error):
+    """Never raised; programs written for ONNX Runtime catch it."""
+
+
+class NotFound(Error):
+    """Never raised; programs written for ONNX Runtime catch it."""
+
+
+class DeviceReset(Error):
+    """Never raised; programs written for ONNX Runtime catch it."""
+
+
+def __getattr__(name: str) -> _Any:
+    """ONNX Runtime defines most of its public classes and functions here too."""
+    import sardonyx
+
+    if name in getattr(sardonyx, "__all__", ()):
+        return getattr(sardonyx, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

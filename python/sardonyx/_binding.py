@@ -1,0 +1,126 @@
+"""`IOBinding`: inputs and outputs that are set once, for many runs."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from sardonyx._memory import OrtDevice, require_host
+from sardonyx._native import RunOptions
+from sardonyx._value import OrtValue, as_value, require_room, value_at
+from sardonyx.capi.onnxruntime_pybind11_state import Error
+
+if TYPE_CHECKING:
+    from sardonyx._session import InferenceSession
+
+
+class BoundRunError(Error, RuntimeError):
+    """A run with a binding failed. ONNX Runtime raises RuntimeError for those, whatever the cause."""
+
+
+class IOBinding:
+    """Inputs are read in place at each run, and outputs with memory of their own are copied into it."""
+
+    def __init__(self, session: "InferenceSession") -> None:
+        self._session = session
+        self._input_names = [
+            each.name for each in (*session.get_inputs(), *session.get_overridable_initializers())
+        ]
+        self._inputs: dict[str, Any] = {}
+        self._outputs: dict[str, OrtValue] = {}
+        #: The outputs that the caller gave memory for.
+        self._fixed: set[str] = set()
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
+        """Binds an array, or anything else that `run` takes."""
+        if name not in self._input_names:
+            raise RuntimeError(f"The model has no input named {name!r}. Its inputs are {self._input_names}.")
+        self._inputs[name] = arr_on_cpu
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str | OrtDevice,
+        device_id: int,  # noqa: ARG002
+        element_type: DTypeLike | int,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        """Binds the memory at an address, which the caller must keep alive."""
+        require_host(device_type)
+        self.bind_ortvalue_input(name, value_at(buffer_ptr, element_type, shape))
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self.bind_cpu_input(name, as_value(ortvalue, f"Input {name!r}")._content)
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str | OrtDevice = "cpu",
+        device_id: int = 0,  # noqa: ARG002
+        element_type: DTypeLike | int | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Asks for an output: in new memory at each run, or at an address that the caller keeps alive."""
+        require_host(device_type)
+        if buffer_ptr is None:
+            self.bind_ortvalue_output(name, OrtValue._holding(None))
+        elif element_type is None or shape is None:
+            raise ValueError("An output with a buffer_ptr needs an element_type and a shape too.")
+        else:
+            self.bind_ortvalue_output(name, value_at(buffer_ptr, element_type, shape))
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        self._outputs[name] = as_value(ortvalue, f"Output {name!r}")
+        if ortvalue.is_tensor():
+            self._fixed.add(name)
+        else:
+            self._fixed.discard(name)
+
+    def get_outputs(self) -> list[OrtValue]:
+        """In the order in which they were first bound."""
+        return list(self._outputs.values())
+
+    get_outputs_as_ortvaluevector = get_outputs
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        return [copy.deepcopy(value._content) for value in self._outputs.values()]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self._outputs.clear()
+        self._fixed.clear()
+
+    def synchronize_inputs(self) -> None:
+        """Returns at once: nothing is copied in the background."""
+
+    def synchronize_outputs(self) -> None:
+        """Returns at once: a run ends with its outputs complete."""
+
+    @property
+    def _iobinding(self) -> "IOBinding":
+        return self
+
+    def _run(self, session: "InferenceSession", run_options: RunOptions | None) -> None:
+        if session is not self._session:
+            raise ValueError("An IOBinding must be used with the session that created it.")
+        if not self._outputs:
+            raise BoundRunError("No output is bound. Call bind_output() for each that is wanted.")
+        try:
+            results = session._run_to_values(list(self._outputs), self._inputs, run_options)
+        except (Error, ValueError) as error:
+            raise BoundRunError(str(error)) from error
+
+        # All are checked first, so that a mismatch leaves every buffer as it was.
+        fresh = dict(zip(self._outputs, results, strict=True))
+        copies = [(name, self._outputs[name]._dense(), fresh.pop(name)._content) for name in self._fixed]
+        for name, target, result in copies:
+            require_room(target, result, f"The memory bound to output {name!r}")
+        for _, target, result in copies:
+            np.copyto(target, result)
+        self._outputs.update(fresh)
