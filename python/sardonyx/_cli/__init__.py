@@ -1,6 +1,5 @@
 """The `sardonyx` command."""
 
-import os
 import sys
 from typing import Annotated
 
@@ -8,11 +7,11 @@ import typer
 
 import sardonyx
 from sardonyx import _native
-from sardonyx._cli import bench, inspect, profile, run, terminal, verify
+from sardonyx._cli import bench, execute, inspect, profile, run, terminal, verify
 
 app = typer.Typer(
     name="sardonyx",
-    help="Inspect, run, time and check ONNX models.",
+    help="Inspect, run, time and check ONNX models, and run other programs on Sardonyx.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -20,6 +19,8 @@ app = typer.Typer(
 )
 for _command in (inspect.inspect, run.run, bench.bench, profile.profile, verify.verify):
     app.command()(_command)
+# Everything from the command's name on belongs to the command.
+app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
 
 
 def _show_version(wanted: bool) -> None:
@@ -44,5 +45,4 @@ def _global_options(
 
 
 def main() -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     sys.exit(terminal.report_failure(lambda: app(prog_name="sardonyx")))

@@ -6,7 +6,7 @@ from typing import Annotated, TypeAlias
 import typer
 
 from sardonyx._cli.terminal import CommandError
-from sardonyx._measure.runtimes import is_installed
+from sardonyx._measure.runtimes import is_installed, is_stand_in
 
 Model: TypeAlias = Annotated[
     str, typer.Argument(metavar="MODEL", help="An .onnx file, or hf:OWNER/REPO/FILE on the Hugging Face Hub.")
@@ -50,5 +50,10 @@ def require_positive(value: float, option: str) -> None:
 
 
 def require_package(package: str, purpose: str) -> None:
+    if is_stand_in(package):
+        raise CommandError(
+            f"{purpose} needs Microsoft's {package}, but here that name is Sardonyx's stand-in. Use an "
+            "environment without the stand-in, and not under `sardonyx exec`."
+        )
     if not is_installed(package):
         raise CommandError(f"{purpose} needs the {package} package: run `pip install {package}`.")

@@ -1,6 +1,7 @@
 """Finds a model's file and its external data, on disk or on the Hugging Face Hub."""
 
 import mmap
+import os
 import re
 from pathlib import Path, PurePosixPath
 
@@ -30,6 +31,7 @@ def locate_model(model: str) -> Path:
 
 
 def _download(repository: str, file: PurePosixPath) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download
 
     try:

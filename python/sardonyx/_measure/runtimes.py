@@ -19,8 +19,14 @@ OPENVINO = "openvino"
 PEERS = (ONNXRUNTIME, OPENVINO)
 
 
+def is_stand_in(runtime: str) -> bool:
+    """Whether importing this gives Sardonyx under another name, which is no peer to compare with."""
+    spec = importlib.util.find_spec(runtime)
+    return bool(spec and spec.origin and Path(spec.origin).with_name("_sardonyx_loader.py").exists())
+
+
 def is_installed(runtime: str) -> bool:
-    return importlib.util.find_spec(runtime) is not None
+    return importlib.util.find_spec(runtime) is not None and not is_stand_in(runtime)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Of ONNX Runtime's tools for transformers, only what programs use for inference."""

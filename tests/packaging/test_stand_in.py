@@ -1,0 +1,25 @@
+"""The `onnxruntime` distribution, built and installed."""
+
+import importlib.metadata
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import sardonyx
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_stand_in_installs_as_onnxruntime(tmp_path):
+    options = ["--no-deps", "--no-build-isolation", "--no-compile", f"--target={tmp_path}"]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, ROOT / "stand-in"], check=True)
+    (installed,) = importlib.metadata.distributions(path=[str(tmp_path)])
+    (under_exec,) = importlib.metadata.distributions(path=[str(ROOT / "python/sardonyx/_stand_in")])
+    for field in ("Name", "Version", "Summary"):
+        assert installed.metadata[field] == under_exec.metadata[field]
+    assert installed.requires == [f"sardonyx=={sardonyx.__version__}"]
+
+    script = "import onnxruntime.backend, sardonyx; print(onnxruntime.OrtValue is sardonyx.OrtValue)"
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT / "python")])}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "True\n"

@@ -1,0 +1,138 @@
+"""`sardonyx exec` and the stand-in that it puts in place. Microsoft's package is installed here."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import sardonyx
+
+PACKAGE = Path(sardonyx.__file__).parent
+EXEC = [sys.executable, "-m", "sardonyx", "exec"]
+WHICH = "import onnxruntime; print(onnxruntime.get_build_info().split()[0])"
+
+
+def run(command, environment, cwd=None):
+    return subprocess.run(
+        command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=60, check=False
+    )
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return {**os.environ, "PYTHONPATH": str(PACKAGE.parent), "ORT_DISABLE_TELEMETRY": "1"}
+
+
+@pytest.fixture(scope="module")
+def redirected(plain):
+    """The variables that a command gets, less the path by which the launcher found its own package."""
+    listing = run([*EXEC, "env", "-0"], plain).stdout
+    variables = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
+    assert {
+        name: plain[name] for name in plain if name not in ("PYTHONPATH", "LD_PRELOAD", "LD_AUDIT")
+    }.items() <= variables.items()
+    first, kept = variables["PYTHONPATH"].split(os.pathsep)
+    assert kept == plain["PYTHONPATH"]
+    return {**variables, "PYTHONPATH": first}
+
+
+@pytest.fixture
+def python(redirected, tmp_path):
+    def printed_by(script, *flags, after=None):
+        path = os.pathsep.join(map(str, [redirected["PYTHONPATH"], *([after] if after else [])]))
+        done = run(
+            [sys.executable, *flags, "-c", textwrap.dedent(script)],
+            {**redirected, "PYTHONPATH": path},
+            tmp_path,
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        return done.stdout.split()
+
+    return printed_by
+
+
+def test_arguments_and_the_status_pass_through(plain):
+    done = run([*EXEC, "sh", "-c", 'echo "$@"; exit 7', "sh", "--help", "--", "a  $b"], plain)
+    assert (done.returncode, done.stdout) == (7, "--help -- a  $b\n")
+
+
+def test_a_closed_pipe_still_ends_the_program(plain):
+    assert run([*EXEC, "--", "sh", "-c", "kill -PIPE $$"], plain).returncode == -signal.SIGPIPE
+
+
+@pytest.mark.parametrize(("command", "status"), [("no-such-program", 127), (__file__, 126)])
+def test_a_command_that_cannot_start_gets_a_shells_status(plain, command, status):
+    done = run([*EXEC, "--", command], plain)
+    assert (done.returncode, f"Cannot run '{command}'" in done.stderr) == (status, True)
+
+
+def test_children_get_sardonyx_even_with_microsofts_folder_in_front(python):
+    child = f"import sys, sysconfig; sys.path.insert(0, sysconfig.get_path('platlib')); {WHICH}"
+    assert python(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])") == [
+        "Sardonyx"
+    ]
+
+
+def test_the_stand_in_has_sardonyxs_names_and_says_what_it_is(python):
+    printed = python("""
+        import importlib.metadata, onnxruntime, pickle, sardonyx
+        from onnxruntime.capi import _pybind_state, onnxruntime_pybind11_state as state
+        from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
+        from onnxruntime.capi.onnxruntime_pybind11_state import Fail, SessionOptions
+        for module in (onnxruntime, _pybind_state, state):
+            assert all(getattr(module, name) is getattr(sardonyx, name) for name in sardonyx.__all__)
+        assert "not Microsoft's" in onnxruntime.__doc__
+        assert "not Microsoft's" in importlib.metadata.metadata("onnxruntime")["Summary"]
+        print(sardonyx.__file__, onnxruntime.__version__, importlib.metadata.version("onnxruntime"))
+    """)
+    release = sardonyx.get_version_string()
+    assert printed == [sardonyx.__file__, release, f"{release}+sardonyx"]
+
+
+def test_offline_tools_say_that_they_are_out_of_scope(python):
+    python("""
+        import importlib.util, pytest
+        for line in ("import onnxruntime.quantization", "from onnxruntime.tools.file_utils import X",
+                     "from onnxruntime.transformers import optimizer"):
+            with pytest.raises(ImportError, match="out of scope for Sardonyx"):
+                exec(line)
+        assert importlib.util.find_spec("onnxruntime.training") is None
+    """)
+
+
+def test_the_type_helper_names_types(python):
+    printed = python("""
+        from onnxruntime.transformers.io_binding_helper import TypeHelper
+        for name in ("tensor(float)", "tensor(bool)", "tensor(int64)"):
+            print(TypeHelper.ort_type_to_numpy_type(name).__name__, TypeHelper.ort_type_to_onnx_type(name))
+    """)
+    assert printed == ["float32", "1", "bool", "9", "int64", "7"]
+
+
+def test_an_existing_sitecustomize_still_runs(python, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("print('theirs'); mark = 5")
+    script = "import sitecustomize; print(sitecustomize.mark)"
+    assert python(script, after=tmp_path / "site") == ["theirs", "5"]
+
+
+def test_an_interpreter_without_a_build_is_told_so(redirected, tmp_path):
+    # Microsoft's package is in view, and the only build is for another version.
+    shutil.copytree(PACKAGE / "_stand_in", tmp_path / "sardonyx/_stand_in")
+    (tmp_path / "sardonyx/_native.cpython-39-x86_64-linux-gnu.so").touch()
+    path = os.pathsep.join([str(tmp_path / "sardonyx/_stand_in"), sysconfig.get_path("platlib")])
+    done = run([sys.executable, "-S", "-c", WHICH], {**redirected, "PYTHONPATH": path}, "/")
+    assert done.returncode == 1
+    assert f"there is no build of Sardonyx for {sys.executable}" in done.stderr
+
+
+def test_sardonyx_is_not_compared_with_itself(redirected, plain):
+    path = os.pathsep.join([redirected["PYTHONPATH"], plain["PYTHONPATH"]])
+    done = run([*EXEC[:-1], "verify", "m.onnx", "--vs", "onnxruntime"], {**redirected, "PYTHONPATH": path})
+    assert (done.returncode, "Sardonyx's stand-in" in done.stderr) == (1, True)
