@@ -12,7 +12,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # ccache needs this to work with a precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
-.PHONY: demo build test test-models test-packaging test-neon bench lint format clean
+.PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
 
 demo: build
 	$(VENV)/bin/python examples/semantic_search.py
@@ -32,6 +32,13 @@ test: build $(VENV)/extra-test
 
 test-models: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m "" tests/models
+
+# ARGS=--time-clients also prints the table of docs/compatibility.md.
+test-clients: build $(VENV)/extra-test
+	$(VENV)/bin/python -m pytest -q -m "" tests/clients $(ARGS)
+
+test-quick-clients: build $(VENV)/extra-test
+	$(VENV)/bin/python -m pytest -q tests/clients
 
 test-packaging: $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging

@@ -1,8 +1,11 @@
 """The folder that holds everything the zoo downloads or makes."""
 
+import fcntl
+import hashlib
 import os
+import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 
@@ -28,3 +31,19 @@ def cached(name: str, write: Callable[[Path], object]) -> Path:
             write(draft)
             draft.replace(path)
     return path
+
+
+def cached_folder(name: str, recipe: Sequence[str], build: Callable[[Path], object]) -> Path:
+    """A folder of the cache, which `build` creates if it is missing. Each `recipe` has its own."""
+    digest = hashlib.sha256(" ".join(recipe).encode()).hexdigest()[:8]
+    folder = cache_root() / f"{name}-{digest}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # An environment cannot be renamed into place, so a lock and a marker stand in for an atomic write.
+    with Path(f"{folder}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        marker = folder / ".complete"
+        if not marker.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            build(folder)
+            marker.touch()
+    return folder

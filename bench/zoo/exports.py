@@ -1,16 +1,13 @@
 """Models made by the scripts in `zoo.export`, which run in a conda-forge environment of their own."""
 
-import fcntl
-import hashlib
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from zoo.cache import ZooError, cache_root, cached
+from zoo.cache import cache_root, cached, cached_folder
+from zoo.conda import create_environment
 from zoo.process import run_step
 from zoo.workload import Source
 
-# conda-forge has a small CPU build of PyTorch; pip's default build brings gigabytes of CUDA.
 PACKAGES = (
     "python=3.12",
     "pytorch-cpu=2.10",
@@ -55,27 +52,5 @@ class Export:
 
 def export_python() -> Path:
     """The export environment's interpreter. Changing `PACKAGES` makes a new environment."""
-    digest = hashlib.sha256(" ".join(PACKAGES).encode()).hexdigest()[:8]
-    prefix = cache_root() / f"export-env-{digest}"
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    # An environment cannot be renamed into place, so a lock and a marker stand in for an atomic write.
-    with prefix.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        marker = prefix / ".complete"
-        if not marker.exists():
-            _create_environment(prefix)
-            marker.touch()
+    prefix = cached_folder("export-env", PACKAGES, lambda prefix: create_environment(prefix, PACKAGES))
     return prefix / "bin" / "python"
-
-
-def _create_environment(prefix: Path) -> None:
-    micromamba = shutil.which("micromamba")
-    if micromamba is None:
-        raise ZooError(
-            "This model is exported with PyTorch, which the zoo installs with micromamba, and micromamba is "
-            "not on PATH. Install it (`brew install micromamba`, or see the Mamba project's installation "
-            "guide) and try again."
-        )
-    shutil.rmtree(prefix, ignore_errors=True)
-    options = ["--yes", f"--prefix={prefix}", "--override-channels", "--channel=conda-forge"]
-    run_step(f"Installing PyTorch in {prefix}", [micromamba, "create", *options, *PACKAGES])

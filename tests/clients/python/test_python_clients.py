@@ -1,0 +1,113 @@
+"""Published packages, each in an environment of its own beside Microsoft's onnxruntime."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from zoo import WORKLOADS
+from zoo.hub import HubFile
+from zoo.inputs import files, phonemes, speech
+from zoo.wheels import MAGIKA, RAPIDOCR, SCIKIT_IMAGE, SILERO_VAD
+
+PROGRAMS = Path(__file__).with_name("programs")
+
+VERSIONS = {
+    **{wheel.project: wheel.version for wheel in (MAGIKA, RAPIDOCR, SILERO_VAD)},
+    "faster-whisper": "1.2.1",
+    "fastembed": "0.10.0",
+    "onnxruntime": "1.32.0",
+    "optimum-onnx": "0.1.0",
+    "piper-tts": "1.8.0",
+    "sentence-transformers": "5.1.2",
+}
+# These share one environment, for PyTorch's size.
+WITH_PYTORCH = ("silero-vad", "sentence-transformers", "optimum-onnx")
+
+
+@pytest.fixture
+def run(compare, client_python):
+    def run_client(client, program, *arguments, **options):
+        shared = client in WITH_PYTORCH
+        packages = [*(WITH_PYTORCH if shared else [client]), "onnxruntime"]
+        python = client_python(
+            "pytorch" if shared else client,
+            *(f"{package}=={VERSIONS[package]}" for package in packages),
+            conda=["pytorch-cpu=2.10"] if shared else [],
+        )
+        command = [python, PROGRAMS / program, *arguments]
+        return compare(client, VERSIONS[client], command, python=True, env={"HF_HUB_OFFLINE": 1}, **options)
+
+    return run_client
+
+
+@pytest.fixture
+def call(tmp_path):
+    """Five minutes of a telephone call."""
+    np.save(tmp_path / "call.npy", np.tile(speech.recording(), 10))
+    return tmp_path / "call.npy"
+
+
+def assert_finds_the_first_word(results):
+    assert results["spans"][0][0] / speech.RECORDED_RATE == pytest.approx(speech.FIRST_WORD_SECONDS, abs=0.6)
+
+
+@pytest.fixture
+def minilm():
+    names = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
+    paths = [HubFile("Xenova/all-MiniLM-L6-v2", name).path() for name in (*names, "onnx/model.onnx")]
+    return paths[0].parent
+
+
+def sentences():
+    """The first and the third mean the same. The rest are the paragraphs of this project's licence."""
+    paragraphs = (Path(__file__).parents[3] / "LICENSE").read_text().split("\n\n")
+    first = ["A cat sleeps on the sofa.", "Interest rates rose again.", "The kitten naps on the couch."]
+    return [*first, *(" ".join(paragraph.split()) for paragraph in paragraphs)]
+
+
+def assert_finds_the_paraphrase(embeddings):
+    assert np.argmax(np.array(embeddings[1:]) @ embeddings[0]) == 1
+
+
+def test_magika(run):
+    paths = [sample.path() for sample in files.SAMPLES.values()]
+    results = run("magika", "identify_files.py", *paths * 25)
+    assert results["labels"] == list(files.SAMPLES) * 25
+
+
+@pytest.mark.heavy
+def test_silero_vad(run, call):
+    assert_finds_the_first_word(run("silero-vad", "find_speech_silero.py", call))
+
+
+@pytest.mark.heavy
+def test_faster_whisper_vad(run, call):
+    assert_finds_the_first_word(run("faster-whisper", "find_speech_whisper.py", call))
+
+
+def test_rapidocr(run):
+    results = run("rapidocr", "read_pages.py", SCIKIT_IMAGE.file("skimage/data/page.png").path())
+    assert "Region-based segmentation" in results["lines"]
+
+
+@pytest.mark.heavy
+def test_piper(run):
+    HubFile(phonemes.PIPER.repository, f"{phonemes.PIPER.name}.json").path()
+    text = "The quick brown fox jumps over the lazy dog. Hello, world. How long is this sentence?"
+    results = run(
+        "piper-tts", "speak.py", phonemes.PIPER.path(), text, tolerance=WORKLOADS["piper"].tolerance
+    )
+    assert 3 < len(results["samples"]) / 22_050 < 10
+
+
+@pytest.mark.heavy
+def test_sentence_transformers(run, minilm):
+    results = run("sentence-transformers", "embed_sentence_transformers.py", minilm, *sentences())
+    assert_finds_the_paraphrase(results["embeddings"])
+    assert results["through_io_binding"] == results["embeddings"]
+
+
+@pytest.mark.heavy
+def test_fastembed(run, minilm):
+    assert_finds_the_paraphrase(run("fastembed", "embed_fastembed.py", minilm, *sentences())["embeddings"])
