@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "sardonyx/devices.h"
 #include "sardonyx/levels.h"
 #include "sardonyx/logging.h"
 #include "sardonyx/tensor.h"
@@ -21,6 +22,8 @@ namespace sardonyx {
 struct ProviderChoice {
   std::string name;
   std::map<std::string, std::string> options = {};
+  /// Some of this provider's `provider_devices()`. If empty, the provider chooses by its options.
+  std::vector<ProviderDevice> devices = {};
 };
 
 /// How a session is created.
@@ -28,7 +31,8 @@ struct Options {
   /// Threads that work on one run, the caller included. 0 shares the process's default pool.
   int intra_threads = 0;
   OptimizationLevel optimization = OptimizationLevel::kAll;
-  /// In order of preference. Empty means the CPU.
+  /// In order of preference: what one cannot run goes to the next, and is logged. The single name "fastest"
+  /// times every device on this model. If empty, `device_selector` decides, or else `device_policy`.
   std::vector<ProviderChoice> providers = {};
   /// Entries under ONNX Runtime's keys, such as "optimization.disable_specified_optimizers".
   std::map<std::string, std::string> config = {};
@@ -51,6 +55,12 @@ struct Options {
   std::string log_id = {};
   /// Defaults to the process's sink.
   LogSink log_sink = {};
+  /// Lets the CPU take what `providers` cannot, as if it were listed last.
+  bool fallback = false;
+  DevicePolicy device_policy = DevicePolicy::kDefault;
+  DeviceSelector device_selector = {};
+  /// The name by which a `ScopedProvider` knows the model. Defaults to the stem of its file.
+  std::optional<std::string> label = {};
 };
 
 /// How one run may be stopped. A stopped run throws, and leaves the session usable.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/kernel.h"
+#include "graph/region.h"
 #include "optimize/common_subexpressions.h"
 #include "optimize/constant_folding.h"
 #include "optimize/matcher.h"
@@ -45,6 +46,7 @@ int64_t count_nodes(const Graph& graph) {
 
 void mark_subgraphs_for_another_visit(Graph& graph) {
   for (Node* node = graph.first(); node != nullptr; node = node->next) {
+    if (is_region(*node)) continue;
     for (const Subgraph& subgraph : node->subgraphs) {
       node->inferred = false;
       mark_subgraphs_for_another_visit(*subgraph.graph);
@@ -75,6 +77,10 @@ class Optimizer::Sweep {
  private:
   /// Returns the node to visit next.
   Node* visit(Node& node) {
+    if (is_region(node)) {
+      node.inferred = true;
+      return node.next;
+    }
     const Node* last_old = node.previous;
     std::vector<Edge*> replacement;
     try {

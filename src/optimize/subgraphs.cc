@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "graph/region.h"
+
 namespace sardonyx {
 namespace {
 
@@ -69,8 +71,12 @@ std::vector<Edge*> inline_constant_branch(Graph& graph, Node& node) {
     return edges;
   };
   for (Node* inner : branch.nodes()) {
-    const Node* adopted = graph.adopt_node(*inner, move_all(inner->inputs), &node);
-    for (size_t i = 0; i < inner->outputs.size(); ++i) moved[inner->outputs[i]->id] = adopted->outputs[i];
+    Node* adopted = graph.adopt_node(*inner, move_all(inner->inputs), &node);
+    adopted->provider = inner->provider;
+    for (size_t i = 0; i < inner->outputs.size(); ++i) {
+      moved[inner->outputs[i]->id] = adopted->outputs[i];
+      if (is_region(*adopted)) adopted->outputs[i]->type = inner->outputs[i]->type;
+    }
   }
   return move_all(branch.outputs());
 }

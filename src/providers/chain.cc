@@ -5,29 +5,12 @@
 #include "providers/cpu/cpu_provider.h"
 
 namespace sardonyx {
-namespace {
-
-struct Factory {
-  std::string_view name;
-  std::unique_ptr<Provider> (*create)(const ProviderChoice&);
-};
-
-constexpr Factory kFactories[] = {{kCpuProviderName, &make_cpu_provider}};
-
-}  // namespace
-
-std::vector<std::string> provider_names() {
-  std::vector<std::string> names;
-  for (const Factory& factory : kFactories) names.emplace_back(factory.name);
-  return names;
-}
-
 ProviderChain::ProviderChain(std::span<const ProviderChoice> wanted, const Log& log) {
   const ProviderChoice cpu{std::string(kCpuProviderName)};
   if (wanted.empty()) wanted = {&cpu, 1};
   for (const ProviderChoice& choice : wanted) {
-    const auto* factory = std::ranges::find(kFactories, choice.name, &Factory::name);
-    if (factory == std::end(kFactories)) {
+    const SharedFactory factory = find_provider_factory(choice.name);
+    if (!factory) {
       const std::vector<std::string> names = provider_names();
       const std::string problem =
           format("The provider '{}' is not available; this build has {}.", choice.name, names);
@@ -37,7 +20,7 @@ ProviderChain::ProviderChain(std::span<const ProviderChoice> wanted, const Log& 
       }
       log.warning("{} The other providers listed are used instead.", problem);
     } else if (std::ranges::find(choices_, choice.name, &ProviderChoice::name) == choices_.end()) {
-      providers_.push_back(factory->create(choice));
+      providers_.push_back(factory->create(choice, {}, log));
       choices_.push_back(choice);
     }
   }

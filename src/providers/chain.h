@@ -6,13 +6,10 @@
 #include <vector>
 
 #include "base/log.h"
-#include "providers/provider.h"
+#include "providers/registry.h"
 #include "sardonyx/options.h"
 
 namespace sardonyx {
-
-/// The names of the providers in this build, the CPU first.
-std::vector<std::string> provider_names();
 
 /// A session's providers, in order of preference.
 class ProviderChain {

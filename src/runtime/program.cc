@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 
+#include "graph/region.h"
 #include "runtime/memory_plan.h"
 #include "tensor/values.h"
 
@@ -125,12 +126,15 @@ class Compiler {
   }
 
   void add_step(Node& node) {
-    Program::Step step{.kernel = compilation_.make_kernel(node),
+    Program::MadeKernel made = compilation_.make_kernel(node);
+    Program::Step step{.kernel = std::move(made.kernel),
                        .op = node.op,
                        .name = node.name.empty() ? node.output()->name : node.name,
+                       .provider = std::string(made.provider),
                        .inputs = cells_of(node.inputs),
                        .outputs = cells_of(node.outputs),
-                       .has_subgraphs = !node.subgraphs.empty()};
+                       .has_subgraphs = !node.subgraphs.empty(),
+                       .is_region = is_region(node)};
     NodePreparation preparation(compilation_, node);
     try {
       // A node that failed its shape rule, in a branch not yet taken, has inputs that nothing has validated.

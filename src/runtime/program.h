@@ -22,9 +22,11 @@ class Program {
     const OpDef* op;
     /// The node's name, or else its first output's.
     std::string name;
+    std::string provider;
     std::vector<int> inputs;
     std::vector<int> outputs;
     bool has_subgraphs = false;
+    bool is_region = false;
     /// Computes sizes from shapes alone, so it runs only when those change.
     bool follows_shapes = false;
     /// The input whose memory output 0 takes over, or `kNone`.
@@ -39,7 +41,11 @@ class Program {
     bool wanted = true;
   };
 
-  using KernelMaker = FunctionRef<std::unique_ptr<Kernel>(Node&)>;
+  struct MadeKernel {
+    std::unique_ptr<Kernel> kernel;
+    std::string_view provider;
+  };
+  using KernelMaker = FunctionRef<MadeKernel(Node&)>;
 
   /// Consumes the graph's kernels and constants. The program keeps no pointer into `source`.
   static std::shared_ptr<const Program> compile(Graph& graph, KernelMaker make_kernel,

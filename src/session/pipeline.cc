@@ -71,7 +71,9 @@ Pipeline::Pipeline(const ModelSource& source, const Options& options, const Prov
 std::shared_ptr<const Program> Pipeline::compile() {
   return naming_the_model([&] {
     return Program::compile(
-        model_->graph, [](Node& node) { return node.provider->compile(node); }, parsed_.bytes);
+        model_->graph,
+        [](Node& node) { return Program::MadeKernel{node.provider->compile(node), node.provider->name()}; },
+        parsed_.bytes);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "optimize/optimizer.h"
 #include "providers/cpu/channels_last.h"
+#include "sardonyx/session.h"
 
 namespace sardonyx {
 namespace {
@@ -24,10 +25,27 @@ class CpuProvider final : public Provider {
   std::unique_ptr<Kernel> compile(Node& node) const override { return node.take_kernel(); }
 };
 
+class CpuFactory final : public ProviderFactory {
+ public:
+  std::string_view name() const override { return kCpuProviderName; }
+  bool may_serve(DeviceType type) const override { return type == DeviceType::kCpu; }
+
+  Offer offer(std::span<const HardwareDevice> hardware) const override {
+    return {{{.provider = {},
+              .provider_vendor = "Sardonyx",
+              .hardware = hardware.front(),
+              .metadata = {{"version", std::string(version())}}}}};
+  }
+
+  /// ONNX Runtime's options for it tune an arena that Sardonyx does not have, so they are ignored.
+  std::unique_ptr<Provider> create(const ProviderChoice& /*choice*/, const Options& /*session*/,
+                                   const Log& /*log*/) const override {
+    return std::make_unique<CpuProvider>();
+  }
+};
+
 }  // namespace
 
-std::unique_ptr<Provider> make_cpu_provider(const ProviderChoice& /*choice*/) {
-  return std::make_unique<CpuProvider>();
-}
+std::shared_ptr<const ProviderFactory> make_cpu_factory() { return std::make_shared<CpuFactory>(); }
 
 }  // namespace sardonyx
