@@ -103,7 +103,7 @@ struct LoadedModel::State {
   State(const ModelSource& source, const Options& options)
       : pool(thread_pool_for(options)),
         cap(memory_cap_for(options)),
-        providers(options.providers, Log(options.log_level)),
+        providers(options.providers, log_of(options)),
         flush_denormals(config_flag(options, keys::kFlushDenormals, false)),
         profile_prefix(options.profile_prefix.value_or("")),
         profiling(options.profile_prefix.has_value()) {
@@ -112,12 +112,11 @@ struct LoadedModel::State {
     compiled = compile_or_share(source, options, providers);
     if (config_flag(options, keys::kGrowCaches, false) &&
         std::ranges::count(compiled->growing_inputs, true) == 0) {
-      Log(options.log_level)
-          .warning(
-              "{} is set, but this model has no cache that can grow in place, so its caches are copied on "
-              "every "
-              "run. docs/decoding.md says which can.",
-              keys::kGrowCaches);
+      log_of(options).warning(
+          "{} is set, but this model has no cache that can grow in place, so its caches are copied on "
+          "every "
+          "run. docs/decoding.md says which can.",
+          keys::kGrowCaches);
     }
     if (profiling) profiler.record_phase("session_initialization", start);
   }

@@ -7,6 +7,7 @@
 #include "providers/cpu/growing_caches.h"
 #include "session/config.h"
 #include "session/saving.h"
+#include "session/seeding.h"
 
 namespace sardonyx {
 
@@ -43,12 +44,13 @@ Pipeline::Pipeline(const ModelSource& source, const Options& options, const Prov
                    std::shared_ptr<const MappedFile> opened)
     : parsed_(source, std::move(opened)) {
   kernels::active_isa();  // Reports a bad SARDONYX_ISA now, and not as the fault of some node.
-  const Log log(options.log_level);
+  const Log log = log_of(options);
   warn_of_misspelt_keys(options, log);
   const bool grows_caches = config_flag(options, keys::kGrowCaches, false);
   const std::string* data_folder = config_entry(options, keys::kDataFolder);
-  const onnx::ImportSettings settings{parsed_.path, data_folder != nullptr ? *data_folder : "",
-                                      options.dimensions};
+  const onnx::ImportSettings settings{parsed_.path,         data_folder != nullptr ? *data_folder : "",
+                                      options.dimensions,   options.denoted_dimensions,
+                                      options.initializers, options.data_files};
   const std::optional<onnx::SaveSettings> saving = save_settings(options, parsed_, settings);
   naming_the_model([&] {
     onnx::require_known_sardonyx_opset(parsed_.proto);
@@ -59,6 +61,10 @@ Pipeline::Pipeline(const ModelSource& source, const Options& options, const Prov
     optimizer_->optimize(model_->graph, Stage::kFuse);
   });
   if (saving) onnx::save_model(*model_, parsed_.bytes, *saving);
+  for (const std::string& name : model_->unknown_initializers) {
+    log.warning("The model has no initializer named '{}', so the one given is not used.", name);
+  }
+  if (const std::optional<int64_t> seed = process_seed()) seed_random_operators(model_->graph, *seed);
   naming_the_model([&] {
     Graph& graph = model_->graph;
     providers.place(graph);

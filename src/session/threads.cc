@@ -125,10 +125,9 @@ std::shared_ptr<ThreadPool> thread_pool_for(const Options& options) {
   const bool asks_for_own = threads > 0 || affinities != nullptr;
   if (!config_flag(options, keys::kOwnThreads, true)) {
     if (asks_for_own) {
-      Log(options.log_level)
-          .warning(
-              "The session's thread budget and affinities are ignored, because use_per_session_threads "
-              "is off.");
+      log_of(options).warning(
+          "The session's thread budget and affinities are ignored, because use_per_session_threads "
+          "is off.");
     }
     return shared.pool_with(shared.configured());
   }

@@ -6,6 +6,7 @@
 #include "kernels/machine_limits.h"
 #include "onnx/survey.h"
 #include "onnx/tensor_reader.h"
+#include "session/config.h"
 #include "session/pipeline.h"
 
 #include <set>
@@ -37,7 +38,7 @@ ModelSummary summarize_model(const ModelSource& source) {
 }
 
 std::string print_optimized_graph(const ModelSource& source, const Options& options) {
-  const ProviderChain providers(options.providers, Log(options.log_level));
+  const ProviderChain providers(options.providers, log_of(options));
   return to_text(Pipeline(source, options, providers).model().graph);
 }
 
