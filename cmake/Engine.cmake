@@ -11,15 +11,18 @@ function(sardonyx_warnings target)
 endfunction()
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
+set(declaring_sources ${engine_sources})
+include(${CMAKE_CURRENT_LIST_DIR}/Reduce.cmake)
+sardonyx_reduce(engine_sources)
 
 set(tables ${PROJECT_BINARY_DIR}/generated/tables.cc)
 add_custom_command(
   OUTPUT ${tables}.stamp
   BYPRODUCTS ${tables}
-  COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR}/src -DOUTPUT=${tables}
+  COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR}/src -DPLAN=${SARDONYX_PLAN} -DOUTPUT=${tables}
           -P ${PROJECT_SOURCE_DIR}/cmake/GenerateTables.cmake
   COMMAND ${CMAKE_COMMAND} -E touch ${tables}.stamp
-  DEPENDS ${engine_sources} ${PROJECT_SOURCE_DIR}/cmake/GenerateTables.cmake
+  DEPENDS ${declaring_sources} ${SARDONYX_PLAN} ${PROJECT_SOURCE_DIR}/cmake/GenerateTables.cmake
   COMMENT "Listing operators and rules")
 
 add_library(sardonyx_internals INTERFACE)
@@ -43,8 +46,8 @@ target_precompile_headers(sardonyx_objects PRIVATE
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_LAUNCHER)
   target_compile_options(sardonyx_objects PRIVATE -fpch-preprocess)
 endif()
-set_source_files_properties(${PROJECT_SOURCE_DIR}/src/session/session.cc PROPERTIES
-                            COMPILE_DEFINITIONS SARDONYX_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/session/session.cc APPEND PROPERTY
+             COMPILE_DEFINITIONS SARDONYX_VERSION="${PROJECT_VERSION}")
 
 add_library(sardonyx_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:sardonyx_objects>)
 target_link_libraries(sardonyx_core PUBLIC sardonyx_internals)
@@ -58,4 +61,8 @@ set_target_properties(sardonyx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION $
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(sardonyx PRIVATE LINKER:--gc-sections)
   target_link_options(sardonyx_core INTERFACE LINKER:--gc-sections)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL AND (SARDONYX_OPS OR SARDONYX_TESTS))
+  sardonyx_add_prover()
 endif()

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "graph/left_out.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/upgrade.h"
 #include "tensor/element_types.h"
@@ -22,6 +23,22 @@ bool is_too_old(std::string_view op, int64_t opset) {
 bool is_supported(std::string_view domain, std::string_view op, int64_t opset) {
   if (!domain.empty()) return find_op(domain, op) != nullptr;
   return op == "Constant" || (!is_too_old(op, opset) && find_op(domain, successor_of(op)) != nullptr);
+}
+
+bool is_in_full_build_only(const OperatorCount& use) {
+  if (use.domain != "ai.onnx") return is_left_out(use.domain, use.name);
+  return !is_too_old(use.name, use.opset) && is_left_out({}, successor_of(use.name));
+}
+
+/// The lines that a reduced build's config needs for these operators.
+std::string config_lines(const std::vector<OperatorCount>& uses) {
+  std::map<std::pair<std::string_view, int64_t>, std::string> names;
+  for (const OperatorCount& use : uses) {
+    if (is_in_full_build_only(use)) names[{use.domain, use.opset}] += "," + use.name;
+  }
+  std::string lines;
+  for (const auto& [key, list] : names) lines += format("\n{};{};{}", key.first, key.second, list.substr(1));
+  return lines;
 }
 
 class Surveyor {
@@ -93,14 +110,22 @@ Survey survey(const ModelProto& model) { return Surveyor(model, true).run(); }
 void require_supported_operators(const ModelProto& model) {
   std::string missing;
   bool too_old = false;
-  for (const OperatorCount& use : Surveyor(model, false).run().operators) {
-    if (use.supported) continue;
+  const std::vector<OperatorCount> uses = Surveyor(model, false).run().operators;
+  for (const OperatorCount& use : uses) {
+    if (use.supported || is_in_full_build_only(use)) continue;
     too_old = too_old || (use.domain == "ai.onnx" && is_too_old(use.name, use.opset));
     missing += format("\n  {} ({}, opset {}): {} node{}", use.name, use.domain, use.opset, use.count,
                       use.count == 1 ? "" : "s");
     if (!use.example.empty()) missing += format(", such as '{}'", use.example);
   }
-  if (missing.empty()) return;
+  if (missing.empty()) {
+    const std::string lines = config_lines(uses);
+    if (lines.empty()) return;
+    fail(ErrorCode::kNotImplemented,
+         "it uses operators that this reduced build of Sardonyx leaves out. Add these lines:{}\nto the "
+         "build's config, and build again",
+         lines);
+  }
   fail(ErrorCode::kNotImplemented, "it uses operators that Sardonyx lacks:{}\n{}", missing,
        too_old ? format("Convert the model to opset {} or newer with onnx.version_converter", kOldestOpset)
                : "Export the model without them; docs/operators.md lists those that are supported");

@@ -144,6 +144,10 @@ Replacement try_rule(const Rule& rule, Graph& graph, Node& root) {
       attempt = rule.rewrite(match);
     } catch (const NotKnown&) {
       attempt.declined_because = "a size that it needs is not known at load";
+    } catch (const Error& error) {
+      // Such as an operator that a reduced build lacks. The graph runs without the rewrite too.
+      if (error.code() != ErrorCode::kNotImplemented) throw;
+      attempt.declined_because = error.what();
     }
     if (attempt.edges.empty()) erase_attempt(graph, last_old, root);
     if (!attempt.edges.empty() || !attempt.declined_because.empty()) result = std::move(attempt);

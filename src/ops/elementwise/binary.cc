@@ -163,8 +163,8 @@ struct Pow {
   Plan bind(const Args& args) const {
     if (args.input(0).type() == args.input(1).type()) return formula.bind(args);
     ElementLoop loop = nullptr;
-    dispatch(kBases, args.input(0).type(), [&]<class T>() {
-      dispatch(kNumbers, args.input(1).type(), [&]<class Exponent>() {
+    dispatch_kept(kBases, args.input(0).type(), [&]<class T>() {
+      dispatch_kept(kNumbers, args.input(1).type(), [&]<class Exponent>() {
         loop = plain_loop<2, Weight::kHeavy, decltype(kPower), T, Exponent>;
       });
     });
@@ -201,7 +201,7 @@ struct Mean {
   Plan bind(const Args& args) const { return formula.bind(args); }
   void run(const Plan& plan, const Args& args) const {
     formula.run(plan, args);
-    dispatch(kFloats, args.output(0).type(), [&]<class T>() {
+    dispatch_kept(kFloats, args.output(0).type(), [&]<class T>() {
       T* sums = args.out<T>(0);
       const auto count = static_cast<T>(args.input_count());
       generate<Weight::kLight>(sums, args.output(0).size(), [=](int64_t i) { return sums[i] / count; });
@@ -236,7 +236,7 @@ struct Equal {
 
 }  // namespace
 
-std::span<const Function> binary_functions() { return kFunctions; }
+std::span<const Function> binary_functions() { return kKeptRows<kFunctions>; }
 
 }  // namespace sardonyx::elementwise
 

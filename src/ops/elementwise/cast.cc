@@ -57,8 +57,8 @@ void convert_loop(const Stretch& stretch) {
 ElementLoop native_loop(ElementType from, ElementType to) {
   ElementLoop loop = nullptr;
   if (from == to) return loop;
-  dispatch(kNumbers, from == kBool ? kUint8 : from, [&]<class From>() {
-    dispatch(kNative, to, [&]<class To>() {
+  dispatch_kept(kNumbers, from == kBool ? kUint8 : from, [&]<class From>() {
+    dispatch_kept(kNative, to, [&]<class To>() {
       // Between integers, the sign of the target makes no difference to the bits.
       if constexpr (std::is_integral_v<From> && std::is_integral_v<To> && std::is_signed_v<To>) {
         loop = convert_loop<From, std::make_unsigned_t<To>>;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -13,6 +14,7 @@
 #include "graph/attributes.h"
 #include "graph/inference.h"
 #include "ops/elementwise/broadcast.h"
+#include "ops/kept_types.h"
 
 namespace sardonyx::elementwise {
 
@@ -103,7 +105,7 @@ template <int kArity, Weight kWeight, class List, class Element>
 constexpr Loops loops(List /*types*/, Element /*element*/) {
   return {kArity, kWeight == Weight::kLight ? 6 : 200, require_first_type<List>, [](ElementType type) {
             ElementLoop loop = nullptr;
-            dispatch(List{}, type, [&]<class T>() { loop = plain_loop<kArity, kWeight, Element, T>; });
+            dispatch_kept(List{}, type, [&]<class T>() { loop = plain_loop<kArity, kWeight, Element, T>; });
             return loop;
           }};
 }
@@ -131,6 +133,25 @@ struct Function {
   Coefficient beta = {};
   bool gives_bool = false;
 };
+
+// A reduced build names, between commas, the operators of the including source that it leaves out.
+#ifndef SARDONYX_DROPPED_OPS
+#define SARDONYX_DROPPED_OPS ""
+#endif
+
+/// A table without the rows of those operators, so that their loops are never compiled.
+template <const auto& kRows>
+constexpr auto kKeptRows = [] {
+  constexpr auto is_kept = [](const Function& row) {
+    constexpr std::string_view kDropped = SARDONYX_DROPPED_OPS;
+    return std::ranges::none_of(std::views::split(kDropped, ','), [&](const auto& name) {
+      return std::ranges::equal(name, row.name.substr(0, row.name.find(' ')));
+    });
+  };
+  std::array<Function, std::ranges::count_if(kRows, is_kept)> kept{};
+  std::ranges::copy_if(kRows, kept.begin(), is_kept);
+  return kept;
+}();
 
 std::span<const Function> unary_functions();
 std::span<const Function> binary_functions();

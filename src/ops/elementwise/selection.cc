@@ -74,7 +74,7 @@ struct Clip {
   Broadcast bind(const Args& args) const { return {args, 1, {}}; }
 
   void run(const Broadcast& broadcast, const Args& args) const {
-    dispatch(kNumbers, args.input(0).type(), [&]<class T>() {
+    dispatch_kept(kNumbers, args.input(0).type(), [&]<class T>() {
       using Limits = std::numeric_limits<T>;
       const T low = args.has_input(1)      ? *args.in<T>(1)
                     : Limits::has_infinity ? -Limits::infinity()
@@ -116,7 +116,7 @@ struct Classify {
     broadcast.for_each(args, [&](const Broadcast::Piece& piece) {
       auto* out = static_cast<uint8_t*>(piece.out);
       if (kFloats.contains(type)) {
-        return dispatch(kFloats, type, [&]<class T>() {
+        return dispatch_kept(kFloats, type, [&]<class T>() {
           const auto* x = static_cast<const T*>(piece.in[0].data);
           generate<Weight::kLight>(out, piece.count,
                                    [x, classes = *this](int64_t i) { return classes.hold(x[i]); });

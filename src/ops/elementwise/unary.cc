@@ -144,7 +144,7 @@ constexpr Function kFunctions[] = {
 
 }  // namespace
 
-std::span<const Function> unary_functions() { return kFunctions; }
+std::span<const Function> unary_functions() { return kKeptRows<kFunctions>; }
 
 }  // namespace sardonyx::elementwise
 

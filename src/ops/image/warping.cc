@@ -5,6 +5,7 @@
 #include "graph/op.h"
 #include "kernels/gemm.h"
 #include "ops/image/point_samples.h"
+#include "ops/kept_types.h"
 #include "ops/real_elements.h"
 #include "ops/window_attributes.h"
 
@@ -143,7 +144,7 @@ struct AffineGrid {
     const int64_t height = shape[rank - 1];
     const int64_t depth = rank == 3 ? shape[1] : 1;
     args.workspace().parallel_ranges(shape[0] * depth * height, 10 * width, [&](int64_t begin, int64_t end) {
-      dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+      dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
         T* y = args.out<T>(0);
         for (int64_t row = begin; row < end; ++row) {
           for (int64_t k = 0; k < rank; ++k) {
@@ -210,7 +211,7 @@ class DeformConv {
     const int64_t blocks = ceil_div(pixels, kBlock);
     args.workspace().parallel_for(args.output(0).shape()[0] * blocks, [&](int64_t item, Workspace& local) {
       const int64_t first = item % blocks * kBlock;
-      dispatch(kFloats, args.input(kImage).type(), [&]<class T>() {
+      dispatch_kept(kFloats, args.input(kImage).type(), [&]<class T>() {
         convolve<T>(window, args, item / blocks, first, std::min(kBlock, pixels - first), local);
       });
     });

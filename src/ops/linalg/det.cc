@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "graph/op.h"
+#include "ops/kept_types.h"
 
 namespace sardonyx {
 namespace {
@@ -47,7 +48,7 @@ struct Det {
     args.workspace().parallel_ranges(args.output(0).size(), n * n * (n + 4),
                                      [&](int64_t begin, int64_t end, Workspace& local) {
                                        auto* matrix = local.scratch<double>(n * n);
-                                       dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+                                       dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
                                          for (int64_t i = begin; i < end; ++i) {
                                            std::copy_n(args.in<T>(0) + i * n * n, n * n, matrix);
                                            args.out<T>(0)[i] = static_cast<T>(determinant(matrix, n));

@@ -6,6 +6,7 @@
 
 #include "graph/builder.h"
 #include "graph/op.h"
+#include "ops/kept_types.h"
 
 namespace sardonyx {
 namespace {
@@ -141,7 +142,7 @@ class Contraction {
     const int64_t terms = product(plan.sizes, y.rank(), plan.sizes.size());
     args.workspace().parallel_ranges(
         y.size(), 50 * (terms + 1), [&](int64_t begin, int64_t end, Workspace& local) {
-          dispatch(kNumbers, y.type(), [&]<class T>() {
+          dispatch_kept(kNumbers, y.type(), [&]<class T>() {
             using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
             for (int64_t output = begin; output < end; ++output) {
               Wide sum = 0;

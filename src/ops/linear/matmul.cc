@@ -8,6 +8,7 @@
 #include "graph/op.h"
 #include "kernels/gemm.h"
 #include "ops/fused_activation.h"
+#include "ops/kept_types.h"
 #include "ops/linear/residual_plan.h"
 
 namespace sardonyx {
@@ -102,7 +103,7 @@ struct MatMul {
       return kernels::gemm(rows, args.in<float>(0), depth, packed, args.out<float>(0), columns, {},
                            args.workspace());
     }
-    dispatch(kProductTypes, args.input(0).type(), [&]<class T>() { multiply_batch<T>(plan, args); });
+    dispatch_kept(kProductTypes, args.input(0).type(), [&]<class T>() { multiply_batch<T>(plan, args); });
   }
 
   template <class T>

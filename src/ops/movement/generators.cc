@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "graph/op.h"
+#include "ops/kept_types.h"
 #include "ops/movement/copies.h"
 
 namespace sardonyx {
@@ -73,7 +74,7 @@ struct Range {
   }
 
   void run(const Args& args) const {
-    dispatch(kTypes, args.input(0).type(), [&]<class T>() {
+    dispatch_kept(kTypes, args.input(0).type(), [&]<class T>() {
       using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
       const auto start = static_cast<Wide>(*args.in<T>(0));
       const auto delta = static_cast<Wide>(*args.in<T>(2));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/op.h"
+#include "ops/kept_types.h"
 #include "ops/movement/indexing.h"
 #include "tensor/narrow_floats.h"
 
@@ -99,7 +100,7 @@ void scatter_means(ElementType type, const Updates& updates) {
           return encode_narrow_float(type, sum / static_cast<double>(count));
         });
   }
-  dispatch(kNumbers, type, [&]<class T>() {
+  dispatch_kept(kNumbers, type, [&]<class T>() {
     using Sum = std::conditional_t<std::is_integral_v<T>, __int128, long double>;
     const auto divide = [](Sum sum, int64_t count) {
       const bool rounds_down = std::is_integral_v<T> && sum < 0;
@@ -135,8 +136,8 @@ void scatter(ElementType type, Reduction reduction, const Updates& updates) {
   } else if (type == ElementType::kComplex128) {
     reduce_complex<double>(reduction, updates);
   } else {
-    dispatch(kNumbers + kBools, type,
-             [&]<class T>() { updates.apply<T>([&](T a, T b) { return reduce(reduction, a, b); }); });
+    dispatch_kept(kNumbers + kBools, type,
+                  [&]<class T>() { updates.apply<T>([&](T a, T b) { return reduce(reduction, a, b); }); });
   }
 }
 

@@ -5,6 +5,7 @@
 #include "graph/op.h"
 #include "kernels/normalize.h"
 #include "kernels/softmax.h"
+#include "ops/kept_types.h"
 #include "ops/real_elements.h"
 #include "ops/reduction/slicing.h"
 
@@ -16,7 +17,7 @@ struct Softmax : SoftmaxLike {
   using SoftmaxLike::SoftmaxLike;
 
   void run(const Args& args) const {
-    dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+    dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
       kernels::softmax(slices(args.input(0).shape()), kLogarithm, args.in<T>(0), args.out<T>(0),
                        args.workspace());
     });
@@ -108,7 +109,7 @@ class RowNormalization {
     const bool statistics = args.wants_output(1) || args.wants_output(2);
     auto* moments = statistics ? args.workspace().scratch<kernels::Moments>(rows) : nullptr;
     if (plan.rows.length > 0) {
-      dispatch(kFloats, args.output(0).type(), [&]<class T>() { normalize<T>(plan, args, moments); });
+      dispatch_kept(kFloats, args.output(0).type(), [&]<class T>() { normalize<T>(plan, args, moments); });
     } else if (statistics) {
       std::fill_n(moments, rows, kernels::Moments{NAN, NAN});
     }

@@ -5,6 +5,7 @@
 
 #include "graph/op.h"
 #include "kernels/pool.h"
+#include "ops/kept_types.h"
 #include "ops/reduction/reduction.h"
 #include "ops/window_attributes.h"
 
@@ -99,7 +100,7 @@ class MaxPool : public WindowedPool {
     require(indices == nullptr || !layout_.channels_last, "indices cannot be had with {}", "channels_last");
     if (indices == nullptr && args.input(0).type() == ElementType::kFloat)
       return run_tuned(kernels::Pooling::kMax, plan, args);
-    dispatch(kTypes, args.input(0).type(), [&]<class T>() {
+    dispatch_kept(kTypes, args.input(0).type(), [&]<class T>() {
       using Limits = std::numeric_limits<T>;
       const T* x = args.in<T>(0);
       T* y = args.out<T>(0);
@@ -171,7 +172,7 @@ struct LpPool : WindowedPool {
   }
 
   void run(const PoolPlan& plan, const Args& args) const {
-    dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+    dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
       const T* x = args.in<T>(0);
       T* y = args.out<T>(0);
       for_windows(plan, args.workspace(), [&](int64_t output, double, const auto& for_taps) {
@@ -221,7 +222,7 @@ struct GlobalLpPool : GlobalPool {
   void run(const Args& args) const {
     const kernels::Slices slices = planes(args.input(0).shape());
     kernels::for_column_blocks(slices, 4, args.workspace(), [&](const kernels::ColumnBlock& block) {
-      dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+      dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
         const T* x = args.in<T>(0);
         for (int64_t column = 0; column < block.columns; ++column) {
           double sum = 0;

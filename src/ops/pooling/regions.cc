@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "graph/op.h"
+#include "ops/kept_types.h"
 
 namespace sardonyx {
 namespace {
@@ -55,7 +56,7 @@ class RoiAlign {
         regions, 25 * args.output(0).size() / regions, [&](int64_t begin, int64_t end, Workspace& local) {
           for (int64_t region = begin; region < end; ++region) {
             const ScratchScope scope(local);
-            dispatch(kFloats, args.input(0).type(), [&]<class T>() { align<T>(args, region, local); });
+            dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() { align<T>(args, region, local); });
           }
         });
   }
@@ -168,7 +169,7 @@ class MaxRoiPool {
   void run(const Args& args) const {
     const Shape& shape = args.input(0).shape();
     const int64_t plane = shape[2] * shape[3];
-    dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+    dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
       const int64_t regions = args.output(0).shape()[0];
       args.workspace().parallel_ranges(
           regions * shape[1], 60 * bins_[0] * bins_[1], [&](int64_t begin, int64_t end) {

@@ -5,6 +5,7 @@
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "kernels/gemm.h"
+#include "ops/kept_types.h"
 #include "ops/recurrent/cell.h"
 #include "ops/required_shape.h"
 
@@ -150,8 +151,9 @@ class RecurrentLayer {
     }
     const auto run_one = [&](int64_t direction, Workspace& workspace) {
       const ScratchScope scope(workspace);
-      dispatch(kFloats, args.input(kX).type(),
-               [&]<class T>() { run_direction<T>(static_cast<int>(direction), sizes, args, workspace); });
+      dispatch_kept(kFloats, args.input(kX).type(), [&]<class T>() {
+        run_direction<T>(static_cast<int>(direction), sizes, args, workspace);
+      });
     };
     if (runs_directions_side_by_side(sizes, args.workspace()))
       return args.workspace().parallel_for(2, run_one);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/op.h"
+#include "ops/kept_types.h"
 #include "ops/reduction/slicing.h"
 
 namespace sardonyx {
@@ -31,7 +32,7 @@ struct Cumulative {
   void run(const kernels::Slices& slices, const Args& args) const {
     kernels::for_column_blocks(slices, 1, args.workspace(), [&](const kernels::ColumnBlock& block) {
       const int64_t first = block.offset + (reverse ? (slices.length - 1) * slices.inner : 0);
-      dispatch(kTypes, args.input(0).type(), [&]<class T>() {
+      dispatch_kept(kTypes, args.input(0).type(), [&]<class T>() {
         // Integers wrap around as unsigned ones do.
         using U =
             std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
@@ -76,7 +77,7 @@ struct LogCumSumExp {
   void run(const Args& args) const {
     const kernels::Slices slices = slices_along(args.input(0).shape(), axis);
     kernels::for_column_blocks(slices, 60, args.workspace(), [&](const kernels::ColumnBlock& block) {
-      dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+      dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
         for (int64_t column = 0; column < block.columns; ++column) {
           double total = -HUGE_VAL;
           for (int64_t i = 0, at = block.offset + column; i < slices.length; ++i, at += slices.inner) {

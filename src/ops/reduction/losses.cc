@@ -2,6 +2,7 @@
 
 #include "graph/builder.h"
 #include "graph/op.h"
+#include "ops/kept_types.h"
 
 namespace sardonyx {
 namespace {
@@ -32,7 +33,7 @@ struct NegativeLogLikelihoodLoss {
   void run(const Args& args) const {
     const AxisView view = view_around(args.input(0).shape(), 1);
     const Tensor& targets = args.input(1);
-    dispatch(kFloats, args.input(0).type(), [&]<class T>() {
+    dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
       const T* x = args.in<T>(0);
       const T* weights = args.optional_in<T>(2);
       T* y = args.out<T>(0);

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "graph/op.h"
+#include "ops/kept_types.h"
 #include "ops/reduction/slicing.h"
 
 namespace sardonyx {
@@ -126,7 +127,7 @@ struct TopK {
           for (int64_t slice = begin; slice < end; ++slice) {
             const int64_t outer = slice / slices.inner * slices.inner;
             const int64_t first = outer * k + slice - outer;
-            dispatch(kNumbers, x.type(), [&]<class T>() {
+            dispatch_kept(kNumbers, x.type(), [&]<class T>() {
               const T* from = x.data<T>() + outer * slices.length + slice - outer;
               shortlist.fill(from, slices.length, slices.inner, largest ? 0 : ~uint64_t{0});
               const Candidate* best = shortlist.sorted();

@@ -5,6 +5,7 @@
 
 #include "kernels/reduce.h"
 #include "kernels/softmax.h"
+#include "ops/kept_types.h"
 #include "ops/real_elements.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
@@ -161,10 +162,11 @@ void Reduction::run(Reducer reducer, const Tensor& x, Tensor& y, Workspace& work
         y.data<float>()[i] = kernels::log_sum_exp(x.data<float>() + i * count_, count_);
       return;
     }
-    dispatch(kFloats + kIndices + Types<uint32_t, uint64_t, int8_t, uint8_t, bool>{}, x.type(),
-             [&]<class T>() {
-               for (int64_t i = begin; i < end; ++i) y.data<T>()[i] = reduce_one(reducer, x.data<T>(), i);
-             });
+    dispatch_kept(kFloats + kIndices + Types<uint32_t, uint64_t, int8_t, uint8_t, bool>{}, x.type(),
+                  [&]<class T>() {
+                    for (int64_t i = begin; i < end; ++i)
+                      y.data<T>()[i] = reduce_one(reducer, x.data<T>(), i);
+                  });
   });
 }
 

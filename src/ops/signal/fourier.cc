@@ -4,6 +4,7 @@
 
 #include "graph/op.h"
 #include "kernels/fft.h"
+#include "ops/kept_types.h"
 
 namespace sardonyx {
 namespace {
@@ -140,8 +141,9 @@ class Dft {
   }
 
   void run(const Transforms& transforms, const Args& args) const {
-    dispatch(kFloats, args.input(0).type(),
-             [&]<class T>() { transforms.run<T>(args.in<T>(0), nullptr, args.out<T>(0), args.workspace()); });
+    dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
+      transforms.run<T>(args.in<T>(0), nullptr, args.out<T>(0), args.workspace());
+    });
   }
 
  private:
@@ -189,7 +191,7 @@ class Stft {
   }
 
   void run(const Transforms& transforms, const Args& args) const {
-    dispatch(kFloats, args.input(kSignal).type(), [&]<class T>() {
+    dispatch_kept(kFloats, args.input(kSignal).type(), [&]<class T>() {
       transforms.run(args.in<T>(kSignal), args.optional_in<T>(kWindow), args.out<T>(0), args.workspace());
     });
   }

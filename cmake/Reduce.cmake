@@ -1,0 +1,69 @@
+# What a build leaves out. See docs/reduced-builds.md.
+
+set(SARDONYX_OPS "" CACHE FILEPATH "An operator config: build only what its operators need")
+option(SARDONYX_AVX2 "Compile the kernels for AVX2 too, on x86-64" ON)
+option(SARDONYX_AVX512 "Compile the kernels for AVX-512 too, on x86-64" ON)
+
+# The variables kept_ops, kept_rules, unneeded_sources, dropped_ops_SOURCE and dropped_types_SOURCE.
+# The full build sets none.
+set(SARDONYX_PLAN ${PROJECT_BINARY_DIR}/generated/plan.cmake)
+
+function(sardonyx_write_plan)
+  set(plan "")
+  if(SARDONYX_OPS)
+    find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+    execute_process(COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tools/reduction/plan.py ${SARDONYX_OPS}
+                    OUTPUT_VARIABLE plan ERROR_VARIABLE problem RESULT_VARIABLE failed)
+    if(failed)
+      # The blank keeps CMake from rewrapping the line.
+      message(FATAL_ERROR "SARDONYX_OPS cannot be used:\n ${problem}")
+    endif()
+    file(GLOB_RECURSE inputs ${PROJECT_SOURCE_DIR}/src/ops/*.cc ${PROJECT_SOURCE_DIR}/src/optimize/rules/*.cc
+                             ${PROJECT_SOURCE_DIR}/tools/reduction/*.py)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${SARDONYX_OPS} ${inputs})
+  endif()
+  file(CONFIGURE OUTPUT ${SARDONYX_PLAN} CONTENT "${plan}" @ONLY)
+endfunction()
+
+# Takes the unneeded files out of the list named `sources_variable`, and sets how the others are compiled.
+function(sardonyx_reduce sources_variable)
+  sardonyx_write_plan()
+  include(${SARDONYX_PLAN})
+  set(kept "")
+  foreach(source IN LISTS ${sources_variable})
+    file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR}/src ${source})
+    if(name IN_LIST unneeded_sources)
+      continue()
+    endif()
+    list(APPEND kept ${source})
+    set(definitions "")
+    foreach(set IN ITEMS AVX2 AVX512)
+      if(NOT SARDONYX_${set} AND name MATCHES "^kernels/")
+        list(APPEND definitions SARDONYX_WITHOUT_${set})
+      endif()
+    endforeach()
+    if(dropped_ops_${name})
+      list(JOIN dropped_ops_${name} "," ops)
+      list(APPEND definitions SARDONYX_DROPPED_OPS="${ops}")
+    endif()
+    if(dropped_types_${name})
+      list(JOIN dropped_types_${name} "," types)
+      list(APPEND definitions SARDONYX_DROPPED_TYPES=${types})
+    endif()
+    set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS ${definitions})
+    # What runs once a load is compiled for size, and what runs on every call as in the full build.
+    if(SARDONYX_OPS AND NOT name MATCHES "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
+      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -Os)
+      set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+    endif()
+  endforeach()
+  set(${sources_variable} ${kept} PARENT_SCOPE)
+endfunction()
+
+# What `make reduced` runs each model with. It has no path to a library built in, so it takes either one.
+function(sardonyx_add_prover)
+  add_executable(prove ${PROJECT_SOURCE_DIR}/tools/reduction/prove.cc)
+  target_link_libraries(prove PRIVATE sardonyx::sardonyx)
+  set_target_properties(prove PROPERTIES SKIP_BUILD_RPATH ON)
+  sardonyx_warnings(prove)
+endfunction()

@@ -1,0 +1,1 @@
+"""Reduced builds: `plan` tells CMake what to compile, and `make` is `make reduced`."""

@@ -1,0 +1,92 @@
+"""`make reduced`: builds the library for some models or a config, proves it, and installs it in a folder."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build" / "reduced"
+CONFIG_NAME = "operators.config"
+USAGE = "Usage: make reduced MODELS=PATH OUT=DIR, with CONFIG=FILE in place of MODELS or beside it."
+
+
+def run(*command: str | Path) -> None:
+    if subprocess.run(command, cwd=ROOT, check=False).returncode != 0:
+        sys.exit(f"Error: `{shlex.join(map(str, command))}` failed, as it says above.")
+
+
+def paths_in(text: str) -> list[str]:
+    """One path, which may hold blanks, or several between blanks."""
+    return [text] if text and Path(text).exists() else shlex.split(text)
+
+
+def build(config: Path, prefix: Path, definitions: list[str]) -> None:
+    launcher = [f"-DCMAKE_CXX_COMPILER_LAUNCHER={ccache}"] if (ccache := shutil.which("ccache")) else []
+    # Otherwise the options of an earlier call would linger.
+    (BUILD / "CMakeCache.txt").unlink(missing_ok=True)
+    run("cmake", "--preset", "reduced", f"-DSARDONYX_OPS={config}", *launcher, *definitions)
+    run("cmake", "--build", BUILD)
+    run("cmake", "--install", BUILD, "--strip", "--component", "library", "--prefix", prefix)
+
+
+def publish(draft: Path, out: Path) -> None:
+    """Moves each file over its namesake, and leaves whatever else is in `out`."""
+    for file in sorted(draft.rglob("*")):
+        if not file.is_dir():
+            target = out / file.relative_to(draft)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(target)
+
+
+def make(model_paths: list[str], config: Path | None, out: Path, definitions: list[str]) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".draft-") as scratch:
+        draft = Path(scratch)
+        if model_paths:
+            # These need the full build, which a config alone does without.
+            from reduction.proof import prove
+            from sardonyx._cli.ops import config_for, find_models
+
+            models = find_models(model_paths)
+            BUILD.mkdir(parents=True, exist_ok=True)
+            (BUILD / CONFIG_NAME).write_text(config_for(models, [config] if config else []).text())
+            config = BUILD / CONFIG_NAME
+        assert config is not None
+        build(config, draft, definitions)
+        shutil.copyfile(config, draft / CONFIG_NAME)
+        if model_paths:
+            prove(models, BUILD / "prove", reduced=draft / "lib", full=ROOT / "build" / "dev")
+        publish(draft, out)
+    library = out / "lib" / "libsardonyx.so"
+    print(f"{library}: {library.stat().st_size:,} bytes")
+
+
+def main() -> int:
+    # Make hands its variables over in the environment, where no shell has to read them.
+    models, config, out, options = (
+        os.environ.get(name, "") for name in ("MODELS", "CONFIG", "OUT", "OPTIONS")
+    )
+    if not out or not (models or config):
+        sys.exit(USAGE)
+
+    def command() -> None:
+        config_path = Path(config).expanduser().absolute() if config else None
+        make(paths_in(models), config_path, Path(out).expanduser().absolute(), shlex.split(options))
+
+    if models:
+        from sardonyx._cli.terminal import report_failure
+
+        return report_failure(command)
+    try:
+        command()
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

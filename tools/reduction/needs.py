@@ -1,0 +1,118 @@
+"""From the operators of some models to all that a build needs to run them as the full build does."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from reduction.sources import Source, read_sources, source_of_operator
+
+#: What the reader, the optimiser and the providers may add to any graph.
+_ALWAYS = "Cast CastLike Identity Reshape Squeeze Transpose Unsqueeze sardonyx.AlignAxes sardonyx.Region"
+
+#: What an operator needs though its source does not name it.
+_UNNAMED = {
+    "Shape": "Gather",  # Reorders the sizes of a channels-last image.
+    "Sum": "Add",
+    "Mean": "Add",
+    "microsoft.FusedGemm": "Elu HardSigmoid LeakyRelu Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu",
+}
+
+
+@dataclass(frozen=True)
+class Rewrites:
+    """The rules of one file. One that lacks an operator declines, so a gap here costs speed and no more."""
+
+    #: They are kept if the models have one of the operators in each of these.
+    when: tuple[str, ...]
+    #: What they add, besides what their source emits by name.
+    adds: str = ""
+
+
+_CONVS = "Conv ConvTranspose microsoft.FusedConv sardonyx.FusedConv sardonyx.FusedConvTranspose"
+_PRODUCTS = "MatMul sardonyx.Linear sardonyx.TransposedMatMul"
+_REDUCTIONS = "ReduceMean ReduceSum ReduceMax ReduceL2 ReduceSumSquare"
+_NORMS = "LayerNormalization RMSNormalization InstanceNormalization sardonyx.AxisNormalization"
+_QUANTIZED = (
+    "QuantizeLinear DequantizeLinear DynamicQuantizeLinear MatMulInteger ConvInteger microsoft.MatMulNBits "
+    "microsoft.QLinearAdd microsoft.QLinearMul sardonyx.IntegerConv sardonyx.IntegerMatMul"
+)
+_ELEMENTWISE = "Add Sub Mul Div Pow Max Min PRelu Sum Mean"
+
+REWRITES = {
+    "attention.cc": Rewrites((_PRODUCTS, "Softmax Exp"), "sardonyx.FusedAttention sardonyx.Sizes"),
+    "conv_chains.cc": Rewrites((_CONVS,)),
+    "convolutions.cc": Rewrites((f"{_CONVS} BatchNormalization",)),
+    "copies.cc": Rewrites(("Expand Tile Split CenterCropPad Slice Pad Gather Concat",)),
+    "elementwise_chains.cc": Rewrites((), "sardonyx.FusedElementwise"),
+    "elementwise_identities.cc": Rewrites(()),
+    "normalizations.cc": Rewrites((f"{_REDUCTIONS} {_NORMS}",), "Softmax LogSoftmax"),
+    "one_hot.cc": Rewrites((_PRODUCTS, "OneHot Equal"), "sardonyx.RowLookup"),
+    "products.cc": Rewrites((_PRODUCTS,)),
+    "quantized_layout.cc": Rewrites((_QUANTIZED, f"{_CONVS} ConvInteger sardonyx.IntegerConv")),
+    "quantized_pairs.cc": Rewrites((_QUANTIZED,)),
+    "quantized_products.cc": Rewrites((_QUANTIZED,), "sardonyx.FusedMatMulNBits"),
+    "reshapes.cc": Rewrites(()),
+    "sequences.cc": Rewrites(("SequenceConstruct SequenceEmpty SplitToSequence",)),
+    "spelled_activations.cc": Rewrites((_ELEMENTWISE, "Erf Tanh Sigmoid HardSigmoid Clip Min Max")),
+    "transposes.cc": Rewrites(()),
+}
+
+#: Fused forms that a rule adds only for this operator.
+_FUSED = {"ConvTranspose": "sardonyx.FusedConvTranspose"}
+
+
+@dataclass(frozen=True)
+class Needs:
+    operators: set[str]
+    rule_sources: list[Source]
+
+    def sources(self) -> set[str]:
+        """The files to compile: all but the operators, rules and kernels that nothing kept refers to."""
+        files = read_sources()
+        wanted = {source_of_operator()[name].path for name in self.operators}
+        wanted |= {source.path for source in self.rule_sources}
+        optional = ("ops/", "kernels/", "optimize/rules/")
+        wanted |= {path for path in files if path.endswith(".cc") and not path.startswith(optional)}
+        reached = set(wanted)
+        while True:
+            more = {header for path in reached for header in files[path].includes if header in files}
+            more |= {path for path, source in files.items() if _implements(source, reached)}
+            if more <= reached:
+                return {path for path in reached if path.endswith(".cc")}
+            reached |= more
+
+
+def _implements(source: Source, headers: Collection[str]) -> bool:
+    """A source's interface is the header of its name or, unless it declares operators or rules, its first."""
+    own = source.path.removesuffix(".cc") + ".h"
+    if own in read_sources() or source.operators or source.rules:
+        return own in headers
+    return source.path.endswith(".cc") and any(header in headers for header in source.includes[:1])
+
+
+def _with_expansions(operators: Iterable[str]) -> set[str]:
+    """Adds every operator that the source of a composite one names."""
+    known = source_of_operator()
+    found: set[str] = set()
+    pending = list(operators)
+    while pending:
+        name = pending.pop()
+        if name in found or name not in known:
+            continue
+        found.add(name)
+        pending += _UNNAMED.get(name, "").split()
+        if known[name].expands:
+            # Such as microsoft.QLinearSigmoid, which finds Sigmoid by its own name.
+            pending += [*known[name].names, name.rpartition(".")[2].removeprefix("QLinear")]
+    return found
+
+
+def needs_of(operators: Collection[str]) -> Needs:
+    in_graphs = _with_expansions(operators)
+    added = [*_ALWAYS.split(), *(_FUSED[name] for name in in_graphs & _FUSED.keys())]
+    rule_sources = []
+    for file, rewrites in REWRITES.items():
+        if all(in_graphs.intersection(group.split()) for group in rewrites.when):
+            source = read_sources()[f"optimize/rules/{file}"]
+            rule_sources.append(source)
+            added += [*source.emitted, *rewrites.adds.split()]
+    return Needs(_with_expansions([*in_graphs, *added]), rule_sources)

@@ -1,0 +1,131 @@
+"""Runs models on a reduced library and on the full one, and compares the results and the steps taken."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sardonyx import _native
+from sardonyx._cli.feeds import build_feed
+from sardonyx._cli.terminal import CommandError, say
+from sardonyx._conversion import split_type
+from sardonyx._measure.agreement import difference
+
+#: ONNX's element types, from number 1 on.
+_TYPES = (  # noqa: SIM905
+    "float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64 complex64 complex128 "
+    "bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2 "
+    "float6e2m3 float6e3m2"
+).split()
+# The bits are the same unless an instruction set was left out.
+_TOLERANCE = 1e-4
+# For the dimensions that a model leaves open. Images of one pixel are too small for most networks.
+_TRIAL_SIZES = (1, 64)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    tensors: list[NDArray[Any]]
+    steps: set[str]
+
+
+@dataclass(frozen=True)
+class Prover:
+    program: Path
+    model: Path
+    #: None only loads the model.
+    feed: dict[str, Any] | None
+
+    def run(self, library_folder: Path) -> Outcome:
+        with tempfile.TemporaryDirectory() as scratch:
+            command = [
+                str(self.program),
+                str(self.model),
+                f"{scratch}/trace",
+                "load" if self.feed is None else "run",
+            ]
+            types = {info["name"]: info["type"] for info in _native.summarize_model(self.model)["inputs"]}
+            for number, (name, array) in enumerate((self.feed or {}).items()):
+                element, file = split_type(types[name])[1], Path(scratch, str(number))
+                texts = (f"{text}\0".encode() for text in array.flat)
+                file.write_bytes(b"".join(texts) if element == "string" else array.tobytes())
+                command += [name, str(_TYPES.index(element) + 1), " ".join(map(str, array.shape)), str(file)]
+            environment = os.environ | {"LD_LIBRARY_PATH": str(library_folder)}
+            result = subprocess.run(command, env=environment, capture_output=True, check=False)
+            if result.returncode != 0:
+                raise CommandError(result.stderr.decode(errors="replace").strip() or "It crashed.")
+            events = json.loads(next(Path(scratch).glob("trace*")).read_bytes())
+        steps = {event["args"]["op_name"] for event in events if "op_name" in event.get("args", {})}
+        return Outcome(list(_tensors_in(result.stdout)), steps)
+
+
+def _tensors_in(output: bytes) -> Iterator[NDArray[Any]]:
+    while output:
+        header, _, output = output.partition(b"\n")
+        number, size, *shape = map(int, header.split())
+        content, output, element = output[:size], output[size:], _TYPES[number - 1]
+        if element == "string":
+            yield np.array(content.split(b"\0")[:-1], object).reshape(shape)
+        else:
+            yield np.frombuffer(content, _native.dtype_named(element)).reshape(shape)
+
+
+def _candidate_feeds(model: Path) -> Iterator[dict[str, Any] | None]:
+    inputs = _native.summarize_model(model)["inputs"]
+    if any(split_type(info["type"])[0] != "tensor" for info in inputs):
+        yield None
+    elif model.with_suffix(".npz").exists():
+        yield build_feed(model, [str(model.with_suffix(".npz"))], None)
+    else:
+        for size in _TRIAL_SIZES:
+            shapes = []
+            for info in inputs:
+                # The first axis is nearly always the batch.
+                axes = enumerate(info["shape"] or ())
+                sizes = [n if isinstance(n, int) and n >= 0 else size if axis else 1 for axis, n in axes]
+                shapes.append(f"{info['name']}={sizes}")
+            yield build_feed(model, None, shapes)
+
+
+def _reference(model: Path, program: Path, full: Path) -> tuple[Prover, Outcome]:
+    problem = None
+    for feed in _candidate_feeds(model):
+        prover = Prover(program, model, feed)
+        try:
+            return prover, prover.run(full)
+        except CommandError as error:
+            problem = error
+    raise CommandError(
+        f"Even the full build cannot run {model} on the inputs at hand: {problem}\n"
+        f"Save inputs that it takes as {model.with_suffix('.npz')}."
+    )
+
+
+def prove(models: list[Path], program: Path, *, reduced: Path, full: Path) -> None:
+    for model in models:
+        prover, expected = _reference(model, program, full)
+        try:
+            actual = prover.run(reduced)
+        except CommandError as error:
+            raise CommandError(f"The reduced build cannot run {model}: {error}") from None
+        apart = difference(actual.tensors, expected.tensors)
+        if prover.feed is None:
+            say(f"{model}: loads. It was not run, since it has inputs that are not tensors.")
+        elif apart <= _TOLERANCE:
+            say(f"{model}: runs, with the full build's results.")
+        elif difference(prover.run(full).tensors, expected.tensors) > 0:
+            say(f"{model}: runs. Its results are random, so they were not compared.")
+        else:
+            raise CommandError(
+                f"The reduced build's results for {model} are {apart:.1e} from the full build's."
+            )
+        if actual.steps != expected.steps:
+            others = ", ".join(sorted(actual.steps ^ expected.steps))
+            say(f"{model}: may be slower than on the full build, whose steps differ in {others}.", "yellow")

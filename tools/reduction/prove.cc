@@ -1,0 +1,76 @@
+// Runs a model once through the public API, for tools/reduction/proof.py.
+//
+//   prove MODEL TRACE_PREFIX load|run [NAME TYPE_NUMBER SIZES FILE]...
+//
+// An input's file holds its elements, or strings that each end in a zero byte. For each tensor in the
+// results, standard output gets a line "TYPE_NUMBER BYTES SIZE..." and then those bytes, in the same form.
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+#include <iterator>
+#include <sstream>
+
+#include "sardonyx/sardonyx.h"
+
+namespace {
+
+using sardonyx::ElementType;
+using sardonyx::Tensor;
+using sardonyx::Value;
+
+Tensor read_tensor(const char* type, const char* sizes, const char* path) {
+  std::istringstream numbers(sizes);
+  Tensor tensor(static_cast<ElementType>(std::stoi(type)), {std::istream_iterator<int64_t>(numbers), {}});
+  std::ifstream file(path, std::ios::binary);
+  file.exceptions(std::ios::failbit);
+  if (tensor.type() == ElementType::kString) {
+    for (int64_t i = 0; i < tensor.size(); ++i) std::getline(file, tensor.data<std::string>()[i], '\0');
+  } else {
+    file.read(static_cast<char*>(tensor.raw_data()), static_cast<std::streamsize>(tensor.byte_size()));
+  }
+  return tensor;
+}
+
+void write_tensor(const Tensor& tensor) {
+  std::string bytes;
+  if (tensor.type() == ElementType::kString) {
+    for (const std::string& text : tensor.values<std::string>()) bytes += text + '\0';
+  } else {
+    std::copy_n(static_cast<const char*>(tensor.raw_data()), tensor.byte_size(), std::back_inserter(bytes));
+  }
+  std::cout << static_cast<int>(tensor.type()) << ' ' << bytes.size();
+  for (const int64_t size : tensor.shape()) std::cout << ' ' << size;
+  std::cout << '\n' << bytes;
+}
+
+void write_value(const Value& value) {
+  if (value.kind() == Value::Kind::kTensor) write_tensor(value.tensor());
+  if (value.kind() == Value::Kind::kSequence) std::ranges::for_each(value.items(), write_value);
+  if (value.kind() != Value::Kind::kMap) return;
+  write_tensor(value.map_keys());
+  write_tensor(value.map_values());
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc < 4 || argc % 4 != 0) {
+    std::cerr << "usage: prove MODEL TRACE_PREFIX load|run [NAME TYPE_NUMBER SIZES FILE]...\n";
+    return 2;
+  }
+  try {
+    sardonyx::Options options;
+    options.profile_prefix = argv[2];
+    const sardonyx::Session session(argv[1], options);
+    std::vector<sardonyx::NamedValue> inputs;
+    for (int i = 4; i < argc; i += 4)
+      inputs.push_back({argv[i], read_tensor(argv[i + 1], argv[i + 2], argv[i + 3])});
+    if (std::string_view(argv[3]) == "run") std::ranges::for_each(session.run(inputs), write_value);
+    session.end_profiling();
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}
