@@ -1,7 +1,7 @@
 // The standard Attention operator.
 
 #include "graph/op.h"
-#include "ops/attention/heads.h"
+#include "ops/attention/attention_plans.h"
 #include "ops/required_shape.h"
 
 namespace sardonyx {
@@ -66,38 +66,26 @@ struct Attention {
     require_shape(node, kKeyCounts, "nonpad_kv_seqlen", {query[0]});
   }
 
-  /// Returns how many keys the mask covers. It hides the others.
-  static int64_t add_mask(AttentionCall& call, const Tensor& mask, Workspace& workspace) {
-    const int64_t keys = call.settings().keys;
-    const int64_t covered = mask.rank() == 0 ? keys : mask.shape().back();
-    require(covered <= keys, "the mask covers {} keys, but there are {}", covered, keys);
-    if (is_integer(mask.type())) {
-      float* terms = workspace.scratch<float>(mask.size());
-      std::ranges::copy(to_doubles(mask), terms);
-      call.add_mask(terms, ElementType::kFloat, mask.shape());
-    } else {
-      call.add_mask(mask.raw_data(), mask.type(), mask.shape());
-    }
-    return covered;
+  static void add_mask(AttentionCall& call, const Tensor& mask, Workspace& workspace) {
+    if (!is_integer(mask.type())) return call.add_mask(mask.raw_data(), mask.type(), mask.shape());
+    float* terms = workspace.scratch<float>(mask.size());
+    std::ranges::copy(to_doubles(mask), terms);
+    call.add_mask(terms, ElementType::kFloat, mask.shape());
   }
 
-  void run(const Args& args) const {
-    const Heads query = Heads::of(args.input(kQuery), query_heads);
-    const Heads added_keys = Heads::of(args.input(kKey), key_heads);
-    const Heads key = append_to_cache(args, kPastKey, added_keys, kPresentKey);
-    const Heads value =
-        append_to_cache(args, kPastValue, Heads::of(args.input(kValue), key_heads), kPresentValue);
+  AttentionCall call_for(const Args& args, const Heads& query, const Heads& key, const Heads& value) const {
     AttentionCall call(query, key, value, Heads::of(args.output(kResult), query_heads), scale,
                        args.workspace());
     kernels::Attention& settings = call.settings();
     settings.softcap = softcap;
     settings.left_window = left_window;
     settings.right_window = right_window;
-    if (args.wants_output(kScores)) settings.scores = args.output(kScores).raw_data();
-    settings.score_stage = static_cast<kernels::Attention::ScoreStage>(score_stage);
 
-    const int64_t covered =
-        args.has_input(kMask) ? add_mask(call, args.input(kMask), args.workspace()) : key.length;
+    // A mask hides the keys that it does not cover.
+    const bool has_columns = args.has_input(kMask) && args.input(kMask).rank() > 0;
+    const int64_t covered = has_columns ? args.input(kMask).shape().back() : key.length;
+    require(covered <= key.length, "the mask covers {} keys, but there are {}", covered, key.length);
+    const int64_t added = Heads::of(args.input(kKey), key_heads).length;
     const int64_t* counts = args.optional_in<int64_t>(kKeyCounts);
     for (int64_t sequence = 0; sequence < query.batch; ++sequence) {
       const int64_t count = counts != nullptr ? counts[sequence] : key.length;
@@ -105,14 +93,30 @@ struct Attention {
               key.length, count);
       for (kernels::AttentionHead& head : call.heads_of(sequence)) {
         head.key_count = std::min(count, covered);
-        head.position = count - (counts != nullptr ? query.length : added_keys.length);
+        head.position = count - (counts != nullptr ? query.length : added);
       }
     }
+    return call;
+  }
+
+  void run(const Args& args) const {
+    const Heads key = append_to_cache(args, kPastKey, Heads::of(args.input(kKey), key_heads), kPresentKey);
+    const Heads value =
+        append_to_cache(args, kPastValue, Heads::of(args.input(kValue), key_heads), kPresentValue);
+    AttentionCall call = call_for(args, Heads::of(args.input(kQuery), query_heads), key, value);
+    if (args.has_input(kMask)) add_mask(call, args.input(kMask), args.workspace());
+    if (args.wants_output(kScores)) call.settings().scores = args.output(kScores).raw_data();
+    call.settings().score_stage = static_cast<kernels::Attention::ScoreStage>(score_stage);
     call.run();
   }
 };
 
 }  // namespace
+
+AttentionCall standard_attention_call(const Attributes& attributes, const Args& args, const Heads& query,
+                                      const Heads& key, const Heads& value) {
+  return Attention(attributes).call_for(args, query, key, value);
+}
 
 SARDONYX_OP(onnx, Attention, Attention, .inputs = {3, 7}, .outputs = {1, 4});
 

@@ -15,7 +15,7 @@
 
 #include "graph/op.h"
 #include "graph/strided_view.h"
-#include "kernels/attention.h"
+#include "ops/attention/attention_plans.h"
 #include "tensor/growing_cache.h"
 
 namespace sardonyx {
@@ -75,10 +75,7 @@ class BoundView {
 };
 
 struct FusedAttention {
-  struct Plan {
-    kernels::Attention attention;
-    std::vector<kernels::AttentionHead> heads;
-  };
+  using Plan = FusedAttentionPlan;
 
   std::array<StridedView, 3> views;
   kernels::Attention settings;

@@ -1,8 +1,9 @@
+#include "ops/image/resize.h"
+
 #include <cmath>
 #include <numeric>
 
 #include "graph/op.h"
-#include "kernels/resample.h"
 #include "ops/image/interpolation.h"
 #include "ops/real_elements.h"
 
@@ -95,11 +96,16 @@ class Resize {
     }
   }
 
-  Plan bind(const Args& args) const {
+  ResizeTables tables(const Args& args) const {
     require(args.input(kData).size() > 0, "an empty input cannot be resized to {}", args.output(0).shape());
     std::vector<kernels::ResampledAxis> axes;
     std::vector<Shape> outside;
     for (const Stretch& stretch : stretches(args)) axes.push_back(tabulate(stretch, outside.emplace_back()));
+    return {std::move(axes), std::move(outside)};
+  }
+
+  Plan bind(const Args& args) const {
+    auto [axes, outside] = tables(args);
     return {kernels::Resampler(std::move(axes)), std::move(outside)};
   }
 
@@ -306,6 +312,10 @@ class Resize {
 };
 
 }  // namespace
+
+ResizeTables resize_tables(const Attributes& attributes, const Args& args) {
+  return Resize(attributes).tables(args);
+}
 
 SARDONYX_OP(onnx, Resize, Resize, .inputs = {1, 4});
 

@@ -17,28 +17,23 @@ void pick_small_rows(const void* from, std::span<const int64_t> rows, void* to) 
 
 }  // namespace
 
-BoxCopy::BoxCopy(ElementType type, const Shape& shape, const Placement& from, const Placement& to) {
+BoxCopy::BoxCopy(ElementType type, const Shape& shape, const Placement& from, const Placement& to)
+    : box_{shape, from, to}, holds_strings_(type == ElementType::kString) {
   if (std::ranges::find(shape, 0) != shape.end()) return;
   const auto bytes = static_cast<int64_t>(size_of(type));
   from_offset_ = from.offset * bytes;
   to_offset_ = to.offset * bytes;
-  if (type == ElementType::kString) {
-    shape_ = shape.empty() ? Shape{1} : shape;
-    from_strides_ = from.strides;
-    to_strides_ = to.strides;
-  } else {
-    bytes_ = {size_of(type), shape, from.strides, to.strides};
-  }
+  if (!holds_strings_) bytes_ = {size_of(type), shape, from.strides, to.strides};
 }
 
 void BoxCopy::run(const void* from, void* to, Workspace& workspace) const {
   from = static_cast<const std::byte*>(from) + from_offset_;
   to = static_cast<std::byte*>(to) + to_offset_;
-  if (shape_.empty()) return bytes_.run(from, to, workspace);
-  const int64_t count = product(shape_, 0, shape_.size());
+  if (!holds_strings_) return bytes_.run(from, to, workspace);
+  const int64_t count = element_count(box_.shape);
   for (int64_t i = 0; i < count; ++i) {
-    static_cast<std::string*>(to)[offset_of(i, shape_, to_strides_)] =
-        static_cast<const std::string*>(from)[offset_of(i, shape_, from_strides_)];
+    static_cast<std::string*>(to)[offset_of(i, box_.shape, box_.to.strides)] =
+        static_cast<const std::string*>(from)[offset_of(i, box_.shape, box_.from.strides)];
   }
 }
 

@@ -19,6 +19,12 @@ struct Placement {
 /// A planned copy of a box from one tensor to another, or to another part of the same.
 class BoxCopy {
  public:
+  struct Box {
+    Shape shape;
+    Placement from;
+    Placement to;
+  };
+
   BoxCopy(ElementType type, const Shape& shape, const Placement& from, const Placement& to);
   /// To a whole tensor of this shape.
   BoxCopy(ElementType type, const Shape& shape, const Placement& from)
@@ -37,14 +43,15 @@ class BoxCopy {
     run(args.input(input).raw_data(), args.output(output).raw_data(), args.workspace());
   }
 
+  /// For a provider that does the copy itself.
+  const Box& box() const { return box_; }
+
  private:
+  Box box_;
+  bool holds_strings_;
   kernels::StridedCopy bytes_;
   int64_t from_offset_ = 0;
   int64_t to_offset_ = 0;
-  // For strings only.
-  Shape shape_;
-  Shape from_strides_;
-  Shape to_strides_;
 };
 
 /// The base of an operator that is one copy from input 0 to output 0.

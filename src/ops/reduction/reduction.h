@@ -17,6 +17,9 @@ class Reduction {
   /// `y` has the type of `x`, and is not empty.
   void run(Reducer reducer, const Tensor& x, Tensor& y, Workspace& workspace) const;
 
+  /// For a provider that reduces by itself. None if the input is empty.
+  const std::vector<kernels::Slices>& passes() const { return passes_; }
+
  private:
   struct Axes {
     Shape sizes;
