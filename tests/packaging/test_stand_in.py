@@ -4,6 +4,7 @@ import importlib.metadata
 import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import sardonyx
@@ -23,3 +24,12 @@ def test_the_stand_in_installs_as_onnxruntime(tmp_path):
     script = "import onnxruntime.backend, sardonyx; print(onnxruntime.OrtValue is sardonyx.OrtValue)"
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT / "python")])}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "True\n"
+
+
+def test_sardonyxs_wheel_holds_all_that_exec_needs(tmp_path):
+    options = ["--no-deps", "--no-build-isolation", "-Cwheel.cmake=false", "-Cwheel.platlib=true"]
+    subprocess.run([sys.executable, "-m", "pip", "wheel", *options, "-w", tmp_path, ROOT], check=True)
+    files = (ROOT / "python/sardonyx/_stand_in").rglob("*")
+    needed = {str(f.relative_to(ROOT / "python")) for f in files if f.is_file() and f.suffix != ".pyc"}
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if "/_stand_in/" in name} == needed

@@ -31,5 +31,8 @@ def _run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
-sys.meta_path.insert(0, _StandInFinder)
-_run_hidden_sitecustomize()
+try:
+    _run_hidden_sitecustomize()
+finally:
+    # Afterwards, to come before any finder that the other module adds.
+    sys.meta_path.insert(0, _StandInFinder)

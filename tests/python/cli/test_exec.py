@@ -118,8 +118,8 @@ def test_the_type_helper_names_types(python):
 def test_an_existing_sitecustomize_still_runs(python, tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text("print('theirs'); mark = 5")
-    script = "import sitecustomize; print(sitecustomize.mark)"
-    assert python(script, after=tmp_path / "site") == ["theirs", "5"]
+    script = f"import sitecustomize; print(sitecustomize.mark); {WHICH}"
+    assert python(script, after=tmp_path / "site") == ["theirs", "5", "Sardonyx"]
 
 
 def test_an_interpreter_without_a_build_is_told_so(redirected, tmp_path):
@@ -129,7 +129,7 @@ def test_an_interpreter_without_a_build_is_told_so(redirected, tmp_path):
     path = os.pathsep.join([str(tmp_path / "sardonyx/_stand_in"), sysconfig.get_path("platlib")])
     done = run([sys.executable, "-S", "-c", WHICH], {**redirected, "PYTHONPATH": path}, "/")
     assert done.returncode == 1
-    assert f"there is no build of Sardonyx for {sys.executable}" in done.stderr
+    assert "has no build of Sardonyx that it can load" in done.stderr
 
 
 def test_sardonyx_is_not_compared_with_itself(redirected, plain):

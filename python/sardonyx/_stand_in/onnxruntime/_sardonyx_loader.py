@@ -33,15 +33,16 @@ def _import_from(package: Path) -> None:
 def load() -> ModuleType:
     """The Sardonyx that this stand-in lies in, if this interpreter can load it; else its own."""
     around = Path(__file__).absolute().parent.parent.parent
-    if "sardonyx" not in sys.modules and around.name == "sardonyx" and _fits_this_interpreter(around):
-        _import_from(around)
-    if "sardonyx" not in sys.modules and importlib.util.find_spec("sardonyx") is None:
+    try:
+        if "sardonyx" not in sys.modules and around.name == "sardonyx" and _fits_this_interpreter(around):
+            _import_from(around)
+        return importlib.import_module("sardonyx")
+    except ImportError as error:
         raise ImportError(
-            f"'onnxruntime' stands for Sardonyx here, but there is no build of Sardonyx for {sys.executable} "
-            f"(Python {sys.version.split()[0]}). Install Sardonyx with that interpreter's pip; it needs "
-            "Python 3.10 or newer."
-        )
-    return importlib.import_module("sardonyx")
+            f"'onnxruntime' stands for Sardonyx here, but {sys.executable} (Python {sys.version.split()[0]}) "
+            f"has no build of Sardonyx that it can load: {error}. Install Sardonyx with that interpreter's "
+            "pip; it needs Python 3.10 or newer."
+        ) from error
 
 
 def alias_package(name: str, alias: str) -> ModuleType:
