@@ -77,12 +77,14 @@ def assert_agree(actual, expected, tolerance):
             assert actual[name] == expected[name], name
 
 
-def time_in_turns(command, environment, cwd, rounds):
+def time_in_turns(command, environment, cwd, seconds):
     """The best time on ONNX Runtime over the best on Sardonyx: of the work, and of the whole process."""
     # The launcher's own start is no part of the client's time.
     listing = subprocess.check_output([*EXEC, "env", "-0"], env=environment, text=True)
     redirected = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
-    pairs = [[run_program(command, each, cwd) for each in (environment, redirected)] for _ in range(rounds)]
+    pairs, deadline = [], time.monotonic() + seconds
+    while not pairs or time.monotonic() < deadline:
+        pairs.append([run_program(command, each, cwd) for each in (environment, redirected)])
     theirs, ours = np.min([[(run.work_seconds, run.process_seconds) for run in pair] for pair in pairs], 0)
     return theirs / ours
 
@@ -110,7 +112,7 @@ def compare(request, tmp_path):
         assert_agree(ours.results, theirs.results, tolerance)
 
         if request.config.getoption("--time-clients"):
-            work, process = time_in_turns(command, environment, cwd, request.config.getoption("--rounds"))
+            work, process = time_in_turns(command, environment, cwd, request.config.getoption("--seconds"))
             row = f"| {client} | {version} | {work:.2f} | {process:.2f} |"
             request.config.stash.setdefault(TABLE, []).append(row)
         return ours.results
@@ -157,7 +159,9 @@ def client_python():
 
 def pytest_addoption(parser):
     parser.addoption("--time-clients", action="store_true", help="Also print a table of speed ratios.")
-    parser.addoption("--rounds", type=int, default=2, help="Timed runs of a client on each runtime.")
+    parser.addoption(
+        "--seconds", type=float, default=5, help="Start no further pair of timed runs after this."
+    )
 
 
 def pytest_terminal_summary(terminalreporter, config):

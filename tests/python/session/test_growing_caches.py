@@ -1,5 +1,6 @@
 """With `session.grow_caches_in_place`, a present that comes back as the past is extended, not copied."""
 
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -178,3 +179,13 @@ def test_no_file_holds_the_appending_operator(tmp_path):
     concat.domain, concat.op_type = "ai.sardonyx", "AppendInPlace"
     with pytest.raises(sardonyx.Error, match="AppendInPlace"):
         session(saved)
+
+
+def test_a_cache_keeps_growing_through_ort_values_and_is_dense_at_its_address(growing, prompt):
+    first = feed_after(prompt)
+    values = {name: sardonyx.OrtValue.ortvalue_from_numpy(array) for name, array in first.items()}
+    _, values["past_k"], values["past_v"] = growing.run_with_ort_values(None, values)
+    _, keys, _ = growing.run_with_ort_values(None, values)
+    assert np.shares_memory(keys.numpy(), values["past_k"].numpy())
+    expected = np.concatenate([first["past_k"], first["k"], first["k"]], axis=2)
+    assert ctypes.string_at(keys.data_ptr(), keys.tensor_size_in_bytes()) == expected.tobytes()
