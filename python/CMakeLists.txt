@@ -39,3 +39,7 @@ else()
   set_target_properties(sardonyx_native PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/sardonyx")
 endif()
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_subdirectory(library)
+endif()

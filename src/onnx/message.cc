@@ -6,7 +6,7 @@
 
 #include "base/files.h"
 #include "base/source_bytes.h"
-#include "onnx/tensor_reader.h"
+#include "tensor/bit_packing.h"
 #include "tensor/element_types.h"
 
 namespace sardonyx::onnx {
@@ -18,16 +18,8 @@ constexpr int64_t kSmallestDeferred = 4096;
 std::string_view stored_bytes(const Tensor& tensor, int64_t first, int64_t count, std::string& buffer) {
   const size_t width = size_of(tensor.type());
   const char* elements = static_cast<const char*>(tensor.raw_data()) + first * width;
-  const int bits = bits_of(tensor.type());
-  if (bits >= 8) return {elements, count * width};
-  buffer.clear();
-  unsigned window = 0;
-  int filled = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    window |= (static_cast<uint8_t>(elements[i]) & ((1U << bits) - 1)) << filled;
-    for (filled += bits; filled >= 8; filled -= 8, window >>= 8) buffer += static_cast<char>(window);
-  }
-  if (filled > 0) buffer += static_cast<char>(window);
+  if (bits_of(tensor.type()) >= 8) return {elements, count * width};
+  pack_bits(tensor, first, count, buffer);
   return buffer;
 }
 

@@ -22,20 +22,6 @@ constexpr size_t kSmallestBorrowed = 4096;
 // A sparse tensor is the one thing in a file that may be far larger in memory.
 constexpr int64_t kLargestDensified = int64_t{4} << 30;
 
-Tensor unpack_bits(ElementType type, const Shape& shape, std::string_view bytes) {
-  Tensor tensor(type, shape);
-  const int bits = bits_of(type);
-  const auto* packed = reinterpret_cast<const uint8_t*>(bytes.data());
-  auto* elements = static_cast<uint8_t*>(tensor.raw_data());
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    const int64_t byte = i * bits / 8;
-    const int shift = static_cast<int>(i * bits % 8);
-    const unsigned window = packed[byte] | (shift + bits > 8 ? unsigned{packed[byte + 1]} << 8 : 0);
-    elements[i] = static_cast<uint8_t>((window >> shift) & ((1U << bits) - 1));
-  }
-  return tensor;
-}
-
 /// `SourceBytes` outlives every use, so the owner need only say that copies are unnecessary.
 Tensor view_of_source(ElementType type, const Shape& shape, const void* data) {
   return Tensor::borrow(type, shape, data, std::make_shared<bool>());
@@ -103,10 +89,6 @@ fs::path real_path(const fs::path& path) {
 }
 
 }  // namespace
-
-int64_t stored_size(ElementType type, int64_t count) {
-  return ceil_div(checked_multiply(count, bits_of(type)), 8);
-}
 
 TensorReader::TensorReader(SourceBytes& source, fs::path model_path, fs::path data_folder,
                            const FilesInMemory& files)

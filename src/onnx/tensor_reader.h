@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/source_bytes.h"
 #include "onnx/proto.h"
+#include "tensor/bit_packing.h"
 
 namespace sardonyx::onnx {
 
@@ -52,8 +53,5 @@ class TensorReader {
   std::map<std::string_view, std::string_view> external_files_;
   std::vector<DataFile> data_files_;
 };
-
-/// Bytes that the tensor's elements take in a file.
-int64_t stored_size(ElementType type, int64_t count);
 
 }  // namespace sardonyx::onnx

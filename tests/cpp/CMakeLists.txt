@@ -26,6 +26,7 @@ endfunction()
 
 sardonyx_test(api_test sardonyx api_test.cc)
 sardonyx_test(engine_test sardonyx_core cpu_budget_test.cc dim_test.cc thread_pool_test.cc)
+add_subdirectory(c_api)
 
 # Built here as well, so that it is checked with everything else.
 add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/cpp/run_model.cc)

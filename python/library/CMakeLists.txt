@@ -1,0 +1,36 @@
+# sardonyx/lib: the library for native programs, ONNX Runtime's names for it, and the loader's redirect.
+
+add_custom_target(sardonyx_package_libraries ALL)
+
+function(sardonyx_package_library target file)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${file} SUFFIX "")
+  add_dependencies(sardonyx_package_libraries ${target})
+  if(SKBUILD)
+    install(TARGETS ${target} LIBRARY DESTINATION sardonyx/lib COMPONENT python)
+  else()
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/sardonyx/lib)
+  endif()
+endfunction()
+
+sardonyx_package_library(sardonyx_packaged libsardonyx.so $<TARGET_OBJECTS:sardonyx_objects>)
+target_link_libraries(sardonyx_packaged PRIVATE $<TARGET_PROPERTY:sardonyx,LINK_LIBRARIES>)
+target_link_options(sardonyx_packaged PRIVATE $<TARGET_PROPERTY:sardonyx,LINK_OPTIONS>)
+set_target_properties(sardonyx_packaged PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${SARDONYX_VERSION_SCRIPT})
+
+# A wheel cannot hold symbolic links, so each other name is an empty library that depends on the real one.
+file(CONFIGURE OUTPUT empty.cc CONTENT "")
+foreach(name IN LISTS SARDONYX_ORT_NAMES)
+  string(MAKE_C_IDENTIFIER sardonyx_${name} target)
+  sardonyx_package_library(${target} ${name} ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+  sardonyx_stand_in_for_onnxruntime(${target})
+  target_link_libraries(${target} PRIVATE sardonyx_packaged)
+  target_link_options(${target} PRIVATE LINKER:--no-as-needed)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+endforeach()
+
+sardonyx_package_library(sardonyx_redirect redirect.so redirect.cc)
+sardonyx_warnings(sardonyx_redirect)
+target_compile_options(sardonyx_redirect PRIVATE -ffreestanding -fno-exceptions -fno-stack-protector
+                                                 -fno-sanitize=all)
+target_link_options(sardonyx_redirect PRIVATE -nostdlib -fno-sanitize=all LINKER:--no-undefined)

@@ -1,0 +1,98 @@
+// An audit module for the dynamic loader (rtld-audit(7)), which opens Sardonyx whenever a program looks for
+// ONNX Runtime's library: as a dependency or through dlopen, by name, by RPATH or by full path.
+//
+// Every process under `sardonyx exec` loads it, so it uses no library: not even libc, which would be a second
+// copy.
+
+#include <cstdint>
+
+namespace {
+
+/// A file in $SARDONYX_LIBRARY_FOLDER. The variable is copied, since programs overwrite theirs to set a
+/// title.
+struct Library {
+  const char* name;
+  char path[4096];
+};
+Library libraries[3];
+const Library& sardonyx = libraries[0];
+
+// ONNX Runtime's Python module has the runtime built in, and would run in silence. This stands for its path,
+// so that the loader's error explains itself.
+constexpr const char* kRefusal =
+    "/sardonyx exec refused to load ONNX Runtime's Python module, since this interpreter ignores PYTHONPATH "
+    "(python -I "
+    "or -E?). Install the stand-in in its environment";
+
+/// Moves `text` past `prefix`, if it starts so.
+bool skip(const char*& text, const char* prefix) {
+  const char* rest = text;
+  while (*prefix != '\0') {
+    if (*rest++ != *prefix++) return false;
+  }
+  text = rest;
+  return true;
+}
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+/// Such as libonnxruntime.so.1, onnxruntime.so, or libonnxruntime-1a2b3c4d.so.1.22.0 from a repaired wheel.
+bool is_onnxruntime(const char* file) {
+  skip(file, "lib");
+  if (!skip(file, "onnxruntime")) return false;
+  if (skip(file, "-")) {
+    while (is_digit(*file) || (*file >= 'a' && *file <= 'f')) ++file;
+  }
+  if (!skip(file, ".so")) return false;
+  while (is_digit(*file) || *file == '.') ++file;
+  return *file == '\0';
+}
+
+void locate(Library& library, const char* folder, const char* name) {
+  library.name = name;
+  unsigned length = 0;
+  const char* const parts[] = {folder, "/", name};
+  for (const char* part : parts) {
+    while (*part != '\0' && length + 1 < sizeof library.path) library.path[length++] = *part++;
+  }
+}
+
+[[gnu::constructor]] void read_environment(int /*count*/, char** /*arguments*/, char** environment) {
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const char* folder = *environment;
+    if (!skip(folder, "SARDONYX_LIBRARY_FOLDER=")) continue;
+    locate(libraries[0], folder, "libsardonyx.so");
+    locate(libraries[1], folder, "libonnxruntime.so");
+    locate(libraries[2], folder, "libonnxruntime.so.1");
+    return;
+  }
+}
+
+/// The loader must file a dependency under the name that the program knows, so only a namesake may replace
+/// it. For any other name, the loader goes on to ask about each path that it tries.
+const char* for_bare_name(const char* name) {
+  for (const Library& library : libraries) {
+    const char* rest = name;
+    if (skip(rest, library.name) && *rest == '\0') return library.path;
+  }
+  return name;
+}
+
+}  // namespace
+
+extern "C" {
+
+[[gnu::visibility("default")]] unsigned la_version(unsigned version) { return version; }
+
+[[gnu::visibility("default")]] const char* la_objsearch(const char* path, std::uintptr_t* /*cookie*/,
+                                                        unsigned /*stage*/) {
+  if (sardonyx.name == nullptr) return path;
+  const char* file = nullptr;
+  for (const char* c = path; *c != '\0'; ++c) {
+    if (*c == '/') file = c + 1;
+  }
+  if (file == nullptr) return for_bare_name(path);
+  return is_onnxruntime(file) ? sardonyx.path : skip(file, "onnxruntime_pybind11_state") ? kRefusal : path;
+}
+
+}  // extern "C"

@@ -1,0 +1,44 @@
+"""The shared library in this package, and how native programs are made to load it."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+_FOLDER = Path(__file__).absolute().parent / "lib"
+
+# With an audit module, glibc sizes thread-local storage before it has seen a program's libraries. Its usual
+# reserve is too small for some of them, such as jemalloc.
+_THREAD_STORAGE_RESERVE = "glibc.rtld.optional_static_tls=8192"
+
+
+def _packaged(name: str) -> Path:
+    path = _FOLDER / name
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing. Reinstall sardonyx, or run `make build` in its repository.")
+    return path
+
+
+def library_path() -> Path:
+    """The library that exports ONNX Runtime's C ABI. Its folder has it under ONNX Runtime's names too."""
+    return _packaged("libsardonyx.so")
+
+
+def redirecting_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables to set on top of `environ` for native programs to get Sardonyx in ONNX Runtime's place."""
+    library, redirect = str(library_path()), str(_packaged("redirect.so"))
+    if os.pathsep in redirect:
+        raise ValueError(
+            f"The dynamic loader cannot take {redirect}, because the path holds '{os.pathsep}'. "
+            "Install sardonyx in another folder."
+        )
+
+    def preceding(first: str, variable: str) -> str:
+        others = [item for item in environ.get(variable, "").split(os.pathsep) if item not in ("", first)]
+        return os.pathsep.join([first, *others])
+
+    return {
+        "LD_AUDIT": preceding(redirect, "LD_AUDIT"),
+        "SARDONYX_LIBRARY_FOLDER": str(_FOLDER),
+        "GLIBC_TUNABLES": preceding(_THREAD_STORAGE_RESERVE, "GLIBC_TUNABLES"),
+        "ORT_DYLIB_PATH": library,  # Rust's ort opens this file, whatever its name.
+    }

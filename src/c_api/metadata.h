@@ -1,0 +1,7 @@
+#pragma once
+
+#include "sardonyx/session.h"
+
+struct OrtModelMetadata {
+  sardonyx::Metadata metadata;
+};

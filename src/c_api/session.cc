@@ -1,0 +1,97 @@
+#include "c_api/session.h"
+
+#include <chrono>
+
+#include "c_api/api.h"
+#include "c_api/arguments.h"
+#include "c_api/job_queue.h"
+#include "c_api/memory.h"
+#include "c_api/metadata.h"
+#include "c_api/session_options.h"
+#include "c_api/type_info.h"
+
+/// Sessions of one model share their packed weights unasked, so this holds nothing.
+struct OrtPrepackedWeightsContainer {};
+
+namespace sardonyx::c_api {
+namespace {
+
+using Container = OrtPrepackedWeightsContainer;
+
+uint64_t nanoseconds_now() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+}
+
+OrtSession* from_file(const OrtEnv& environment, std::string_view path, const OrtSessionOptions* options) {
+  return new OrtSession{nanoseconds_now(), Session(path, options_for(environment, options)),
+                        std::make_shared<JobQueue>()};
+}
+
+OrtSession* from_bytes(const OrtEnv& environment, const void* model, size_t size,
+                       const OrtSessionOptions* options) {
+  const std::span bytes = array_of(static_cast<const std::byte*>(model), size, "bytes of the model");
+  return new OrtSession{nanoseconds_now(), Session::from_bytes(bytes, options_for(environment, options)),
+                        std::make_shared<JobQueue>()};
+}
+
+/// The functions for one of a session's lists: its inputs, outputs or overridable initializers.
+template <const std::vector<ValueInfo>& (Session::*kList)() const>
+struct Listed {
+  static size_t count(const OrtSession& model) { return (model.session.*kList)().size(); }
+
+  static const ValueInfo& at(const OrtSession& model, size_t index) {
+    require(index < count(model), "The index {} is out of range: there are {}.", index, count(model));
+    return (model.session.*kList)()[index];
+  }
+  static char* name(const OrtSession& model, size_t index, OrtAllocator& allocator) {
+    return allocated_copy(at(model, index).name, allocator);
+  }
+  static OrtTypeInfo* type(const OrtSession& model, size_t index) {
+    return new OrtTypeInfo(type_info_of(at(model, index)));
+  }
+  static void memories(const OrtSession& model, const OrtMemoryInfo** infos, size_t room) {
+    std::fill_n(with_room_for(count(model), infos, room, "memory infos"), count(model), &cpu_memory());
+  }
+};
+using Inputs = Listed<&Session::inputs>;
+using Outputs = Listed<&Session::outputs>;
+using Initializers = Listed<&Session::overridable_initializers>;
+
+}  // namespace
+
+void set_session_slots(Table& table) {
+  table.set<slot::CreateSession, from_file>();
+  table.set<slot::CreateSessionFromArray, from_bytes>();
+  table.set<slot::ReleaseSession, release<OrtSession>>();
+
+  table.set<slot::CreatePrepackedWeightsContainer>([] { return new Container; });
+  table.set<slot::ReleasePrepackedWeightsContainer, release<Container>>();
+  table.set<slot::CreateSessionWithPrepackedWeightsContainer>(
+      [](const OrtEnv& environment, std::string_view path, const OrtSessionOptions* options,
+         Container* /*container*/) { return from_file(environment, path, options); });
+  table.set<slot::CreateSessionFromArrayWithPrepackedWeightsContainer>(
+      [](const OrtEnv& environment, const void* model, size_t size, const OrtSessionOptions* options,
+         Container* /*container*/) { return from_bytes(environment, model, size, options); });
+
+  table.set<slot::SessionGetInputCount, Inputs::count>();
+  table.set<slot::SessionGetInputName, Inputs::name>();
+  table.set<slot::SessionGetInputTypeInfo, Inputs::type>();
+  table.set<slot::SessionGetMemoryInfoForInputs, Inputs::memories>();
+  table.set<slot::SessionGetOutputCount, Outputs::count>();
+  table.set<slot::SessionGetOutputName, Outputs::name>();
+  table.set<slot::SessionGetOutputTypeInfo, Outputs::type>();
+  table.set<slot::SessionGetMemoryInfoForOutputs, Outputs::memories>();
+  table.set<slot::SessionGetOverridableInitializerCount, Initializers::count>();
+  table.set<slot::SessionGetOverridableInitializerName, Initializers::name>();
+  table.set<slot::SessionGetOverridableInitializerTypeInfo, Initializers::type>();
+
+  table.set<slot::SessionGetModelMetadata>(
+      [](const OrtSession& model) { return new OrtModelMetadata{model.session.metadata()}; });
+  table.set<slot::SessionGetProfilingStartTimeNs>(
+      [](const OrtSession& model) { return model.start_nanoseconds; });
+  table.set<slot::SessionEndProfiling>([](OrtSession& model, OrtAllocator& allocator) {
+    return allocated_copy(model.session.end_profiling().native(), allocator);
+  });
+}
+
+}  // namespace sardonyx::c_api

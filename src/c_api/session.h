@@ -1,0 +1,40 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "sardonyx/session.h"
+
+struct OrtValue;
+
+namespace sardonyx::c_api {
+class JobQueue;
+}
+
+struct OrtSession {
+  std::uint64_t start_nanoseconds;
+  sardonyx::Session session;
+  std::shared_ptr<sardonyx::c_api::JobQueue> async_runs;
+};
+
+struct OrtRunOptions {
+  std::atomic<bool> terminate = false;
+  std::map<std::string, std::string> config;
+  // These have no effect, and are kept to be read back.
+  std::string tag;
+  int log_level = -1;
+  int verbosity = 0;
+};
+
+namespace sardonyx::c_api {
+
+/// Runs a session. A null output becomes a new value, and any other is written to. None becomes a value
+/// unless the run succeeds. `options` may be null.
+void run(const Session& session, const OrtRunOptions* options, const std::vector<NamedValue>& inputs,
+         const std::vector<std::string>& output_names, OrtValue** outputs);
+
+}  // namespace sardonyx::c_api

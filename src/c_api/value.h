@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+
+#include "c_api/memory.h"
+#include "sardonyx/value.h"
+
+struct OrtValue {
+ public:
+  /// Shares the value's memory, except that elements narrower than a byte are packed into a copy.
+  explicit OrtValue(sardonyx::Value value = {});
+  /// From a value that is in C's layout already.
+  static OrtValue from_packed(sardonyx::Value packed, OrtMemoryInfo memory = {});
+
+  /// For the engine. Shares the memory, unless it is misaligned or must be unpacked.
+  sardonyx::Value unpacked() const;
+  /// As C sees it: a tensor of narrow elements has fewer bytes than its `byte_size` says. Use `bytes`.
+  const sardonyx::Value& packed() const { return packed_; }
+  /// Throws unless this is a tensor. A string tensor's bytes are `std::string`s.
+  std::span<std::byte> bytes() const;
+  const OrtMemoryInfo& memory() const { return memory_; }
+
+  /// Overwrites this tensor's elements with those of one of the same type and shape.
+  void copy_from(const OrtValue& source, std::string_view name) const;
+
+ private:
+  sardonyx::Value packed_;
+  OrtMemoryInfo memory_;
+};
+
+namespace sardonyx::c_api {
+
+/// Its numbers are left uninitialised.
+OrtValue create_tensor(OrtAllocator& allocator, ElementType type, Shape shape);
+
+}  // namespace sardonyx::c_api
