@@ -13,6 +13,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
+.PHONY: test-ray test-build-image
 
 demo: build
 	$(VENV)/bin/python examples/semantic_search.py
@@ -42,6 +43,12 @@ test-quick-clients: build $(VENV)/extra-test
 
 test-packaging: $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging
+
+test-ray: build $(VENV)/extra-test $(VENV)/extra-ray
+	tools/loopback-only $(VENV)/bin/python -m pytest -q -m heavy tests/cluster
+
+test-build-image: $(VENV)/extra-test
+	tools/test-build-image
 
 test-neon: build $(VENV)/extra-test
 	tools/test-neon

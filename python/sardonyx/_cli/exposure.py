@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from sardonyx._cli.model_files import external_data_files
+from sardonyx._external_data import external_data_files
 
 
 class ExposableModel:

@@ -5,8 +5,8 @@ import pytest
 from huggingface_hub import constants
 
 import sardonyx
-from sardonyx._cli.model_files import external_data_files
-from sardonyx._cli.terminal import CommandError
+from sardonyx import InvalidGraph
+from sardonyx._external_data import external_data_files
 from support import parse, random
 
 COMMANDS = ["inspect", "run", "bench", "profile", "verify"]
@@ -87,7 +87,7 @@ def test_a_hub_model_comes_with_its_external_data(cli, hub_folder):
 def test_external_data_stays_in_the_models_folder(hub_folder):
     model = hub_folder / "model.onnx"
     model.write_bytes(model.read_bytes().replace(b"weights" * 20, b"../".ljust(140, b"w")))
-    with pytest.raises(CommandError, match="inside the model's folder"):
+    with pytest.raises(InvalidGraph, match="inside the model's folder"):
         external_data_files(model)
 
 
