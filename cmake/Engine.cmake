@@ -11,6 +11,7 @@ function(sardonyx_warnings target)
 endfunction()
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
+list(FILTER engine_sources EXCLUDE REGEX /src/providers/vulkan/) # cmake/Vulkan.cmake adds these.
 set(declaring_sources ${engine_sources})
 include(${CMAKE_CURRENT_LIST_DIR}/Reduce.cmake)
 sardonyx_reduce(engine_sources)
@@ -62,6 +63,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(sardonyx PRIVATE LINKER:--gc-sections)
   target_link_options(sardonyx_core INTERFACE LINKER:--gc-sections)
 endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/Vulkan.cmake)
 
 if(PROJECT_IS_TOP_LEVEL AND (SARDONYX_OPS OR SARDONYX_TESTS))
   sardonyx_add_prover()

@@ -5,6 +5,7 @@
 #include "providers/cpu/cpu_provider.h"
 #include "providers/hardware.h"
 #include "providers/process_list.h"
+#include "providers/vulkan/vulkan_provider.h"
 
 namespace sardonyx {
 namespace {
@@ -14,6 +15,9 @@ using AddedFactories = ProcessList<SharedFactory>;
 const std::vector<SharedFactory>& built_in_factories() {
   static const auto* const factories = new std::vector<SharedFactory>{
       make_cpu_factory(),
+#ifdef SARDONYX_VULKAN
+      make_vulkan_factory(),
+#endif
   };
   return *factories;
 }

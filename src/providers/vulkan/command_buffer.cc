@@ -1,0 +1,161 @@
+#include "providers/vulkan/command_buffer.h"
+
+#include <algorithm>
+#include <array>
+
+namespace sardonyx::vulkan {
+namespace {
+
+bool overlap(const Span& a, const Span& b) {
+  return a.buffer == b.buffer && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
+}
+
+}  // namespace
+
+CommandBuffer::~CommandBuffer() {
+  const auto use = DriverUse::if_possible();
+  if (!use) return;
+  const DeviceFunctions& vk = device_.vk;
+  if (under_way_) vk.vkWaitForFences(device_.handle, 1, &fence_, VK_TRUE, UINT64_MAX);
+  vk.vkDestroyCommandPool(device_.handle, pool_, nullptr);
+  vk.vkDestroyDescriptorPool(device_.handle, descriptors_, nullptr);
+  vk.vkDestroyFence(device_.handle, fence_, nullptr);
+}
+
+void CommandBuffer::create() {
+  const DeviceFunctions& vk = device_.vk;
+  if (fence_ == VK_NULL_HANDLE) {
+    fence_ = device_.make(vk.vkCreateFence, blank<VkFenceCreateInfo>(VK_STRUCTURE_TYPE_FENCE_CREATE_INFO),
+                          "create a fence");
+  }
+  auto pool = blank<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
+  pool.queueFamilyIndex = device_.adapter.queue_family;
+  if (pool_ == VK_NULL_HANDLE) pool_ = device_.make(vk.vkCreateCommandPool, pool, "create a command pool");
+  auto info = blank<VkCommandBufferAllocateInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO);
+  info.commandPool = pool_;
+  info.commandBufferCount = 1;
+  device_.check(vk.vkAllocateCommandBuffers(device_.handle, &info, &handle_), "create a command buffer");
+}
+
+void CommandBuffer::begin(size_t dispatches) {
+  const DeviceFunctions& vk = device_.vk;
+  wait();
+  if (handle_ == VK_NULL_HANDLE) create();
+  device_.check(vk.vkResetCommandPool(device_.handle, pool_, 0), "reset a command buffer");
+  if (dispatches > descriptor_capacity_) {
+    descriptor_capacity_ = 0;
+    vk.vkDestroyDescriptorPool(device_.handle, std::exchange(descriptors_, VK_NULL_HANDLE), nullptr);
+    const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                    static_cast<uint32_t>(dispatches * kMostBindings)};
+    auto info = blank<VkDescriptorPoolCreateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO);
+    info.maxSets = static_cast<uint32_t>(dispatches);
+    info.poolSizeCount = 1;
+    info.pPoolSizes = &size;
+    descriptors_ = device_.make(vk.vkCreateDescriptorPool, info, "create a descriptor pool");
+    descriptor_capacity_ = dispatches;
+  } else if (descriptors_ != VK_NULL_HANDLE) {
+    vk.vkResetDescriptorPool(device_.handle, descriptors_, 0);
+  }
+  since_barrier_.clear();
+  const auto info = blank<VkCommandBufferBeginInfo>(VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO);
+  device_.check(vk.vkBeginCommandBuffer(handle_, &info), "record commands");
+}
+
+void CommandBuffer::barrier(VkPipelineStageFlags more_stages, VkAccessFlags more_access) {
+  constexpr VkPipelineStageFlags kStages =
+      VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+  auto memory = blank<VkMemoryBarrier>(VK_STRUCTURE_TYPE_MEMORY_BARRIER);
+  memory.srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
+  memory.dstAccessMask =
+      memory.srcAccessMask | VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT | more_access;
+  device_.vk.vkCmdPipelineBarrier(handle_, kStages, kStages | more_stages, 0, 1, &memory, 0, nullptr, 0,
+                                  nullptr);
+  since_barrier_.clear();
+}
+
+void CommandBuffer::order(std::span<const Span> spans, size_t read_count) {
+  // Keeps the search short where thousands of commands are independent.
+  constexpr size_t kMostAccesses = 1024;
+  bool conflicts = since_barrier_.size() > kMostAccesses;
+  for (size_t i = 0; i < spans.size() && !conflicts; ++i) {
+    conflicts = std::ranges::any_of(since_barrier_, [&](const Access& earlier) {
+      return (earlier.writes || i >= read_count) && overlap(earlier.span, spans[i]);
+    });
+  }
+  if (conflicts) barrier(0, 0);
+  for (size_t i = 0; i < spans.size(); ++i) since_barrier_.push_back({spans[i], i >= read_count});
+}
+
+void CommandBuffer::copy(const Span& from, const Span& to) {
+  if (from.bytes == 0) return;
+  order({{from, to}}, 1);
+  const VkBufferCopy region{static_cast<VkDeviceSize>(from.offset), static_cast<VkDeviceSize>(to.offset),
+                            static_cast<VkDeviceSize>(from.bytes)};
+  device_.vk.vkCmdCopyBuffer(handle_, from.buffer, to.buffer, 1, &region);
+}
+
+void CommandBuffer::dispatch(VkPipeline pipeline, std::span<const Span> spans, size_t read_count,
+                             std::span<const uint32_t> parameters, int64_t groups) {
+  const DeviceFunctions& vk = device_.vk;
+  const uint32_t* most_groups = device_.limits().maxComputeWorkGroupCount;
+  const int64_t height = ceil_div(groups, most_groups[0]);
+  if (height > most_groups[1]) {
+    fail(ErrorCode::kProviderFailure, "{} workgroups are more than the device takes at once", groups);
+  }
+  order(spans, read_count);
+
+  auto request = blank<VkDescriptorSetAllocateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO);
+  request.descriptorPool = descriptors_;
+  request.descriptorSetCount = 1;
+  request.pSetLayouts = &device_.set_layout;
+  VkDescriptorSet set = VK_NULL_HANDLE;
+  device_.check(vk.vkAllocateDescriptorSets(device_.handle, &request, &set), "allocate descriptors");
+  std::array<VkDescriptorBufferInfo, kMostBindings> buffers;
+  std::array<VkWriteDescriptorSet, kMostBindings> writes;
+  for (uint32_t i = 0; i < spans.size(); ++i) {
+    // An empty tensor has memory all the same, since no binding may be empty.
+    buffers[i] = {spans[i].buffer, static_cast<VkDeviceSize>(spans[i].offset),
+                  static_cast<VkDeviceSize>(std::max<int64_t>(spans[i].bytes, 4))};
+    writes[i] = blank<VkWriteDescriptorSet>(VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET);
+    writes[i].dstSet = set;
+    writes[i].dstBinding = i;
+    writes[i].descriptorCount = 1;
+    writes[i].descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+    writes[i].pBufferInfo = &buffers[i];
+  }
+  vk.vkUpdateDescriptorSets(device_.handle, static_cast<uint32_t>(spans.size()), writes.data(), 0, nullptr);
+
+  std::array<uint32_t, kMostPushBytes / 4> pushed = {};
+  std::ranges::copy(parameters, pushed.begin());
+  vk.vkCmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
+  vk.vkCmdBindDescriptorSets(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, device_.pipeline_layout, 0, 1, &set, 0,
+                             nullptr);
+  vk.vkCmdPushConstants(handle_, device_.pipeline_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, kMostPushBytes,
+                        pushed.data());
+  vk.vkCmdDispatch(handle_, static_cast<uint32_t>(ceil_div(groups, height)), static_cast<uint32_t>(height),
+                   1);
+}
+
+void CommandBuffer::end() {
+  barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+  device_.check(device_.vk.vkEndCommandBuffer(handle_), "record commands");
+}
+
+void CommandBuffer::submit() {
+  device_.check(device_.vk.vkResetFences(device_.handle, 1, &fence_), "reset a fence");
+  device_.submit(handle_, fence_);
+  under_way_ = true;
+}
+
+void CommandBuffer::wait(FunctionRef<void()> check_stop) {
+  constexpr uint64_t kNanosecondsBetweenChecks = 20'000'000;
+  while (under_way_) {
+    const VkResult result =
+        device_.vk.vkWaitForFences(device_.handle, 1, &fence_, VK_TRUE, kNanosecondsBetweenChecks);
+    under_way_ = result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST;
+    device_.check(result, "finish its work");
+    if (under_way_) check_stop();
+  }
+}
+
+}  // namespace sardonyx::vulkan

@@ -1,0 +1,176 @@
+#include "providers/vulkan/instance.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "base/error.h"
+
+namespace sardonyx::vulkan {
+namespace {
+
+/// The first message only: later ones mostly follow from it.
+std::atomic<std::string*> validation_message = nullptr;
+
+VKAPI_ATTR VkBool32 VKAPI_CALL keep_message(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
+                                            VkDebugUtilsMessageTypeFlagsEXT /*types*/,
+                                            const VkDebugUtilsMessengerCallbackDataEXT* data,
+                                            void* /*user*/) {
+  auto* message = new std::string(data->pMessage);
+  std::string* none = nullptr;
+  if (!validation_message.compare_exchange_strong(none, message)) delete message;
+  return VK_FALSE;
+}
+
+/// Calls one of Vulkan's functions that first count and then fill.
+template <class Item, class Fill>
+std::vector<Item> listed(const Fill& fill) {
+  uint32_t count = 0;
+  fill(&count, static_cast<Item*>(nullptr));
+  std::vector<Item> items(count);
+  fill(&count, items.data());
+  items.resize(count);
+  return items;
+}
+
+int preference_of(const Adapter& adapter) {
+  constexpr VkPhysicalDeviceType kOrder[] = {
+      VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+      VK_PHYSICAL_DEVICE_TYPE_VIRTUAL_GPU, VK_PHYSICAL_DEVICE_TYPE_OTHER, VK_PHYSICAL_DEVICE_TYPE_CPU};
+  if (!adapter.refused_because.empty()) return std::size(kOrder) + 1;
+  return static_cast<int>(std::ranges::find(kOrder, adapter.properties.deviceType) - kOrder);
+}
+
+}  // namespace
+
+Instance::Instance(bool validates) {
+  // A loader for Vulkan 1.0 lacks this function.
+  if (loader()(nullptr, "vkEnumerateInstanceVersion") == nullptr)
+    check(VK_ERROR_INCOMPATIBLE_DRIVER, "start");
+  auto application = blank<VkApplicationInfo>(VK_STRUCTURE_TYPE_APPLICATION_INFO);
+  application.pEngineName = "Sardonyx";
+  application.apiVersion = VK_API_VERSION_1_1;
+  auto info = blank<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
+  info.pApplicationInfo = &application;
+
+  const char* const layer = "VK_LAYER_KHRONOS_validation";
+  const char* const extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
+                                    VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
+  const VkValidationFeatureEnableEXT synchronization =
+      VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
+  auto features = blank<VkValidationFeaturesEXT>(VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT);
+  features.enabledValidationFeatureCount = 1;
+  features.pEnabledValidationFeatures = &synchronization;
+  if (validates) {
+    info.pNext = &features;
+    info.enabledLayerCount = 1;
+    info.ppEnabledLayerNames = &layer;
+    info.enabledExtensionCount = std::size(extensions);
+    info.ppEnabledExtensionNames = extensions;
+  }
+  const auto create = reinterpret_cast<PFN_vkCreateInstance>(loader()(nullptr, "vkCreateInstance"));
+  check(create(&info, nullptr, &handle_), "start");
+  functions_ = functions_of(handle_);
+  if (!validates) return;
+
+  auto listener =
+      blank<VkDebugUtilsMessengerCreateInfoEXT>(VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT);
+  listener.messageSeverity =
+      VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT;
+  listener.messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT;
+  listener.pfnUserCallback = keep_message;
+  const auto listen = reinterpret_cast<PFN_vkCreateDebugUtilsMessengerEXT>(
+      loader()(handle_, "vkCreateDebugUtilsMessengerEXT"));
+  check(listen(handle_, &listener, nullptr, &messenger_), "listen to the validation layer");
+}
+
+Instance::~Instance() {
+  if (messenger_ != VK_NULL_HANDLE) {
+    reinterpret_cast<PFN_vkDestroyDebugUtilsMessengerEXT>(
+        loader()(handle_, "vkDestroyDebugUtilsMessengerEXT"))(handle_, messenger_, nullptr);
+  }
+  functions_.vkDestroyInstance(handle_, nullptr);
+}
+
+void Instance::throw_validation_messages() {
+  if (validation_message == nullptr) return;
+  const std::unique_ptr<std::string> message(validation_message.exchange(nullptr));
+  if (message) fail(ErrorCode::kFail, "Vulkan's validation layer reports: {}", *message);
+}
+
+Adapter Instance::describe(VkPhysicalDevice handle) const {
+  Adapter adapter{handle};
+  functions_.vkGetPhysicalDeviceProperties(handle, &adapter.properties);
+  if (adapter.properties.apiVersion < VK_API_VERSION_1_1) {
+    adapter.refused_because = "its driver offers Vulkan 1.0, and 1.1 is needed";
+    return adapter;
+  }
+
+  const auto extensions = listed<VkExtensionProperties>([&](uint32_t* count, auto* items) {
+    check(functions_.vkEnumerateDeviceExtensionProperties(handle, nullptr, count, items), "list extensions");
+  });
+  const bool tells_bus = std::ranges::any_of(extensions, [](const VkExtensionProperties& extension) {
+    return std::string_view(extension.extensionName) == VK_EXT_PCI_BUS_INFO_EXTENSION_NAME;
+  });
+  auto bus = blank<VkPhysicalDevicePCIBusInfoPropertiesEXT>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
+  auto sizes = blank<VkPhysicalDeviceMaintenance3Properties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
+  auto all = blank<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
+  all.pNext = &sizes;
+  sizes.pNext = tells_bus ? &bus : nullptr;
+  functions_.vkGetPhysicalDeviceProperties2(handle, &all);
+  adapter.largest_allocation = sizes.maxMemoryAllocationSize;
+  if (tells_bus) {
+    adapter.pci_bus_id =
+        format("{:04x}:{:02x}:{:02x}.{:x}", bus.pciDomain, bus.pciBus, bus.pciDevice, bus.pciFunction);
+  }
+
+  const auto families = listed<VkQueueFamilyProperties>([&](uint32_t* count, auto* items) {
+    functions_.vkGetPhysicalDeviceQueueFamilyProperties(handle, count, items);
+  });
+  // A queue without graphics, where there is one, does not hold up the desktop.
+  const auto family = std::ranges::max_element(families, {}, [](const VkQueueFamilyProperties& each) {
+    return (each.queueFlags & VK_QUEUE_COMPUTE_BIT) == 0    ? 0
+           : (each.queueFlags & VK_QUEUE_GRAPHICS_BIT) != 0 ? 1
+                                                            : 2;
+  });
+  adapter.queue_family = static_cast<uint32_t>(family - families.begin());
+  const uint32_t bindings = adapter.properties.limits.maxPerStageDescriptorStorageBuffers;
+  if (family == families.end() || (family->queueFlags & VK_QUEUE_COMPUTE_BIT) == 0) {
+    adapter.refused_because = "it has no queue that computes";
+  } else if (bindings < kMostBindings) {
+    adapter.refused_because =
+        format("it gives a shader {} storage buffers, and {} are needed", bindings, kMostBindings);
+  }
+  return adapter;
+}
+
+std::vector<Adapter> Instance::adapters() const {
+  const auto handles = listed<VkPhysicalDevice>([&](uint32_t* count, auto* items) {
+    const VkResult result = functions_.vkEnumeratePhysicalDevices(handle_, count, items);
+    // The loader's answer where drivers are installed and none finds its hardware.
+    if (result == VK_ERROR_INITIALIZATION_FAILED) {
+      *count = 0;
+    } else {
+      check(result, "list devices");
+    }
+  });
+  std::vector<Adapter> adapters;
+  adapters.reserve(handles.size());
+  for (VkPhysicalDevice handle : handles) adapters.push_back(describe(handle));
+  std::ranges::stable_sort(adapters, {}, preference_of);
+  return adapters;
+}
+
+const std::vector<Adapter>& machine_adapters() {
+  const DriverUse use;
+  static const auto* const adapters = [] {
+    auto* found = new std::vector<Adapter>(Instance(false).adapters());
+    for (Adapter& adapter : *found) adapter.handle = VK_NULL_HANDLE;
+    return found;
+  }();
+  return *adapters;
+}
+
+}  // namespace sardonyx::vulkan

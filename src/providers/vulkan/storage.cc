@@ -1,0 +1,37 @@
+#include "providers/vulkan/storage.h"
+
+#include <cstring>
+
+#include "graph/evaluate.h"
+#include "graph/kernel.h"
+#include "tensor/element_types.h"
+
+namespace sardonyx::vulkan {
+namespace {
+
+ElementType stored_type(ElementType type) {
+  return size_of(type) >= 4 ? type : is_half(type) ? ElementType::kFloat : ElementType::kInt32;
+}
+
+Tensor converted(const Tensor& tensor, ElementType to) {
+  if (tensor.type() == to) return tensor;
+  const OpDef& cast = *find_op("Cast");
+  return evaluate(cast, *cast.create({{"to", static_cast<int64_t>(to)}}), {tensor}, 1)[0].tensor();
+}
+
+}  // namespace
+
+bool is_storable(ElementType type) { return (kNumbers + kBools).contains(type) || is_half(type); }
+
+void store(const Tensor& tensor, std::byte* to) {
+  if (tensor.size() > 0)
+    std::memcpy(to, converted(tensor, stored_type(tensor.type())).raw_data(), stored_bytes(tensor));
+}
+
+void fetch(const std::byte* from, Tensor& tensor) {
+  if (tensor.size() == 0) return;
+  const Tensor stored = Tensor::borrow(stored_type(tensor.type()), tensor.shape(), from);
+  std::memcpy(tensor.raw_data(), converted(stored, tensor.type()).raw_data(), tensor.byte_size());
+}
+
+}  // namespace sardonyx::vulkan

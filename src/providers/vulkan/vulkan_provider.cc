@@ -1,0 +1,108 @@
+#include "providers/vulkan/vulkan_provider.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "providers/hardware.h"
+#include "providers/regions.h"
+#include "providers/vulkan/region.h"
+#include "providers/vulkan/support.h"
+#include "sardonyx/session.h"
+
+namespace sardonyx {
+namespace {
+
+constexpr std::string_view kName = "VulkanExecutionProvider";
+constexpr char kDeviceId[] = "device_id";
+
+class VulkanProvider final : public Provider {
+ public:
+  explicit VulkanProvider(vulkan::Device& device) : device_(device) {}
+
+  std::string_view name() const override { return kName; }
+
+  std::optional<std::string> decline(const Node& node) const override {
+    return vulkan::objection_to(node, device_.largest_binding());
+  }
+
+  void lower(Graph& graph, Optimizer& /*optimizer*/) const override { gather_regions(graph, *this); }
+
+  std::unique_ptr<Kernel> compile(Node& node) const override {
+    return vulkan::compile_region(node.subgraph("body"), device_);
+  }
+
+ private:
+  vulkan::Device& device_;
+};
+
+HardwareDevice hardware_of(const vulkan::Adapter& adapter) {
+  const VkPhysicalDeviceProperties& properties = adapter.properties;
+  HardwareDevice hardware{adapter.is_software() ? DeviceType::kCpu : DeviceType::kGpu, properties.vendorID,
+                          properties.deviceID, vendor_name(properties.vendorID)};
+  hardware.metadata["Description"] = properties.deviceName;
+  if (!adapter.is_software()) {
+    hardware.metadata["Discrete"] = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? "1" : "0";
+  }
+  if (!adapter.pci_bus_id.empty()) hardware.metadata["pci_bus_id"] = adapter.pci_bus_id;
+  return hardware;
+}
+
+size_t chosen_device(const ProviderChoice& choice) {
+  size_t index = 0;
+  for (const auto& [key, text] : choice.options) {
+    require(key == kDeviceId, "{} has no option '{}'; its one option is '{}'.", kName, key, kDeviceId);
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);
+    require(error == std::errc() && end == text.data() + text.size(),
+            "The {} of {} must be a number from 0 on, but is '{}'.", kDeviceId, kName, text);
+  }
+  return index;
+}
+
+class VulkanFactory final : public ProviderFactory {
+ public:
+  std::string_view name() const override { return kName; }
+  bool may_serve(DeviceType type) const override { return type == DeviceType::kGpu; }
+
+  Offer offer(std::span<const HardwareDevice> /*hardware*/) const override {
+    Offer offer;
+    for (const vulkan::Adapter& adapter : vulkan::machine_adapters()) {
+      if (!adapter.refused_because.empty()) {
+        offer.refused.push_back({hardware_of(adapter), adapter.refused_because});
+        continue;
+      }
+      const uint32_t api = adapter.properties.apiVersion;
+      offer.devices.push_back(
+          {.provider = std::string(kName),
+           .provider_vendor = "Sardonyx",
+           .hardware = hardware_of(adapter),
+           .is_software = adapter.is_software(),
+           .metadata = {{"version", std::string(version())},
+                        {"vulkan_version", format("{}.{}", VK_VERSION_MAJOR(api), VK_VERSION_MINOR(api))}},
+           .options = {{kDeviceId, std::to_string(offer.devices.size())}}});
+    }
+    if (offer.devices.empty() && offer.refused.empty())
+      offer.unavailable_because = "no Vulkan driver finds a device";
+    return offer;
+  }
+
+  std::unique_ptr<Provider> create(const ProviderChoice& choice, const Options& /*session*/,
+                                   const Log& log) const override {
+    const size_t index = chosen_device(choice);
+    std::vector<std::string> listed;
+    for (const ProviderDevice& device : offer({}).devices) {
+      listed.push_back(format("{} ({})", listed.size(), device.hardware.metadata.at("Description")));
+    }
+    if (index >= listed.size()) {
+      fail(ErrorCode::kProviderFailure, "there is no Vulkan device with the {} {}; this machine has {}",
+           kDeviceId, index, listed);
+    }
+    log.info("{} uses device {}.", kName, listed[index]);
+    return std::make_unique<VulkanProvider>(vulkan::Device::open(index));
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<const ProviderFactory> make_vulkan_factory() { return std::make_shared<VulkanFactory>(); }
+
+}  // namespace sardonyx
