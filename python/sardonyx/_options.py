@@ -11,6 +11,7 @@ from sardonyx import _native
 from sardonyx._given_weights import GivenWeights
 from sardonyx._process import log_level
 from sardonyx._value import OrtValue
+from sardonyx.capi.onnxruntime_pybind11_state import Fail
 
 _THREADS_KEY = "session.intra_op_num_threads"
 _LARGEST_C_INT = 2**31 - 1
@@ -127,6 +128,13 @@ class SessionOptions:
     ) -> None:
         """Gives the contents of external data files, under the names that the model has for them."""
         self._weights.add_files(names, buffers, lengths)
+
+    def register_custom_ops_library(self, path: str, /) -> None:
+        """Always raises."""
+        raise Fail(
+            f"Sardonyx cannot load custom operator libraries, such as '{path}'. Export the model without "
+            "their operators."
+        )
 
 
 def _dimension_size(label: str, size: int) -> Any:

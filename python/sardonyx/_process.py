@@ -3,6 +3,7 @@
 import operator
 
 from sardonyx import _native
+from sardonyx._native_programs import library_path
 
 
 def get_available_providers() -> list[str]:
@@ -25,6 +26,11 @@ def get_build_info() -> str:
         f"Sardonyx {_native.version()} ({_native.active_instruction_set()}), with the interface of "
         f"ONNX Runtime {get_version_string()}. This is not Microsoft's ONNX Runtime."
     )
+
+
+def get_library_path() -> str:
+    """The shared library with ONNX Runtime's C ABI. Its folder has it under ONNX Runtime's names too."""
+    return str(library_path())
 
 
 def set_seed(seed: int | None, /) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from sardonyx._cli import terminal
+from sardonyx._native_programs import redirecting_variables
 
 _STAND_IN = Path(__file__).parents[1] / "_stand_in"
 # A shell's statuses for a command that it cannot start.
@@ -29,7 +30,7 @@ def _python_variables(environment: Mapping[str, str]) -> dict[str, str]:
 
 def execute(command: Annotated[list[str], typer.Argument(metavar="[--] COMMAND...")]) -> None:
     """Run a program written for ONNX Runtime, and its children, on Sardonyx."""
-    environment = {**os.environ, **_python_variables(os.environ)}
+    environment = {**os.environ, **_python_variables(os.environ), **redirecting_variables(os.environ)}
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -34,9 +34,7 @@ def redirected(plain):
     """The variables that a command gets, less the path by which the launcher found its own package."""
     listing = run([*EXEC, "env", "-0"], plain).stdout
     variables = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
-    assert {
-        name: plain[name] for name in plain if name not in ("PYTHONPATH", "LD_PRELOAD", "LD_AUDIT")
-    }.items() <= variables.items()
+    assert plain.keys() <= variables.keys()
     first, kept = variables["PYTHONPATH"].split(os.pathsep)
     assert kept == plain["PYTHONPATH"]
     return {**variables, "PYTHONPATH": first}
@@ -130,6 +128,23 @@ def test_an_interpreter_without_a_build_is_told_so(redirected, tmp_path):
     done = run([sys.executable, "-S", "-c", WHICH], {**redirected, "PYTHONPATH": path}, "/")
     assert done.returncode == 1
     assert "has no build of Sardonyx that it can load" in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["-I", "-E"])
+def test_microsofts_module_is_refused_where_pythonpath_is_ignored(redirected, flag):
+    done = run([sys.executable, flag, "-c", WHICH], redirected)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "sardonyx exec refused" in done.stderr
+
+
+def test_microsofts_c_library_gives_way_to_the_one_that_python_names(python):
+    (theirs,) = Path(sysconfig.get_path("platlib")).glob("onnxruntime/capi/libonnxruntime.so*")
+    printed = python(f"""
+        import ctypes
+        for path in ({str(theirs)!r}, {sardonyx.get_library_path()!r}):
+            print(ctypes.cast(ctypes.CDLL(path).OrtGetApiBase, ctypes.c_void_p).value)
+    """)
+    assert printed[0] == printed[1]
 
 
 def test_sardonyx_is_not_compared_with_itself(redirected, plain):
