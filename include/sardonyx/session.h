@@ -13,6 +13,7 @@
 
 #include "sardonyx/export.h"
 #include "sardonyx/options.h"
+#include "sardonyx/placement.h"
 #include "sardonyx/value.h"
 
 namespace sardonyx {
@@ -66,6 +67,14 @@ class SARDONYX_API Session {
   const Metadata& metadata() const;
   /// The providers in use, in order of preference.
   const std::vector<ProviderChoice>& providers() const;
+  /// A row for each node, those of subgraphs included.
+  const std::vector<NodePlacement>& placement() const;
+
+  /// Says whether a run in which a provider fails moves the session to the next provider, or to the CPU if
+  /// none is listed. At first it does if there is a next one.
+  void set_run_fallback(bool allowed) const;
+  /// How often that has happened. `providers` and `placement` then tell the new state.
+  int fallback_count() const;
 
   /// Returns the named outputs, or all in the order of `outputs()`. They share memory with nothing else.
   std::vector<Value> run(const std::vector<NamedValue>& inputs,

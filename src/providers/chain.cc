@@ -3,55 +3,72 @@
 #include <algorithm>
 
 #include "providers/cpu/cpu_provider.h"
+#include "providers/failure.h"
 
 namespace sardonyx {
-ProviderChain::ProviderChain(std::span<const ProviderChoice> wanted, const Log& log) {
-  const ProviderChoice cpu{std::string(kCpuProviderName)};
-  if (wanted.empty()) wanted = {&cpu, 1};
-  for (const ProviderChoice& choice : wanted) {
-    const SharedFactory factory = find_provider_factory(choice.name);
-    if (!factory) {
-      const std::vector<std::string> names = provider_names();
-      const std::string problem =
-          format("The provider '{}' is not available; this build has {}.", choice.name, names);
-      if (&choice == &wanted.back() && providers_.empty()) {
-        fail(ErrorCode::kProviderFailure, "{} To fall back on the CPU, list '{}' after it.", problem,
-             kCpuProviderName);
-      }
-      log.warning("{} The other providers listed are used instead.", problem);
-    } else if (std::ranges::find(choices_, choice.name, &ProviderChoice::name) == choices_.end()) {
-      providers_.push_back(factory->create(choice, {}, log));
-      choices_.push_back(choice);
-    }
+namespace {
+
+std::unique_ptr<Provider> start(const ProviderChain::Link& link, const Options& options, const Log& log) {
+  try {
+    return link.factory->create(link.choice, options, log);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kInvalidArgument) throw;
+    throw ProviderFailure(link.choice.name, "failed to start", error.what());
   }
 }
 
-void ProviderChain::place(Graph& graph, std::string& unplaced) const {
+/// Lowering may have added nodes, or inlined them from a branch.
+void place_the_rest(Graph& graph, const Provider& cpu) {
   for (Node* node = graph.first(); node != nullptr; node = node->next) {
-    std::vector<std::string> reasons;
-    for (auto provider = providers_.begin(); provider != providers_.end() && node->provider == nullptr;
-         ++provider) {
-      if (const auto reason = (*provider)->decline(*node)) {
-        reasons.push_back(format("{}: {}", (*provider)->name(), *reason));
-      } else {
-        node->provider = provider->get();
-      }
-    }
-    if (node->provider == nullptr) unplaced += format("\n  {} ({})", to_text(*node), reasons);
-    for (const Subgraph& subgraph : node->subgraphs) place(*subgraph.graph, unplaced);
+    if (node->provider == nullptr) node->provider = &cpu;
+    if (node->provider != &cpu) continue;
+    for (const Subgraph& subgraph : node->subgraphs) place_the_rest(*subgraph.graph, cpu);
   }
 }
 
-void ProviderChain::place(Graph& graph) const {
-  std::string unplaced;
-  place(graph, unplaced);
-  if (!unplaced.empty())
-    fail(ErrorCode::kNotImplemented, "no provider listed can run these nodes:{}", unplaced);
+}  // namespace
+
+ProviderChain::ProviderChain(std::vector<Link> links, const Options& options, const Log& log) {
+  for (const Link& link : links) choices_.push_back(link.choice);
+  if (links.empty() || links.back().choice.name != kCpuProviderName)
+    links.push_back({{std::string(kCpuProviderName)}, find_provider_factory(kCpuProviderName)});
+  for (const Link& link : links) {
+    factories_.push_back(link.factory);
+    providers_.push_back(start(link, options, log));
+  }
+}
+
+bool ProviderChain::surveys() const { return std::ranges::any_of(providers_, &Provider::decides_in_survey); }
+
+void ProviderChain::survey(const PlainModel& plain) const {
+  for (size_t i = 0; i < accelerators().size(); ++i) {
+    const auto taken = [&](const Node& node) {
+      // What a composite expands to is not known yet, so the provider that is preferred gets its chance.
+      const auto wants_it = [&](const std::unique_ptr<Provider>& earlier) {
+        return !earlier->decides_in_survey() &&
+               (node.op->has(kComposite) || !blaming(*earlier, [&] { return earlier->decline(node); }));
+      };
+      return node.provider != nullptr || std::ranges::any_of(accelerators().first(i), wants_it);
+    };
+    if (providers_[i]->decides_in_survey())
+      blaming(*providers_[i], [&] { providers_[i]->survey(plain, taken); });
+  }
+}
+
+Placement ProviderChain::place(Graph& graph) const {
+  const Candidates candidates{accelerators(), cpu(), choices_.size() == providers_.size()};
+  return describe_placement(graph, assign_providers(graph, candidates), candidates);
 }
 
 void ProviderChain::lower(Graph& graph, Optimizer& optimizer) const {
-  for (const auto& provider : providers_) provider->lower(graph, optimizer);
-  place(graph);  // Lowering may have inlined nodes from a branch.
+  for (const auto& provider : accelerators()) blaming(*provider, [&] { provider->lower(graph, optimizer); });
+  place_the_rest(graph, cpu());
+  cpu().lower(graph, optimizer);
+  place_the_rest(graph, cpu());
+}
+
+std::unique_ptr<Kernel> ProviderChain::compile(Node& node) const {
+  return node.provider == &cpu() ? cpu().compile(node) : compile_with_blame(*node.provider, node);
 }
 
 }  // namespace sardonyx

@@ -117,8 +117,13 @@ bool can_be_shared(const onnx::Model& model) {
 
 std::unique_ptr<CompiledModel> compile(Pipeline& pipeline) {
   const onnx::Model& model = pipeline.model();
-  auto compiled = std::make_unique<CompiledModel>(
-      CompiledModel{Interface(model), model.metadata, {}, pipeline.growing_inputs(), model.data_files, {}});
+  auto compiled = std::make_unique<CompiledModel>(CompiledModel{Interface(model),
+                                                                model.metadata,
+                                                                {},
+                                                                pipeline.growing_inputs(),
+                                                                model.data_files,
+                                                                pipeline.take_placement(),
+                                                                {}});
   for (Optimizer::Note& note : pipeline.rewrites()) {
     compiled->rewrites.push_back(
         {std::string(note.rule), std::move(note.node), std::move(note.declined_because)});
@@ -129,28 +134,21 @@ std::unique_ptr<CompiledModel> compile(Pipeline& pipeline) {
 
 }  // namespace
 
-SharedModel compile_or_share(const ModelSource& source, const Options& options,
+SharedModel compile_or_share(const OpenedSource& source, const Options& options,
                              const ProviderChain& providers) {
-  const auto* path = std::get_if<std::filesystem::path>(&source);
-  auto file = path != nullptr ? std::make_shared<const MappedFile>(*path) : nullptr;
-  const bool follows_from_files = options.initializers.empty() && options.data_files.empty();
-  const std::optional<FileIdentity> identity =
-      file && follows_from_files && options.optimized_model_path.empty() ? file->identity() : std::nullopt;
+  const bool follows_from_files = source.file() && options.initializers.empty() && options.data_files.empty();
+  const bool may_share =
+      follows_from_files && providers.is_cpu_alone() && options.optimized_model_path.empty();
+  const std::optional<FileIdentity> identity = may_share ? source.file()->identity() : std::nullopt;
   const std::string key = identity ? key_of(*identity, options, providers) : "";
-  if (SharedModel living = identity ? find_living(key, *path) : nullptr) {
-    // The pipeline, which would warn of these, is skipped.
-    const Log log = log_of(options);
-    warn_of_misspelt_keys(options, log);
-    optimizer_settings(options, log);
-    return living;
-  }
+  if (SharedModel living = identity ? find_living(key, source.path()) : nullptr) return living;
 
-  Pipeline pipeline(source, options, providers, std::move(file));
+  Pipeline pipeline(source, options, providers);
   const bool shareable = identity && can_be_shared(pipeline.model());
   std::unique_ptr<CompiledModel> compiled = compile(pipeline);
   if (!shareable) return compiled;
   // Another thread may have loaded the same model meanwhile.
-  if (SharedModel living = find_living(key, *path)) return living;
+  if (SharedModel living = find_living(key, source.path())) return living;
   return Registry::instance().add(key, std::move(compiled));
 }
 

@@ -18,12 +18,14 @@ struct CompiledModel {
   /// For each input, whether it takes a growing cache as it is.
   std::vector<bool> growing_inputs;
   std::vector<onnx::DataFile> data_files;
+  Placement placement;
   std::shared_ptr<const Program> program;
 };
 
 /// Compiles the model, unless a living session has compiled the same files with options that give the same
-/// program: then the two share it.
-std::shared_ptr<const CompiledModel> compile_or_share(const ModelSource& source, const Options& options,
+/// program: then the two share it. Only the CPU's programs are shared, since any other provider's hold its
+/// state.
+std::shared_ptr<const CompiledModel> compile_or_share(const OpenedSource& source, const Options& options,
                                                       const ProviderChain& providers);
 
 }  // namespace sardonyx

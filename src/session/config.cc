@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "session/saving.h"
-
 namespace sardonyx {
 
 const std::string* config_entry(const Options& options, std::string_view key) {
@@ -33,44 +31,11 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
   return parts;
 }
 
-void warn_of_misspelt_keys(const Options& options, const Log& log) {
-  const std::vector<std::string> effective{std::string(keys::kDisabledOptimizers),
-                                           std::string(keys::kThreads),
-                                           std::string(keys::kSpinning),
-                                           std::string(keys::kAffinities),
-                                           std::string(keys::kFlushDenormals),
-                                           std::string(keys::kDataFolder),
-                                           std::string(keys::kGrowCaches),
-                                           std::string(keys::kSavedDataFile),
-                                           std::string(keys::kSavedDataLeastBytes),
-                                           std::string(keys::kSpinDuration),
-                                           std::string(keys::kOwnThreads),
-                                           std::string(keys::kMemoryLimit)};
-  for (const auto& [key, value] : options.config) {
-    // Nodes never run side by side here, so ONNX Runtime's inter-op keys have nothing to set.
-    if (std::ranges::find(effective, key) != effective.end() || key.starts_with("session.inter_op")) continue;
-    const std::string hint = suggestion(key, effective);
-    if (hint.empty()) {
-      log.info("The config entry '{}' has no effect in Sardonyx.", key);
-    } else {
-      log.warning("The config entry '{}' has no effect in Sardonyx.{}", key, hint);
-    }
-  }
-}
-
-Optimizer::Settings optimizer_settings(const Options& options, const Log& log) {
-  Optimizer::Settings settings{options.optimization};
-  const std::string* list = config_entry(options, keys::kDisabledOptimizers);
-  if (list == nullptr) return settings;
-  const std::vector<std::string> known = Optimizer::rewrite_names();
-  for (const std::string_view name : split(*list, ",;")) {
-    settings.disabled.emplace(name);
-    if (std::ranges::find(known, name) == known.end()) {
-      log.warning("{} names '{}', which is no rewrite of Sardonyx.{}", keys::kDisabledOptimizers, name,
-                  suggestion(name, known));
-    }
-  }
-  return settings;
+std::string how_to_allow_fallback(bool strict) {
+  if (strict)
+    return format("To let the CPU take over, remove the entry {} and list the CPU last.",
+                  keys::kNoCpuFallback);
+  return "To fall back on the CPU, list 'CPUExecutionProvider' after it, or pass fallback=True.";
 }
 
 }  // namespace sardonyx

@@ -2,14 +2,15 @@
 
 #include <string_view>
 
+#include "base/error.h"
 #include "base/log.h"
-#include "optimize/optimizer.h"
 #include "sardonyx/options.h"
 
 namespace sardonyx {
 
 namespace keys {
 inline constexpr std::string_view kDisabledOptimizers = "optimization.disable_specified_optimizers";
+inline constexpr std::string_view kNoCpuFallback = "session.disable_cpu_ep_fallback";
 inline constexpr std::string_view kThreads = "session.intra_op_num_threads";
 inline constexpr std::string_view kSpinning = "session.intra_op.allow_spinning";
 inline constexpr std::string_view kSpinDuration = "session.intra_op.spin_duration_us";
@@ -29,11 +30,10 @@ bool config_flag(const Options& options, std::string_view key, bool fallback);
 /// Where a session's messages go.
 inline Log log_of(const Options& options) { return Log(options.log_level, options.log_id, options.log_sink); }
 
-/// Unknown keys are accepted, as ONNX Runtime accepts them, but a near miss of one that has an effect is
-/// logged.
-void warn_of_misspelt_keys(const Options& options, const Log& log);
-
-Optimizer::Settings optimizer_settings(const Options& options, const Log& log);
+/// Whether the CPU is forbidden, even where it is listed.
+inline bool is_strict(const Options& options) { return config_flag(options, keys::kNoCpuFallback, false); }
+/// The sentence that ends an error about a fallback that is not allowed.
+std::string how_to_allow_fallback(bool strict);
 
 /// The parts of `text` between any of `separators`, trimmed, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);

@@ -7,15 +7,13 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "sardonyx/session.h"
+#include "session/explanation.h"
+#include "session/opened_source.h"
 
 namespace sardonyx {
-
-/// A model's file, or its bytes.
-using ModelSource = std::variant<std::filesystem::path, std::span<const std::byte>>;
 
 /// Time that one step of the program took, summed over the profiled runs.
 struct StepProfile {
@@ -48,6 +46,12 @@ class LoadedModel {
   const Metadata& metadata() const;
   const std::vector<ProviderChoice>& providers() const;
   int threads() const;
+
+  // After a run has fallen back, these and `providers` give the new state. What they gave before stays valid.
+  const std::vector<NodePlacement>& placement() const;
+  const Explanation& explanation() const;
+  void set_run_fallback(bool allowed) const;
+  int fallback_count() const;
 
   /// The position among `inputs()` followed by `overridable_initializers()`. Throws for an unknown name.
   std::size_t input_position(std::string_view name) const;

@@ -6,25 +6,38 @@
 #include "onnx/writer.h"
 #include "providers/cpu/growing_caches.h"
 #include "session/config.h"
+#include "session/config_names.h"
 #include "session/saving.h"
 #include "session/seeding.h"
 
 namespace sardonyx {
+namespace {
 
-ParsedModel::ParsedModel(const ModelSource& source, std::shared_ptr<const MappedFile> opened) {
-  std::string_view content;
-  if (const auto* file = std::get_if<std::filesystem::path>(&source)) {
-    path = *file;
-    origin = format("'{}'", path.string());
-    content = bytes.add(opened ? std::move(opened) : std::make_shared<MappedFile>(path));
-  } else {
-    const auto span = std::get<std::span<const std::byte>>(source);
-    origin = "The given data";
-    content = bytes.add({reinterpret_cast<const char*>(span.data()), span.size()});
-  }
+void require_all_placed(const Placement& placement, const Options& options) {
+  if (placement.unplaced.empty()) return;
+  std::string nodes;
+  for (const std::string& node : placement.unplaced) nodes += format("  {}\n", node);
+  const bool strict = is_strict(options);
+  fail(strict ? ErrorCode::kFail : ErrorCode::kNotImplemented,
+       "the session's provider cannot run {} of its nodes, and fallback is not allowed:\n{}{}",
+       placement.unplaced.size(), nodes, how_to_allow_fallback(strict));
+}
+
+}  // namespace
+
+ParsedModel::ParsedModel(const OpenedSource& source)
+    : path(source.path()), origin(source.file() ? format("'{}'", path.string()) : "The given data") {
+  const std::string_view content = source.file() ? bytes.add(source.file()) : bytes.add(source.bytes());
   proto = onnx::parse_model(content, origin);
   // Parsing has touched a page at the start of every weight, and each fault mapped many more.
   bytes.evict(content.data(), content.size());
+}
+
+onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& options) {
+  const std::string* data_folder = config_entry(options, keys::kDataFolder);
+  return {parsed.path,          data_folder != nullptr ? *data_folder : "",
+          options.dimensions,   options.denoted_dimensions,
+          options.initializers, options.data_files};
 }
 
 template <class Stage>
@@ -40,24 +53,24 @@ auto Pipeline::naming_the_model(const Stage& stage) {
   }
 }
 
-Pipeline::Pipeline(const ModelSource& source, const Options& options, const ProviderChain& providers,
-                   std::shared_ptr<const MappedFile> opened)
-    : parsed_(source, std::move(opened)) {
+Pipeline::Pipeline(const OpenedSource& source, const Options& options, const ProviderChain& providers)
+    : providers_(providers), parsed_(source) {
   kernels::active_isa();  // Reports a bad SARDONYX_ISA now, and not as the fault of some node.
   const Log log = log_of(options);
-  warn_of_misspelt_keys(options, log);
   const bool grows_caches = config_flag(options, keys::kGrowCaches, false);
-  const std::string* data_folder = config_entry(options, keys::kDataFolder);
-  const onnx::ImportSettings settings{parsed_.path,         data_folder != nullptr ? *data_folder : "",
-                                      options.dimensions,   options.denoted_dimensions,
-                                      options.initializers, options.data_files};
-  const std::optional<onnx::SaveSettings> saving = save_settings(options, parsed_, settings);
+  const onnx::ImportSettings settings = import_settings(parsed_, options);
+  std::optional<onnx::SaveSettings> saving = save_settings(options, parsed_, settings);
+  if (saving && providers.surveys()) {
+    // No file can hold the regions of a survey, so a pass without one does the saving.
+    const Pipeline saver(source, options, ProviderChain({}, options, log));
+    saving.reset();
+  }
   naming_the_model([&] {
     onnx::require_known_sardonyx_opset(parsed_.proto);
     model_ = onnx::import_model(parsed_.proto, parsed_.bytes, settings);
+    optimizer_ = std::make_unique<Optimizer>(optimizer_settings(options), model_->symbols, parsed_.bytes);
+    providers.survey({*model_, parsed_.proto, parsed_.path, *optimizer_});
     parsed_.proto = {};
-    optimizer_ =
-        std::make_unique<Optimizer>(optimizer_settings(options, log), model_->symbols, parsed_.bytes);
     optimizer_->optimize(model_->graph, Stage::kFuse);
   });
   if (saving) onnx::save_model(*model_, parsed_.bytes, *saving);
@@ -67,7 +80,8 @@ Pipeline::Pipeline(const ModelSource& source, const Options& options, const Prov
   if (const std::optional<int64_t> seed = process_seed()) seed_random_operators(model_->graph, *seed);
   naming_the_model([&] {
     Graph& graph = model_->graph;
-    providers.place(graph);
+    placement_ = providers.place(graph);
+    require_all_placed(placement_, options);
     providers.lower(graph, *optimizer_);
     growing_inputs_ = grows_caches ? grow_caches_in_place(graph) : std::vector<bool>(graph.inputs().size());
     verify(graph);
@@ -78,7 +92,7 @@ std::shared_ptr<const Program> Pipeline::compile() {
   return naming_the_model([&] {
     return Program::compile(
         model_->graph,
-        [](Node& node) { return Program::MadeKernel{node.provider->compile(node), node.provider->name()}; },
+        [&](Node& node) { return Program::MadeKernel{providers_.compile(node), node.provider->name()}; },
         parsed_.bytes);
   });
 }

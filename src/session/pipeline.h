@@ -8,14 +8,13 @@
 #include "optimize/optimizer.h"
 #include "providers/chain.h"
 #include "runtime/program.h"
-#include "session/loaded_model.h"
+#include "session/opened_source.h"
 
 namespace sardonyx {
 
 /// A model's bytes, parsed.
 struct ParsedModel {
-  /// `opened` is the source's file, if that is open already.
-  explicit ParsedModel(const ModelSource& source, std::shared_ptr<const MappedFile> opened = {});
+  explicit ParsedModel(const OpenedSource& source);
 
   SourceBytes bytes;
   /// Empty for a model given as bytes.
@@ -25,14 +24,16 @@ struct ParsedModel {
   onnx::ModelProto proto;
 };
 
+onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& options);
+
 /// The way of a model from its bytes to a program. The constructor reads, optimises, places and lowers.
 class Pipeline {
  public:
-  Pipeline(const ModelSource& source, const Options& options, const ProviderChain& providers,
-           std::shared_ptr<const MappedFile> opened = {});
+  Pipeline(const OpenedSource& source, const Options& options, const ProviderChain& providers);
 
   const onnx::Model& model() const { return *model_; }
   std::vector<Optimizer::Note> rewrites() const { return optimizer_->notes(); }
+  Placement take_placement() { return std::move(placement_); }
   /// For each input, whether it takes a growing cache as it is.
   const std::vector<bool>& growing_inputs() const { return growing_inputs_; }
 
@@ -44,9 +45,11 @@ class Pipeline {
   template <class Stage>
   auto naming_the_model(const Stage& stage);
 
+  const ProviderChain& providers_;
   ParsedModel parsed_;
   std::unique_ptr<onnx::Model> model_;
   std::unique_ptr<Optimizer> optimizer_;
+  Placement placement_;
   std::vector<bool> growing_inputs_;
 };
 

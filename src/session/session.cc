@@ -35,6 +35,9 @@ const std::vector<ValueInfo>& Session::overridable_initializers() const {
 const std::vector<ValueInfo>& Session::outputs() const { return model_->outputs(); }
 const Metadata& Session::metadata() const { return model_->metadata(); }
 const std::vector<ProviderChoice>& Session::providers() const { return model_->providers(); }
+const std::vector<NodePlacement>& Session::placement() const { return model_->placement(); }
+void Session::set_run_fallback(bool allowed) const { model_->set_run_fallback(allowed); }
+int Session::fallback_count() const { return model_->fallback_count(); }
 void Session::release_memory() const { model_->release_memory(); }
 std::filesystem::path Session::end_profiling() const { return model_->end_profiling(); }
 

@@ -8,13 +8,14 @@
 #include "onnx/tensor_reader.h"
 #include "session/config.h"
 #include "session/pipeline.h"
+#include "session/provider_plan.h"
 
 #include <set>
 
 namespace sardonyx {
 
 ModelSummary summarize_model(const ModelSource& source) {
-  const ParsedModel parsed(source);
+  const ParsedModel parsed{OpenedSource(source)};
   const onnx::ModelProto& proto = parsed.proto;
   const onnx::Survey survey = onnx::survey(proto);
   ModelSummary summary;
@@ -38,8 +39,13 @@ ModelSummary summarize_model(const ModelSource& source) {
 }
 
 std::string print_optimized_graph(const ModelSource& source, const Options& options) {
-  const ProviderChain providers(options.providers, log_of(options));
-  return to_text(Pipeline(source, options, providers).model().graph);
+  const OpenedSource opened(source);
+  ProviderPlan plan(opened, options);
+  return load_by_plan(plan, [&] {
+    const Options joined = plan.options();
+    const ProviderChain providers(plan.links(), joined, log_of(joined));
+    return to_text(Pipeline(opened, joined, providers).model().graph);
+  });
 }
 
 std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes) {
