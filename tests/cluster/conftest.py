@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ADDRESS = "127.0.0.1:6379"
+RAY = Path(sys.executable).with_name("ray")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -24,10 +25,11 @@ def seclusion():
     with tempfile.TemporaryDirectory(prefix="ray") as home, pytest.MonkeyPatch.context() as patch:
         # Without this file, Ray asks metadata services which cloud it is on, even with reporting off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        for name in [name for name in os.environ if name.startswith("RAY_")]:
+            patch.delenv(name)
         patch.setenv("HOME", home)
         patch.setenv("RAY_TMPDIR", home)
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[2] / "python"))
         yield
 
@@ -39,11 +41,11 @@ def cluster(seclusion):  # noqa: ARG001
 
     def start(name, *flags):
         log = Path(os.environ["HOME"], f"{name}.log")
-        command = [Path(sys.executable).with_name("ray"), "start", "--block", "--disable-usage-stats", *flags]
+        command = [RAY, "start", "--block", "--disable-usage-stats", *flags]
         with log.open("w") as file:
             node = subprocess.Popen([*command, "--object-store-memory=200000000"], stdout=file, stderr=file)
         nodes[name] = running.enter_context(node)
-        running.callback(node.terminate)
+        running.callback(node.kill)
         deadline = time.monotonic() + 600
         while "Ray runtime started" not in log.read_text():
             assert node.poll() is None, log.read_text()
@@ -52,6 +54,7 @@ def cluster(seclusion):  # noqa: ARG001
 
     with contextlib.ExitStack() as running, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONUNBUFFERED", "1")
+        subprocess.run([RAY, "get-auth-token", "--generate"], check=True, stdout=subprocess.DEVNULL)
         start("head", "--head", "--include-dashboard=false", "--num-cpus=2")
         start("second", f"--address={ADDRESS}", "--num-cpus=1")
         yield nodes

@@ -92,36 +92,40 @@ def drafts(pattern="*"):
     return list(Path().glob(f"_sardonyx-drafts-*/{pattern}"))
 
 
-def workers_below(pid):
-    """The scoring processes of one node."""
-    found = []
+def unfinished():
+    return {draft.name for draft in drafts() if not draft.stat().st_size}
+
+
+def processes_below(pid):
+    """A process and its descendants, with their command lines."""
+    found = {}
     with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        if Path(f"/proc/{pid}/cmdline").read_bytes().startswith(b"ray::MapWorker"):
-            return [pid]
+        found[pid] = Path(f"/proc/{pid}/cmdline").read_text()
         for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            found += [
-                worker for child in children.read_text().split() for worker in workers_below(int(child))
-            ]
+            for child in children.read_text().split():
+                found |= processes_below(int(child))
     return found
 
 
 def test_this_machine_is_the_default(tokens):
     write(tokens[:200])
     with batch("--workers=1", "--threads=2") as process:
+        wait_for(drafts, process)
+        listeners = subprocess.check_output(["ss", "-Htlnp"], text=True).splitlines()
         summary = finish(process)
     assert (summary["rows"], summary["workers"], summary["threads"]) == (200, 1, 2)
     assert_scored(tokens[:200])
+    assert listeners
+    assert [line for line in listeners if "127.0.0.1" not in line.split()[3]] == []
 
 
 def test_every_row_comes_out_once_though_a_worker_is_killed(cluster, tokens):
-    def unfinished():
-        return {draft.name for draft in drafts() if not draft.stat().st_size}
-
     def kill_a_worker_within_a_piece():
         """Only the second node's worker stops, so a draft that stays empty while others end is its own."""
         if len(unfinished()) < 3:
             return None
-        (victim,) = workers_below(cluster["second"].pid)
+        node = processes_below(cluster["second"].pid)
+        (victim,) = (pid for pid, command in node.items() if command.startswith("ray::MapWorker"))
         os.kill(victim, signal.SIGSTOP)
         open_then, started = unfinished(), len(drafts())
         wait_for(lambda: len(drafts()) >= started + 3 and len(open_then & unfinished()) <= 1, process)
@@ -147,12 +151,21 @@ def test_a_bad_row_is_reported_by_its_position(tokens):
     assert "Traceback" not in error
 
 
+@pytest.mark.parametrize(
+    ("address", "message"), [("127.0.0.1:9", "Cannot reach 127.0.0.1:9"), ("ray://127.0.0.1:9", "HOST:PORT")]
+)
+def test_a_wrong_address_is_refused_at_once(address, message):
+    with batch(f"--address={address}") as process:
+        assert message in finish(process, status=1)
+
+
 @pytest.mark.usefixtures("cluster")
-def test_a_terminated_run_leaves_nothing():
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_nothing(number):
     with batch(f"--address={ADDRESS}", "--workers=1") as process:
         wait_for(lambda: len(drafts()) >= 2, process)
-        process.terminate()
-        finish(process, status=128 + signal.SIGTERM)
+        process.send_signal(number)
+        assert "Traceback" not in finish(process, status=128 + number)
 
 
 PIPELINE = """
@@ -187,3 +200,33 @@ def test_the_worker_in_map_batches_needs_no_files_and_takes_its_share_of_cpus(to
     expected = [[at, 2, y, y] for at, y in enumerate(plain_run(rows))]
     subprocess.run([sys.executable, "-c", PIPELINE, ADDRESS, json.dumps(rows)], check=True, timeout=900)
     assert json.loads(Path("found.json").read_text()) == expected
+
+
+@pytest.mark.usefixtures("cluster")
+def test_rays_own_tensor_columns_are_read(tokens):
+    rows = [row[:14] for row in tokens[:40]] + tokens[40:80]
+    script = """if True:
+        import json, sys, numpy as np, pyarrow as pa, pyarrow.parquet as pq
+        from ray.data.extensions import ArrowTensorArray
+        rows = [np.array([row]) for row in json.loads(sys.argv[1])]
+        for name, part in [("a", np.stack(rows[:40])), ("b", np.fromiter(rows[40:], object))]:
+            column = ArrowTensorArray.from_numpy(part)
+            assert isinstance(column, pa.ExtensionArray)
+            pq.write_table(pa.table({"tokens": column}), f"in/{name}.parquet")
+    """
+    subprocess.run([sys.executable, "-c", script, json.dumps(rows)], check=True)
+    with batch(f"--address={ADDRESS}", "--workers=1", "--drop=tokens") as process:
+        finish(process)
+    assert pq.read_table("out").to_pydict() == {"y": plain_run(rows)}
+
+
+def test_every_row_comes_out_once_though_a_node_is_lost(cluster, tokens):
+    """Comes last, since the node stays lost."""
+    with batch(f"--address={ADDRESS}") as process:
+        wait_for(lambda: len(drafts()) >= 6 and len(unfinished()) == 3, process)
+        for pid in processes_below(cluster["second"].pid):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        assert not Path("out").exists()
+        finish(process)
+    assert_scored(tokens)

@@ -4,18 +4,26 @@ import contextlib
 import dataclasses
 import logging
 import os
+import re
+import signal
+import socket
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sardonyx.batch import SharedModel
 from sardonyx.batch._pieces import Job, PieceWriter
 from sardonyx.batch._source import Location, Piece
-from sardonyx.capi.onnxruntime_pybind11_state import Fail
+from sardonyx.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
+
+_CONNECT_SECONDS = 10
 
 
 def import_ray(is_local: bool) -> None:
     """Ray reads these variables as it is imported. Importing it also teaches Arrow Ray's tensor types."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Ray Data trips an error-level notice of Ray's core in every run.
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if is_local:
         # Despite its name, this is what keeps a cluster on loopback under Linux too.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -33,15 +41,34 @@ def connected(address: str | None, local_cpus: int) -> Iterator[list[int]]:
     """Joins a cluster, or starts one on this machine. Yields the CPUs of each node."""
     import ray
 
+    if address and address != "auto":
+        _require_listener(address)
     local = {} if address else {"num_cpus": local_cpus, "include_dashboard": False}
-    try:
+    with contextlib.ExitStack() as stack:
+        # Ray reports a worker's death on standard output, where the result goes.
+        stack.enter_context(contextlib.redirect_stdout(sys.stderr))
+        stack.callback(ray.shutdown)
         try:
             ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)
         except (ConnectionError, ValueError) as error:
             raise Fail(f"Cannot {f'join Ray at {address}' if address else 'start Ray'}: {error}") from None
+        # Ray's own handler prints a stack, as for a crash.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         yield [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    finally:
-        ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray would try an address where nothing listens for minutes."""
+    parts = re.fullmatch(r"\[?([\w.:%-]+?)\]?:(\d{1,5})", address)
+    if not parts or int(parts[2]) > 65535:
+        raise InvalidArgument(f"--address takes the head node's HOST:PORT, or auto; got '{address}'.")
+    try:
+        socket.create_connection((parts[1], int(parts[2])), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise Fail(
+            f"Cannot reach {address}: {error.strerror or error}. Give the address that `ray start --head` "
+            "printed, and run this on a node of that cluster."
+        ) from None
 
 
 def write_drafts(

@@ -90,8 +90,11 @@ class PieceWriter:
         try:
             draft = new_draft(self._drafts, piece)
             _write(self._drafts / draft, self._scorer.score(piece))
-        except (Error, OSError) as error:
+        except Error as error:
             return {"piece": piece.number, "draft": "", "error": str(error)}
+        except (OSError, MemoryError, pa.ArrowException) as error:
+            where = f"Rows {piece.start} to {piece.stop - 1} of {piece.file.location.name}"
+            return {"piece": piece.number, "draft": "", "error": f"{where}: {type(error).__name__}: {error}"}
         return {"piece": piece.number, "draft": draft, "error": ""}
 
 

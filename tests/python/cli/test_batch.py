@@ -161,6 +161,16 @@ def test_mistakes_are_named(cli, arguments, message):
     assert listing().keys() == {"model.onnx", "in.parquet"}
 
 
+def test_a_full_disk_is_reported(cli, monkeypatch):
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", fail)
+    error = cli("batch", "model.onnx", "in.parquet", "out", status=1).err
+    assert "Rows 96 to 99 of in.parquet: OSError: No space left" in error
+    assert listing().keys() == {"model.onnx", "in.parquet"}
+
+
 def test_storage_that_workers_lack_is_explained(cli, loop):
     loop.is_shared = False
     assert "storage that every node has" in cli("batch", "model.onnx", "in.parquet", "out", status=1).err
