@@ -16,6 +16,7 @@
 #include "descriptions.h"
 #include "gil.h"
 #include "options.h"
+#include "providers.h"
 #include "sardonyx/error.h"
 #include "values.h"
 
@@ -236,6 +237,11 @@ void bind_model(nb::module_& module) {
       .def("outputs", [](const Model& model) { return describe(model.loaded().outputs()); })
       .def("metadata", [](const Model& model) { return describe(model.loaded().metadata()); })
       .def("providers", providers_of)
+      .def("placement", [](const Model& model) { return describe(model.loaded().placement()); })
+      .def("explanation", [](const Model& model) { return describe(model.loaded().explanation()); })
+      .def("set_run_fallback",
+           [](const Model& model, bool allowed) { model.loaded().set_run_fallback(allowed); })
+      .def("fallback_count", [](const Model& model) { return model.loaded().fallback_count(); })
       .def("threads", [](const Model& model) { return model.loaded().threads(); })
       .def("release_memory", [](const Model& model) { model.loaded().release_memory(); })
       .def("step_profiles",

@@ -9,6 +9,8 @@
 #include <chrono>
 #include <stdexcept>
 
+#include "providers.h"
+
 namespace sardonyx::python {
 namespace {
 
@@ -27,8 +29,8 @@ void bind_session_options(nb::module_& module) {
       .value("ERROR", LogLevel::kError)
       .value("FATAL", LogLevel::kFatal);
 
-  nb::class_<Options>(module, "Options")
-      .def(nb::init<>())
+  nb::class_<Options> options(module, "Options");
+  options.def(nb::init<>())
       .def_rw("intra_threads", &Options::intra_threads)
       .def_rw("optimization", &Options::optimization)
       .def_rw("config", &Options::config)
@@ -37,11 +39,8 @@ void bind_session_options(nb::module_& module) {
       .def_rw("optimized_model_path", &Options::optimized_model_path)
       .def_rw("profile_prefix", &Options::profile_prefix)
       .def_rw("log_level", &Options::log_level)
-      .def_rw("log_id", &Options::log_id)
-      .def("add_provider",
-           [](Options& options, const std::string& name, const std::map<std::string, std::string>& entries) {
-             options.providers.push_back({name, entries});
-           });
+      .def_rw("log_id", &Options::log_id);
+  bind_providers(module, options);
 }
 
 void set_timeout(RunSettings& settings, std::optional<double> seconds) {

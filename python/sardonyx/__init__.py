@@ -2,6 +2,13 @@
 
 from sardonyx import _native
 from sardonyx._binding import IOBinding
+from sardonyx._devices import (
+    OrtEpDevice,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    get_ep_devices,
+    get_unserved_devices,
+)
 from sardonyx._logging import set_default_logger_callback
 from sardonyx._memory import (
     OrtAllocatorType,
@@ -18,6 +25,7 @@ from sardonyx._memory import (
 from sardonyx._metadata import ModelMetadata, NodeArg
 from sardonyx._native import RunOptions
 from sardonyx._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, SessionOptions
+from sardonyx._placement import NodePlacement, OrtEpAssignedNode, OrtEpAssignedSubgraph
 from sardonyx._process import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -33,6 +41,8 @@ from sardonyx._process import (
     set_global_thread_pool_sizes,
     set_seed,
 )
+from sardonyx._registration import PluginContext, Registration, register_onnx_provider
+from sardonyx._selection import OrtExecutionProviderDevicePolicy
 from sardonyx._session import InferenceSession
 from sardonyx._value import OrtValue, copy_tensors
 from sardonyx.capi.onnxruntime_pybind11_state import (
@@ -66,15 +76,24 @@ __all__ = [
     "ModelMetadata",
     "NoSuchFile",
     "NodeArg",
+    "NodePlacement",
     "OrtAllocatorType",
     "OrtArenaCfg",
     "OrtDevice",
     "OrtDeviceMemoryType",
     "OrtDeviceVendorId",
+    "OrtEpAssignedNode",
+    "OrtEpAssignedSubgraph",
+    "OrtEpDevice",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",
     "OrtMemoryInfoDeviceType",
     "OrtValue",
+    "PluginContext",
+    "Registration",
     "RunOptions",
     "RuntimeException",
     "SessionOptions",
@@ -87,9 +106,12 @@ __all__ = [
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "get_ep_devices",
     "get_library_path",
+    "get_unserved_devices",
     "get_version_string",
     "preload_dlls",
+    "register_onnx_provider",
     "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

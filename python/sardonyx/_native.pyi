@@ -61,6 +61,58 @@ class RewriteNote(TypedDict):
     node: str
     declined_because: str
 
+@type_check_only
+class HardwareDevice(TypedDict):
+    type: int
+    vendor_id: int
+    vendor: str
+    device_id: int
+    metadata: dict[str, str]
+
+@type_check_only
+class ProviderDevice(TypedDict):
+    ep_name: str
+    ep_vendor: str
+    ep_metadata: dict[str, str]
+    ep_options: dict[str, str]
+    device: HardwareDevice
+    index: int
+    is_software: bool
+
+@type_check_only
+class NodePlacement(TypedDict):
+    name: str
+    op_type: str
+    provider: str
+    reason: str
+    domain: str
+    subgraph: str
+    partition: int
+
+@type_check_only
+class DeviceCopy(TypedDict):
+    value: str
+    type: str
+    bytes: int | None
+    source: str
+    target: str
+    partition: int
+
+@type_check_only
+class ConfigEntry(TypedDict):
+    key: str
+    value: str
+    origin: str
+
+@type_check_only
+class Explanation(TypedDict):
+    notes: list[str]
+    entries: list[ConfigEntry]
+    fallbacks: list[str]
+    nodes: list[NodePlacement]
+    links: list[tuple[int, int]]
+    copies: list[DeviceCopy]
+
 class OptimizationLevel(enum.Enum):
     NONE = 0
     BASIC = 1
@@ -84,7 +136,29 @@ class Options:
     profile_prefix: str | None
     log_level: LogLevel | None
     log_id: str
-    def add_provider(self, name: str, options: Mapping[str, str], /) -> None: ...
+    fallback: bool
+    label: str | None
+    def add_provider(
+        self, name: str, options: Mapping[str, str], devices: Sequence[ProviderDevice] = ()
+    ) -> None: ...
+    def set_device_policy(self, policy: int, /) -> None: ...
+    def set_device_selector(
+        self, select: Callable[[list[ProviderDevice], dict[str, str], int], list[int]], /
+    ) -> None: ...
+
+class Registration:
+    def __init__(
+        self,
+        name: str,
+        options: Mapping[str, str],
+        only_models: Sequence[str] | None,
+        exclude_models: Sequence[str],
+        first: bool,
+        needs_static_shapes: bool,
+        config: Mapping[str, str],
+        origin: str,
+    ) -> None: ...
+    def undo(self) -> None: ...
 
 class RunOptions:
     terminate: bool
@@ -109,6 +183,10 @@ class Model:
     def outputs(self) -> list[ValueInfo]: ...
     def metadata(self) -> Metadata: ...
     def providers(self) -> dict[str, dict[str, str]]: ...
+    def placement(self) -> list[NodePlacement]: ...
+    def explanation(self) -> Explanation: ...
+    def set_run_fallback(self, allowed: bool, /) -> None: ...
+    def fallback_count(self) -> int: ...
     def threads(self) -> int: ...
     def release_memory(self) -> None: ...
     def step_profiles(self) -> list[StepProfile]: ...
@@ -132,6 +210,9 @@ def summarize_model(source: _Source, /) -> ModelSummary: ...
 def print_optimized_graph(source: _Source, options: Options, /) -> str: ...
 def read_tensor_proto(proto: bytes, /) -> tuple[str, NDArray[Any]]: ...
 def operator_names() -> list[tuple[str, str]]: ...
+def provider_devices() -> list[ProviderDevice]: ...
+def unserved_devices() -> list[tuple[HardwareDevice, str]]: ...
+def log_warning(message: str, /) -> None: ...
 def available_providers() -> list[str]: ...
 def supported_instruction_sets() -> list[str]: ...
 def active_instruction_set() -> str: ...

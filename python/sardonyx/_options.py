@@ -10,6 +10,7 @@ from typing import Any
 from sardonyx import _native
 from sardonyx._given_weights import GivenWeights
 from sardonyx._process import log_level
+from sardonyx._selection import ProviderSelection
 from sardonyx._value import OrtValue
 from sardonyx.capi.onnxruntime_pybind11_state import Fail
 
@@ -51,7 +52,7 @@ _ENGINE_LEVELS = {
 }
 
 
-class SessionOptions:
+class SessionOptions(ProviderSelection):
     """How sessions are created. A session takes a copy, so later changes do not reach it."""
 
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -83,7 +84,7 @@ class SessionOptions:
     def __setattr__(self, name: str, value: Any) -> None:
         if name in SessionOptions.__annotations__:
             value = _as_type_of(getattr(SessionOptions, name), value, name)
-        elif not name.startswith("_") and type(self) is SessionOptions:
+        elif not name.startswith("_") and name != "disable_cpu_ep_fallback" and type(self) is SessionOptions:
             raise AttributeError(f"SessionOptions has no attribute {name!r}.")
         if name == "intra_op_num_threads":
             self._threads_entry_is_newer = False

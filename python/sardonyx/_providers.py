@@ -25,10 +25,16 @@ def provider_choices(
             case str(name):
                 choices.setdefault(name, {})
             case (str(name), Mapping() as options):
-                choices.setdefault(name, {str(key): str(value) for key, value in options.items()})
+                choices.setdefault(name, as_entries(options))
             case _:
                 raise ValueError(
                     "A provider is a name or a (name, options) pair, and pairs do not go with "
                     f"provider_options; got {entry!r}."
                 )
     return choices
+
+
+def as_entries(options: Mapping[Any, Any]) -> dict[str, str]:
+    if not isinstance(options, Mapping):
+        raise TypeError(f"Options and entries are given as a dict; got {options!r}.")
+    return {str(key): str(value) for key, value in options.items()}

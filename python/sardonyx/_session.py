@@ -14,7 +14,10 @@ from sardonyx._memory import OrtMemoryInfo, host_memory
 from sardonyx._metadata import ModelMetadata, NodeArg
 from sardonyx._native import RunOptions
 from sardonyx._options import SessionOptions, engine_options, thread_budget
+from sardonyx._placement import NodePlacement, OrtEpAssignedSubgraph, assigned_subgraphs
+from sardonyx._plugins import load_plugins
 from sardonyx._providers import ProviderOptions, Providers, provider_choices
+from sardonyx._selection import select_providers
 from sardonyx._value import OrtValue, as_value
 
 if TYPE_CHECKING:
@@ -36,6 +39,8 @@ class InferenceSession:
         provider_options: ProviderOptions | None = None,
         *,
         intra_threads: int | None = None,
+        fallback: bool = False,
+        label: str | None = None,
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: bool = True,
         read_config_from_model: bool = False,
@@ -43,8 +48,13 @@ class InferenceSession:
         """Loads a model from its path or its bytes.
 
         `intra_threads` is the number of threads that work on a run, the caller included. It overrides
-        `sess_options`.
+        `sess_options`. `fallback` lets the CPU take what `providers` cannot, as if it were listed last.
+        `label` is the name by which registrations know the model, and defaults to the file's stem.
         """
+        if not isinstance(label, str | None):
+            raise TypeError(f"label must be a string; got {label!r}.")
+        if isinstance(fallback, str):
+            raise TypeError(f"fallback must be True or False; got {fallback!r}.")
         if sess_options is not None and not isinstance(sess_options, SessionOptions):
             raise TypeError(
                 f"sess_options must be a sardonyx.SessionOptions; got {type(sess_options)}. "
@@ -75,17 +85,23 @@ class InferenceSession:
 
         self._sess_options = options
         self._sess_options_initial = sess_options
+        self._fallback, self._label = bool(fallback), label
         self._enable_fallback = bool(enable_fallback)
+        # ONNX Runtime's keyword is on by default, so it is no opt-in; a call of `enable_fallback` is.
+        self._run_fallback = None if enable_fallback else False
         self._read_config_from_model = bool(read_config_from_model)
         self._executors: dict[int, Executor] = {}
         self._load_model(provider_choices(providers, provider_options))
 
     def _load_model(self, choices: dict[str, dict[str, str]]) -> None:
         options = engine_options(self._sess_options)
-        for name, entries in choices.items():
-            options.add_provider(name, entries)
+        options.fallback, options.label = self._fallback, self._label
+        select_providers(options, self._sess_options, choices)
+        load_plugins()
         started = time.time_ns()
         model = _native.Model(self._source, options)
+        if self._run_fallback is not None:
+            model.set_run_fallback(self._run_fallback)
 
         self._sess = model
         self._provider_choices = choices
@@ -197,10 +213,18 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """The providers in use, in order of preference."""
-        return self._providers
+        return list(self._sess.providers())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return self._provider_options
+        return self._sess.providers()
+
+    def placement(self) -> list[NodePlacement]:
+        """Where each node of the optimised graph runs and why, those of subgraphs included."""
+        return [NodePlacement(**row) for row in self._sess.placement()]
+
+    def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
+        """`placement` by partition, in ONNX Runtime's form. It needs no config entry here."""
+        return assigned_subgraphs(self.placement())
 
     def set_providers(
         self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
@@ -209,12 +233,20 @@ class InferenceSession:
         self._load_model(provider_choices(providers, provider_options))
 
     def disable_fallback(self) -> None:
-        """Forbids moving a failed run to the next provider. With the CPU alone there is none to move to."""
-        self._enable_fallback = False
+        """Makes a provider's failure in a run an error, even if another is listed."""
+        self._switch_fallback(allowed=False)
 
     def enable_fallback(self) -> None:
-        """Undoes `disable_fallback`."""
-        self._enable_fallback = True
+        """Lets a provider's failure in a run move the session to the next one, or else to the CPU."""
+        self._switch_fallback(allowed=True)
+
+    def _switch_fallback(self, *, allowed: bool) -> None:
+        self._enable_fallback = self._run_fallback = allowed
+        self._sess.set_run_fallback(allowed)
+
+    def fallback_count(self) -> int:
+        """How often a failed run has moved the session to another provider since it was loaded."""
+        return self._sess.fallback_count()
 
     def release_memory(self) -> None:
         """Frees the buffers that are kept between runs. The weights stay."""

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "bindings.h"
+#include "session/loaded_model.h"
+
+namespace sardonyx::python {
+
+/// Devices and registrations, and the fields of `Options` that choose providers.
+void bind_providers(nb::module_& module, nb::class_<Options>& options);
+
+nb::list describe(const std::vector<NodePlacement>& nodes);
+nb::dict describe(const Explanation& explanation);
+
+}  // namespace sardonyx::python
