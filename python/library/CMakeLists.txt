@@ -1,11 +1,9 @@
 # sardonyx/lib: the library for native programs, ONNX Runtime's names for it, and the loader's redirect.
 
-add_custom_target(sardonyx_package_libraries ALL)
-
 function(sardonyx_package_library target file)
   add_library(${target} SHARED ${ARGN})
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${file} SUFFIX "")
-  add_dependencies(sardonyx_package_libraries ${target})
+  add_dependencies(sardonyx_native ${target}) # So that one target makes the whole package.
   if(SKBUILD)
     install(TARGETS ${target} LIBRARY DESTINATION sardonyx/lib COMPONENT python)
   else()

@@ -31,11 +31,14 @@ const Table* make_table() {
   auto* table = new Table(refusals);
   for (const auto set_slots : {
            set_container_slots,
+           set_device_slots,
            set_environment_slots,
            set_io_binding_slots,
            set_key_value_slots,
            set_memory_slots,
            set_metadata_slots,
+           set_placement_slots,
+           set_provider_choice_slots,
            set_run_slots,
            set_session_slots,
            set_session_options_slots,

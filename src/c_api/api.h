@@ -29,11 +29,14 @@ const OrtApiBase* api_base();
 
 // Each file sets the slots of its group.
 void set_container_slots(Table& table);
+void set_device_slots(Table& table);
 void set_environment_slots(Table& table);
 void set_io_binding_slots(Table& table);
 void set_key_value_slots(Table& table);
 void set_memory_slots(Table& table);
 void set_metadata_slots(Table& table);
+void set_placement_slots(Table& table);
+void set_provider_choice_slots(Table& table);
 void set_run_slots(Table& table);
 void set_session_slots(Table& table);
 void set_session_options_slots(Table& table);

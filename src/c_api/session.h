@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -12,13 +13,17 @@
 struct OrtValue;
 
 namespace sardonyx::c_api {
+class Assignment;
 class JobQueue;
-}
+}  // namespace sardonyx::c_api
 
 struct OrtSession {
   std::uint64_t start_nanoseconds;
   sardonyx::Session session;
   std::shared_ptr<sardonyx::c_api::JobQueue> async_runs;
+  /// Made when first asked for.
+  mutable std::shared_ptr<const sardonyx::c_api::Assignment> assignment = {};
+  mutable std::once_flag assignment_made = {};
 };
 
 struct OrtRunOptions {

@@ -107,6 +107,12 @@ constexpr auto c_function(Result (* /*deduced*/)(Args...)) {
 
 }  // namespace detail
 
+/// The C function for a C++ one.
+template <const Slot& kSlot, auto kFunction>
+constexpr auto c_function() {
+  return detail::c_function<kSlot, detail::Constant<kFunction>>(kFunction);
+}
+
 /// What a slot holds until it is set. It ignores its arguments, which the caller clears away.
 template <const Slot& kSlot>
 void* not_implemented() noexcept {
@@ -123,7 +129,7 @@ class Table {
 
   template <const Slot& kSlot, auto kFunction>
   void set() {
-    set(kSlot, detail::c_function<kSlot, detail::Constant<kFunction>>(kFunction));
+    set(kSlot, c_function<kSlot, kFunction>());
   }
   /// For a lambda that captures nothing.
   template <const Slot& kSlot, class Lambda>

@@ -1,11 +1,16 @@
 // Environments, sessions and the ways to run them.
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <future>
+#include <span>
 #include <thread>
 
 #include "support.h"
+
+extern "C" OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options,
+                                                                   int uses_arena);
 
 namespace support {
 namespace {
@@ -21,6 +26,7 @@ class Sessions : public ::testing::Test {
 };
 using SardonyxSessions = Sessions;
 
+constexpr const char* kCpu = "CPUExecutionProvider";
 const Floats kNegated{-1, -2, -3};
 
 std::string negation(const std::string& more_fields = "") {
@@ -47,6 +53,23 @@ bool threads_settle_at(ptrdiff_t count) {
 void keep_message(void* messages, OrtLoggingLevel /*level*/, const char* /*category*/, const char* id,
                   const char* /*location*/, const char* text) {
   *static_cast<std::string*>(messages) += std::string(id) + ": " + text + "\n";
+}
+
+// Comes first, before a driver or a background run has left threads to count.
+TEST(SardonyxThreads, OfTheGlobalPoolEndWithItsSessions) {
+  const ptrdiff_t before = thread_count();
+  const Ort::Env env(Ort::ThreadingOptions().SetGlobalIntraOpNumThreads(3));
+  {
+    Ort::SessionOptions options;
+    options.DisablePerSessionThreads();
+    Ort::Session first = open(env, negation(), options);
+    Ort::Session second = open(env, scaling(), options);
+    Floats many(1 << 20, 1);
+    run(first, lend(many));
+    run(second, lend(many));
+    EXPECT_EQ(thread_count(), before + 2);
+  }
+  EXPECT_TRUE(threads_settle_at(before));
 }
 
 TEST_F(Sessions, DescribeTheirInputsAndOutputs) {
@@ -228,6 +251,59 @@ TEST_F(Sessions, WriteAProfile) {
   std::filesystem::remove(path);
 }
 
+TEST_F(Sessions, RunOnAListedDevice) {
+  EXPECT_EQ(std::ranges::count(Ort::GetAvailableProviders(), kCpu), 1);
+  const Ort::ConstEpDevice device = env.GetEpDevices().at(0);
+  EXPECT_STREQ(device.EpName(), kCpu);
+  EXPECT_EQ(device.Device().Type(), OrtHardwareDeviceType_CPU);
+  EXPECT_EQ(static_cast<const OrtEpDevice*>(device),
+            static_cast<const OrtEpDevice*>(env.GetEpDevices().at(0)));
+
+  options.AppendExecutionProvider_V2(env, {device}, Ort::KeyValuePairs());
+  Ort::Session session =
+      open(env, negation(), options.AddConfigEntry("session.record_ep_graph_assignment_info", "1"));
+  EXPECT_EQ(read(run(session, lend(numbers))), kNegated);
+  const Ort::ConstEpAssignedSubgraph subgraph = session.GetEpGraphAssignmentInfo().at(0);
+  EXPECT_EQ(subgraph.GetEpName(), kCpu);
+  EXPECT_EQ(subgraph.GetNodes().at(0).GetName(), "y_node");
+  EXPECT_EQ(subgraph.GetNodes().at(0).GetOperatorType(), "Neg");
+}
+
+TEST_F(Sessions, GoOnWithoutAProviderThatIsMissing) {
+  EXPECT_HAS(error_of([&] { options.AppendExecutionProvider("QNN"); }), "2: ");
+  options.SetEpSelectionPolicy(OrtExecutionProviderDevicePolicy_MAX_EFFICIENCY);
+  Ort::Session session = open(env, negation(), options);
+  EXPECT_EQ(read(run(session, lend(numbers))), kNegated);
+}
+
+TEST_F(Sessions, AskTheDelegateForDevices) {
+  const auto delegate = [](const OrtEpDevice** devices, size_t count, const OrtKeyValuePairs* metadata,
+                           const OrtKeyValuePairs* /*runtime*/, const OrtEpDevice** selected, size_t /*room*/,
+                           size_t* selected_count, void* calls) -> OrtStatus* {
+    ++*static_cast<int*>(calls);
+    if (const char* veto = Ort::GetApi().GetKeyValue(metadata, "veto")) {
+      return Ort::GetApi().CreateStatus(ORT_FAIL, veto);
+    }
+    for (const OrtEpDevice* device : std::span(devices, count)) {
+      if (Ort::ConstEpDevice(device).EpName() == std::string(kCpu)) selected[0] = device;
+    }
+    *selected_count = 1;
+    return nullptr;
+  };
+  int calls = 0;
+  Ort::Session session = open(env, negation(), options.SetEpSelectionPolicy(delegate, &calls));
+  EXPECT_EQ(calls, 1);
+  EXPECT_EQ(read(run(session, lend(numbers))), kNegated);
+  const std::string vetoed = negation(field(14, field(1, "veto") + field(2, "not this one")));
+  EXPECT_HAS(error_of([&] { open(env, vetoed, options); }), "not this one");
+}
+
+TEST_F(Sessions, TakeTheCpuThroughItsOwnExport) {
+  Ort::ThrowOnError(OrtSessionOptionsAppendExecutionProvider_CPU(options, 1));
+  Ort::Session session = open(env, negation(), options);
+  EXPECT_EQ(read(run(session, lend(numbers))), kNegated);
+}
+
 TEST(Environments, AreOneForTheProcess) {
   const Ort::Env first;
   const Ort::Env second;
@@ -239,23 +315,6 @@ TEST(Environments, ServeEveryVersionUpToTheirOwn) {
   for (int version = 1; version <= newest; ++version)
     EXPECT_EQ(OrtGetApiBase()->GetApi(version), &Ort::GetApi());
   EXPECT_EQ(OrtGetApiBase()->GetApi(newest + 1), nullptr);
-}
-
-TEST(SardonyxEnvironments, GiveSessionsOnePoolThatEndsWithThem) {
-  ASSERT_TRUE(threads_settle_at(thread_count()));
-  const ptrdiff_t before = thread_count();
-  const Ort::Env env(Ort::ThreadingOptions().SetGlobalIntraOpNumThreads(3));
-  {
-    Ort::SessionOptions options;
-    options.DisablePerSessionThreads();
-    Ort::Session first = open(env, negation(), options);
-    Ort::Session second = open(env, scaling(), options);
-    Floats many(1 << 20, 1);
-    run(first, lend(many));
-    run(second, lend(many));
-    EXPECT_EQ(thread_count(), before + 2);
-  }
-  EXPECT_TRUE(threads_settle_at(before));
 }
 
 TEST(SardonyxEnvironments, PassMessagesToTheProgramsLogger) {
