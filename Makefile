@@ -12,6 +12,7 @@ export ORT_DISABLE_TELEMETRY := 1
 # ccache needs this to work with a precompiled header.
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
+.PHONY: reduced test-reduced dist
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
 .PHONY: test-ray test-build-image
 
@@ -41,7 +42,7 @@ test-clients: build $(VENV)/extra-test
 test-quick-clients: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q tests/clients
 
-test-packaging: $(VENV)/extra-test
+test-packaging: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging
 
 test-ray: build $(VENV)/extra-test $(VENV)/extra-ray
@@ -55,6 +56,24 @@ test-neon: build $(VENV)/extra-test
 
 bench: build $(VENV)/extra-bench
 	$(VENV)/bin/python bench/run.py $(or $(ARGS),--group headline --group breadth)
+
+# See docs/reduced-builds.md. Reading models and checking their results take the full build.
+reduced: $(if $(MODELS),build,$(VENV)/ready)
+	@PYTHONPATH=tools $(VENV)/bin/python -m reduction.make
+
+test-reduced: build $(VENV)/extra-test
+	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging/test_reduced.py
+
+# See docs/packages.md. With ccache, the engine is compiled once for both the wheel and the library.
+dist: export CCACHE_BASEDIR := $(CURDIR)
+dist: export CMAKE_CXX_COMPILER_LAUNCHER := $(CCACHE)
+dist: $(VENV)/extra-dist
+	rm -rf dist build/wheel
+	$(VENV)/bin/python -m build --sdist --wheel -Cbuild-dir=build/wheel --outdir dist .
+	$(VENV)/bin/python -m build --wheel --outdir dist stand-in
+	cmake --preset release -G Ninja
+	cmake --build --preset release
+	cd build/release && cpack -B packages && cp packages/*sardonyx*.* ../../dist && rm -r packages
 
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 

@@ -1,4 +1,4 @@
-# Installs libsardonyx, its headers, and the files that find_package(sardonyx) reads.
+# Installs libsardonyx, its headers, and the files that find_package(sardonyx) and pkg-config read.
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
@@ -15,3 +15,22 @@ install(EXPORT sardonyx NAMESPACE sardonyx:: FILE sardonyx-config.cmake DESTINAT
 # A program written against one release keeps working with every later one.
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/sardonyx-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/sardonyx-config-version.cmake DESTINATION ${package_dir} COMPONENT library)
+
+# Its paths start from the file's own folder, so that an archive works wherever it is unpacked.
+file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/sardonyx.pc @ONLY CONTENT [[
+libdir=${pcfiledir}/..
+includedir=${pcfiledir}/@to_headers@
+
+Name: Sardonyx
+Description: @PROJECT_DESCRIPTION@
+Version: @PROJECT_VERSION@
+Cflags: -I${includedir}
+Libs: -L${libdir} -lsardonyx
+]])
+install(FILES ${PROJECT_BINARY_DIR}/sardonyx.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT library)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libsardonyx COMPONENT library)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(${CMAKE_CURRENT_LIST_DIR}/Package.cmake)
+endif()

@@ -12,7 +12,11 @@ function(sardonyx_write_plan)
   set(plan "")
   if(SARDONYX_OPS)
     find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
-    execute_process(COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tools/reduction/plan.py ${SARDONYX_OPS}
+    set(arguments ${SARDONYX_OPS})
+    if(SARDONYX_VULKAN OR NOT DEFINED SARDONYX_VULKAN)
+      list(APPEND arguments --vulkan)
+    endif()
+    execute_process(COMMAND ${Python_EXECUTABLE} -B ${PROJECT_SOURCE_DIR}/tools/reduction/plan.py ${arguments}
                     OUTPUT_VARIABLE plan ERROR_VARIABLE problem RESULT_VARIABLE failed)
     if(failed)
       # The blank keeps CMake from rewrapping the line.

@@ -14,7 +14,9 @@ _THREAD_STORAGE_RESERVE = "glibc.rtld.optional_static_tls=8192"
 def _packaged(name: str) -> Path:
     path = _FOLDER / name
     if not path.is_file():
-        raise FileNotFoundError(f"{path} is missing. Reinstall sardonyx, or run `make build` in its repository.")
+        raise FileNotFoundError(
+            f"{path} is missing. Reinstall sardonyx, or run `make build` in its repository."
+        )
     return path
 
 

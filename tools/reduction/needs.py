@@ -13,7 +13,9 @@ _UNNAMED = {
     "Shape": "Gather",  # Reorders the sizes of a channels-last image.
     "Sum": "Add",
     "Mean": "Add",
-    "microsoft.FusedGemm": "Elu HardSigmoid LeakyRelu Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu",
+    "microsoft.FusedGemm": (
+        "Elu HardSigmoid LeakyRelu Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu"
+    ),
 }
 
 
@@ -65,12 +67,12 @@ class Needs:
     operators: set[str]
     rule_sources: list[Source]
 
-    def sources(self) -> set[str]:
+    def sources(self, *, vulkan: bool) -> set[str]:
         """The files to compile: all but the operators, rules and kernels that nothing kept refers to."""
         files = read_sources()
         wanted = {source_of_operator()[name].path for name in self.operators}
         wanted |= {source.path for source in self.rule_sources}
-        optional = ("ops/", "kernels/", "optimize/rules/")
+        optional = ("ops/", "kernels/", "optimize/rules/", *([] if vulkan else ["providers/vulkan/"]))
         wanted |= {path for path in files if path.endswith(".cc") and not path.startswith(optional)}
         reached = set(wanted)
         while True:

@@ -1,5 +1,6 @@
 """Turns an operator config into the CMake variables that cmake/Reduce.cmake reads."""
 
+import argparse
 import sys
 import types
 from collections import defaultdict
@@ -69,14 +70,14 @@ def dropped_types(listed: dict[str, set[str] | None], operators: set[str]) -> di
     return {path: _OPTIONAL_TYPES.keys() - names - always for path, names in kept.items()}
 
 
-def cmake_plan(config: OperatorConfig) -> str:
+def cmake_plan(config: OperatorConfig, *, vulkan: bool) -> str:
     listed = listed_types(config)
     needs = needs_of(listed)
     every_source = {path for path in read_sources() if path.endswith(".cc")}
     variables = {
         "kept_ops": sorted(name if "." in name else f"onnx.{name}" for name in needs.operators),
         "kept_rules": [rule for source in needs.rule_sources for rule in source.rules],
-        "unneeded_sources": sorted(every_source - needs.sources()),
+        "unneeded_sources": sorted(every_source - needs.sources(vulkan=vulkan)),
     }
     for path, names in dropped_types(listed, needs.operators).items():
         variables[f"dropped_types_{path}"] = sorted(_OPTIONAL_TYPES[name] for name in names)
@@ -86,8 +87,12 @@ def cmake_plan(config: OperatorConfig) -> str:
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", type=Path)
+    parser.add_argument("--vulkan", action="store_true", help="keep the sources that its provider refers to")
+    options = parser.parse_args()
     try:
-        print(cmake_plan(read_config(Path(sys.argv[1]), known_operators())), end="")
+        print(cmake_plan(read_config(options.config, known_operators()), vulkan=options.vulkan), end="")
     except ConfigError as error:
         print(error, file=sys.stderr)
         return 1

@@ -21,8 +21,8 @@ from sardonyx._measure.agreement import difference
 #: ONNX's element types, from number 1 on.
 _TYPES = (  # noqa: SIM905
     "float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64 complex64 complex128 "
-    "bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 uint2 int2 "
-    "float6e2m3 float6e3m2"
+    "bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 "
+    "uint2 int2 float6e2m3 float6e3m2"
 ).split()
 # The bits are the same unless an instruction set was left out.
 _TOLERANCE = 1e-4

@@ -87,8 +87,8 @@ def config_for(models: Iterable[Path], configs: Iterable[Path]) -> OperatorConfi
                 raise CommandError(f"{model}: {error}") from None
             if use["opset"] < 1 or not use["supported"]:
                 raise CommandError(
-                    f"{model}: Sardonyx cannot run {operator.name} at opset {use['opset']} of {operator.domain}. "
-                    "Export the model again, or convert it with onnx.version_converter."
+                    f"{model}: Sardonyx cannot run {operator.name} at opset {use['opset']} of "
+                    f"{operator.domain}. Export the model again, or convert it with onnx.version_converter."
                 )
             merged.add(operator, use["opset"])
     try:

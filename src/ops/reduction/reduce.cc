@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "graph/op.h"
+#include "ops/kept_types.h"
 #include "ops/reduction/reduction.h"
 #include "ops/reduction/slicing.h"
 
@@ -98,7 +99,7 @@ void find_extremes(kernels::Extreme extreme, const kernels::Slices& slices, cons
     return kernels::find_extremes(extreme, slices, x.data<float>(), positions, workspace);
   }
   kernels::for_column_blocks(slices, 2, workspace, [&](const kernels::ColumnBlock& block) {
-    dispatch(kNumbers, x.type(), [&]<class T>() {
+    dispatch_kept(kNumbers, x.type(), [&]<class T>() {
       for (int64_t i = 0; i < block.columns; ++i) {
         positions[block.slice + i] =
             find_extreme(extreme, x.data<T>() + block.offset + i, slices.length, slices.inner);

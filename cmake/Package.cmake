@@ -1,0 +1,32 @@
+# The archive and the Debian packages that `cpack` makes of the library.
+
+set(CPACK_GENERATOR TGZ)
+set(CPACK_PACKAGE_FILE_NAME sardonyx-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+string(TOLOWER ${CPACK_PACKAGE_FILE_NAME} CPACK_PACKAGE_FILE_NAME)
+set(CPACK_PACKAGE_VENDOR "The Sardonyx project")
+set(CPACK_PACKAGE_CONTACT ${CPACK_PACKAGE_VENDOR})
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_SOURCE_GENERATOR "")
+
+find_program(SARDONYX_SHLIBDEPS dpkg-shlibdeps)
+if(SARDONYX_SHLIBDEPS)
+  list(APPEND CPACK_GENERATOR DEB)
+endif()
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_COMPONENTS_ALL library onnxruntime)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libs)
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libsardonyx)
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The shared library, its headers, and files for CMake and pkg-config.")
+if(SARDONYX_VULKAN)
+  set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS libvulkan1)
+endif()
+# ONNX Runtime's names are a package of their own, so that installing the library moves no other program onto it.
+set(CPACK_DEBIAN_ONNXRUNTIME_PACKAGE_NAME libsardonyx-onnxruntime)
+set(CPACK_DEBIAN_ONNXRUNTIME_PACKAGE_DEPENDS "libsardonyx (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_ONNXRUNTIME_PACKAGE_CONFLICTS libonnxruntime-dev)
+set(CPACK_DEBIAN_ONNXRUNTIME_DESCRIPTION "Links that make programs built for ONNX Runtime load Sardonyx.")
+
+include(CPack)

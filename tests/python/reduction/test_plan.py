@@ -1,0 +1,83 @@
+"""What a reduced build keeps, checked against what the full build does with the same models."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from backend_cases import KNOWN_FAILURES, small_cases
+from reduction import plan
+from reduction.needs import REWRITES, needs_of
+from reduction.sources import read_sources, source_of_operator
+from reduction_support import missing_from_reduced_build
+from sardonyx import _native
+
+
+def planned(tmp_path, config):
+    (tmp_path / "ops.config").write_text(config)
+    # Isolated, as the build runs it: before the package exists.
+    command = [sys.executable, "-I", "-S", plan.__file__, tmp_path / "ops.config"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    variables = {
+        name: set(values.split()) for name, values in re.findall(r"set\((\S+) (.*)\)", result.stdout)
+    }
+    return variables if result.returncode == 0 else result.stderr
+
+
+def test_the_sources_show_every_operator_and_rule_file():
+    built = {(domain or "ai.onnx", name) for domain, name in _native.operator_names()}
+    assert set(plan.known_operators()) == built
+    assert set(REWRITES) == {Path(source.path).name for source in read_sources().values() if source.rules}
+    named = {name for each in REWRITES.values() for name in " ".join([*each.when, each.adds]).split()}
+    assert named <= source_of_operator().keys()
+
+
+def test_all_operators_need_all_sources():
+    assert needs_of(source_of_operator()).sources(vulkan=True) == {
+        path for path in read_sources() if path.endswith(".cc")
+    }
+
+
+def test_every_backend_case_keeps_what_it_needs():
+    cases = [case for case in small_cases() if case.name not in KNOWN_FAILURES]
+    gaps = {case.name: gap for case in cases if (gap := missing_from_reduced_build(case.model))}
+    # Bytes are pooled by a plainer kernel in a build for models that quantise nothing.
+    assert gaps == {
+        "test_maxpool_2d_uint8": {"DequantizeLinear", "QDQSelectorActionTransformer", "QuantizeLinear"}
+    }
+
+
+def test_a_convolution_brings_its_fusions_and_no_more(tmp_path):
+    variables = planned(tmp_path, "ai.onnx;9;Conv,Relu,Upsample,Constant")
+    assert {"onnx.Resize", "sardonyx.FusedConv", "onnx.Transpose"} <= variables["kept_ops"]
+    assert "conv_activation" in variables["kept_rules"]
+    assert {"kernels/attention.cc", "ops/text/strings.cc"} <= variables["unneeded_sources"]
+    assert "Tanh" in variables["dropped_ops_ops/elementwise/unary.cc"]
+    assert not any(name.startswith("dropped_types") for name in variables)
+
+
+@pytest.mark.parametrize(
+    ("config", "kept"),
+    [
+        ("!globally_allowed_types;float\nai.onnx;13;Add,TopK", set()),
+        ('ai.onnx;13;Add,TopK{"inputs": {"0": ["double"]}}', {"kDouble"}),
+        (
+            'ai.onnx;11;TopK{"inputs": {"0": ["int8_t"]}}\nai.onnx;13;TopK{"custom": [["double"]]}',
+            {"kDouble", "kInt8"},
+        ),
+        ("!globally_allowed_types;float\nai.onnx;13;TopK,QuantizeLinear", {"kInt8", "kUint8"}),
+        ('ai.onnx;11;TopK\nai.onnx;13;TopK{"inputs": {"0": ["float"]}}', None),
+    ],
+)
+def test_type_lists_drop_the_other_types(tmp_path, config, kept):
+    optional = {"kDouble", "kInt8", "kInt16", "kUint8", "kUint16", "kUint32", "kUint64"}
+    dropped = planned(tmp_path, config).get("dropped_types_ops/reduction/ranking.cc", set())
+    assert dropped == (set() if kept is None else optional - kept)
+
+
+def test_a_bad_config_stops_the_build_with_its_line(tmp_path):
+    assert planned(tmp_path, "\nai.onnx;13;Convv").endswith(
+        "ops.config:2: Sardonyx has no operator 'Convv' in ai.onnx. Did you mean 'Conv'?\n"
+    )
