@@ -1,6 +1,7 @@
 #include "session/provider_plan.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "providers/cpu/cpu_provider.h"
 #include "providers/devices.h"
@@ -52,6 +53,7 @@ ProviderPlan::ProviderPlan(const OpenedSource& model, const Options& options)
   if (options.fallback || options.providers.empty() || wants_fastest_) add(cpu_choice());
   cut_after_cpu();
   if (!wants_fastest_) join_registered();
+  cut_after_cpu();  // A registration may have put it first.
 
   std::vector<ProviderFailure> failures;
   for (Member& member : members_) {
@@ -66,7 +68,7 @@ ProviderPlan::ProviderPlan(const OpenedSource& model, const Options& options)
 
 void ProviderPlan::add(const ProviderChoice& choice) {
   const auto member = find(choice.name);
-  if (member == members_.end()) return members_.push_back({choice});
+  if (member == members_.end()) return members_.push_back({choice, static_cast<int>(members_.size())});
   for (const ProviderDevice& device : choice.devices) {
     std::vector<ProviderDevice>& devices = member->choice.devices;
     if (!devices.empty() && std::ranges::find(devices, device) == devices.end()) devices.push_back(device);
@@ -131,10 +133,15 @@ void ProviderPlan::cut_after_cpu() {
 void ProviderPlan::join_registered() {
   std::ptrdiff_t firsts = 0;
   for (const ScopedProvider& registration : registrations_) {
-    if (find(registration.provider.name) != members_.end()) continue;
     const bool is_first = registration.position == ScopedProvider::Position::kFirst;
-    members_.insert(is_first ? members_.begin() + firsts++ : find(kCpuProviderName),
-                    {{registration.provider.name, {}, registration.provider.devices}, true});
+    Member member{{registration.provider.name, {}, registration.provider.devices}};
+    if (const auto present = find(member.choice.name); present != members_.end()) {
+      if (!is_first || present < members_.begin() + firsts) continue;
+      member = std::move(*present);
+      members_.erase(present);
+    }
+    members_.insert(is_first ? members_.begin() + firsts : find(kCpuProviderName), std::move(member));
+    firsts += is_first ? 1 : 0;
     note(format("{} joins {}, by {}.", registration.provider.name, is_first ? "first" : "before the CPU",
                 origin_of(registration)));
   }
@@ -169,7 +176,7 @@ void ProviderPlan::complete(Member& member, const OpenedSource& model) const {
 }
 
 void ProviderPlan::choose(const ProviderDevice& device, const OpenedSource& model) {
-  Member member{choice_of(device)};
+  Member member{choice_of(device), -1};
   complete(member, model);
   members_.insert(members_.begin(), std::move(member));
 }
@@ -223,7 +230,8 @@ void ProviderPlan::give_up_in_run(const ProviderFailure& failure, RunFallback al
          "{} Fallback in runs is switched off; enable_fallback() switches it on.", failure.what());
   }
   if (allowed == RunFallback::kAlways && find(kCpuProviderName) == members_.end())
-    members_.push_back({cpu_choice(), false, find_provider_factory(kCpuProviderName)});
+    members_.push_back(
+        {cpu_choice(), std::numeric_limits<int>::max(), find_provider_factory(kCpuProviderName)});
   drop(failure, is_strict(options()));
 }
 
@@ -232,9 +240,9 @@ void ProviderPlan::drop(const ProviderFailure& failure, bool strict) {
   if (failed == members_.end()) fail(ErrorCode::kProviderFailure, "{}", failure.what());
   // A registration is no leave to give up a provider that the caller wants.
   const auto may_follow = [&](const Member& next) {
-    return !next.is_registered && !(strict && next.choice.name == kCpuProviderName);
+    return next.rank > failed->rank && !(strict && next.choice.name == kCpuProviderName);
   };
-  if (!failed->is_registered && std::none_of(failed + 1, members_.end(), may_follow))
+  if (failed->rank && std::ranges::none_of(members_, may_follow))
     fail(ErrorCode::kProviderFailure, "{} {}", failure.what(), how_to_allow_fallback(strict));
   const auto next = members_.erase(failed);
   note(format("{} The session {}.", failure.what(),

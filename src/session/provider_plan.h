@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,8 +47,8 @@ class ProviderPlan {
  private:
   struct Member {
     ProviderChoice choice;
-    /// It is here by registration alone.
-    bool is_registered = false;
+    /// Its place in what the caller asked for; absent if it is here by registration alone.
+    std::optional<int> rank = {};
     SharedFactory factory = {};
   };
 
