@@ -1,8 +1,10 @@
 #include "base/memory_cap.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 namespace sardonyx {
 namespace {
@@ -22,6 +24,12 @@ void MemoryCap::take(std::size_t size) {
            size, used, limit_);
     }
   } while (!used_.compare_exchange_weak(used, used + size));
+}
+
+void require_room(double bytes) {
+  constexpr double kWorthAsking = 1 << 20;
+  // Its pages are never touched, so it costs two system calls.
+  if (bytes >= kWorthAsking) const Block trial(static_cast<std::size_t>(std::min(bytes, 1e18)));
 }
 
 MemoryCapScope::MemoryCapScope(const std::shared_ptr<MemoryCap>& cap)

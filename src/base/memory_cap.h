@@ -20,6 +20,10 @@ class MemoryCap {
   std::atomic<std::size_t> used_ = 0;
 };
 
+/// Throws unless a `Block` of this size could be had now. For what is about to be put in standard containers,
+/// which no cap sees.
+void require_room(double bytes);
+
 /// While one lives, the blocks that its thread allocates count against `cap`; null means against none.
 class MemoryCapScope {
  public:

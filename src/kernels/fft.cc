@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/memory_cap.h"
+
 namespace sardonyx::kernels {
 namespace {
 
@@ -56,7 +58,9 @@ void odd_butterfly(int64_t radix, const Point* roots, int64_t root_stride, const
 
 }  // namespace
 
-Fft::Fft(int64_t length) : length_(length), roots_(length) {
+Fft::Fft(int64_t length) : length_(length) {
+  require_room(static_cast<double>(length) * sizeof(Point));
+  roots_.resize(length);
   int64_t rest = length;
   for (; rest % 4 == 0; rest /= 4) radices_.push_back(4);
   for (int64_t radix = 2; radix <= kLargestRadix; ++radix) {

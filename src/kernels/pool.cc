@@ -1,5 +1,7 @@
 #include "kernels/pool.h"
 
+#include "base/memory_cap.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/pool.cc"
 #include "kernels/foreach_isa.h"
@@ -195,6 +197,9 @@ PoolTaps::PoolTaps(const Window& window, bool count_padding)
     const std::vector<Span> spans = spans_along(axis, count_padding);
     const std::vector<Span> outer_rows = std::exchange(rows, {});
     const std::vector<int64_t> outer_starts = std::exchange(row_starts, {});
+    double taps = 0;
+    for (const Span& span : spans) taps += static_cast<double>(span.count);
+    require_room(taps * static_cast<double>(outer_starts.size() * sizeof(int64_t)));
     for (const Span& outer : outer_rows) {
       for (const Span& span : spans) {
         rows.push_back({std::ssize(row_starts), outer.count * span.count, outer.divisor * span.divisor});
@@ -216,7 +221,9 @@ void pool(Pooling pooling, const PoolTaps& taps, int64_t images, int64_t channel
   // A row is copied together with its padding, which must not dwarf it.
   const bool modest =
       axis.pad_before + axis.pad_after + axis.extent() <= 3 * axis.input + 64 && axis.stride <= 1024;
-  if (channels == 1 && modest) {
+  // A task cannot be stopped, so a row that takes long is cut into pixels.
+  const bool is_brief = static_cast<double>(taps_per_pixel) * static_cast<double>(axis.output) < 1e8;
+  if (channels == 1 && modest && is_brief) {
     workspace.parallel_ranges(images * rows, taps_per_pixel * axis.output / 8 + 50,
                               [&](int64_t begin, int64_t end, Workspace& local) {
                                 SARDONYX_DISPATCH(pool_row_range)(pooling, taps, x, y, begin, end, local);
@@ -224,7 +231,7 @@ void pool(Pooling pooling, const PoolTaps& taps, int64_t images, int64_t channel
     return;
   }
   // Whole rows go to a thread, unless an image has only one.
-  const int64_t unit = rows > 1 ? axis.output : 1;
+  const int64_t unit = rows > 1 && is_brief ? axis.output : 1;
   workspace.parallel_ranges(images * taps.output_size / unit, unit * taps_per_pixel * (channels / 8 + 1),
                             [&](int64_t begin, int64_t end, Workspace& local) {
                               SARDONYX_DISPATCH(pool_pixel_range)(pooling, taps, channels, x, y, begin * unit,

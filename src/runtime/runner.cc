@@ -88,9 +88,11 @@ void Runner::bind(StepState& state) {
   if (state.is_view) {
     require(state.shapes.shaped_outputs.size() == 1 && args.output(0).size() == args.input(0).size(),
             "it would change the number of elements");
-  } else if (!state.shapes.all_empty) {
-    step.kernel->bind(args, state.binding);
+    return;
   }
+  // Outputs get their memory first, so that no kernel plans for a size that cannot be had.
+  for (Cell* cell : state.shapes.shaped_outputs) cell->place();
+  if (!state.shapes.all_empty) step.kernel->bind(args, state.binding);
 }
 
 void Runner::execute(StepState& state) {
@@ -103,7 +105,9 @@ void Runner::execute(StepState& state) {
   if (state.is_view) {
     state.args.output_cells()[0]->share_elements(state.cells[0]->tensor());
   } else {
-    for (Cell* cell : state.shapes.shaped_outputs) cell->place();
+    if (!rebinds) {
+      for (Cell* cell : state.shapes.shaped_outputs) cell->place();
+    }
     if (!state.shapes.all_empty) {
       const ScratchScope scope(state.args.workspace());
       state.step->kernel->run(state.binding.get(), state.args);

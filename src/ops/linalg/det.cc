@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/kept_types.h"
 
@@ -8,7 +9,8 @@ namespace sardonyx {
 namespace {
 
 /// By Gaussian elimination with partial pivoting, which overwrites the matrix.
-double determinant(double* matrix, int64_t n) {
+double determinant(double* matrix, int64_t n, const Workspace& workspace) {
+  StopChecks checks(workspace);
   // The exponent is kept apart, so that the product of the pivots cannot overflow on its way.
   double fraction = 1;
   int exponent = 0;
@@ -27,6 +29,7 @@ double determinant(double* matrix, int64_t n) {
     exponent += shift;
     if (top[k] == 0) continue;
     for (double* row = top + n; row < matrix + n * n; row += n) {
+      checks.count(n - k);
       const double factor = row[k] / top[k];
       for (int64_t j = k + 1; j < n; ++j) row[j] -= factor * top[j];
     }
@@ -51,7 +54,7 @@ struct Det {
                                        dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
                                          for (int64_t i = begin; i < end; ++i) {
                                            std::copy_n(args.in<T>(0) + i * n * n, n * n, matrix);
-                                           args.out<T>(0)[i] = static_cast<T>(determinant(matrix, n));
+                                           args.out<T>(0)[i] = static_cast<T>(determinant(matrix, n, local));
                                          }
                                        });
                                      });

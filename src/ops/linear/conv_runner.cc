@@ -1,5 +1,6 @@
 #include "ops/linear/conv_runner.h"
 
+#include "base/stop_checks.h"
 #include "ops/fused_activation.h"
 #include "tensor/shapes.h"
 
@@ -21,7 +22,8 @@ Shape sizes_of(const kernels::Window& window, int64_t WindowAxis::* size) {
 }
 
 /// Calls `visit(window's position, tap, image's position)` for each tap that lies inside the image.
-void for_each_tap(const kernels::Window& window, FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
+void for_each_tap(const kernels::Window& window, StopChecks& checks,
+                  FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
   const Shape outputs = sizes_of(window, &WindowAxis::output);
   const Shape kernel = sizes_of(window, &WindowAxis::kernel);
   Shape output(window.size());
@@ -29,6 +31,7 @@ void for_each_tap(const kernels::Window& window, FunctionRef<void(int64_t, int64
   for (int64_t position = 0; position < element_count(outputs); ++position, next_index(output, outputs)) {
     int64_t tap_number = 0;
     do {
+      checks.count(10);
       int64_t pixel = 0;
       for (size_t i = 0; i < window.size() && pixel >= 0; ++i) {
         const int64_t at = output[i] * window[i].stride - window[i].pad_before + tap[i] * window[i].dilation;
@@ -143,7 +146,7 @@ void ConvRunner::run_doubles(const kernels::ConvShape& shape, const Args& args) 
   const int64_t taps = shape.taps();
   const int64_t channels = shape.input_channels / groups_;
   const int64_t filters = shape.output_channels / groups_;
-  args.workspace().parallel_for(shape.batch * shape.output_channels, [&](int64_t plane, Workspace&) {
+  args.workspace().parallel_for(shape.batch * shape.output_channels, [&](int64_t plane, Workspace& local) {
     const int64_t filter = plane % shape.output_channels;
     const int64_t first_channel = filter / filters * channels;
     const double* x = args.in<double>(0) +
@@ -154,7 +157,9 @@ void ConvRunner::run_doubles(const kernels::ConvShape& shape, const Args& args) 
     const int64_t channel_stride = transposed_ ? filters * taps : taps;
     double* y = args.out<double>(0) + plane * y_pixels;
     std::fill_n(y, y_pixels, args.has_input(2) ? args.in<double>(2)[filter] : 0);
-    for_each_tap(shape.window, [&](int64_t position, int64_t tap, int64_t pixel) {
+    StopChecks checks(local);
+    for_each_tap(shape.window, checks, [&](int64_t position, int64_t tap, int64_t pixel) {
+      checks.count(2 * channels);
       for (int64_t channel = 0; channel < channels; ++channel) {
         y[transposed_ ? pixel : position] += x[channel * x_pixels + (transposed_ ? position : pixel)] *
                                              weights[channel * channel_stride + tap];

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "base/memory_cap.h"
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/movement/copies.h"
 
@@ -109,13 +111,14 @@ struct NonZero {
 };
 
 /// Numbers that compare as the elements do, with all NaNs equal and last. A complex element has two.
-std::vector<uint64_t> sort_keys(const Tensor& x) {
+std::vector<uint64_t> sort_keys(const Tensor& x, StopChecks& checks) {
   constexpr uint64_t kSign = uint64_t{1} << 63;
   const Tensor reals = as_reals(x);
   std::vector<uint64_t> keys(reals.size());
   if (x.type() == ElementType::kString) {
     const auto* words = x.data<std::string>();
-    const auto order = sorted_positions(x.size(), [&](int64_t a, int64_t b) { return words[a] < words[b]; });
+    const auto order = sorted_positions(
+        x.size(), checks.counting([&](int64_t a, int64_t b) { return words[a] < words[b]; }));
     for (size_t i = 1; i < order.size(); ++i) {
       keys[order[i]] = keys[order[i - 1]] + (words[order[i]] != words[order[i - 1]] ? 1 : 0);
     }
@@ -146,10 +149,13 @@ struct Unique {
   void run(const Args& args) const {
     const Tensor& x = args.input(0);
     const AxisView view = view_of(x, axis);
-    const std::vector<uint64_t> keys = sort_keys(x);
+    StopChecks checks(args.workspace());
+    require_room(8.0 * static_cast<double>(2 * x.size() + 5 * view.length));
+    const std::vector<uint64_t> keys = sort_keys(x, checks);
     const int64_t width = view.inner * (is_complex(x.type()) ? 2 : 1);
     const auto less = [&](int64_t a, int64_t b) {
       for (int64_t block = 0; block < view.outer && width > 0; ++block) {
+        checks.count(10 + width);
         const uint64_t* left = keys.data() + (block * view.length + a) * width;
         const auto [l, r] = std::mismatch(left, left + width, left + (b - a) * width);
         if (l != left + width) return *l < *r;

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "kernels/pool.h"
 #include "ops/kept_types.h"
@@ -53,23 +54,26 @@ class WindowedPool {
     const kernels::PoolTaps& taps = plan.taps;
     const int64_t rows = std::ssize(taps.rows);
     const int64_t row_size = taps.last.output * plan.channels;
-    workspace.parallel_ranges(plan.images * rows, 30 * row_size, [&](int64_t begin, int64_t end) {
-      for (int64_t item = begin, output = begin * row_size; item < end; ++item) {
-        const kernels::PoolTaps::Span& row = taps.rows[item % rows];
-        const int64_t image = item / rows * taps.input_size;
-        for (const kernels::PoolTaps::Span& column : taps.columns) {
-          for (int64_t channel = 0; channel < plan.channels; ++channel) {
-            body(output++, double{row.divisor} * column.divisor, [&](const auto& visit) {
-              for (int64_t r = row.first; r < row.first + row.count; ++r) {
-                const int64_t pixel = image + taps.row_starts[r] + column.first;
-                for (int64_t k = 0; k < column.count; ++k)
-                  visit((pixel + k * taps.last.dilation) * plan.channels + channel);
+    workspace.parallel_ranges(
+        plan.images * rows, 30 * row_size, [&](int64_t begin, int64_t end, Workspace& local) {
+          StopChecks checks(local);
+          for (int64_t item = begin, output = begin * row_size; item < end; ++item) {
+            const kernels::PoolTaps::Span& row = taps.rows[item % rows];
+            const int64_t image = item / rows * taps.input_size;
+            for (const kernels::PoolTaps::Span& column : taps.columns) {
+              for (int64_t channel = 0; channel < plan.channels; ++channel) {
+                body(output++, double{row.divisor} * column.divisor, [&](const auto& visit) {
+                  for (int64_t r = row.first; r < row.first + row.count; ++r) {
+                    checks.count(4 * column.count);
+                    const int64_t pixel = image + taps.row_starts[r] + column.first;
+                    for (int64_t k = 0; k < column.count; ++k)
+                      visit((pixel + k * taps.last.dilation) * plan.channels + channel);
+                  }
+                });
               }
-            });
+            }
           }
-        }
-      }
-    });
+        });
   }
 
   static void run_tuned(kernels::Pooling pooling, const PoolPlan& plan, const Args& args) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/kept_types.h"
 
@@ -55,6 +56,7 @@ class RoiAlign {
     args.workspace().parallel_ranges(
         regions, 25 * args.output(0).size() / regions, [&](int64_t begin, int64_t end, Workspace& local) {
           for (int64_t region = begin; region < end; ++region) {
+            local.check_stop();
             const ScratchScope scope(local);
             dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() { align<T>(args, region, local); });
           }
@@ -121,6 +123,7 @@ class RoiAlign {
     const int64_t plane = shape[2] * shape[3];
     const T* x = args.in<T>(0) + args.in<int64_t>(2)[region] * shape[1] * plane;
     T* y = args.out<T>(0) + region * shape[1] * height_ * width_;
+    StopChecks checks(workspace);
     for (int64_t channel = 0; channel < shape[1]; ++channel, x += plane) {
       for (int64_t i = 0; i < height_; ++i) {
         for (int64_t j = 0; j < width_; ++j) {
@@ -128,6 +131,7 @@ class RoiAlign {
           const bool inside = std::ssize(rows[i]) * std::ssize(columns[j]) == per_bin;
           T total = averages_ || !inside ? 0 : -std::numeric_limits<T>::infinity();
           for (const Sample<T>& row : rows[i]) {
+            checks.count(10 * std::ssize(columns[j]));
             const T* upper = x + row.low * shape[3];
             const T* lower = x + row.high * shape[3];
             for (const Sample<T>& column : columns[j]) {
@@ -172,7 +176,7 @@ class MaxRoiPool {
     dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
       const int64_t regions = args.output(0).shape()[0];
       args.workspace().parallel_ranges(
-          regions * shape[1], 60 * bins_[0] * bins_[1], [&](int64_t begin, int64_t end) {
+          regions * shape[1], 60 * bins_[0] * bins_[1] + plane / 4, [&](int64_t begin, int64_t end) {
             T* y = args.out<T>(0) + begin * bins_[0] * bins_[1];
             for (int64_t item = begin; item < end; ++item) {
               const T* box = args.in<T>(1) + item / shape[1] * 5;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/kept_types.h"
 #include "ops/reduction/slicing.h"
@@ -41,7 +43,8 @@ class Shortlist {
   Shortlist(int64_t k, int64_t length, Workspace& workspace)
       : k_(k),
         capacity_(k <= kFew ? k + 1 : std::min(length, 2 * k + 16) + 1),
-        entries_(workspace.scratch<Candidate>(capacity_)) {}
+        entries_(workspace.scratch<Candidate>(capacity_)),
+        checks_(workspace) {}
 
   /// `flip` is all ones to prefer the smallest.
   template <class T>
@@ -68,7 +71,7 @@ class Shortlist {
   }
 
   const Candidate* sorted() {
-    if (k_ > kFew) std::sort(entries_, entries_ + k_);
+    if (k_ > kFew) std::sort(entries_, entries_ + k_, checks_.counting(std::less{}));
     return entries_;
   }
 
@@ -83,12 +86,14 @@ class Shortlist {
   }
 
   void prune(int64_t size) {
-    if (k_ > kFew) std::nth_element(entries_, entries_ + k_ - 1, entries_ + size);
+    if (k_ > kFew)
+      std::nth_element(entries_, entries_ + k_ - 1, entries_ + size, checks_.counting(std::less{}));
   }
 
   int64_t k_;
   int64_t capacity_;
   Candidate* entries_;
+  StopChecks checks_;
 };
 
 struct TopK {
@@ -228,13 +233,14 @@ class NonMaxSuppression {
     }
     Box* kept = workspace.scratch<Box>(limits.most);
     int64_t size = 0;
+    StopChecks checks(workspace);
     // Candidates are sorted in growing batches, since the first few often fill the list.
     for (int64_t batch = 2 * limits.most; next < end && size < limits.most; batch *= 2) {
-      workspace.check_stop();
       Candidate* sorted_end = next + std::min(batch, end - next);
-      std::nth_element(next, sorted_end - 1, end);
-      std::sort(next, sorted_end);
+      std::nth_element(next, sorted_end - 1, end, checks.counting(std::less{}));
+      std::sort(next, sorted_end, checks.counting(std::less{}));
       for (; next < sorted_end && size < limits.most; ++next) {
+        checks.count(10 * size);
         const Box box = box_at(boxes + 4 * next->index);
         if (std::any_of(kept, kept + size,
                         [&](const Box& other) { return box.overlaps(other, limits.overlap); }))

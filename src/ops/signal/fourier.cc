@@ -41,6 +41,7 @@ struct Transforms {
                                 auto* points = local.scratch<Fft::Point>(fft.length());
                                 for (int64_t first = begin * Fft::kSignals; first < end * Fft::kSignals;
                                      first += Fft::kSignals) {
+                                  local.check_stop();
                                   const int64_t lanes = std::min<int64_t>(Fft::kSignals, signals - first);
                                   std::fill_n(points, fft.length(), Fft::Point{});
                                   for (int lane = 0; lane < lanes; ++lane)

@@ -91,6 +91,7 @@ def test_a_failing_callback_is_reported(monkeypatch):
     assert reported.get(timeout=10) is ZeroDivisionError
 
 
+@pytest.mark.forks
 def test_a_forked_child_can_run_in_every_way(python):
     printed = python(
         """

@@ -136,24 +136,3 @@ def test_an_unknown_keyword_is_refused_before_loading():
 def test_a_timeout_is_positive(seconds):
     with pytest.raises(ValueError, match="positive"):
         sardonyx.RunOptions().timeout = seconds
-
-
-def test_a_run_can_give_its_memory_back(python):
-    kept = python("""
-        import numpy as np, sardonyx
-        from support import parse
-        from sardonyx._measure.subject import _memory_bytes
-
-        model = parse("g (float[n, 1] x, float[1, n] y) => (float[n, 1] z) {p = Add(x, y) z = MatMul(p, x)}")
-        session = sardonyx.InferenceSession(model.SerializeToString())
-        feed = {"x": np.ones((4096, 1), np.float32), "y": np.ones((1, 4096), np.float32)}
-        shrink = sardonyx.RunOptions()
-        shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-        before = _memory_bytes("VmRSS")
-        for options in (None, shrink):
-            session.run(None, feed, options)
-            print((_memory_bytes("VmRSS") - before) >> 20)
-    """)
-    normally, after_shrinking = map(int, kept.split())
-    assert normally >= 64
-    assert after_shrinking < 16

@@ -1,0 +1,143 @@
+"""A run ends soon after it is told to. Delays are in its thread's CPU time, which load does not add to."""
+
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import sardonyx
+from api.models import BRIEF, COUNTER, ENDLESS
+from support import node_model, session
+
+pytestmark = pytest.mark.uninstrumented
+
+
+def delay_after(stop, run, error, head_start=0.03):
+    """Calls `stop` from another thread once `run` has worked for a while, and times the rest of the run."""
+    clock = time.pthread_getcpuclockid(threading.get_ident())
+    began, stopped, ended = time.clock_gettime(clock), [], threading.Event()
+
+    def watch():
+        while not ended.wait(0.002):
+            if time.clock_gettime(clock) - began > head_start:
+                stop()
+                stopped.append(time.clock_gettime(clock))
+                return
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        with pytest.raises(error):
+            run()
+        finished = time.clock_gettime(clock)
+    finally:
+        ended.set()
+        watcher.join()
+    return finished - stopped[0]
+
+
+def delay_of_terminate(loaded, feed):
+    options = sardonyx.RunOptions()
+    return delay_after(
+        lambda: setattr(options, "terminate", True), lambda: loaded.run(None, feed, options), sardonyx.Fail
+    )
+
+
+@pytest.fixture
+def counter():
+    loaded = sardonyx.InferenceSession(COUNTER, intra_threads=2)
+    yield loaded
+    assert loaded.run(None, BRIEF) == [3]
+
+
+def test_terminate_ends_an_endless_loop(counter):
+    assert delay_of_terminate(counter, ENDLESS) < 0.1
+
+
+def test_a_deadline_ends_an_endless_loop(counter):
+    options = sardonyx.RunOptions()
+    options.timeout = 0.05
+    began = time.thread_time()
+    with pytest.raises(sardonyx.Fail, match="deadline"):
+        counter.run(None, ENDLESS, options)
+    assert time.thread_time() - began < 0.05 + 0.1
+
+
+def test_ctrl_c_ends_an_endless_loop(counter):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        delay = delay_after(
+            lambda: signal.raise_signal(signal.SIGINT), lambda: counter.run(None, ENDLESS), KeyboardInterrupt
+        )
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert delay < 0.1
+
+
+def ones(*shape, dtype=np.float32):
+    return np.ones(shape, dtype)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).random(shape, np.float32)
+
+
+def apart(count):
+    """Boxes of which none overlaps another."""
+    starts = np.arange(count, dtype=np.float32) * 2
+    return np.stack([starts, starts, starts + 1, starts + 1], 1)[None]
+
+
+#: Nodes that take seconds on small inputs: the operator, a maker of its inputs, and its attributes.
+LONG_NODES = {
+    "product": ("MatMul", lambda: [ones(64, 1, 64, 8192), ones(8, 8192, 256)], {}),
+    "product of doubles": ("MatMul", lambda: [ones(1500, 1500, dtype=np.float64)] * 2, {}),
+    "product of integers": ("MatMul", lambda: [ones(1500, 1500, dtype=np.int32)] * 2, {}),
+    "quantised product": ("MatMulInteger", lambda: [ones(4096, 4096, dtype=np.uint8)] * 2, {}),
+    "einsum": ("Einsum", lambda: [ones(2500, 2500)] * 3, {"equation": "ij,jk,kl->il"}),
+    "convolution": ("Conv", lambda: [ones(1, 32, 256, 256), ones(32, 32, 31, 31)], {}),
+    "convolution of doubles": ("Conv", lambda: [ones(1, 1, n, n, dtype=np.float64) for n in (300, 150)], {}),
+    "depthwise": ("Conv", lambda: [ones(1, 16, 400, 400), ones(16, 1, 200, 200)], {"group": 16}),
+    "transposed": ("ConvTranspose", lambda: [ones(1, 32, 256, 256), ones(32, 32, 31, 31)], {}),
+    "largest of a window": (
+        "MaxPool",
+        lambda: [ones(1, 1, 400, 400, dtype=np.float64)],
+        {"kernel_shape": [200, 200]},
+    ),
+    "mean of a window": ("AveragePool", lambda: [ones(1, 1, 200_000)], {"kernel_shape": [100_000]}),
+    "attention": ("Attention", lambda: [ones(1, 1, 20_000, 64)] * 3, {"opset": 23}),
+    "recurrence": (
+        "LSTM",
+        lambda: [ones(5000, 1, 1), ones(1, 4096, 1), ones(1, 4096, 1024)],
+        {"hidden_size": 1024},
+    ),
+    "sort": ("TopK", lambda: [noise(2_000_000), np.int64([2_000_000])], {"outputs": 2}),
+    "unique": ("Unique", lambda: [noise(1_000_000)], {}),
+    "determinant": ("Det", lambda: [noise(2000, 2000)], {}),
+    "boxes": ("NonMaxSuppression", lambda: [apart(50_000), noise(1, 1, 50_000), np.int64([50_000])], {}),
+    "spectra": ("STFT", lambda: [ones(1, 12_000, 1), np.int64(1), None, np.int64(4099)], {}),
+    "regions": (
+        "RoiAlign",
+        lambda: [ones(1, 1, 8, 8), np.float32([[0, 0, 8, 8]]), np.int64([0])],
+        {"sampling_ratio": 1000, "output_height": 16, "output_width": 16},
+    ),
+    "distances": (
+        "CDist",
+        lambda: [ones(2000, 4000)] * 2,
+        {"domain": "com.microsoft", "metric": "euclidean"},
+    ),
+    "regular expression": (
+        "RegexFullMatch",
+        lambda: [np.array(["a" * 1_000_000], object)],
+        {"pattern": "(a?){900}(a{1,900})*b"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LONG_NODES)
+def test_terminate_ends_a_long_node(name):
+    op, make_inputs, attributes = LONG_NODES[name]
+    model, feed = node_model(op, make_inputs(), **attributes)
+    assert delay_of_terminate(session(model), feed) < 0.1
