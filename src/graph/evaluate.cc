@@ -7,7 +7,7 @@
 namespace sardonyx {
 
 std::vector<Value> evaluate(const OpDef& op, const Kernel& kernel, const std::vector<Value>& inputs,
-                            size_t output_count) {
+                            size_t output_count, StopSignal* stop) {
   std::vector<Cell> cells(inputs.size() + output_count);
   std::vector<Cell*> input_cells(inputs.size());
   std::vector<Cell*> output_cells(output_count);
@@ -21,6 +21,7 @@ std::vector<Value> evaluate(const OpDef& op, const Kernel& kernel, const std::ve
 
   const FloatModeScope mode(false);
   Workspace workspace;
+  workspace.set_stop_signal(stop);
   const Args args(input_cells, output_cells, workspace);
   const NumericShapes shapes = infer_numerically(kernel, args);
   if (op.has(kView)) {

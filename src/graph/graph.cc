@@ -159,7 +159,14 @@ void Graph::set_inputs(Node* node, std::vector<Edge*> inputs) {
 void Graph::replace(Edge* old, Edge* replacement) {
   if (old == replacement) return;
   while (!old->uses.empty()) set_input(old->uses.back().node, old->uses.back().input, replacement);
-  if (old->output_refs > 0) std::ranges::replace(outputs_, old, replacement);
+  // Outputs are mostly replaced in their order, so the search goes on from where the last one ended.
+  thread_local size_t position = 0;
+  for (int left = old->output_refs; left > 0; ++position) {
+    if (position >= outputs_.size()) position = 0;
+    if (outputs_[position] != old) continue;
+    outputs_[position] = replacement;
+    --left;
+  }
   replacement->output_refs += std::exchange(old->output_refs, 0);
   if (replacement->name.empty()) replacement->name = old->name;
 }

@@ -15,6 +15,8 @@ namespace {
 
 /// How many nodes the calls of model-local functions may expand to.
 constexpr int64_t kMostInlinedNodes = 1'000'000;
+/// By how much memory their names, inputs and attributes may outgrow the functions' own attributes.
+constexpr size_t kMostInlinedBytes = size_t{256} << 20;
 
 using AttributeTable = std::map<std::string_view, const AttributeProto*>;
 
@@ -91,6 +93,29 @@ Dimension overridden(const Dimension& declared, std::string_view denotation, con
   return axis;
 }
 
+/// Roughly what a name in a list costs, once imported.
+constexpr size_t kBytesOfMention = 32;
+
+size_t bytes_of(const std::vector<std::string_view>& names) {
+  size_t bytes = 0;
+  for (const std::string_view name : names) bytes += kBytesOfMention + name.size();
+  return bytes;
+}
+
+/// Without the nodes of a graph, which count as they are imported.
+size_t bytes_of(const AttributeProto& attribute) {
+  size_t bytes = kBytesOfMention + attribute.name.size() + attribute.bytes.size() +
+                 std::span(attribute.reals).size_bytes() + std::span(attribute.integers).size_bytes() +
+                 bytes_of(attribute.strings);
+  if (!attribute.graph) return bytes;
+  for (const TensorProto& tensor : attribute.graph->initializers)
+    bytes += sizeof(Edge) + tensor.message.size();
+  for (const auto* values : {&attribute.graph->inputs, &attribute.graph->outputs}) {
+    for (const ValueInfoProto& value : *values) bytes += sizeof(Edge) + value.name.size();
+  }
+  return bytes;
+}
+
 class Importer {
  public:
   Importer(const ModelProto& proto, SourceBytes& source, const ImportSettings& settings)
@@ -100,6 +125,7 @@ class Importer {
 
   std::unique_ptr<Model> run() {
     model_->metadata = proto_.metadata;
+    for (const auto& [key, function] : proto_.functions) allow_attributes_of(function.nodes);
     Scope scope{&model_->graph, &proto_.opsets};
     import_initializers(proto_.graph, scope);
     import_model_inputs(scope);
@@ -181,6 +207,7 @@ class Importer {
       inputs.reserve(node.inputs.size());
       for (const std::string_view name : node.inputs) inputs.push_back(scope.find(name));
       const AttributeTable attributes = resolve_attributes(node, scope);
+      if (scope.arguments != nullptr) count_inlined(node, attributes);
       if (const FunctionProto* function = proto_.function_of(node)) {
         outputs = inline_function(*function, inputs, attributes, scope);
       } else if (node.domain.empty() && node.op_type == "Constant") {
@@ -228,6 +255,8 @@ class Importer {
       scope.edges[function.inputs[i]] = i < inputs.size() ? inputs[i] : nullptr;
     }
     count_inlined(function.nodes);
+    count_inlined(bytes_of(function.inputs) + bytes_of(function.outputs) +
+                  kBytesOfMention * arguments.size());
     for (const NodeProto* node : in_running_order(function.nodes)) import_node(*node, scope);
     std::vector<Edge*> outputs;
     outputs.reserve(function.outputs.size());
@@ -239,6 +268,29 @@ class Importer {
     inlined_nodes_ += std::ssize(nodes) + 1;
     require(inlined_nodes_ <= kMostInlinedNodes, "functions expand to more than the limit of {} nodes",
             kMostInlinedNodes);
+  }
+
+  void count_inlined(const NodeProto& node, const AttributeTable& attributes) {
+    size_t bytes = node.name.size() + bytes_of(node.inputs) + bytes_of(node.outputs) +
+                   kBytesOfMention * node.attributes.size();
+    for (const auto& [name, attribute] : attributes) bytes += bytes_of(*attribute);
+    count_inlined(bytes);
+  }
+
+  /// A function may hold weights of any size.
+  void allow_attributes_of(const std::vector<NodeProto>& nodes) {
+    for (const NodeProto& node : nodes) {
+      for (const AttributeProto& attribute : node.attributes) {
+        inlined_bytes_left_ += 2 * bytes_of(attribute);
+        if (attribute.graph) allow_attributes_of(attribute.graph->nodes);
+      }
+    }
+  }
+
+  void count_inlined(size_t bytes) {
+    require(bytes <= inlined_bytes_left_,
+            "functions expand to more than the limit of {} bytes of names and attributes", kMostInlinedBytes);
+    inlined_bytes_left_ -= bytes;
   }
 
   std::vector<Edge*> import_operator(const NodeProto& proto, std::vector<Edge*> inputs,
@@ -294,6 +346,9 @@ class Importer {
   std::vector<Subgraph> import_subgraphs(
       const std::vector<std::pair<std::string_view, const GraphProto*>>& bodies, Captures& captures,
       Scope& outer) {
+    // Each gets an input for the captures of all.
+    constexpr size_t kMostSubgraphs = 16;
+    require(bodies.size() <= kMostSubgraphs, "it has more than the limit of {} subgraphs", kMostSubgraphs);
     std::vector<Subgraph> subgraphs;
     std::vector<Scope> scopes;
     for (const auto& [name, body] : bodies) {
@@ -366,6 +421,7 @@ class Importer {
   std::unique_ptr<Model> model_ = std::make_unique<Model>();
   std::set<std::string_view> replaced_;
   int64_t inlined_nodes_ = 0;
+  size_t inlined_bytes_left_ = kMostInlinedBytes;
   bool error_names_its_node_ = false;
 };
 

@@ -302,6 +302,9 @@ ModelProto parse_model_fields(std::string_view message) {
   if (model.opsets.empty()) fail(ErrorCode::kInvalidProtobuf, "it imports no opset");
   metadata.graph_name = model.graph.name;
   metadata.graph_description = model.graph.description;
+  constexpr size_t kMostImports = 4'000'000;
+  require(model.functions.size() * model.opsets.size() <= kMostImports,
+          "its functions inherit more than the limit of {} opsets in all", kMostImports);
   for (auto& [key, function] : model.functions)
     function.opsets.insert(model.opsets.begin(), model.opsets.end());
   return model;

@@ -115,9 +115,10 @@ Tensor TensorReader::read(const SparseTensorProto& proto) {
   const Tensor values = aligned(read(proto.values));
   const Tensor index_tensor = read(proto.indices);
   const auto width = static_cast<int64_t>(size_of(values.type()));
-  require(element_count(proto.dims) <= kLargestDensified / width,
-          "the sparse tensor '{}' of shape {} exceeds the limit of {} bytes", proto.values.name, proto.dims,
-          kLargestDensified);
+  require(element_count(proto.dims) <= (kLargestDensified - densified_bytes_) / width,
+          "with '{}' of shape {}, the sparse tensors exceed the limit of {} bytes once dense",
+          proto.values.name, proto.dims, kLargestDensified);
+  densified_bytes_ += element_count(proto.dims) * width;
   Tensor dense = zeros(values.type(), proto.dims);
   // An index is either one position in the flattened tensor, or a coordinate for each axis.
   const Shape limits = index_tensor.rank() == 1 ? Shape{dense.size()} : proto.dims;

@@ -52,6 +52,7 @@ class TensorReader {
   std::map<std::filesystem::path, std::string_view> files_in_memory_;
   std::map<std::string_view, std::string_view> external_files_;
   std::vector<DataFile> data_files_;
+  int64_t densified_bytes_ = 0;
 };
 
 }  // namespace sardonyx::onnx

@@ -37,12 +37,16 @@ bool same_value(const Edge* a, const Edge* b) {
 
 void SeenNodes::add(Node& node) {
   if (node.op->has(kRandom) || !node.subgraphs.empty()) return;
-  std::vector<const Node*>& candidates = by_hash_[hash_of(node)];
+  std::pmr::vector<const Node*>& candidates = by_hash_[hash_of(node)];
   if (candidates.size() == kMostCandidates) candidates.erase(candidates.begin());
   candidates.push_back(&node);
 }
 
 const Node* SeenNodes::find_twin(const Node& node) const {
+  const auto is_its_own = [](const Edge* input) {
+    return input && !input->constant && input->uses.size() == 1;
+  };
+  if (std::ranges::any_of(node.inputs, is_its_own)) return nullptr;
   const auto candidates = by_hash_.find(hash_of(node));
   if (candidates == by_hash_.end()) return nullptr;
   const auto twin = std::ranges::find_if(candidates->second, [&](const Node* other) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 #include <vector>
 
@@ -14,7 +15,9 @@ class SeenNodes {
   const Node* find_twin(const Node& node) const;
 
  private:
-  std::unordered_map<size_t, std::vector<const Node*>> by_hash_;
+  // Entries lie together and are freed at once. One by one, they would scatter a large graph's heap.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<size_t, std::pmr::vector<const Node*>> by_hash_{&memory_};
 };
 
 }  // namespace sardonyx

@@ -1,17 +1,20 @@
 #include "optimize/constant_folding.h"
 
 #include <algorithm>
+#include <ctime>
+#include <map>
 
+#include "base/workspace.h"
 #include "graph/evaluate.h"
 #include "tensor/element_types.h"
+#include "tensor/shapes.h"
 
 namespace sardonyx {
 namespace {
 
-// In bytes by which a result exceeds its inputs. Whatever is not folded is computed on each run.
-constexpr double kSmallGrowth = 1 << 10;
+// In bytes. Small results are folded whatever has been spent, since shapes hang on them.
+constexpr double kSmall = 1 << 10;
 constexpr double kMostGrowth = 64 << 20;
-constexpr double kMostTotalGrowth = 1 << 30;
 
 /// An output whose every element symbolic inference has worked out.
 Edge* from_content(Graph& graph, const Type& type) {
@@ -35,20 +38,86 @@ double bytes_of(const std::vector<Edge*>& edges) {
   return total;
 }
 
-bool admit(const Node& node, FoldingLimits limits) {
+/// At most how many bytes the results take: their shapes may not be known, and strings have any length.
+double result_bytes(const Node& node) {
+  double longest_texts = 0;
+  for (const Edge* input : node.inputs) {
+    if (input == nullptr || input->constant->type() != ElementType::kString) continue;
+    size_t longest = 0;
+    for (const std::string& text : input->constant->values<std::string>())
+      longest = std::max(longest, text.size());
+    longest_texts += static_cast<double>(longest);
+  }
+  double total = 0;
+  for (Edge* output : node.outputs) {
+    const Type& type = output->type;
+    // The worst is NonZero, with an index on each axis for each byte.
+    const double bytes = type.has_fixed_shape() ? bytes_of({output}) : bytes_of(node.inputs) * 8 * kMaxRank;
+    total += bytes * (type.element == ElementType::kString ? 1 + longest_texts / sizeof(std::string) : 1);
+  }
+  return total;
+}
+
+bool admit(const Node& node, bool inflate, FoldingBudget& budget) {
   // Widening a weight may double it, however large it is.
   const double growth = bytes_of(node.outputs) - bytes_of(node.inputs) * (node.op->has(kInflates) ? 1 : 2);
-  if (growth <= kSmallGrowth) return true;
-  if (node.op->has(kInflates) && !limits.inflate) return false;
-  if (growth > kMostGrowth || static_cast<double>(limits.inflated_bytes) + growth > kMostTotalGrowth)
+  const double bytes = node.op->has(kView) ? 0 : result_bytes(node);
+  if (bytes + bytes_of(node.inputs) > kSmall && (bytes > budget.result_bytes || budget.cpu_seconds <= 0))
     return false;
-  limits.inflated_bytes += static_cast<int64_t>(growth);
+  if (growth > kSmall) {
+    if ((node.op->has(kInflates) && !inflate) || growth > std::min(kMostGrowth, budget.growth_bytes))
+      return false;
+    budget.growth_bytes -= growth;
+  }
+  budget.result_bytes -= bytes;
   return true;
+}
+
+/// Takes the thread's CPU time during its life off `allowance`, and stops an evaluation that outlasts that.
+class CpuMeter final : public StopSignal {
+ public:
+  explicit CpuMeter(double& allowance) : allowance_(allowance) {}
+  CpuMeter(const CpuMeter&) = delete;
+  CpuMeter& operator=(const CpuMeter&) = delete;
+  ~CpuMeter() override { allowance_ -= now() - start_; }
+
+  void check(bool /*on_caller*/) override { require(now() - start_ < allowance_, "folding takes too long"); }
+
+ private:
+  static double now() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+  }
+
+  double& allowance_;
+  double start_ = now();
+};
+
+void list_constants(const Graph& graph, std::map<const void*, size_t>& sizes) {
+  for (const Node* node = graph.first(); node != nullptr; node = node->next) {
+    for (const Edge* input : node->inputs) {
+      if (input != nullptr && input->constant && static_cast<double>(input->constant->byte_size()) > kSmall)
+        sizes[input->constant->raw_data()] = input->constant->byte_size();
+    }
+    for (const Subgraph& subgraph : node->subgraphs) list_constants(*subgraph.graph, sizes);
+  }
 }
 
 }  // namespace
 
-std::vector<Edge*> fold_constants(Graph& graph, Node& node, FoldingLimits limits, const SourceBytes& source) {
+FoldingBudget::FoldingBudget(const Graph& graph) {
+  std::map<const void*, size_t> sizes;
+  list_constants(graph, sizes);
+  for (const auto& [address, size] : sizes) {
+    // A weight may be widened, transposed and scaled, in each of several branches.
+    result_bytes += 16 * static_cast<double>(size);
+    cpu_seconds += 1e-7 * static_cast<double>(size);
+  }
+}
+
+std::vector<Edge*> fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& budget,
+                                  const SourceBytes& source) {
   if (node.op->has(kRandom) || !node.subgraphs.empty()) return {};
   if (node.outputs.size() == 1) {
     if (Edge* constant = from_content(graph, node.output()->type)) return {constant};
@@ -57,7 +126,7 @@ std::vector<Edge*> fold_constants(Graph& graph, Node& node, FoldingLimits limits
   const auto is_container = [](const Edge* output) { return !output->type.is_tensor(); };
   if (std::ranges::any_of(node.inputs, is_variable) || std::ranges::any_of(node.outputs, is_container))
     return {};
-  if (!admit(node, limits)) return {};
+  if (!admit(node, inflate, budget)) return {};
 
   std::vector<Value> inputs;
   inputs.reserve(node.inputs.size());
@@ -65,7 +134,8 @@ std::vector<Edge*> fold_constants(Graph& graph, Node& node, FoldingLimits limits
     inputs.push_back(input != nullptr ? Value(*input->constant) : Value());
   std::vector<Value> results;
   try {
-    results = evaluate(*node.op, node.kernel(), inputs, node.outputs.size());
+    CpuMeter meter(budget.cpu_seconds);
+    results = evaluate(*node.op, node.kernel(), inputs, node.outputs.size(), &meter);
   } catch (const Error&) {
     return {};  // The node may lie in a branch that is never taken. If it runs, it reports the error then.
   }

@@ -7,14 +7,20 @@
 
 namespace sardonyx {
 
-struct FoldingLimits {
-  /// Whether to fold the large results of `kInflates` operators.
-  bool inflate;
-  /// By how much folding has grown the model so far.
-  int64_t& inflated_bytes;
+/// What folding may still spend on one model. The allowances grow with the model's own constants, so that
+/// they bind only where a small file asks for a great deal. Whatever is not folded is computed on each run.
+struct FoldingBudget {
+  explicit FoldingBudget(const Graph& graph);
+
+  /// By which results may exceed their inputs.
+  double growth_bytes = 1 << 30;
+  double result_bytes = 1 << 30;
+  double cpu_seconds = 2;
 };
 
-/// The node's outputs as constants; or nothing, if they are not constant, too large, or an error to compute.
-std::vector<Edge*> fold_constants(Graph& graph, Node& node, FoldingLimits limits, const SourceBytes& source);
+/// The node's outputs as constants; or nothing, if they are not constant, too costly, or an error to compute.
+/// `inflate` says whether to fold the large results of `kInflates` operators.
+std::vector<Edge*> fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& budget,
+                                  const SourceBytes& source);
 
 }  // namespace sardonyx

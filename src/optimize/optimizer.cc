@@ -108,9 +108,7 @@ class Optimizer::Sweep {
     if (auto outputs = widen_halves(graph_, node); !outputs.empty()) return outputs;
     if (!node.inferred) return {};
     if (optimizer_.allows(kConstantFolding)) {
-      const FoldingLimits limits{optimizer_.inflates_, optimizer_.inflated_bytes_};
-      if (auto outputs = fold_constants(graph_, node, limits, optimizer_.source_); !outputs.empty())
-        return outputs;
+      if (auto outputs = fold(node, optimizer_.inflates_); !outputs.empty()) return outputs;
     }
     if (optimizer_.allows(kCommonSubexpressions)) {
       if (const Node* twin = seen_.find_twin(node)) return twin->outputs;
@@ -132,7 +130,11 @@ class Optimizer::Sweep {
     // The reader's own casts, of what was an attribute, are not the model's nodes.
     const bool casts_attribute = node.is("Cast") && node.inputs[0]->name.empty() && node.inputs[0]->constant;
     if (!folds && !casts_attribute) return {};
-    return fold_constants(graph_, node, {true, optimizer_.inflated_bytes_}, optimizer_.source_);
+    return fold(node, true);
+  }
+
+  std::vector<Edge*> fold(Node& node, bool inflate) {
+    return fold_constants(graph_, node, inflate, *optimizer_.folding_budget_, optimizer_.source_);
   }
 
   /// A composite operator has no shape rule, so a copy of the node is expanded in a graph of its own.
@@ -298,6 +300,7 @@ const std::vector<const Rule*>& Optimizer::rules_for(const OpDef& op) {
 }
 
 void Optimizer::settle_graph(Graph& graph, bool is_subgraph) {
+  if (!folding_budget_) folding_budget_.emplace(graph);
   for (int sweeps = 1; Sweep(*this, graph, is_subgraph).run() && sweeps < kMostSweeps;) ++sweeps;
 }
 

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "base/source_bytes.h"
+#include "optimize/constant_folding.h"
 #include "optimize/rule.h"
 #include "sardonyx/levels.h"
 
@@ -64,7 +66,8 @@ class Optimizer {
   /// Whether the large results of `kInflates` operators are folded, which waits until rules have seen them.
   bool inflates_ = false;
   bool is_plain_ = false;
-  int64_t inflated_bytes_ = 0;
+  /// Set by the first graph that is settled, which is the whole model.
+  std::optional<FoldingBudget> folding_budget_;
   std::unordered_map<const OpDef*, std::vector<const Rule*>> rules_by_op_;
   std::vector<Note> applied_;
   std::map<std::string, std::map<std::string_view, std::string>> declined_by_node_;
