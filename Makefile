@@ -15,6 +15,7 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros
 .PHONY: reduced test-reduced dist
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
 .PHONY: test-ray test-build-image
+.PHONY: test-limits sanitize fuzz soak
 
 demo: build
 	$(VENV)/bin/python examples/semantic_search.py
@@ -53,6 +54,22 @@ test-build-image: $(VENV)/extra-test
 
 test-neon: build $(VENV)/extra-test
 	tools/test-neon
+
+test-limits: build $(VENV)/extra-test
+	$(VENV)/bin/python -m pytest -q -m "" tests/python/api/test_limits.py
+
+sanitize: build/asan/build.ninja build/tsan/build.ninja $(VENV)/extra-test
+	cmake --build build/asan
+	tools/sanitize asan
+	cmake --build build/tsan
+	tools/sanitize tsan
+
+fuzz: build build/asan/build.ninja $(VENV)/extra-test
+	cmake --build build/asan --target model_fuzzer
+	tools/fuzz $(or $(MINUTES),30)
+
+soak: build $(VENV)/extra-test
+	$(VENV)/bin/python tests/python/soak.py $(ARGS)
 
 bench: build $(VENV)/extra-bench
 	$(VENV)/bin/python bench/run.py $(or $(ARGS),--group headline --group breadth)
@@ -108,3 +125,8 @@ $(VENV)/extra-%: $(VENV)/ready
 
 build/dev/build.ninja: | $(VENV)/ready
 	cmake --preset dev $(if $(CCACHE),-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE))
+
+build/asan/build.ninja build/tsan/build.ninja: build/%/build.ninja: | $(VENV)/ready
+	@test -f "$$(clang++-$(LLVM) -print-file-name=libclang_rt.$*-$$(uname -m).so)" || \
+	  { echo "This needs Clang and its runtimes: apt-get install clang-$(LLVM) libclang-rt-$(LLVM)-dev"; exit 1; }
+	cmake --preset $* -DCMAKE_CXX_COMPILER=clang++-$(LLVM) $(if $(CCACHE),-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE))

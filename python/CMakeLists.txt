@@ -1,5 +1,8 @@
 # The extension module sardonyx._native.
 
+set(SARDONYX_PACKAGE_FOLDER ${CMAKE_CURRENT_SOURCE_DIR}/sardonyx CACHE PATH
+    "Where a build outside a wheel puts the package's binaries")
+
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
              OPTIONAL_COMPONENTS Development.SABIModule)
 
@@ -37,7 +40,7 @@ if(SKBUILD)
   install(TARGETS sardonyx_native LIBRARY DESTINATION sardonyx COMPONENT python)
 else()
   set_target_properties(sardonyx_native PROPERTIES
-                        LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/sardonyx")
+                        LIBRARY_OUTPUT_DIRECTORY "${SARDONYX_PACKAGE_FOLDER}")
 endif()
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")

@@ -7,7 +7,7 @@ function(sardonyx_package_library target file)
   if(SKBUILD)
     install(TARGETS ${target} LIBRARY DESTINATION sardonyx/lib COMPONENT python)
   else()
-    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/sardonyx/lib)
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SARDONYX_PACKAGE_FOLDER}/lib)
   endif()
 endfunction()
 

@@ -1,0 +1,73 @@
+"""Writes the fuzzer's seeds: the runs that recorder.py saved, and onnx's backend cases.
+
+Usage: seeds.py RECORDED_FOLDER SEED_FOLDER
+"""
+
+import hashlib
+import itertools
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+import sardonyx
+from backend_cases import small_cases
+
+LARGEST = 16_000
+DOMAINS = ["ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training", "ai.sardonyx", "com.microsoft"]
+
+
+def recorded_runs(folder):
+    for case in sorted(folder.glob("*/model.onnx")):
+        yield onnx.load(case), [onnx.load_tensor(path) for path in sorted(case.parent.glob("in_*.pb"))]
+
+
+def backend_runs():
+    for case in small_cases():
+        model = onnx.load_from_string(case.model)
+        weights = {tensor.name for tensor in model.graph.initializer}
+        names = [each.name for each in model.graph.input if each.name not in weights]
+        feed = zip(names, case.data_sets[0][0], strict=False)
+        yield model, [numpy_helper.from_array(x, name) for name, x in feed if isinstance(x, np.ndarray)]
+
+
+def seeds_of(model, feed):
+    """The model with its feed as defaults; then also with the fused forms that saving it gives."""
+    model.ir_version = max(model.ir_version, 4)
+    model.graph.initializer.extend(feed)
+    # A mutation may then bring in any operator.
+    imported = {opset.domain for opset in model.opset_import}
+    model.opset_import.extend(helper.make_opsetid(name, 1) for name in DOMAINS if name not in imported)
+    if model.ByteSize() > LARGEST:
+        return
+    yield model.SerializeToString()
+    if fused := saved_form(model):
+        yield fused
+
+
+def saved_form(model):
+    """None unless it has operators that only the optimiser makes."""
+    options = sardonyx.SessionOptions()
+    options.log_severity_level = 4
+    with tempfile.TemporaryDirectory() as folder:
+        options.optimized_model_filepath = path = Path(folder, "saved.onnx")
+        try:
+            sardonyx.InferenceSession(model.SerializeToString(), options)
+        except sardonyx.Error:
+            return None
+        saved = onnx.load(path)
+    return saved.SerializeToString() if any(n.domain == "ai.sardonyx" for n in saved.graph.node) else None
+
+
+def main(recorded, seeds):
+    seeds.mkdir(parents=True, exist_ok=True)
+    for model, feed in itertools.chain(recorded_runs(recorded), backend_runs()):
+        for seed in seeds_of(model, feed):
+            (seeds / f"{hashlib.sha256(seed).hexdigest()[:16]}.onnx").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
