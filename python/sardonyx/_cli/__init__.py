@@ -7,7 +7,19 @@ import typer
 
 import sardonyx
 from sardonyx import _native
-from sardonyx._cli import batch, bench, execute, inspect, ops, profile, run, terminal, verify
+from sardonyx._cli import (
+    batch,
+    bench,
+    devices,
+    execute,
+    explain,
+    inspect,
+    ops,
+    profile,
+    run,
+    terminal,
+    verify,
+)
 
 app = typer.Typer(
     name="sardonyx",
@@ -17,7 +29,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (inspect.inspect, run.run, bench.bench, profile.profile, verify.verify, ops.ops, batch.batch):
+for _command in (
+    inspect.inspect,
+    run.run,
+    bench.bench,
+    profile.profile,
+    verify.verify,
+    explain.explain,
+    devices.devices,
+    ops.ops,
+    batch.batch,
+):
     app.command()(_command)
 # Everything from the command's name on belongs to the command.
 app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
