@@ -5,6 +5,7 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
+#include <cstring>
 #include <string_view>
 
 namespace sardonyx::vulkan {
@@ -76,7 +77,8 @@ void check(VkResult result, std::string_view doing);
 /// A structure with its `sType` set and all else zero.
 template <class Info>
 Info blank(VkStructureType type) {
-  Info info{};
+  Info info;
+  std::memset(&info, 0, sizeof(info));
   info.sType = type;
   return info;
 }

@@ -101,7 +101,8 @@ VkPipeline Device::pipeline(Shader shader, const std::vector<uint32_t>& constant
   if (pipeline != VK_NULL_HANDLE) return pipeline;
 
   VkShaderModule& shader_module = modules_[shader.data()];
-  if (shader_module == VK_NULL_HANDLE) {
+  const bool is_new_shader = shader_module == VK_NULL_HANDLE;
+  if (is_new_shader) {
     auto source = blank<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
     source.codeSize = shader.size_bytes();
     source.pCode = shader.data();
@@ -120,6 +121,7 @@ VkPipeline Device::pipeline(Shader shader, const std::vector<uint32_t>& constant
   info.layout = pipeline_layout;
   check(vk.vkCreateComputePipelines(handle, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline),
         "compile a shader");
+  if (is_new_shader) DriverUse::note_lasting_state();  // A driver may start its compiler only now.
   return pipeline;
 }
 

@@ -158,8 +158,11 @@ std::vector<Adapter> Instance::adapters() const {
   });
   std::vector<Adapter> adapters;
   adapters.reserve(handles.size());
-  for (VkPhysicalDevice handle : handles) adapters.push_back(describe(handle));
-  std::ranges::stable_sort(adapters, {}, preference_of);
+  for (VkPhysicalDevice handle : handles) {
+    Adapter adapter = describe(handle);
+    const auto after_its_kind = std::ranges::upper_bound(adapters, preference_of(adapter), {}, preference_of);
+    adapters.insert(after_its_kind, std::move(adapter));
+  }
   return adapters;
 }
 

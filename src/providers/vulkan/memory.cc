@@ -44,8 +44,10 @@ Allocation::~Allocation() {
 
 void Allocation::reserve(MemoryPool& pool, int64_t bytes) {
   if (pool_ != nullptr && span_.bytes >= bytes) return;
+  // Shapes that have grown once, as a decoder's do, will grow again. Every device allocates 1 GiB at once.
+  const int64_t roomy = std::min(span_.bytes + span_.bytes / 4, int64_t{1} << 30);
   *this = Allocation();
-  *this = pool.allocate(bytes);
+  *this = pool.allocate(std::max(bytes, roomy));
 }
 
 uint32_t MemoryPool::memory_type(uint32_t allowed) const {

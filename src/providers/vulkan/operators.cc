@@ -1,6 +1,7 @@
 #include "providers/vulkan/operators.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_map>
 
 namespace sardonyx::vulkan {

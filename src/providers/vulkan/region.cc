@@ -1,5 +1,6 @@
 #include "providers/vulkan/region.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "providers/vulkan/executable.h"

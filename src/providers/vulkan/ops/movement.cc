@@ -108,10 +108,11 @@ void gather_nd(const Step& step) {
 }
 
 constexpr int64_t kFilled = -1;
+/// Each is an axis, and what becomes of it.
+using Passes = std::vector<std::pair<size_t, kernels::ResampledAxis>>;
 
 /// Makes the output from input 0, an axis at a time. A `first` of `kFilled` takes the filler.
-void resample(const Step& step, std::vector<std::pair<size_t, kernels::ResampledAxis>> passes,
-              const DeviceTensor& filler) {
+void resample(const Step& step, const Passes& passes, const DeviceTensor& filler) {
   DeviceTensor x = step.input(0);
   for (const auto& [axis, table] : passes) {
     Shape shape = x.shape;
@@ -151,7 +152,7 @@ void frame(const Step& step, const Shape& before, std::string_view mode, const D
   step.bind_as_on_cpu();
   const Shape& input = step.args().input(0).shape();
   const Shape& output = step.args().output(0).shape();
-  std::vector<std::pair<size_t, kernels::ResampledAxis>> passes;
+  Passes passes;
   for (size_t axis = 0; axis < input.size(); ++axis) {
     if (before[axis] == 0 && input[axis] == output[axis]) continue;
     const int64_t cropped = -std::clamp<int64_t>(before[axis], -input[axis], 0);
@@ -164,7 +165,7 @@ void frame(const Step& step, const Shape& before, std::string_view mode, const D
     }
     passes.emplace_back(axis, std::move(table));
   }
-  resample(step, std::move(passes), filler);
+  resample(step, passes, filler);
 }
 
 DeviceTensor zero_like_output(const Step& step) { return step.constant(zeros(step.output().type, {})); }
@@ -191,13 +192,12 @@ void center_crop_pad(const Step& step) {
 void resize(const Step& step) {
   const DeviceTensor y = step.output();
   ResizeTables tables = resize_tables(step.attributes(), step.args());
-  std::vector<std::pair<size_t, kernels::ResampledAxis>> passes;
+  Passes passes;
   for (size_t axis = 0; axis < y.shape.size(); ++axis) {
     if (!tables.axes[axis].first.empty()) passes.emplace_back(axis, std::move(tables.axes[axis]));
   }
   // Shrinking first keeps what lies between the passes small.
-  std::ranges::stable_partition(passes,
-                                [](const auto& pass) { return pass.second.output < pass.second.input; });
+  std::ranges::partition(passes, [](const auto& pass) { return pass.second.output < pass.second.input; });
   DeviceTensor filler = step.input(0);
   for (size_t axis = 0; axis < y.shape.size(); ++axis) {
     if (tables.outside[axis].empty()) continue;
@@ -207,7 +207,7 @@ void resize(const Step& step) {
     passes.emplace_back(axis, std::move(blanking));
     filler = step.constant(scalar_tensor(y.type, step.attributes().real("extrapolation_value", 0)));
   }
-  resample(step, std::move(passes), filler);
+  resample(step, passes, filler);
 }
 
 Objection object_to_resize(const Node& node) {

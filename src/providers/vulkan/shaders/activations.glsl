@@ -7,14 +7,24 @@ float clamped(float x, float low, float high) {
   return raised > high && !is_nan(x) ? high : raised;
 }
 
+// The error of the built-in function grows with its argument, so whole powers of two are taken out first.
+float exponential(float x) {
+  const float near = clamp(x, -104.0, 89.0);
+  const float n = roundEven(near * 1.44269504);
+  precise const float rest = (near - n * 0.693359375) + n * 2.12194440e-4;
+  const int low = int(n) >> 1;
+  precise const float scaled = ldexp(exp(rest), low) * ldexp(1.0, int(n) - low);
+  return is_nan(x) ? x : scaled;
+}
+
 float exp_minus_one(float x) {
-  if (!(abs(x) < 0.35)) return exp(x) - 1.0;
+  if (!(abs(x) < 0.35)) return exponential(x) - 1.0;
   return x + x * x * (1.0 / 2 + x * (1.0 / 6 + x * (1.0 / 24 + x * (1.0 / 120 + x * (1.0 / 720 + x / 5040)))));
 }
 
 float times_sigmoid(float factor, float x) {
-  const float e = exp(-abs(x));
-  return is_nan(x) ? x : factor * (x < 0.0 ? e : 1.0) / (1.0 + e);
+  const float e = exponential(-abs(x));
+  return factor * (x < 0.0 ? e : 1.0) / (1.0 + e);
 }
 
 float hyperbolic_tangent(float x) {
@@ -34,7 +44,7 @@ float gelu(float x) {
 
 float mish(float x) {
   // tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2).
-  const float e = exp(min(x, 20.0));
+  const float e = exponential(min(x, 20.0));
   const float n = e * (e + 2.0);
   return x * (n / (n + 2.0));
 }

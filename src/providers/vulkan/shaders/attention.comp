@@ -96,6 +96,7 @@ void main() {
   const uint lane = gl_LocalInvocationID.x % kLanes;
   const uint row = gl_LocalInvocationID.x / kLanes * 2;
 
+  // A peak stays at -INFINITY while all of its row is masked. INFINITY marks a row whose softmax is NaN.
   vec2 peak = vec2(-INFINITY);
   vec2 total = vec2(0.0);
   mat2x4 sums[kValueBlocks];
@@ -122,7 +123,7 @@ void main() {
       float largest = peak[i];
       [[unroll]] for (uint j = 0; j < 4; ++j) {
         scores[i][j] = masked(head, scores[i][j], first_query + int(row + i), first_key + int(lane + j * kLanes));
-        if (!is_nan(scores[i][j])) largest = max(largest, scores[i][j]);
+        largest = max(largest, is_nan(scores[i][j]) ? INFINITY : scores[i][j]);
       }
       lane_peaks[row + i][lane] = largest;
     }
@@ -130,19 +131,19 @@ void main() {
     [[unroll]] for (uint i = 0; i < 2; ++i) {
       float largest = peak[i];
       for (uint other = 0; other < kLanes; ++other) largest = max(largest, lane_peaks[row + i][other]);
-      const float base = is_infinite(largest) && has_sign(largest) ? 0.0 : largest;
-      const float decay = exp(peak[i] - base);
+      const bool weighs = is_finite(largest);
+      const float decay = weighs ? exp(peak[i] - largest) : 1.0;
       peak[i] = largest;
       total[i] *= decay;
       [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) sums[block][i] *= decay;
       [[unroll]] for (uint j = 0; j < 4; ++j) {
-        const float shifted = scores[i][j] - base;
-        weights[row + i][lane + j * kLanes] = is_nan(shifted) ? shifted : exp(shifted);
+        weights[row + i][lane + j * kLanes] = weighs ? exp(scores[i][j] - largest) : 0.0;
       }
     }
 
     [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
-      FETCH(other_tile, value, head.value, value_strides, first_key, end, first_feature + block * kTile, value_depth)
+      const uint feature = first_feature + block * kTile;
+      FETCH(other_tile, value, head.value, value_strides, first_key, end, feature, value_depth)
       barrier();
       for (uint k = 0; k < min(uint(end - first_key), kTile); ++k) {
         const vec2 weight = vec2(weights[row][k], weights[row + 1][k]);
@@ -157,14 +158,17 @@ void main() {
 
   [[unroll]] for (uint i = 0; i < 2; ++i) {
     const int at_query = first_query + int(row + i);
-    const bool undefined = is_nan(total[i]) || (total[i] == 0.0 && head.key_count > 0);
-    const bool zeros = !undefined || zero_rows == kZeroesNanRows || (zero_rows != kZeroesNoRows && !is_nan(total[i]));
+    const bool zeros =
+        head.key_count == 0 || zero_rows == kZeroesNanRows || (zero_rows != kZeroesNoRows && has_sign(peak[i]));
     [[unroll]] for (uint block = 0; block < kValueBlocks; ++block) {
-      vec4 features = undefined || total[i] == 0.0 ? vec4(zeros ? 0.0 : NAN) : sums[block][i] / total[i];
+      vec4 features = sums[block][i];
       [[dont_unroll]] for (uint j = 0; j < 4; ++j, features = features.yzwx) {
         const int feature = int(first_feature + block * kTile + lane + j * kLanes);
         if (at_query >= queries || feature >= value_depth) continue;
-        result[head.result + at_query * result_strides.x + feature * result_strides.y] = features.x;
+        // Weights of zero still make NaN of a value that is not finite.
+        const float unweighed = zeros && is_finite(features.x) ? 0.0 : NAN;
+        result[head.result + at_query * result_strides.x + feature * result_strides.y] =
+            is_finite(peak[i]) ? features.x / total[i] : unweighed;
       }
     }
   }

@@ -45,7 +45,7 @@ float power(float base, float exponent) {
     return result;
   }
   if (is_nan(base) || (base < 0.0 && is_finite(base) && !whole)) return NAN;
-  const float size = abs(base) == 1.0 ? 1.0 : exp(exponent * logarithm(abs(base)));
+  const float size = abs(base) == 1.0 ? 1.0 : exponential(exponent * logarithm(abs(base)));
   const bool odd = whole && abs(exponent) < 16777216.0 && (int(exponent) & 1) != 0;
   return odd ? with_sign_of(base, size) : size;
 }
@@ -112,7 +112,7 @@ float error_function(float x) {
 }
 
 // e^x / 2, which is finite a little further than e^x.
-float half_exp(float x) { return exp(x - kLn2); }
+float half_exp(float x) { return abs(x) > 88.0 ? exponential(x - kLn2) : 0.5 * exponential(x); }
 
 float real_function(int function, float x, float alpha, float beta) {
   const float m = abs(x);
@@ -126,8 +126,8 @@ float real_function(int function, float x, float alpha, float beta) {
     case kRound: return roundEven(x);
     case kReciprocal: return 1.0 / x;
     case kSqrt: return root(x);
-    case kExp: return is_nan(x) ? x : exp(x);
-    case kExpm1: return is_nan(x) ? x : exp_minus_one(x);
+    case kExp: return exponential(x);
+    case kExpm1: return exp_minus_one(x);
     case kLog: return logarithm(x);
     case kLog1p: return log_one_plus(x);
     case kErf: return error_function(x);
@@ -144,19 +144,20 @@ float real_function(int function, float x, float alpha, float beta) {
       const float e = exp_minus_one(m);
       return is_nan(x) ? x : with_sign_of(x, m > 20.0 ? half_exp(m) : 0.5 * (e + e / (e + 1.0)));
     }
-    case kCosh: return is_nan(x) ? x : half_exp(m) + half_exp(-m);
+    case kCosh: return half_exp(m) + half_exp(-m);
     case kAsinh:
       return with_sign_of(x, m > 1e9 ? logarithm(m) + kLn2 : log_one_plus(m + m * m / (1.0 + sqrt(1.0 + m * m))));
     case kAcosh: {
       precise const float above = x - 1.0;
       return x < 1.0 ? NAN : x > 1e9 ? logarithm(x) + kLn2 : log_one_plus(above + sqrt(above * (x + 1.0)));
     }
-    case kAtanh: return m > 1.0 ? NAN : with_sign_of(x, m == 1.0 ? INFINITY : 0.5 * log_one_plus(2.0 * m / (1.0 - m)));
+    case kAtanh:
+      return m > 1.0 ? NAN : with_sign_of(x, m == 1.0 ? INFINITY : 0.5 * log_one_plus(2.0 * m / (1.0 - m)));
     case kThresholdedRelu: return x > alpha && !is_nan(x) ? x : 0.0;
     case kShrink: return is_nan(x) ? 0.0 : x < -alpha ? x + beta : x > alpha ? x - beta : 0.0;
     case kElu: return beta * (x < 0.0 ? alpha * exp_minus_one(x) : x);
     case kCelu: return x < 0.0 ? alpha * exp_minus_one(x / alpha) : x;
-    case kSoftplus: return at_least(x, 0.0) + log_one_plus(exp(-m));
+    case kSoftplus: return at_least(x, 0.0) + log_one_plus(exponential(-m));
     case kSoftsign: return m > 1e9 && is_finite(x) ? sign(x) : x / (1.0 + m);
   }
   return activated(function, x, alpha, beta);

@@ -27,7 +27,9 @@ void main() {
   const uint end = slice_length();
 
   uvec2 largest = neutral(kMax, kFloat);
-  for (uint i = lane; i < end; i += lanes) largest = join(kMax, kFloat, largest, element(source[start + i * inner]));
+  for (uint i = lane; i < end; i += lanes) {
+    largest = join(kMax, kFloat, largest, element(source[start + i * inner]));
+  }
   const float peak = real(across_lanes(kMax, kFloat, largest));
 
   // The peaks' terms of 1 are counted apart, since they would swallow small ones that the logarithm needs.
