@@ -14,7 +14,7 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: reduced test-reduced dist
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
-.PHONY: test-ray test-build-image
+.PHONY: test-ray test-build-image test-vulkan
 .PHONY: test-limits sanitize fuzz soak
 
 demo: build
@@ -35,6 +35,20 @@ test: build $(VENV)/extra-test
 
 test-models: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m "" tests/models
+
+test-vulkan: build $(VENV)/extra-test
+	ctest --preset dev -R vulkan
+	$(VENV)/bin/python -m pytest -q -m "" tests/python/vulkan tests/models/test_vulkan.py
+
+# A software Vulkan driver and the validation layer, for a system that lacks them.
+LAVAPIPE := $(CURDIR)/build/lavapipe
+test test-models test-vulkan: $(LAVAPIPE)/ready
+test test-models test-vulkan: export LD_LIBRARY_PATH := $(LAVAPIPE)/lib$(addprefix :,$(LD_LIBRARY_PATH))
+test test-models test-vulkan: export XDG_DATA_DIRS := $(or $(XDG_DATA_DIRS),/usr/local/share:/usr/share):$(LAVAPIPE)/share
+
+$(LAVAPIPE)/ready: tools/unpack-lavapipe
+	tools/unpack-lavapipe $(LAVAPIPE)
+	touch $@
 
 # ARGS=--time-clients also prints the table of docs/compatibility.md.
 test-clients: build $(VENV)/extra-test

@@ -26,6 +26,10 @@ endfunction()
 
 sardonyx_test(api_test sardonyx api_test.cc)
 sardonyx_test(engine_test sardonyx_core cpu_budget_test.cc dim_test.cc thread_pool_test.cc)
+if(SARDONYX_VULKAN)
+  sardonyx_test(vulkan_test sardonyx_core vulkan_test.cc)
+  target_compile_options(vulkan_test PRIVATE ${SARDONYX_VULKAN_FLAGS})
+endif()
 add_subdirectory(c_api)
 
 # Built here as well, so that it is checked with everything else.

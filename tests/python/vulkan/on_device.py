@@ -1,0 +1,38 @@
+"""Runs models on the Vulkan provider, under the validation layer, and compares them with the CPU.
+
+Each message of the layer becomes an error of the call that caused it: tests/cpp/vulkan_test.cc shows that.
+"""
+
+import os
+
+import sardonyx
+from support import OPTIMIZED, PLAIN, assert_same, node_model
+from support import session as cpu_session
+
+# Read when a process opens its first device, which is after pytest has imported every test.
+os.environ["SARDONYX_VULKAN_VALIDATION"] = "1"
+os.environ.setdefault("LP_NUM_THREADS", "1")
+
+VULKAN, CPU = "VulkanExecutionProvider", "CPUExecutionProvider"
+
+
+def session(model, level=OPTIMIZED, providers=(VULKAN,)):
+    """Without the CPU among the providers, loading fails unless Vulkan takes every node."""
+    options = sardonyx.SessionOptions()
+    options.graph_optimization_level = level
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    source = model.SerializeToString() if hasattr(model, "SerializeToString") else model
+    return sardonyx.InferenceSession(source, options, providers=list(providers))
+
+
+def check(model, *feeds, tolerance=1e-5, level=OPTIMIZED):
+    """One Vulkan session must give, for each feed in turn, what the CPU gives without its optimiser."""
+    device, cpu = session(model, level), cpu_session(model, PLAIN)
+    for feed in feeds:
+        assert_same(device.run(None, feed), cpu.run(None, feed), tolerance)
+
+
+def check_node(op, *inputs, tolerance=1e-5, **model_arguments):
+    model, feed = node_model(op, inputs, symbolic=True, **model_arguments)
+    check(model, feed, tolerance=tolerance)
