@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument
+from sardonyx.capi.onnxruntime_pybind11_state import EPFail, InvalidArgument
 from support import node_model, operators, parse, random
 from vulkan.on_device import check, check_node, session
 
@@ -23,6 +23,15 @@ from vulkan.on_device import check, check_node, session
 )
 def test_products(a, b):
     check_node("MatMul", random(*a), random(*b, seed=1))
+
+
+def test_a_very_deep_product_is_right_or_refused():
+    model, feed = node_model("MatMul", [np.ones((1, 70000), np.float32), np.ones((70000, 1), np.float32)])
+    try:
+        outcome = str(session(model).run(None, feed)[0].item())
+    except EPFail as error:
+        outcome = str(error)
+    assert outcome == "70000.0" or "a longer loop than the software driver" in outcome
 
 
 def test_transposed_products():
