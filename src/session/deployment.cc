@@ -98,7 +98,8 @@ Deployment::~Deployment() = default;
 void Deployment::release_memory() { idle_->clear(); }
 
 void Deployment::set_input(Caller& caller, size_t position, const Value& given) const {
-  const Value& value = compiled_->interface.accept(position, given);
+  Value scalar;
+  const Value& value = compiled_->interface.accept(position, given, scalar);
   if (!holds_growing_cache(value) || compiled_->growing_inputs[position])
     return caller.runner.set_input(position, value);
   Value dense = value;

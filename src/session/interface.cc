@@ -92,7 +92,7 @@ size_t Interface::output_position(std::string_view name) const {
   return position_among(output_positions_, outputs, name, "output");
 }
 
-const Value& Interface::accept(size_t position, const Value& given) const {
+const Value& Interface::accept(size_t position, const Value& given, Value& scalar) const {
   const auto& [info, type, fallback] = expected_[position];
   const Value& value = given.kind() == Value::Kind::kNone ? fallback : given;
   if (value.kind() == Value::Kind::kNone) {
@@ -102,6 +102,8 @@ const Value& Interface::accept(size_t position, const Value& given) const {
   const bool is_tensor = value.kind() == Value::Kind::kTensor;
   const bool right_type = has_type(value, type.kind, type);
   if (right_type && (!is_tensor || !info.shape || has_shape(value.tensor(), *info.shape))) return value;
+  if (right_type && info.shape->empty() && value.tensor().size() == 1)
+    return scalar = value.tensor().reshaped({});
   fail("The input '{}' must be {}, but is {}{}. {}", info.name, expectation(info),
        notation_of(Type::of(value)), is_tensor ? format(" of shape {}", value.tensor().shape()) : "",
        right_type ? "Reshape it, or export the model with that axis dynamic."

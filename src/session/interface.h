@@ -19,7 +19,9 @@ class Interface {
   size_t input_count() const { return expected_.size(); }
 
   /// The value to run with: the one given, or the input's default. Throws if it does not fit.
-  const Value& accept(size_t position, const Value& given) const;
+  /// A scalar input takes one element of any rank, as programs expect of ONNX Runtime; `scalar` then holds
+  /// it.
+  const Value& accept(size_t position, const Value& given, Value& scalar) const;
 
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> overridable_initializers;

@@ -34,6 +34,19 @@ def test_returns_the_named_outputs(ort, names, expected):
     np.testing.assert_array_equal(outputs, expected, strict=True)
 
 
+@pytest.mark.parametrize("shape", [(1,), (1, 1)])
+def test_a_scalar_input_takes_one_element_of_any_rank(ort, shape):
+    model = parse("g (float[1, 3] x, float k) => (float[1, 3] y) { y = Mul(x, k) }").SerializeToString()
+    (y,) = ort.InferenceSession(model).run(None, {"x": X[None], "k": np.full(shape, 2, np.float32)})
+    np.testing.assert_array_equal(y, X[None] * 2, strict=True)
+
+
+def test_a_scalar_input_refuses_several_elements():
+    model = parse("g (float k) => (float y) { y = Neg(k) }").SerializeToString()
+    with pytest.raises(sardonyx.InvalidArgument, match=r"of shape \[\], but is .* of shape \[3\]"):
+        sardonyx.InferenceSession(model).run(None, {"k": X})
+
+
 def test_a_missing_input_is_a_value_error(ort):
     with pytest.raises(ValueError, match=r"Required inputs \(\['y'\]\) are missing .*\(\['x', 'z'\]\)"):
         ort.InferenceSession(PAIR).run(None, {"x": X, "z": X})
