@@ -26,7 +26,7 @@ def library_path() -> Path:
 
 
 def redirecting_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables to set on top of `environ` for native programs to get Sardonyx in ONNX Runtime's place."""
+    """What to set on top of `environ` for native programs to get Sardonyx in ONNX Runtime's place."""
     library, redirect = str(library_path()), str(_packaged("redirect.so"))
     if os.pathsep in redirect:
         raise ValueError(

@@ -65,9 +65,8 @@ void set_memory_info_slots(Table& table) {
     return new OrtMemoryInfo{std::string(name), allocator, OrtMemType::kDefault, device, type, vendor, id};
   });
   table.set<slot::ReleaseMemoryInfo, release<OrtMemoryInfo>>();
-  table.set<slot::CompareMemoryInfo>([](const OrtMemoryInfo& a, const OrtMemoryInfo& b) {
-    return a == b ? 0 : -1;
-  });
+  table.set<slot::CompareMemoryInfo>(
+      [](const OrtMemoryInfo& a, const OrtMemoryInfo& b) { return a == b ? 0 : -1; });
   table.set<slot::MemoryInfoGetName>([](const OrtMemoryInfo& info) { return info.name.c_str(); });
   table.set<slot::MemoryInfoGetId>([](const OrtMemoryInfo& info) { return info.device_id; });
   table.set<slot::MemoryInfoGetMemType>([](const OrtMemoryInfo& info) { return info.memory_type; });

@@ -34,6 +34,12 @@ OrtSession* from_bytes(const OrtEnv& environment, const void* model, size_t size
                         std::make_shared<JobQueue>()};
 }
 
+void release_session(OrtSession* model) {
+  const std::unique_ptr<OrtSession> owned(model);
+  // Programs count on the profile being written now, if they have not asked for it.
+  if (owned) owned->session.end_profiling();
+}
+
 /// The functions for one of a session's lists: its inputs, outputs or overridable initializers.
 template <const std::vector<ValueInfo>& (Session::*kList)() const>
 struct Listed {
@@ -62,7 +68,7 @@ using Initializers = Listed<&Session::overridable_initializers>;
 void set_session_slots(Table& table) {
   table.set<slot::CreateSession, from_file>();
   table.set<slot::CreateSessionFromArray, from_bytes>();
-  table.set<slot::ReleaseSession, release<OrtSession>>();
+  table.set<slot::ReleaseSession, release_session>();
 
   table.set<slot::CreatePrepackedWeightsContainer>([] { return new Container; });
   table.set<slot::ReleasePrepackedWeightsContainer, release<Container>>();

@@ -251,6 +251,13 @@ TEST_F(Sessions, WriteAProfile) {
   std::filesystem::remove(path);
 }
 
+TEST_F(Sessions, WriteTheirProfileWhenReleased) {
+  std::string folder = ::testing::TempDir() + "c_api_XXXXXX";
+  ASSERT_NE(mkdtemp(folder.data()), nullptr);
+  open(env, negation(), options.EnableProfiling((folder + "/profile").c_str()));
+  EXPECT_EQ(std::filesystem::remove_all(folder), 2U);
+}
+
 TEST_F(Sessions, RunOnAListedDevice) {
   EXPECT_EQ(std::ranges::count(Ort::GetAvailableProviders(), kCpu), 1);
   const Ort::ConstEpDevice device = env.GetEpDevices().at(0);
