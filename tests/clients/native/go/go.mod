@@ -1,0 +1,5 @@
+module embed_passage
+
+go 1.22
+
+require github.com/yalue/onnxruntime_go v1.38.0

@@ -1,0 +1,107 @@
+"""The bindings for Node, Rust and Go each embed a passage with MiniLM."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import sardonyx
+from zoo.catalog.language import MINILM
+from zoo.inputs import text
+from zoo.process import run_step
+
+pytestmark = pytest.mark.heavy
+
+HERE = Path(__file__).parent
+CALLS = 40
+GO_PACKAGE = "github.com/yalue/onnxruntime_go"
+# There are no LoRA adapters, and no arena to report on.
+GO_TESTS_OF_WHAT_WE_LACK = {"TestLoraAdapter", "TestLoraAdapterWithNilAllocator", "TestAllocatorGetStats"}
+
+
+@pytest.fixture(scope="module")
+def arguments():
+    return [MINILM.path(), str(CALLS), *map(str, text.passage_tokens(text.MINILM, 128)[0])]
+
+
+@pytest.fixture(scope="module")
+def built(client_folder):
+    """A cached copy of one of our folders, in which a command has run. Lock files stay there."""
+
+    def build_once(name, folder, command):
+        def build(copy):
+            shutil.copytree(HERE / folder, copy, dirs_exist_ok=True)
+            run_step(f"Building {name}", ["env", f"--chdir={copy}", *command])
+
+        sources = [file.read_text() for file in sorted((HERE / folder).rglob("*")) if file.is_file()]
+        return client_folder(name, [*command, *sources], build)
+
+    return build_once
+
+
+def test_node(compare, built, arguments):
+    # Its install script only adds CUDA's libraries.
+    folder = built("onnxruntime-node", "node", ["npm", "install", "--ignore-scripts"])
+    version = json.loads((folder / "package.json").read_text())["dependencies"]["onnxruntime-node"]
+    compare("onnxruntime-node", version, ["node", folder / "embed.js", *arguments])
+
+
+@pytest.mark.parametrize(("crate", "version"), [("newest", "2.0.0-rc.15"), ("ortex", "2.0.0-rc.8")])
+def test_rust(compare, built, arguments, onnxruntime_library, crate, version):
+    folder = built(
+        f"ort-{crate}", "rust", ["cargo", "build", f"--manifest-path={crate}/Cargo.toml", "--target-dir=."]
+    )
+    assert f'name = "ort"\nversion = "{version}"' in (folder / crate / "Cargo.lock").read_text()
+    compare(
+        "ort (Rust)",
+        version,
+        [folder / "debug/embed", *arguments],
+        env={"ORT_DYLIB_PATH": onnxruntime_library},
+    )
+
+
+@pytest.fixture(scope="module")
+def go_folder(built):
+    build = f"go mod tidy && go build -o embed . && go test -c -o own_tests {GO_PACKAGE}"
+    return built("onnxruntime_go", "go", ["sh", "-c", build])
+
+
+def go_package(folder, field):
+    return subprocess.check_output(
+        ["go", "list", "-m", "-f", field, GO_PACKAGE], cwd=folder, text=True
+    ).strip()
+
+
+def test_go(compare, go_folder, arguments, onnxruntime_library):
+    variables = {"ONNXRUNTIME_SHARED_LIBRARY_PATH": onnxruntime_library}
+    version = go_package(go_folder, "{{.Version}}")
+    compare("yalue/onnxruntime_go", version, [go_folder / "embed", *arguments], env=variables)
+
+
+def test_go_passes_its_own_tests(go_folder, onnxruntime_library, tmp_path):
+    shutil.copytree(Path(go_package(go_folder, "{{.Dir}}"), "test_data"), tmp_path / "test_data")
+    (tmp_path / "test_data").chmod(0o755)
+
+    def passed_on(library):
+        variables = {
+            **os.environ,
+            "ONNXRUNTIME_SHARED_LIBRARY_PATH": str(library),
+            "ORT_DISABLE_TELEMETRY": "1",
+        }
+        done = subprocess.run(
+            [go_folder / "own_tests", "-test.v"],
+            cwd=tmp_path,
+            env=variables,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.stdout.splitlines()[-1] in ("PASS", "FAIL"), done.stdout[-2000:] + done.stderr[-4000:]
+        return {line.split()[2] for line in done.stdout.splitlines() if line.startswith("--- PASS")}
+
+    theirs = passed_on(onnxruntime_library)
+    assert len(theirs) > 30
+    assert theirs - passed_on(sardonyx.get_library_path()) == GO_TESTS_OF_WHAT_WE_LACK
