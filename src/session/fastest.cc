@@ -134,6 +134,7 @@ class Race {
       }
       const Seconds time = time_of(cpu, inputs_);
       std::vector<std::string> shapes;
+      shapes.reserve(inputs_.size());
       for (const Value& input : inputs_) shapes.push_back(to_text(input));
       plan_.note(
           format("{} takes {:.3f} ms on made-up inputs ({}).", kCpuProviderName, time.count() * 1e3, shapes));

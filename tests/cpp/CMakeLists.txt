@@ -31,6 +31,7 @@ if(SARDONYX_VULKAN)
   target_compile_options(vulkan_test PRIVATE ${SARDONYX_VULKAN_FLAGS})
 endif()
 add_subdirectory(c_api)
+add_subdirectory(providers)
 
 # Built here as well, so that it is checked with everything else.
 add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/cpp/run_model.cc)

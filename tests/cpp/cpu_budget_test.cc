@@ -1,25 +1,9 @@
 #include "base/cpu_budget.h"
 
-#include <gtest/gtest.h>
-#include <unistd.h>
-
-#include <fstream>
+#include "sample_tree.h"
 
 namespace sardonyx {
 namespace {
-
-class SampleTree : public testing::Test {
- protected:
-  void TearDown() override { std::filesystem::remove_all(root_); }
-
-  void write(const std::string& path, const std::string& text) const {
-    std::filesystem::create_directories((root_ / path).parent_path());
-    std::ofstream(root_ / path) << text << '\n';
-  }
-
-  const std::filesystem::path root_ =
-      std::filesystem::temp_directory_path() / ("sardonyx-tree-" + std::to_string(getpid()));
-};
 
 TEST_F(SampleTree, HasNoQuotaWhenEmpty) {
   EXPECT_EQ(cgroup_cpu_quota(root_), std::nullopt);

@@ -1,0 +1,3 @@
+# Selection, placement and fallback, with providers that exist only here.
+sardonyx_test(providers_test sardonyx_core fake_provider.cc models.cc
+              discovery_test.cc fallback_test.cc partition_test.cc selection_test.cc)
