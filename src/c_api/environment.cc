@@ -25,7 +25,9 @@ struct OrtEnvCreationOptions {
 
 bool OrtEnv::attach(const std::string& name, std::shared_ptr<void> object) {
   const std::scoped_lock lock(mutex_);
-  return attached_.try_emplace(name, std::move(object)).second;
+  if (attached_.contains(name)) return false;
+  attached_[name] = std::move(object);
+  return true;
 }
 
 std::shared_ptr<void> OrtEnv::detach(const std::string& name) {

@@ -24,3 +24,7 @@ def test_pip_install(run, source):
     run("environment/bin/pip", "install", source)
     assert run("environment/bin/python", "-c", SCRIPT) == "[[7.]]\n"
     assert "MatMul" in run("environment/bin/sardonyx", "inspect", "model.onnx")
+    script = "import ctypes; print(ctypes.CDLL('libonnxruntime.so.1').OrtGetApiBase.__name__)"
+    assert (
+        run("environment/bin/sardonyx", "exec", "environment/bin/python", "-c", script) == "OrtGetApiBase\n"
+    )
