@@ -31,9 +31,9 @@ TEST_F(Selection, EachPolicyTakesItsTypeOfDevice) {
   Fake& gpu = add("Gpu");
   gpu.devices = {device(DeviceType::kGpu, "integrated"), device(DeviceType::kGpu, "discrete", true)};
   add("Npu").devices = {device(DeviceType::kNpu, "npu")};
-  std::vector<std::string> chains;
+  std::vector<std::string> chains(7);
   for (int policy = 0; policy < 7; ++policy)
-    chains.push_back(chain_of(load(kModel, {.device_policy = DevicePolicy{policy}})));
+    chains[policy] = chain_of(load(kModel, {.device_policy = DevicePolicy{policy}}));
   EXPECT_EQ(chains,
             (std::vector<std::string>{"CPU", "CPU", "Npu CPU", "Gpu CPU", "Gpu CPU", "Npu CPU", "Npu CPU"}));
   EXPECT_EQ(gpu.last_choice.options.at("card"), "discrete");
