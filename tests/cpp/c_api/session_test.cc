@@ -223,7 +223,7 @@ TEST_F(Sessions, ListOverridableInitializers) {
       open(env, scaling(field(9, std::string("\0\0\0\x40", 4)),
                         input("w", field(1, field(1, kFloat) + field(2, field(1, field(1, 1)))))));
   EXPECT_EQ(session.GetInputNames(), Strings{"x"});
-  EXPECT_EQ(session.GetOverridableInitializerNames(), Strings{"w"});
+  EXPECT_STREQ(session.GetOverridableInitializerNameAllocated(0, allocator).get(), "w");
   EXPECT_EQ(read(run(session, lend(numbers))), (Floats{2, 4, 6}));
 }
 
