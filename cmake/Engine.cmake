@@ -12,6 +12,13 @@ endfunction()
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX /src/providers/vulkan/) # cmake/Vulkan.cmake adds these.
+option(SARDONYX_PLUGINS "Host execution provider plugins that were built for ONNX Runtime" ON)
+if(SARDONYX_PLUGINS)
+  list(FILTER engine_sources EXCLUDE REGEX /src/c_api/plugin/absent.cc)
+else()
+  list(FILTER engine_sources EXCLUDE REGEX /src/c_api/plugin/)
+  list(APPEND engine_sources ${PROJECT_SOURCE_DIR}/src/c_api/plugin/absent.cc)
+endif()
 set(declaring_sources ${engine_sources})
 include(${CMAKE_CURRENT_LIST_DIR}/Reduce.cmake)
 sardonyx_reduce(engine_sources)

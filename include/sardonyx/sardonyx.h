@@ -8,6 +8,7 @@
 #include "sardonyx/logging.h"
 #include "sardonyx/options.h"
 #include "sardonyx/placement.h"
+#include "sardonyx/plugins.h"
 #include "sardonyx/registration.h"
 #include "sardonyx/seed.h"
 #include "sardonyx/session.h"

@@ -1,12 +1,16 @@
-// The process's seed, and its log as calls of a Python function.
+// The process's seed, its plugin libraries, and its log as calls of a Python function.
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
 
 #include <utility>
 
 #include "base/log.h"
 #include "bindings.h"
 #include "descriptions.h"
+#include "gil.h"
+#include "sardonyx/plugins.h"
 #include "sardonyx/seed.h"
 
 namespace sardonyx::python {
@@ -48,7 +52,9 @@ void set_log_callback(nb::handle callback) {
 
 void bind_process(nb::module_& module) {
   module.def("set_log_callback", set_log_callback, nb::arg().none())
-      .def("set_seed", set_seed, nb::arg().none());
+      .def("set_seed", set_seed, nb::arg().none())
+      .def("register_library", register_execution_provider_library, nb::call_guard<ReleasedGil>())
+      .def("unregister_library", unregister_execution_provider_library, nb::call_guard<ReleasedGil>());
 }
 
 }  // namespace sardonyx::python

@@ -26,6 +26,10 @@ from sardonyx._metadata import ModelMetadata, NodeArg
 from sardonyx._native import RunOptions
 from sardonyx._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, SessionOptions
 from sardonyx._placement import NodePlacement, OrtEpAssignedNode, OrtEpAssignedSubgraph
+from sardonyx._plugin_libraries import (
+    register_execution_provider_library,
+    unregister_execution_provider_library,
+)
 from sardonyx._process import (
     disable_telemetry_events,
     enable_telemetry_events,
@@ -111,10 +115,12 @@ __all__ = [
     "get_unserved_devices",
     "get_version_string",
     "preload_dlls",
+    "register_execution_provider_library",
     "register_onnx_provider",
     "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_global_thread_pool_sizes",
     "set_seed",
+    "unregister_execution_provider_library",
 ]

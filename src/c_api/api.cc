@@ -39,6 +39,7 @@ const Table* make_table() {
            set_metadata_slots,
            set_placement_slots,
            set_provider_choice_slots,
+           set_plugin_slots,
            set_run_slots,
            set_session_slots,
            set_session_options_slots,

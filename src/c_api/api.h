@@ -37,6 +37,7 @@ void set_memory_slots(Table& table);
 void set_metadata_slots(Table& table);
 void set_placement_slots(Table& table);
 void set_provider_choice_slots(Table& table);
+void set_plugin_slots(Table& table);
 void set_run_slots(Table& table);
 void set_session_slots(Table& table);
 void set_session_options_slots(Table& table);

@@ -14,3 +14,8 @@ sardonyx_test(c_api_test sardonyx session_test.cc value_test.cc)
 foreach(test IN ITEMS signature_test c_api_test)
   target_include_directories(${test} SYSTEM PRIVATE ${SARDONYX_ORT_INCLUDE})
 endforeach()
+
+if(SARDONYX_PLUGINS)
+  target_compile_definitions(signature_test PRIVATE SARDONYX_PLUGINS)
+  add_subdirectory(plugin)
+endif()

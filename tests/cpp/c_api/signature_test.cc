@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "c_api/api.h"
+#include "c_api/plugin/slots.h"
 
 namespace sardonyx::c_api {
 namespace {
@@ -35,6 +36,7 @@ void check(const Table& table, const Slot& slot, size_t offset, Result (* /*offi
 }
 
 // Counts the slot in `checked`, unless it is newer than the header.
+// NOLINTBEGIN(bugprone-macro-parentheses): `Official` is a type.
 #define CHECK_SLOT(Official, table, slot, name)                       \
   [&]<class Api = Official>() {                                       \
     if constexpr (requires { &Api::name; }) {                         \
@@ -42,6 +44,7 @@ void check(const Table& table, const Slot& slot, size_t offset, Result (* /*offi
       ++checked;                                                      \
     }                                                                 \
   }();
+// NOLINTEND(bugprone-macro-parentheses)
 
 TEST(Signatures, OfOrtApiAreTheOfficialOnes) {
   size_t checked = 0;
@@ -50,6 +53,17 @@ TEST(Signatures, OfOrtApiAreTheOfficialOnes) {
 #undef SARDONYX_SLOT
   EXPECT_EQ(checked, sizeof(OrtApi) / sizeof(Table::Function));
 }
+
+#ifdef SARDONYX_PLUGINS
+TEST(Signatures, OfOrtEpApiAreTheOfficialOnes) {
+  size_t checked = 0;
+#define SARDONYX_SLOT(index, name, returns) \
+  CHECK_SLOT(OrtEpApi, plugin::ep_api_table(), plugin::ep_slot::name, name)
+#include "c_api/plugin/ep_slots.def"
+#undef SARDONYX_SLOT
+  EXPECT_EQ(checked, sizeof(OrtEpApi) / sizeof(Table::Function));
+}
+#endif
 
 TEST(Signatures, EverySlotThatIsNotSetAnswersWithItsName) {
   const OrtApi& ort = *api();

@@ -1,0 +1,32 @@
+"""The example plugin and its script, which the guide shows."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import assert_same, parse, random, reference
+
+SCRIPT = Path(__file__).parents[3] / "examples/plugin_library/run.py"
+
+
+@pytest.mark.parametrize("runtime", ["sardonyx", "onnxruntime"])
+def test_the_same_binary_runs_in_both_runtimes(example_path, runtime):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1"}
+    printed = subprocess.check_output(
+        [sys.executable, SCRIPT, example_path, runtime], env=environment, text=True
+    )
+    assert printed == "ChainExecutionProvider gave [0.964  0.7616 0.    ]\n"
+
+
+def test_chains_end_where_a_value_is_needed_elsewhere(host, example_path):
+    model = parse("g (float[n] x) => (c, y) { a = Neg(x) b = Tanh(a) c = Relu(b) d = Sigmoid(b) y = Neg(d) }")
+    host.register("example", example_path)
+    session = host.session(model, "ChainExecutionProvider")
+    partitions = {row.name: row.partition for row in session.placement()}
+    assert partitions["a"] == partitions["b"]
+    assert partitions["d"] == partitions["y"]
+    assert len(set(partitions.values())) == 3
+    assert_same(session.run(None, {"x": random(50)}), reference(model, {"x": random(50)}))
