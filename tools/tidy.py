@@ -10,13 +10,14 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-# Clang cannot read GCC's precompiled header. Doing without it also shows each file's missing includes.
+# Clang cannot read GCC's precompiled header.
 PRECOMPILED_HEADER = re.compile(r" (-Winvalid-pch|-fpch-preprocess|-include \S*cmake_pch\S*)")
 PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sardonyx" / "tidy"
 
@@ -25,13 +26,35 @@ def tracked_sources() -> list[str]:
     return subprocess.check_output(["git", "ls-files", "*.cc"], text=True).splitlines()
 
 
-def write_commands(build: Path, folder: Path) -> dict[Path, str]:
+def precompile(tidy: str, command: str, output: Path) -> bool:
+    """Makes Clang's own version of the build's precompiled header, which saves a quarter of the time."""
+    clang = shutil.which(tidy.replace("clang-tidy", "clang++"))
+    if clang is None:
+        return False
+    words = [word for word in shlex.split(command)[1:] if word != "-fpch-preprocess"]
+    words[words.index("-o") + 1] = str(output)
+    # As -include, Clang would pick up GCC's version beside the header.
+    header = words.pop(words.index("-include") + 1)
+    words[-1] = header
+    words.remove("-include")
+    return subprocess.run([clang, "-w", "-fpch-instantiate-templates", *words], check=False).returncode == 0
+
+
+def write_commands(tidy: str, build: Path, folder: Path) -> dict[Path, str]:
     """Writes the compilation database for clang-tidy, and returns each source's command."""
     commands = json.loads((build / "compile_commands.json").read_text())
+    header = folder / "standard.pch"
+    has_header = any(
+        precompile(tidy, entry["command"], header) for entry in commands if "cmake_pch" in entry["file"]
+    )
+    plain = {}
     for entry in commands:
-        entry["command"] = PRECOMPILED_HEADER.sub("", entry["command"])
+        entry["command"], uses_header = PRECOMPILED_HEADER.subn("", entry["command"])
+        plain[Path(entry["file"])] = entry["command"]
+        if has_header and uses_header:
+            entry["command"] += f" -include-pch {shlex.quote(str(header))}"
     (folder / "compile_commands.json").write_text(json.dumps(commands))
-    return {Path(entry["file"]): entry["command"] for entry in commands}
+    return plain
 
 
 @functools.cache
@@ -75,7 +98,7 @@ def main() -> int:
     options = parser.parse_args()
     sources = options.sources or tracked_sources()
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
-        commands = write_commands(options.build, Path(database))
+        commands = write_commands(options.tidy, options.build, Path(database))
         verdicts = pool.map(
             lambda source: passes(options.tidy, database, source, commands.get(Path(source).absolute())),
             sources,
