@@ -73,6 +73,9 @@ endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/Vulkan.cmake)
 
+if(SARDONYX_OPS)
+  sardonyx_link_for_size(sardonyx)
+endif()
 if(PROJECT_IS_TOP_LEVEL AND (SARDONYX_OPS OR SARDONYX_TESTS))
   sardonyx_add_prover()
 endif()

@@ -55,13 +55,26 @@ function(sardonyx_reduce sources_variable)
       list(APPEND definitions SARDONYX_DROPPED_TYPES=${types})
     endif()
     set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS ${definitions})
-    # What runs once a load is compiled for size, and what runs on every call as in the full build.
-    if(SARDONYX_OPS AND NOT name MATCHES "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
-      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -Os)
+    # Whatever loops over elements or steps is compiled as in the full build, and the rest for size.
+    set(hot "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
+    if(SARDONYX_OPS AND (NOT name MATCHES ${hot} OR name MATCHES "^ops/(linear/|views)"))
+      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -Os -flto -fno-asynchronous-unwind-tables)
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
     endif()
   endforeach()
   set(${sources_variable} ${kept} PARENT_SCOPE)
+endfunction()
+
+function(sardonyx_link_for_size target)
+  target_link_options(${target} PRIVATE -Os -flto=auto -ffunction-sections -fdata-sections)
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX "LINKER:--fatal-warnings,-z,pack-relative-relocs" SARDONYX_PACKS_RELOCATIONS)
+  if(SARDONYX_PACKS_RELOCATIONS)
+    target_link_options(${target} PRIVATE LINKER:-z,pack-relative-relocs)
+  endif()
+  # No message has a number of these kinds, or separators between its digits.
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/base/format.cc APPEND PROPERTY COMPILE_DEFINITIONS
+               FMT_USE_LONG_DOUBLE=0 FMT_USE_FLOAT128=0 FMT_USE_INT128=0 FMT_STATIC_THOUSANDS_SEPARATOR=44)
 endfunction()
 
 # What `make reduced` runs each model with. It has no path to a library built in, so it takes either one.
