@@ -33,6 +33,16 @@ endif()
 add_subdirectory(c_api)
 add_subdirectory(providers)
 
+add_library(unload_module MODULE unload_module.cc)
+target_link_libraries(unload_module PRIVATE sardonyx)
+target_include_directories(unload_module SYSTEM PRIVATE ${SARDONYX_PROTOZERO_INCLUDE})
+# GCC's unique symbols would keep the module loaded.
+target_compile_options(unload_module PRIVATE -O0 $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+sardonyx_warnings(unload_module)
+sardonyx_test(unload_test "${CMAKE_DL_LIBS}" unload_test.cc)
+target_compile_definitions(unload_test PRIVATE SARDONYX_MODULE="$<TARGET_FILE:unload_module>")
+add_dependencies(unload_test unload_module)
+
 # Built here as well, so that it is checked with everything else.
 add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/cpp/run_model.cc)
 target_link_libraries(run_model PRIVATE sardonyx::sardonyx)

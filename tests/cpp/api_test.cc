@@ -4,46 +4,12 @@
 #include <sardonyx/sardonyx.h>
 
 #include <cfenv>
-#include <protozero/pbf_writer.hpp>
 #include <thread>
+
+#include "sample_model.h"
 
 namespace sardonyx {
 namespace {
-
-void add_float_vector(protozero::pbf_writer& graph, protozero::pbf_tag_type field, const char* name) {
-  protozero::pbf_writer info(graph, field);
-  info.add_string(1, name);
-  protozero::pbf_writer type(info, 2);
-  protozero::pbf_writer tensor(type, 1);
-  tensor.add_int32(1, 1);
-  protozero::pbf_writer shape(tensor, 2);
-  protozero::pbf_writer(shape, 1).add_string(2, "n");
-}
-
-/// `sum = a + b` and `quotient = a / b`, on float vectors.
-Session arithmetic(const Options& options = {}) {
-  std::string bytes;
-  protozero::pbf_writer model(bytes);
-  model.add_int64(1, 10);
-  model.add_string(2, "a test");
-  {
-    protozero::pbf_writer graph(model, 7);
-    for (const auto& [op, output] : {std::pair{"Add", "sum"}, std::pair{"Div", "quotient"}}) {
-      add_float_vector(graph, 12, output);
-      protozero::pbf_writer node(graph, 1);
-      node.add_string(1, "a");
-      node.add_string(1, "b");
-      node.add_string(2, output);
-      node.add_string(4, op);
-    }
-    add_float_vector(graph, 11, "a");
-    add_float_vector(graph, 11, "b");
-  }
-  protozero::pbf_writer(model, 8).add_int64(2, 21);
-  return Session::from_bytes(std::as_bytes(std::span(bytes)), options);
-}
-
-Tensor floats(const std::vector<float>& values) { return Tensor::of({std::ssize(values)}, values); }
 
 std::vector<float> floats_of(const Value& value) {
   const std::span<const float> values = value.tensor().values<float>();
@@ -121,6 +87,27 @@ TEST(Session, IgnoresAndRestoresTheCallersRoundingMode) {
   std::fesetround(FE_TONEAREST);
   EXPECT_EQ(mode, FE_DOWNWARD);
   EXPECT_EQ(floats_of(third), std::vector<float>{0x1.555556p-2F});
+}
+
+TEST(Session, LeavesTheCallersFloatingPointFlagsAndDenormalsAlone) {
+  const Session session = arithmetic({.intra_threads = 2, .config = {{"session.set_denormal_as_zero", "1"}}});
+  const std::vector<NamedValue> inputs{{"a", floats(std::vector<float>(1 << 18, 1e-40F))},
+                                       {"b", floats({0})}};
+  std::feclearexcept(FE_ALL_EXCEPT);
+  const Value sum = session.run(inputs).at(0);
+  EXPECT_THROW(session.run({{"a", floats({1, 2})}, {"b", floats({1, 2, 3})}}), Error);
+  EXPECT_EQ(std::fetestexcept(FE_ALL_EXCEPT), 0);
+  EXPECT_EQ(floats_of(sum), std::vector<float>(1 << 18, 0));
+  const volatile float tiny = 1e-40F;
+  EXPECT_NE(tiny + tiny, 0);
+}
+
+TEST(Session, RunsAfterGivingMemoryBack) {
+  const Session session = arithmetic();
+  const std::vector<NamedValue> inputs{{"a", floats(std::vector<float>(100'000, 1))}, {"b", floats({2})}};
+  const Value earlier = session.run(inputs).at(0);
+  session.release_memory();
+  EXPECT_EQ(floats_of(session.run(inputs).at(0)), floats_of(earlier));
 }
 
 TEST(Session, ServesConcurrentCallersWithDifferentShapes) {

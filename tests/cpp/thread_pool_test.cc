@@ -3,9 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <latch>
 #include <thread>
 
+#include "base/memory_cap.h"
 #include "base/workspace.h"
+#include "session/threads.h"
 
 namespace sardonyx {
 namespace {
@@ -50,6 +53,30 @@ TEST(ThreadPool, RethrowsAndStaysUsable) {
   expect_each_index_once(pool, 50);
 }
 
+TEST(ThreadPool, WorkersAllocateUnderTheCallersCap) {
+  ThreadPool pool({.threads = 3});
+  for (const std::shared_ptr<MemoryCap>& cap :
+       {std::make_shared<MemoryCap>(1), std::shared_ptr<MemoryCap>()}) {
+    const MemoryCapScope scope(cap);
+    std::latch all_threads(3);
+    pool.run(3, [&](int64_t, int) {
+      all_threads.arrive_and_wait();
+      EXPECT_EQ(MemoryCapScope::current(), cap);
+    });
+  }
+}
+
+TEST(SharedPool, TakesItsConfigurationWholeOrNotAtAll) {
+  const Options shares{.config = {{"session.use_per_session_threads", "0"}}};
+  configure_shared_pool({.threads = 2, .spins = false, .affinities = "1-1024"});
+  EXPECT_THROW(configure_shared_pool({.threads = 4, .affinities = "1"}), Error);
+  const std::shared_ptr<ThreadPool> pool = thread_pool_for(shares);
+  EXPECT_EQ(pool->threads(), 2);
+  EXPECT_EQ(thread_pool_for(shares), pool);
+  configure_shared_pool({});
+  EXPECT_NE(thread_pool_for(shares), pool);
+}
+
 TEST(Workspace, ScratchMemoryDoesNotOverlapAndIsReused) {
   Workspace workspace;
   std::vector<const int*> starts;
@@ -63,7 +90,9 @@ TEST(Workspace, ScratchMemoryDoesNotOverlapAndIsReused) {
       EXPECT_EQ(std::ranges::count(part, std::ssize(part)), std::ssize(part));
     starts.push_back(parts.back().data());
   }
+#ifndef SARDONYX_EXACT_ALLOCATIONS  // There, nothing is reused, so that a sanitizer sees stale pointers.
   EXPECT_EQ(starts[1], starts[2]);
+#endif
 }
 
 }  // namespace

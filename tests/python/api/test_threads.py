@@ -165,6 +165,7 @@ def cpu_seconds_after_runs(session, threads):
     return sorted(spent)
 
 
+@pytest.mark.uninstrumented
 @pytest.mark.parametrize("threads", [2, 12])
 def test_workers_spend_under_2_ms_after_a_run(workers, threads):
     session = sardonyx.InferenceSession(PRODUCT, intra_threads=threads)
