@@ -11,7 +11,8 @@ class StopChecks {
 
   /// Counts work, roughly in processor cycles. Throws if the run has been told to stop.
   void count(int64_t cycles) {
-    if ((until_next_ -= cycles) > 0) return;
+    until_next_ -= cycles;
+    if (until_next_ > 0) return;
     until_next_ = kInterval;
     workspace_->check_stop();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "tensor/element_types.h"
 #include "tensor/growing_cache.h"
@@ -48,6 +49,18 @@ template <class To>
 To convert_single(const Tensor& tensor) {
   require(tensor.size() == 1, "expected a single value, but got a tensor of shape {}", tensor.shape());
   return convert_elements<To>(tensor)[0];
+}
+
+/// Attributes are floats even where the data are integers, and may lie outside their range.
+template <class T>
+T saturated(double value) {
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    using Limits = std::numeric_limits<T>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<double>(Limits::min())) return Limits::min();
+    if (value >= static_cast<double>(Limits::max())) return Limits::max();
+  }
+  return static_cast<T>(value);
 }
 
 /// Rebuilds a container with `copy` applied to each tensor inside.
@@ -114,7 +127,7 @@ Tensor scalar_tensor(ElementType type, double value) {
   } else if (is_narrow_float(type)) {
     *static_cast<uint8_t*>(tensor.raw_data()) = static_cast<uint8_t>(encode_narrow_float(type, value));
   } else {
-    dispatch(kNumbers + kBools, type, [&]<class T>() { *tensor.data<T>() = static_cast<T>(value); });
+    dispatch(kNumbers + kBools, type, [&]<class T>() { *tensor.data<T>() = saturated<T>(value); });
   }
   return tensor;
 }

@@ -52,3 +52,9 @@ def test_broadcasting_from_an_axis():
 def test_a_slope_for_each_channel():
     slope = random(3)
     check_node("PRelu", [X, slope], opset=6, expected=[np.where(X < 0, X * slope[:, None, None], X)])
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.int32, np.int64])
+def test_float_bounds_of_clip_saturate_for_integers(dtype):
+    x = np.array([0, 7, np.iinfo(dtype).max], dtype)
+    check_node("Clip", [x], opset=10, min=-3e38, max=3e38, expected=[x])
