@@ -17,7 +17,7 @@ void pick_small_rows(const void* from, std::span<const int64_t> rows, void* to) 
 
 }  // namespace
 
-BoxCopy::BoxCopy(ElementType type, const Shape& shape, const Placement& from, const Placement& to)
+BoxCopy::BoxCopy(ElementType type, const Shape& shape, const BoxPlace& from, const BoxPlace& to)
     : box_{shape, from, to}, holds_strings_(type == ElementType::kString) {
   if (std::ranges::find(shape, 0) != shape.end()) return;
   const auto bytes = static_cast<int64_t>(size_of(type));

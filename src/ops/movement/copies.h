@@ -11,7 +11,7 @@
 namespace sardonyx {
 
 /// Where a box lies in a tensor, in elements.
-struct Placement {
+struct BoxPlace {
   Shape strides;
   int64_t offset = 0;
 };
@@ -21,17 +21,17 @@ class BoxCopy {
  public:
   struct Box {
     Shape shape;
-    Placement from;
-    Placement to;
+    BoxPlace from;
+    BoxPlace to;
   };
 
-  BoxCopy(ElementType type, const Shape& shape, const Placement& from, const Placement& to);
+  BoxCopy(ElementType type, const Shape& shape, const BoxPlace& from, const BoxPlace& to);
   /// To a whole tensor of this shape.
-  BoxCopy(ElementType type, const Shape& shape, const Placement& from)
+  BoxCopy(ElementType type, const Shape& shape, const BoxPlace& from)
       : BoxCopy(type, shape, from, {strides_of(shape)}) {}
 
   /// Repeats one element over a box.
-  static BoxCopy filling(ElementType type, const Shape& shape, const Placement& to) {
+  static BoxCopy filling(ElementType type, const Shape& shape, const BoxPlace& to) {
     return {type, shape, {Shape(shape.size(), 0)}, to};
   }
   static BoxCopy filling(const Tensor& whole) { return filling(whole.type(), {whole.size()}, {{1}}); }

@@ -21,7 +21,7 @@ class Framing {
         zero_(zeros(x.type(), {})),
         box_(x.shape()),
         place_{strides_of(y.shape())} {
-    Placement source{strides_of(x.shape())};
+    BoxPlace source{strides_of(x.shape())};
     for (int axis = 0; axis < x.rank(); ++axis) {
       const int64_t cropped = std::clamp<int64_t>(before[axis], -box_[axis], 0) * -1;
       const int64_t lead = std::clamp<int64_t>(before[axis], 0, y.shape()[axis]);
@@ -72,8 +72,8 @@ class Framing {
       const int64_t skipped = direction > 0 ? 0 : length - 1;
       Shape shape = box_;
       shape[axis] = length;
-      const Placement to{place_.strides, outermost + direction * (1 + skipped) * stride};
-      Placement from{place_.strides, outermost + (skipped * step - direction * distance) * stride};
+      const BoxPlace to{place_.strides, outermost + direction * (1 + skipped) * stride};
+      BoxPlace from{place_.strides, outermost + (skipped * step - direction * distance) * stride};
       from.strides[axis] = step * direction * stride;
       copies_.push_back(mode_ == PadMode::kConstant ? BoxCopy::filling(type_, shape, to)
                                                     : BoxCopy(type_, shape, from, to));
@@ -87,7 +87,7 @@ class Framing {
   PadMode mode_;
   Tensor zero_;
   Shape box_;
-  Placement place_;
+  BoxPlace place_;
   std::vector<BoxCopy> copies_;
 };
 

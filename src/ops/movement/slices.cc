@@ -104,7 +104,7 @@ struct Slice : CopiesBox {
     const Shape ends = to_ints(args.input(2));
     const Shape axes = args.has_input(3) ? to_ints(args.input(3)) : leading_axes(starts.size());
     const Shape steps = args.has_input(4) ? to_ints(args.input(4)) : Shape(starts.size(), 1);
-    Placement from{strides_of(x.shape())};
+    BoxPlace from{strides_of(x.shape())};
     for (size_t i = 0; i < axes.size(); ++i) {
       const int axis = normalize_axis(axes[i], x.rank());
       const Stretch stretch = stretch_of(x.shape()[axis], starts[i], ends[i], steps[i]);
@@ -124,7 +124,7 @@ class PartWalk {
 
   BoxCopy next(const Tensor& part, bool into_whole) {
     const int64_t width = part.size() / view_.outer;
-    const Placement alone{{width, 1}};
+    const BoxPlace alone{{width, 1}};
     BoxCopy copy(part.type(), {view_.outer, width}, into_whole ? alone : in_whole_,
                  into_whole ? in_whole_ : alone);
     in_whole_.offset += width;
@@ -133,7 +133,7 @@ class PartWalk {
 
  private:
   AxisView view_;
-  Placement in_whole_;
+  BoxPlace in_whole_;
 };
 
 struct Split {

@@ -18,7 +18,7 @@ struct Function {
 
 /// Where the box lies in each of a shader's three sources and its result. Without strides, an operand stays
 /// put.
-using BoxPlacements = std::array<Placement, code::kBoxOperands>;
+using BoxPlacements = std::array<BoxPlace, code::kBoxOperands>;
 
 /// Runs a shader that includes shaders/box.glsl, with a thread for each element. This fills in the dispatch's
 /// parameters and groups, and repeats it if the box has more axes than the shader walks.

@@ -56,7 +56,7 @@ struct IndexedAxes {
 
 /// Fills the output, seen as `shape`, with the data's elements that lie at `data` plus what the indices
 /// choose.
-void gather_box(const Step& step, Shape shape, Placement data, Placement indices, const IndexedAxes& axes) {
+void gather_box(const Step& step, Shape shape, BoxPlace data, BoxPlace indices, const IndexedAxes& axes) {
   // The words of an element are one more axis.
   const int64_t words = words_of(step.input(0).type);
   for (int64_t& stride : data.strides) stride *= words;
