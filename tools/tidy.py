@@ -49,6 +49,7 @@ def write_commands(tidy: str, build: Path, folder: Path) -> dict[Path, str]:
     )
     plain = {}
     for entry in commands:
+        entry["command"] = entry["command"].replace(" -fno-gnu-unique", "")  # Clang refuses it.
         entry["command"], uses_header = PRECOMPILED_HEADER.subn("", entry["command"])
         plain[Path(entry["file"])] = entry["command"]
         if has_header and uses_header:
