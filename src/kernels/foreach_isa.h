@@ -38,15 +38,24 @@
 #include "kernels/isa.h"
 
 #undef HWY_TARGETS
-#if defined(__x86_64__)
-#define HWY_TARGETS (HWY_STATIC_TARGET | HWY_AVX2 | HWY_AVX3)
-#define SARDONYX_DISPATCH(...)                           \
-  (active_isa() == Isa::kAvx2     ? &N_AVX2::__VA_ARGS__ \
-   : active_isa() == Isa::kAvx512 ? &N_AVX3::__VA_ARGS__ \
-                                  : &HWY_STATIC_DISPATCH(__VA_ARGS__))
+#define HWY_TARGETS (HWY_STATIC_TARGET | SARDONYX_TARGET_AVX2 | SARDONYX_TARGET_AVX512)
+#define SARDONYX_DISPATCH(...) \
+  (SARDONYX_IF_AVX2(__VA_ARGS__) SARDONYX_IF_AVX512(__VA_ARGS__) & HWY_STATIC_DISPATCH(__VA_ARGS__))
+
+#if defined(__x86_64__) && !defined(SARDONYX_WITHOUT_AVX2)
+#define SARDONYX_TARGET_AVX2 HWY_AVX2
+#define SARDONYX_IF_AVX2(...) active_isa() == Isa::kAvx2 ? &N_AVX2::__VA_ARGS__:
 #else
-#define HWY_TARGETS HWY_STATIC_TARGET
-#define SARDONYX_DISPATCH(...) HWY_STATIC_DISPATCH(__VA_ARGS__)
+#define SARDONYX_TARGET_AVX2 0
+#define SARDONYX_IF_AVX2(...)
+#endif
+
+#if defined(__x86_64__) && !defined(SARDONYX_WITHOUT_AVX512)
+#define SARDONYX_TARGET_AVX512 HWY_AVX3
+#define SARDONYX_IF_AVX512(...) active_isa() == Isa::kAvx512 ? &N_AVX3::__VA_ARGS__:
+#else
+#define SARDONYX_TARGET_AVX512 0
+#define SARDONYX_IF_AVX512(...)
 #endif
 
 #include <hwy/foreach_target.h>

@@ -23,12 +23,16 @@ std::vector<Isa> supported_isas() {
   __builtin_cpu_init();
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
     return isas;
+#ifndef SARDONYX_WITHOUT_AVX2
   isas.push_back(Isa::kAvx2);
+#endif
+#ifndef SARDONYX_WITHOUT_AVX512
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512cd")) {
     isas.push_back(Isa::kAvx512);
   }
+#endif
 #endif
   return isas;
 }
@@ -44,7 +48,8 @@ Isa choose_isa() {
     if (wanted == name_of(isa)) return isa;
     names.emplace_back(name_of(isa));
   }
-  fail("SARDONYX_ISA is '{}', but this machine runs {}. Choose one of those, or unset it.", wanted, names);
+  fail("SARDONYX_ISA is '{}', but this build and machine run {}. Choose one of those, or unset it.", wanted,
+       names);
 }
 
 }  // namespace sardonyx::kernels
