@@ -37,7 +37,7 @@ struct Tile {
   for (int v = 0; v < kVectors; ++v)
 
 /// Hides where a value comes from. Otherwise the compiler works out all that follows from it ahead of the
-/// loops, and keeps that on the stack, which costs a shallow tile a fifth of its time.
+/// loops, and keeps that on the stack, which slows a shallow tile.
 template <class T>
 HWY_INLINE T opaque(T value) {
   asm volatile("" : "+r"(value));
