@@ -45,10 +45,8 @@ using HalfSums = hn::Vec<HalfTag>;
 inline constexpr HalfTag kHalves;
 
 HWY_INLINE HalfSums half_sums(Words unsigned_bytes, Words signed_bytes) {
-#if HWY_TARGET == HWY_AVX3
-  return HalfSums{_mm512_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return HalfSums{_mm256_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#ifdef SARDONYX_X86
+  return HalfSums{SARDONYX_X86(maddubs_epi16)(unsigned_bytes.raw, signed_bytes.raw)};
 #else
   const HalfSums a = hn::BitCast(kHalves, unsigned_bytes);
   const HalfSums b = hn::BitCast(kHalves, signed_bytes);
@@ -61,10 +59,8 @@ HWY_INLINE HalfSums half_sums(Words unsigned_bytes, Words signed_bytes) {
 HWY_INLINE HalfSums add_half_sums(HalfSums a, HalfSums b) { return hn::Add(a, b); }
 
 HWY_INLINE Words whole_sums(HalfSums halves) {
-#if HWY_TARGET == HWY_AVX3
-  return Words{_mm512_madd_epi16(halves.raw, _mm512_set1_epi16(1))};
-#elif HWY_TARGET == HWY_AVX2
-  return Words{_mm256_madd_epi16(halves.raw, _mm256_set1_epi16(1))};
+#ifdef SARDONYX_X86
+  return Words{SARDONYX_X86(madd_epi16)(halves.raw, SARDONYX_X86(set1_epi16)(1))};
 #else
   const Words both = hn::BitCast(kWords, halves);
   return hn::Add(hn::ShiftRight<16>(hn::ShiftLeft<16>(both)), hn::ShiftRight<16>(both));
@@ -75,10 +71,8 @@ HWY_INLINE Words whole_sums(HalfSums halves) {
 
 /// The product of lanes that hold a byte and a signed 16-bit number.
 HWY_INLINE Words multiply_short(Words byte, Words factor) {
-#if HWY_TARGET == HWY_AVX3
-  return Words{_mm512_madd_epi16(byte.raw, factor.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return Words{_mm256_madd_epi16(byte.raw, factor.raw)};
+#ifdef SARDONYX_X86
+  return Words{SARDONYX_X86(madd_epi16)(byte.raw, factor.raw)};
 #else
   return hn::Mul(byte, factor);
 #endif

@@ -11,7 +11,8 @@ namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kPanelColumns = 2 * kLanes;
-constexpr int64_t kTileRows = 4;
+constexpr int64_t kTallTile = 8;  // Takes 32 registers.
+constexpr int64_t kTileRows = HWY_TARGET == HWY_AVX3 ? kTallTile : 4;
 // The sums of a block stay in the first-level cache until they are finished.
 constexpr int64_t kBlockRows = 64;
 constexpr int64_t kBlockColumns = 64;
@@ -25,32 +26,48 @@ struct Extent {
 
 enum class Steps { kSingle, kPaired, kDotInstruction };
 
+/// Where a row's bytes lie. Only the tiles of the dot instruction have the registers to follow several
+/// pieces.
+struct RowLayout {
+  std::span<const int64_t> pieces;
+  /// A multiple of 8.
+  int64_t piece_length;
+};
+
+/// Each turn of its loop prefetches `ahead`, and moves that on by `ahead_step`, if the tile is of the tall
+/// kind.
 template <int kRows, Steps kSteps>
-HWY_INLINE void multiply_tile(const uint8_t* const* row_starts, const BytePanel& panel, int64_t depth,
-                              int32_t* out) {
+HWY_INLINE void multiply_tile(const uint8_t* const* row_starts, const RowLayout layout,
+                              const BytePanel& panel, int32_t* out, const char* ahead = nullptr,
+                              int64_t ahead_step = 0) {
   constexpr bool kInstruction = kSteps == Steps::kDotInstruction;
   const uint8_t* rows[kRows];
   Words sums[kRows][2];
-  HWY_UNROLL(4)
+  HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r) {
     rows[r] = row_starts[r];
     sums[r][0] = sums[r][1] = hn::Zero(kWords);
   }
   const int32_t* words = panel.words;
-  for (int64_t k = 0; k < depth; k += 8, words += 2 * kPanelColumns) {
-    HWY_UNROLL(4)
-    for (int r = 0; r < kRows; ++r) {
-      const Words first = broadcast_quad(rows[r] + k);
-      const Words second = broadcast_quad(rows[r] + k + 4);
-      HWY_UNROLL(2)
-      for (int v = 0; v < 2; ++v) {
-        const Words early = hn::Load(kWords, words + v * kLanes);
-        const Words late = hn::Load(kWords, words + kPanelColumns + v * kLanes);
-        Words& sum = sums[r][v];
-        if constexpr (kSteps == Steps::kPaired) {
-          sum = accumulate(sum, whole_sums(add_half_sums(half_sums(first, early), half_sums(second, late))));
-        } else {
-          sum = add_dot<kInstruction>(add_dot<kInstruction>(sum, first, early), second, late);
+  for (size_t piece = 0; piece < (kInstruction ? layout.pieces.size() : 1); ++piece) {
+    const int64_t start = kInstruction ? layout.pieces[piece] : 0;
+    for (int64_t k = start; k < start + layout.piece_length; k += 8, words += 2 * kPanelColumns) {
+      if constexpr (kRows == kTallTile) __builtin_prefetch(std::exchange(ahead, ahead + ahead_step), 0, 2);
+      HWY_UNROLL(8)
+      for (int r = 0; r < kRows; ++r) {
+        const Words first = broadcast_quad(rows[r] + k);
+        const Words second = broadcast_quad(rows[r] + k + 4);
+        HWY_UNROLL(2)
+        for (int v = 0; v < 2; ++v) {
+          const Words early = hn::Load(kWords, words + v * kLanes);
+          const Words late = hn::Load(kWords, words + kPanelColumns + v * kLanes);
+          Words& sum = sums[r][v];
+          if constexpr (kSteps == Steps::kPaired) {
+            sum =
+                accumulate(sum, whole_sums(add_half_sums(half_sums(first, early), half_sums(second, late))));
+          } else {
+            sum = add_dot<kInstruction>(add_dot<kInstruction>(sum, first, early), second, late);
+          }
         }
       }
     }
@@ -60,34 +77,45 @@ HWY_INLINE void multiply_tile(const uint8_t* const* row_starts, const BytePanel&
   for (int v = 0; v < 2; ++v) {
     for (const int32_t* end = offset + panel.extra_counts[v]; offset != end; ++offset, words += kLanes) {
       const Words extra = hn::Load(kWords, words);
-      HWY_UNROLL(4)
-      for (int r = 0; r < kRows; ++r) {
-        sums[r][v] = add_dot<kInstruction>(sums[r][v], broadcast_quad(rows[r] + *offset), extra);
-      }
+      int64_t k = *offset;
+      if (kInstruction && layout.pieces.size() > 1)
+        k = layout.pieces[k / layout.piece_length] + k % layout.piece_length;
+      HWY_UNROLL(8)
+      for (int r = 0; r < kRows; ++r)
+        sums[r][v] = add_dot<kInstruction>(sums[r][v], broadcast_quad(rows[r] + k), extra);
     }
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (int r = 0; r < kRows; ++r) hn::Store(sums[r][v], kWords, out + r * kBlockColumns + v * kLanes);
   }
 }
 
 /// Multiplies a block's rows by one panel, and meanwhile fetches the `next`.
 template <Steps kSteps>
-void multiply_panel(const uint8_t* const* rows, int64_t row_count, const BytePanel panel, const int32_t* next,
-                    int64_t depth, int32_t* sums) {
+void multiply_panel(const uint8_t* const* rows, int64_t row_count, const RowLayout layout,
+                    const BytePanel panel, const int32_t* next, int32_t* sums) {
   const int64_t tiles = row_count / kTileRows;
+  const int64_t depth = std::ssize(layout.pieces) * layout.piece_length;
   // With few rows the weights stream as fast as memory gives them, and the processor's own prefetching is
   // best.
   const int64_t share = tiles < 3 ? 0 : depth * kPanelColumns / tiles;
+  const int64_t step = tiles < 3 ? 0 : 8 * kPanelColumns / tiles;
   const auto* ahead = reinterpret_cast<const char*>(next);
   for (int64_t tile = 0; tile < tiles;
        ++tile, rows += kTileRows, sums += kTileRows * kBlockColumns, ahead += share) {
-    for (int64_t at = 0; at < share; at += kCacheLine) __builtin_prefetch(ahead + at, 0, 2);
-    multiply_tile<kTileRows, kSteps>(rows, panel, depth, sums);
+    if constexpr (kTileRows != kTallTile) {
+      for (int64_t at = 0; at < share; at += kCacheLine) __builtin_prefetch(ahead + at, 0, 2);
+    }
+    multiply_tile<kTileRows, kSteps>(rows, layout, panel, sums, ahead, step);
   }
-  const int64_t left = row_count % kTileRows;
-  if (left == 1) multiply_tile<1, kSteps>(rows, panel, depth, sums);
-  if (left == 2) multiply_tile<2, kSteps>(rows, panel, depth, sums);
-  if (left == 3) multiply_tile<3, kSteps>(rows, panel, depth, sums);
+  if (kTileRows == kTallTile && row_count % kTileRows >= 4) {
+    multiply_tile<4, kSteps>(rows, layout, panel, sums);
+    rows += 4;
+    sums += 4 * kBlockColumns;
+  }
+  const int64_t left = row_count % 4;
+  if (left == 1) multiply_tile<1, kSteps>(rows, layout, panel, sums);
+  if (left == 2) multiply_tile<2, kSteps>(rows, layout, panel, sums);
+  if (left == 3) multiply_tile<3, kSteps>(rows, layout, panel, sums);
 }
 
 decltype(&multiply_panel<Steps::kSingle>) multiplier_for(const BytePanel& panel) {
@@ -219,15 +247,19 @@ void gather_row(const uint8_t* row, std::span<const int64_t> pieces, int64_t len
 void multiply_rows(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output, const Extent& part,
                    Workspace& workspace) {
   const int64_t depth = round_up(b.depth, 8);
-  const bool in_place = a.pieces.size() == 1 && depth == b.depth;
+  const int64_t piece_length = b.depth / std::ssize(a.pieces);
+  const bool in_place = piece_length % 8 == 0 && (a.pieces.size() == 1 || has_dot_instruction());
+  const bool follows_pieces = in_place && a.pieces.size() > 1;
+  const RowLayout layout =
+      follows_pieces ? RowLayout{a.pieces, piece_length} : RowLayout{ByteRows::kOnePiece, depth};
   uint8_t* gathered = in_place ? nullptr : workspace.scratch<uint8_t>(part.rows * depth);
   const uint8_t* rows[kBlockRows];
   for (int64_t r = 0; r < part.rows; ++r) {
     const uint8_t* row = a.row(part.first_row + r);
-    rows[r] = in_place ? row + a.pieces[0] : gathered + r * depth;
+    rows[r] = follows_pieces ? row : in_place ? row + a.pieces[0] : gathered + r * depth;
     if (in_place || depth == 0) continue;
     std::memset(gathered + (r + 1) * depth - 8, 0, 8);
-    gather_row(row, a.pieces, b.depth / std::ssize(a.pieces), gathered + r * depth);
+    gather_row(row, a.pieces, piece_length, gathered + r * depth);
   }
   HWY_ALIGN int32_t sums[kBlockRows * kBlockColumns];
   const int64_t end = part.first_column + part.columns;
@@ -236,7 +268,7 @@ void multiply_rows(const ByteRows& a, const PackedBytes& b, const IntegerOutput&
     for (int64_t j = 0; j < columns; j += kPanelColumns) {
       const BytePanel* panel = b.panels + (first + j) / kPanelColumns;
       const BytePanel& next = first + j + kPanelColumns < b.columns ? panel[1] : b.panels[0];
-      multiplier_for (*panel)(rows, part.rows, *panel, next.words, depth, sums + j);
+      multiplier_for (*panel)(rows, part.rows, layout, *panel, next.words, sums + j);
     }
     finish(a, b, output, {part.first_row, part.rows, first, columns}, sums);
   }

@@ -95,14 +95,22 @@ class CodeLanes {
   Words sign_;
 };
 
+#undef SARDONYX_X86
+#if HWY_TARGET == HWY_AVX3
+#define SARDONYX_X86(intrinsic) _mm512_##intrinsic
+#elif HWY_TARGET == HWY_AVX2
+#define SARDONYX_X86(intrinsic) _mm256_##intrinsic
+#endif
+
 /// Writes rows of 8-bit codes.
 class ByteEncoder {
  public:
   HWY_INLINE explicit ByteEncoder(const Quantization& of)
       : coder_({8, of.type.is_signed}), zero_point_(splat(of.zero_point)) {
-#if HWY_TARGET == HWY_AVX2
-    raise_ = _mm256_set1_epi16(static_cast<int16_t>(static_cast<int>(of.zero_point) - of.type.lowest()));
-    signs_ = _mm256_set1_epi8(static_cast<int8_t>(of.type.lowest()));
+#ifdef SARDONYX_X86
+    raise_.raw =
+        SARDONYX_X86(set1_epi16)(static_cast<int16_t>(static_cast<int>(of.zero_point) - of.type.lowest()));
+    signs_.raw = SARDONYX_X86(set1_epi8)(static_cast<int8_t>(of.type.lowest()));
 #endif
   }
 
@@ -110,18 +118,19 @@ class ByteEncoder {
   template <class Steps>
   HWY_INLINE void write(uint8_t* to, int64_t count, const Steps& steps) const {
     int64_t i = 0;
-#if HWY_TARGET == HWY_AVX2
+#ifdef SARDONYX_X86
     // The instructions that narrow also saturate, and serve several vectors at once.
-    const auto sixteen = [&](int64_t first) SARDONYX_INLINE_LAMBDA {
+    const hn::Repartition<uint8_t, FloatTag> bytes;
+    const auto two_vectors = [&](int64_t first) SARDONYX_INLINE_LAMBDA {
       return to_shorts(steps(first, kLanes), steps(first + kLanes, kLanes));
     };
-    for (; i + 32 <= count; i += 32) {
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(to + i), to_bytes(sixteen(i), sixteen(i + 16)));
-    }
-    if (i + 16 <= count) {
-      const __m256i half = sixteen(i);
-      _mm_storeu_si128(reinterpret_cast<__m128i*>(to + i), _mm256_castsi256_si128(to_bytes(half, half)));
-      i += 16;
+    for (; i + 4 * kLanes <= count; i += 4 * kLanes)
+      hn::StoreU(hn::BitCast(bytes, to_bytes(two_vectors(i), two_vectors(i + 2 * kLanes))), bytes, to + i);
+    if (i + 2 * kLanes <= count) {
+      const hn::Half<decltype(bytes)> half;
+      const Words shorts = two_vectors(i);
+      hn::StoreU(hn::LowerHalf(half, hn::BitCast(bytes, to_bytes(shorts, shorts))), half, to + i);
+      i += 2 * kLanes;
     }
     if (i == count) return;
 #endif
@@ -131,21 +140,28 @@ class ByteEncoder {
   }
 
  private:
-#if HWY_TARGET == HWY_AVX2
-  HWY_INLINE __m256i to_shorts(Floats low, Floats high) const {
+#ifdef SARDONYX_X86
+  HWY_INLINE Words to_shorts(Floats low, Floats high) const {
     // Too large a number would convert to the lowest integer, as NaN does.
     const Floats limit = splat(1024);
-    const __m256i shorts = _mm256_packs_epi32(_mm256_cvtps_epi32(hn::Min(limit, low).raw),
-                                              _mm256_cvtps_epi32(hn::Min(limit, high).raw));
-    return _mm256_adds_epi16(shorts, raise_);
-  }
-  HWY_INLINE __m256i to_bytes(__m256i low, __m256i high) const {
-    const __m256i bytes = _mm256_xor_si256(_mm256_packus_epi16(low, high), signs_);
-    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    const auto shorts = SARDONYX_X86(packs_epi32)(SARDONYX_X86(cvtps_epi32)(hn::Min(limit, low).raw),
+                                                  SARDONYX_X86(cvtps_epi32)(hn::Min(limit, high).raw));
+    return Words{SARDONYX_X86(adds_epi16)(shorts, raise_.raw)};
   }
 
-  __m256i raise_;
-  __m256i signs_;
+  HWY_INLINE Words to_bytes(Words low, Words high) const {
+    // Narrowing works within 128-bit blocks, and so leaves four bytes of each vector in turn.
+    static constexpr auto kOrder = [] {
+      std::array<int32_t, kLanes> order{};
+      for (int32_t i = 0; i < kLanes; ++i) order[i] = i % (kLanes / 4) * 4 + i / (kLanes / 4);
+      return order;
+    }();
+    const Words bytes = hn::Xor(Words{SARDONYX_X86(packus_epi16)(low.raw, high.raw)}, signs_);
+    return hn::TableLookupLanes(bytes, hn::SetTableIndices(kWords, kOrder.data()));
+  }
+
+  Words raise_;
+  Words signs_;
 #endif
   CodeLanes coder_;
   Floats zero_point_;

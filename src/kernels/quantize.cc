@@ -88,7 +88,19 @@ void combine_bytes(CodeOperation operation, const uint8_t* a, const Quantization
   const ByteDecoder left(of_a);
   const ByteDecoder right(of_b);
   const Floats scale = splat(of_y.scale);
-  ByteEncoder(of_y).write(y, count, [&](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
+  const ByteEncoder encoder(of_y);
+  const auto is_moderate = [](const Quantization& of) { return of.scale > 1e-10F && of.scale < 1e10F; };
+  if (HWY_NATIVE_FMA && operation == CodeOperation::kAdd && is_moderate(of_a) && is_moderate(of_b) &&
+      is_moderate(of_y)) {
+    // A product with the reciprocal, corrected once by its remainder, rounds as the far slower division does.
+    const Floats reciprocal = splat(1 / of_y.scale);
+    return encoder.write(y, count, [&](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
+      const Floats sum = hn::Add(left.values(a + i, lanes), right.values(b + i, lanes));
+      const Floats estimate = hn::Mul(sum, reciprocal);
+      return hn::MulAdd(hn::NegMulAdd(estimate, scale, sum), reciprocal, estimate);
+    });
+  }
+  encoder.write(y, count, [&](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
     const Floats first = left.values(a + i, lanes);
     const Floats second = right.values(b + i, lanes);
     return hn::Div(operation == CodeOperation::kAdd ? hn::Add(first, second) : hn::Mul(first, second), scale);

@@ -167,6 +167,19 @@ def test_arithmetic(dtype, op, shapes):
     check_node(f"QLinear{op}", [*a, *b, scale, dtype(7)], expected=[expected], **MICROSOFT)
 
 
+@pytest.mark.parametrize(
+    "three", [(0.1, 0.3, 0.2), (0.5, 0.25, 1.5), (0.07, 0.21, 0.14), (1, 1, 1.9999999), (1e20, 1, 1e-20)]
+)
+def test_every_sum_of_two_codes_rounds_as_the_float_operators_do(three):
+    """Many of these lie within a last bit of a tie."""
+    a, b = np.indices((256, 256), np.uint8)
+    of_a, of_b, of_y = np.float32(three)
+    with np.errstate(over="ignore"):
+        exact = np.rint(((a - np.float32(120)) * of_a + (b - np.float32(131)) * of_b) / of_y) + 128
+    inputs = [a, of_a, np.uint8(120), b, of_b, np.uint8(131), of_y, np.uint8(128)]
+    check_node("QLinearAdd", inputs, expected=[np.clip(exact, 0, 255).astype(np.uint8)], **MICROSOFT)
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 @pytest.mark.parametrize(
     ("op", "attributes"),
