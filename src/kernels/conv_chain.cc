@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "kernels/conv_band.h"
+
 namespace sardonyx::kernels {
 namespace {
 
@@ -58,17 +60,10 @@ class Pipeline {
   /// Writes rows `first..end` of link `i`'s result to `y`.
   void make_rows(size_t i, int64_t first, int64_t end, const float* residual, float* y) {
     const ChainLink& link = links_[i];
-    const WindowAxis& whole = link.shape.window[0];
-    const int64_t top = first * whole.stride - whole.pad_before;
-    const int64_t first_input = std::clamp<int64_t>(top, 0, whole.input);
-    const int64_t end_input =
-        std::clamp(top + (end - first - 1) * whole.stride + whole.extent(), first_input, whole.input);
-    const float* input =
-        i == 0 ? x_ + first_input * input_row_size(link) : fill_buffer(i, first_input, end_input);
-    WindowAxis& band = shapes_[i].window[0];
-    band.input = end_input - first_input;
-    band.output = end - first;
-    band.pad_before = first_input - top;
+    const Band band(link.shape.window[0], first, end);
+    const float* input = i == 0 ? x_ + band.first_input * input_row_size(link)
+                                : fill_buffer(i, band.first_input, band.first_input + band.axis.input);
+    shapes_[i].window[0] = band.axis;
     link.method->run(shapes_[i], input, link.weights, y, {link.bias, residual, link.activation}, workspace_);
   }
 

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "kernels/conv.h"
+#include "kernels/conv_band.h"
 #include "kernels/conv_tapwise.h"
 #include "kernels/gemm_rows.h"
 
@@ -67,6 +68,9 @@ class DirectConv {
       image_stride_ = checked_multiply(image_stride_, needs_padding_ ? span_[i] : shape.window[i].input);
     }
   }
+
+  /// The floats of one image's padded copy; 0 if the image serves as it is.
+  int64_t padded_size() const { return needs_padding_ ? image_stride_ : 0; }
 
   void run(const float* x, const float* packed, float* y, const Epilogue& epilogue,
            Workspace& workspace) const {
@@ -170,11 +174,42 @@ class DirectConv {
   int64_t image_stride_;
 };
 
+/// Cuts each image into `bands` along its first axis, so that a padded copy is read from the cache.
+void convolve_in_bands(const ConvShape& shape, int64_t bands, const float* x, const float* packed, float* y,
+                       const Epilogue& epilogue, Workspace& workspace) {
+  const WindowAxis& down = shape.window[0];
+  const int64_t input_row = shape.input_pixels() / shape.batch / down.input * shape.input_channels;
+  const int64_t output_row = shape.output_pixels() / shape.batch / down.output * shape.output_channels;
+  workspace.parallel_for(shape.batch * bands, [&](int64_t task, Workspace& local) {
+    const int64_t image = task / bands;
+    const int64_t first = down.output * (task % bands) / bands;
+    const Band band(down, first, down.output * (task % bands + 1) / bands);
+    ConvShape part = shape;
+    part.batch = 1;
+    part.window[0] = band.axis;
+    const int64_t offset = (image * down.output + first) * output_row;
+    DirectConv(part).run(x + (image * down.input + band.first_input) * input_row, packed, y + offset,
+                         {epilogue.bias, epilogue.residual != nullptr ? epilogue.residual + offset : nullptr,
+                          epilogue.activation},
+                         local);
+  });
+}
+
 void run_direct(const ConvShape& shape, const float* x, const float* packed, float* y,
                 const Epilogue& epilogue, Workspace& workspace) {
   if (tapwise_pays(shape))
     return convolve_tapwise(shape, x, group_weights(shape, packed, 0), y, epilogue, workspace);
-  DirectConv(shape).run(x, packed, y, epilogue, workspace);
+  // Each band reads all the weights, and copies again the rows that it shares with the next.
+  constexpr int64_t kBandFloats = 48 << 10;
+  constexpr int64_t kLeastBandPixels = 256;
+  const DirectConv whole(shape);
+  const WindowAxis& down = shape.window[0];
+  const int64_t bands = std::min({whole.padded_size() / kBandFloats,
+                                  product_of(shape.window, &WindowAxis::output) / kLeastBandPixels,
+                                  down.output * down.stride / std::max(down.extent(), down.stride)});
+  if (bands < 4 || shape.batch * bands < 4 * workspace.threads() || shape.input_pixels() == 0)
+    return whole.run(x, packed, y, epilogue, workspace);
+  convolve_in_bands(shape, bands, x, packed, y, epilogue, workspace);
 }
 
 }  // namespace

@@ -158,6 +158,20 @@ def test_taps_that_see_only_padding():
     check_conv((2, 5, 40, 30), (7, 5, 3, 3), pads=[12] * 4, dilations=[12, 12])
 
 
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "attributes"),
+    [
+        ((2, 6, 200, 190), (5, 6, 2, 2), {"pads": [0, 0, 1, 1]}),
+        ((1, 12, 201, 190), (8, 6, 3, 3), {"pads": [1, 1, 1, 1], "strides": [2, 2], "group": 2}),
+        ((1, 6, 20, 190), (5, 6, 3, 2), {"pads": [170, 0, 200, 0], "dilations": [4, 1]}),
+        ((1, 7, 70_000), (3, 7, 4), {"pads": [5, 2], "strides": [3]}),
+        ((1, 5, 60, 40, 40), (4, 5, 3, 2, 2), {"pads": [1] * 6}),
+    ],
+)
+def test_images_that_are_padded_band_by_band(x_shape, w_shape, attributes):
+    check_conv(x_shape, w_shape, **attributes)
+
+
 def test_a_depth_that_is_cut_into_parts():
     check_conv((1, 520, 5, 5), (20, 520, 3, 3), pads=[1, 1, 1, 1], strides=[2, 2])
 
