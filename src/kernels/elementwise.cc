@@ -203,11 +203,12 @@ void activation_loop(const Stretch& stretch) {
 
 }  // namespace
 
-ElementLoop float_loop(FloatFunction function) {
+template <FloatFunction kFunction>
+ElementLoop float_loop() {
   using enum FloatFunction;
   using Kind = Activation::Kind;
   // clang-format off
-  switch (function) {
+  switch (kFunction) {
     case kAbs: return map_cheap<absolute>;
     case kAtan: return map_costly<arctangent>;
     case kCeil: return map_costly<rounded_up>;
@@ -270,7 +271,47 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sardonyx::kernels {
 
-ElementLoop float_loop(FloatFunction function) { return SARDONYX_DISPATCH(float_loop)(function); }
+template <FloatFunction kFunction>
+ElementLoop float_loop() {
+  return SARDONYX_DISPATCH(float_loop<kFunction>)();
+}
+
+template ElementLoop float_loop<FloatFunction::kAbs>();
+template ElementLoop float_loop<FloatFunction::kAtan>();
+template ElementLoop float_loop<FloatFunction::kCeil>();
+template ElementLoop float_loop<FloatFunction::kClip>();
+template ElementLoop float_loop<FloatFunction::kCos>();
+template ElementLoop float_loop<FloatFunction::kElu>();
+template ElementLoop float_loop<FloatFunction::kErf>();
+template ElementLoop float_loop<FloatFunction::kExp>();
+template ElementLoop float_loop<FloatFunction::kFloor>();
+template ElementLoop float_loop<FloatFunction::kGelu>();
+template ElementLoop float_loop<FloatFunction::kGeluTanh>();
+template ElementLoop float_loop<FloatFunction::kHardSigmoid>();
+template ElementLoop float_loop<FloatFunction::kHardSwish>();
+template ElementLoop float_loop<FloatFunction::kLeakyRelu>();
+template ElementLoop float_loop<FloatFunction::kLog>();
+template ElementLoop float_loop<FloatFunction::kMish>();
+template ElementLoop float_loop<FloatFunction::kNeg>();
+template ElementLoop float_loop<FloatFunction::kReciprocal>();
+template ElementLoop float_loop<FloatFunction::kRound>();
+template ElementLoop float_loop<FloatFunction::kSigmoid>();
+template ElementLoop float_loop<FloatFunction::kSin>();
+template ElementLoop float_loop<FloatFunction::kSoftplus>();
+template ElementLoop float_loop<FloatFunction::kSoftsign>();
+template ElementLoop float_loop<FloatFunction::kSqrt>();
+template ElementLoop float_loop<FloatFunction::kSwish>();
+template ElementLoop float_loop<FloatFunction::kTanh>();
+template ElementLoop float_loop<FloatFunction::kAdd>();
+template ElementLoop float_loop<FloatFunction::kDiv>();
+template ElementLoop float_loop<FloatFunction::kMax>();
+template ElementLoop float_loop<FloatFunction::kMin>();
+template ElementLoop float_loop<FloatFunction::kMul>();
+template ElementLoop float_loop<FloatFunction::kPow>();
+template ElementLoop float_loop<FloatFunction::kPRelu>();
+template ElementLoop float_loop<FloatFunction::kSub>();
+template ElementLoop float_loop<FloatFunction::kMulThenAdd>();
+
 void select_words(const Stretch& stretch) { SARDONYX_DISPATCH(select_words)(stretch); }
 
 }  // namespace sardonyx::kernels

@@ -68,7 +68,9 @@ enum class FloatFunction {
   kMulThenAdd,  ///< Rounds twice, as the two operators do.
 };
 
-ElementLoop float_loop(FloatFunction function);
+/// A template, so that the linker can drop the loops that a reduced build never names.
+template <FloatFunction kFunction>
+ElementLoop float_loop();
 
 /// `in[0] ? in[1] : in[2]`, for bools and two operands of any type of 4 bytes. None is a scalar.
 void select_words(const Stretch& stretch);

@@ -49,8 +49,7 @@ Formula::Formula(std::string_view op, const Attributes& attributes)
 
 Routine Formula::routine(ElementType type) const {
   if (type == ElementType::kFloat && function_->vectorized) {
-    return {kernels::float_loop(function_->vectorized->function),
-            {.cost = function_->vectorized->cost, .takes_scalars = true}};
+    return {function_->vectorized->find(), {.cost = function_->vectorized->cost, .takes_scalars = true}};
   }
   return {function_->loops.find(type), {.cost = function_->loops.cost}};
 }

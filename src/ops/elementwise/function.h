@@ -20,6 +20,7 @@ namespace sardonyx::elementwise {
 
 using kernels::Coefficients;
 using kernels::ElementLoop;
+using kernels::float_loop;
 using kernels::FloatFunction;
 using kernels::Stretch;
 
@@ -115,7 +116,7 @@ using ContentRule = Dim (*)(const Dim& a, const Dim& b);
 
 struct Function {
   struct Vectorized {
-    FloatFunction function;
+    ElementLoop (*find)();
     /// Cycles for 8 elements.
     int cost = 2;
   };

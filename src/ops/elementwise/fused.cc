@@ -40,7 +40,7 @@ Attributes attributes_of_step(const Attributes& all, size_t step) {
 Step make_step(const std::string& op, const Attributes& attributes) {
   if (op == "Clip") {
     return {
-        kernels::float_loop(FloatFunction::kClip), {attributes.real("min"), attributes.real("max")}, 1, 2};
+        kernels::float_loop<FloatFunction::kClip>(), {attributes.real("min"), attributes.real("max")}, 1, 2};
   }
   const Formula formula(op, attributes);
   const Routine routine = formula.routine(ElementType::kFloat);
@@ -128,15 +128,15 @@ class FusedElementwise {
 
   /// Saves storing a product that is only added. Leaves the steps that it absorbs without readers.
   void join_products_with_sums(std::vector<int>& readers) {
-    const ElementLoop add = kernels::float_loop(FloatFunction::kAdd);
-    const ElementLoop multiply = kernels::float_loop(FloatFunction::kMul);
+    const ElementLoop add = kernels::float_loop<FloatFunction::kAdd>();
+    const ElementLoop multiply = kernels::float_loop<FloatFunction::kMul>();
     for (Step& sum : steps_) {
       for (int i = 0; i < 2 && sum.loop == add; ++i) {
         const int64_t product = sum.operands[i];
         if (product < 0 || readers[product] != 1 || steps_[product].loop != multiply) continue;
         readers[product] = 0;
         sum.operands = {steps_[product].operands[0], steps_[product].operands[1], sum.operands[1 - i]};
-        sum.loop = kernels::float_loop(FloatFunction::kMulThenAdd);
+        sum.loop = kernels::float_loop<FloatFunction::kMulThenAdd>();
         sum.arity = 3;
       }
     }

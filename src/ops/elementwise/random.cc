@@ -169,17 +169,15 @@ struct RandomNormal : Generator {
       angles[i] =
           static_cast<float>(static_cast<int32_t>(bits & 0xFFFFFF)) * (0x1p-23F * std::numbers::pi_v<float>);
     }
-    const auto in_place = [&](kernels::FloatFunction function, float* data, kernels::Operand b = {},
-                              kernels::Operand c = {}) {
-      kernels::float_loop(function)({{{{data}, b, c}}, data, count});
-    };
+    const auto in_place = [&](kernels::ElementLoop loop, float* data, kernels::Operand b = {},
+                              kernels::Operand c = {}) { loop({{{{data}, b, c}}, data, count}); };
     const float minus_two = -2;
-    in_place(kLog, out);
-    in_place(kMul, out, {&minus_two, true});
-    in_place(kSqrt, out);
-    in_place(kSin, angles);
-    in_place(kMul, out, {angles});
-    in_place(kMulThenAdd, out, {&scale, true}, {&mean, true});
+    in_place(kernels::float_loop<kLog>(), out);
+    in_place(kernels::float_loop<kMul>(), out, {&minus_two, true});
+    in_place(kernels::float_loop<kSqrt>(), out);
+    in_place(kernels::float_loop<kSin>(), angles);
+    in_place(kernels::float_loop<kMul>(), out, {angles});
+    in_place(kernels::float_loop<kMulThenAdd>(), out, {&scale, true}, {&mean, true});
   }
 };
 

@@ -83,7 +83,7 @@ struct Clip {
                      : Limits::has_infinity ? Limits::infinity()
                                             : Limits::max();
       if constexpr (std::is_same_v<T, float>) {
-        broadcast.apply(args, kernels::float_loop(FloatFunction::kClip), {low, high});
+        broadcast.apply(args, kernels::float_loop<FloatFunction::kClip>(), {low, high});
       } else {
         broadcast.for_each(args, [&](const Broadcast::Piece& piece) {
           const auto* x = static_cast<const T*>(piece.in[0].data);
