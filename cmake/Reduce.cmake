@@ -54,6 +54,9 @@ function(sardonyx_reduce sources_variable)
       list(JOIN dropped_types_${name} "," types)
       list(APPEND definitions SARDONYX_DROPPED_TYPES=${types})
     endif()
+    if(SARDONYX_OPS AND name MATCHES "^c_api/")
+      list(APPEND definitions SARDONYX_WITHOUT_SIGNATURES) # Only the tests read them.
+    endif()
     set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS ${definitions})
     # Whatever loops over elements or steps is compiled as in the full build, and the rest for size.
     set(hot "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
@@ -66,7 +69,7 @@ function(sardonyx_reduce sources_variable)
 endfunction()
 
 function(sardonyx_link_for_size target)
-  target_link_options(${target} PRIVATE -Oz -flto=auto -ffunction-sections -fdata-sections)
+  target_link_options(${target} PRIVATE -Oz -flto=auto -ffunction-sections -fdata-sections LINKER:-O1)
   include(CheckLinkerFlag)
   check_linker_flag(CXX "LINKER:--fatal-warnings,-z,pack-relative-relocs" SARDONYX_PACKS_RELOCATIONS)
   if(SARDONYX_PACKS_RELOCATIONS)
@@ -74,7 +77,7 @@ function(sardonyx_link_for_size target)
   endif()
   # No message has a number of these kinds, or separators between its digits.
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/base/format.cc APPEND PROPERTY COMPILE_DEFINITIONS
-               FMT_USE_LONG_DOUBLE=0 FMT_USE_FLOAT128=0 FMT_USE_INT128=0 FMT_STATIC_THOUSANDS_SEPARATOR=44)
+               FMT_USE_LONG_DOUBLE=0 FMT_USE_FLOAT128=0 FMT_STATIC_THOUSANDS_SEPARATOR=44)
 endfunction()
 
 # What `make reduced` runs each model with. It has no path to a library built in, so it takes either one.

@@ -146,7 +146,11 @@ class Table {
  private:
   template <class Signature>
   void set(const Slot& slot, Signature* function) {
+#ifdef SARDONYX_WITHOUT_SIGNATURES
+    set(slot, reinterpret_cast<Function>(function), typeid(void));
+#else
     set(slot, reinterpret_cast<Function>(function), typeid(Signature));
+#endif
   }
   void set(const Slot& slot, Function function, const std::type_info& signature);
 
