@@ -3,9 +3,11 @@
 
 cmake_minimum_required(VERSION 3.22)
 
-# These sort as the domains' real names do.
-set(domain_order onnx ml preview training sardonyx microsoft)
-set(real_domains "" ai.onnx.ml ai.onnx.preview ai.onnx.preview.training ai.sardonyx com.microsoft)
+# As "REAL_NAME NAME_IN_SOURCES", so that they sort as the table must.
+file(READ ${SOURCES}/graph/op_def.h header)
+string(REGEX MATCHALL "string_view [a-z]+ = \"[a-z.]*\"" domains "${header}")
+list(TRANSFORM domains REPLACE "string_view ([a-z]+) = \"(.*)\"" "\\2 \\1")
+list(SORT domains)
 include(${PLAN})
 
 file(GLOB_RECURSE sources ${SOURCES}/*.cc)
@@ -21,7 +23,9 @@ foreach(source IN LISTS sources)
   list(APPEND rules ${declarations})
 endforeach()
 
-foreach(domain real_domain IN ZIP_LISTS domain_order real_domains)
+foreach(names IN LISTS domains)
+  string(REGEX REPLACE " .*" "" real_domain "${names}")
+  string(REGEX REPLACE ".* " "" domain "${names}")
   list(SORT ops_${domain})
   foreach(name IN LISTS ops_${domain})
     if(kept_ops AND NOT "${domain}.${name}" IN_LIST kept_ops)

@@ -37,7 +37,12 @@ def built(tmp_path_factory):
     model = parse(NETWORK, opset=17, filters=random(8, 8, 3, 3), weights=random(8, 4))
     onnx.save(model, folder / "models/network.onnx")
     (folder / "types.config").write_text('ai.onnx;17;ArgMax{"inputs": {"0": ["float"]}}')
-    result = make_reduced(MODELS=folder / "models", CONFIG=folder / "types.config", OUT=folder / "out")
+    result = make_reduced(
+        MODELS=folder / "models",
+        CONFIG=folder / "types.config",
+        OUT=folder / "out",
+        OPTIONS="-DSARDONYX_WERROR=ON",
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     return folder / "out", result.stdout
 
@@ -76,7 +81,7 @@ def test_it_names_the_lines_that_another_model_needs(built, tmp_path):
 def test_it_names_a_type_that_was_left_out(built, tmp_path):
     np.int16([1, 2]).tofile(tmp_path / "x")
     model = parse("g (int16[2] x) => (int64[1] y) { y = ArgMax(x) }")
-    message = failure_on(built, tmp_path, model, "x", str(onnx.TensorProto.INT16), "2", tmp_path / "x")
+    message = failure_on(built, tmp_path, model, "x", "2", tmp_path / "x")
     assert "Add int16_t to the type lists" in message
 
 

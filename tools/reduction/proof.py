@@ -18,12 +18,6 @@ from sardonyx._cli.terminal import CommandError, say
 from sardonyx._conversion import split_type
 from sardonyx._measure.agreement import difference
 
-#: ONNX's element types, from number 1 on.
-_TYPES = (  # noqa: SIM905
-    "float uint8 int8 uint16 int16 int32 int64 string bool float16 double uint32 uint64 complex64 complex128 "
-    "bfloat16 float8e4m3fn float8e4m3fnuz float8e5m2 float8e5m2fnuz uint4 int4 float4e2m1 float8e8m0 "
-    "uint2 int2 float6e2m3 float6e3m2"
-).split()
 # The bits are the same unless an instruction set was left out.
 _TOLERANCE = 1e-4
 # For the dimensions that a model leaves open. Images of one pixel are too small for most networks.
@@ -51,12 +45,11 @@ class Prover:
                 f"{scratch}/trace",
                 "load" if self.feed is None else "run",
             ]
-            types = {info["name"]: info["type"] for info in _native.summarize_model(self.model)["inputs"]}
             for number, (name, array) in enumerate((self.feed or {}).items()):
-                element, file = split_type(types[name])[1], Path(scratch, str(number))
+                file = Path(scratch, str(number))
                 texts = (f"{text}\0".encode() for text in array.flat)
-                file.write_bytes(b"".join(texts) if element == "string" else array.tobytes())
-                command += [name, str(_TYPES.index(element) + 1), " ".join(map(str, array.shape)), str(file)]
+                file.write_bytes(b"".join(texts) if array.dtype.kind in "OU" else array.tobytes())
+                command += [name, " ".join(map(str, array.shape)), str(file)]
             environment = os.environ | {"LD_LIBRARY_PATH": str(library_folder)}
             result = subprocess.run(command, env=environment, capture_output=True, check=False)
             if result.returncode != 0:
@@ -69,8 +62,9 @@ class Prover:
 def _tensors_in(output: bytes) -> Iterator[NDArray[Any]]:
     while output:
         header, _, output = output.partition(b"\n")
-        number, size, *shape = map(int, header.split())
-        content, output, element = output[:size], output[size:], _TYPES[number - 1]
+        element, *numbers = header.decode().split()
+        size, *shape = map(int, numbers)
+        content, output = output[:size], output[size:]
         if element == "string":
             yield np.array(content.split(b"\0")[:-1], object).reshape(shape)
         else:

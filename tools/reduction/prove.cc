@@ -1,15 +1,16 @@
 // Runs a model once through the public API, for tools/reduction/proof.py.
 //
-//   prove MODEL TRACE_PREFIX load|run [NAME TYPE_NUMBER SIZES FILE]...
+//   prove MODEL TRACE_PREFIX load|run [NAME SIZES FILE]...
 //
 // An input's file holds its elements, or strings that each end in a zero byte. For each tensor in the
-// results, standard output gets a line "TYPE_NUMBER BYTES SIZE..." and then those bytes, in the same form.
+// results, standard output gets a line "TYPE BYTES SIZE..." and then those bytes, in the same form.
 
 #include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <iterator>
 #include <sstream>
+#include <stdexcept>
 
 #include "sardonyx/sardonyx.h"
 
@@ -19,9 +20,17 @@ using sardonyx::ElementType;
 using sardonyx::Tensor;
 using sardonyx::Value;
 
-Tensor read_tensor(const char* type, const char* sizes, const char* path) {
+ElementType type_of_input(const sardonyx::Session& session, const std::string& name) {
+  for (const auto& inputs : {session.inputs(), session.overridable_initializers()}) {
+    const auto found = std::ranges::find(inputs, name, &sardonyx::ValueInfo::name);
+    if (found != inputs.end()) return found->element_type;
+  }
+  throw std::invalid_argument("The model has no input named '" + name + "'.");
+}
+
+Tensor read_tensor(ElementType type, const char* sizes, const char* path) {
   std::istringstream numbers(sizes);
-  Tensor tensor(static_cast<ElementType>(std::stoi(type)), {std::istream_iterator<int64_t>(numbers), {}});
+  Tensor tensor(type, {std::istream_iterator<int64_t>(numbers), {}});
   std::ifstream file(path, std::ios::binary);
   file.exceptions(std::ios::failbit);
   if (tensor.type() == ElementType::kString) {
@@ -39,7 +48,7 @@ void write_tensor(const Tensor& tensor) {
   } else {
     std::copy_n(static_cast<const char*>(tensor.raw_data()), tensor.byte_size(), std::back_inserter(bytes));
   }
-  std::cout << static_cast<int>(tensor.type()) << ' ' << bytes.size();
+  std::cout << name_of(tensor.type()) << ' ' << bytes.size();
   for (const int64_t size : tensor.shape()) std::cout << ' ' << size;
   std::cout << '\n' << bytes;
 }
@@ -55,8 +64,8 @@ void write_value(const Value& value) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc < 4 || argc % 4 != 0) {
-    std::cerr << "usage: prove MODEL TRACE_PREFIX load|run [NAME TYPE_NUMBER SIZES FILE]...\n";
+  if (argc < 4 || argc % 3 != 1) {
+    std::cerr << "usage: prove MODEL TRACE_PREFIX load|run [NAME SIZES FILE]...\n";
     return 2;
   }
   try {
@@ -64,8 +73,8 @@ int main(int argc, char** argv) {
     options.profile_prefix = argv[2];
     const sardonyx::Session session(argv[1], options);
     std::vector<sardonyx::NamedValue> inputs;
-    for (int i = 4; i < argc; i += 4)
-      inputs.push_back({argv[i], read_tensor(argv[i + 1], argv[i + 2], argv[i + 3])});
+    for (int i = 4; i < argc; i += 3)
+      inputs.push_back({argv[i], read_tensor(type_of_input(session, argv[i]), argv[i + 1], argv[i + 2])});
     if (std::string_view(argv[3]) == "run") std::ranges::for_each(session.run(inputs), write_value);
     session.end_profiling();
     return 0;

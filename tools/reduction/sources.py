@@ -9,12 +9,10 @@ SOURCES = Path(__file__).resolve().parents[2] / "src"
 
 #: Each domain by the name that SARDONYX_OP gives it.
 DOMAINS = {
-    "onnx": "ai.onnx",
-    "ml": "ai.onnx.ml",
-    "preview": "ai.onnx.preview",
-    "training": "ai.onnx.preview.training",
-    "microsoft": "com.microsoft",
-    "sardonyx": "ai.sardonyx",
+    prefix: domain or "ai.onnx"
+    for prefix, domain in re.findall(
+        r'string_view ([a-z]+) = "([a-z.]*)";', (SOURCES / "graph" / "op_def.h").read_text(encoding="utf-8")
+    )
 }
 
 
