@@ -3,20 +3,10 @@
 #include <memory>
 #include <vector>
 
+#include "graph/run_context.h"
 #include "runtime/program.h"
 
 namespace sardonyx {
-
-class Profiler;
-
-/// What the runners of one caller share: that of the main program, and those inside its control flow.
-struct RunContext {
-  explicit RunContext(ThreadPool* pool) : workspace(pool) {}
-
-  Workspace workspace;
-  BufferPool results;
-  Profiler* profiler = nullptr;
-};
 
 /// One caller's shapes, bindings and buffers for a program. A step is bound again only when the shapes or
 /// deciding values of its inputs have changed, right before it runs: so shapes may depend on data.

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "graph/op.h"
+#include "graph/run_context.h"
 #include "providers/cpu/cpu_provider.h"
-#include "runtime/runner.h"
 #include "tensor/growing_cache.h"
 
 namespace sardonyx {
