@@ -6,7 +6,6 @@ With --measure-peer it first runs the backend suite on the installed ONNX Runtim
 import argparse
 import json
 import os
-import re
 import sys
 import textwrap
 from collections import defaultdict
@@ -15,16 +14,11 @@ from typing import Any
 
 import onnx
 
+from reduction.sources import DOMAINS, source_of_operator
+
 ROOT = Path(__file__).resolve().parents[1]
 DOCUMENT = ROOT / "docs/operators.md"
 PEER_RESULTS = ROOT / "tests/python/backend/onnxruntime_failures.json"
-DOMAINS = {
-    "onnx": "ai.onnx",
-    "ml": "ai.onnx.ml",
-    "preview": "ai.onnx.preview",
-    "training": "ai.onnx.preview.training",
-    "microsoft": "com.microsoft",
-}
 #: These never reach a kernel: the reader turns them into constants or into their successors.
 READ_AT_LOAD = {"Constant", "Scatter", "Upsample"}
 
@@ -33,12 +27,11 @@ from backend_cases import KNOWN_FAILURES, small_cases  # type: ignore[import-not
 
 
 def operators() -> dict[str, set[str]]:
-    found = {domain: set[str]() for domain in DOMAINS.values()}
-    found["ai.onnx"] |= READ_AT_LOAD
-    for source in (ROOT / "src").rglob("*.cc"):
-        for domain, name in re.findall(r"^SARDONYX_OP\(\s*(\w+),\s*(\w+)", source.read_text(), re.MULTILINE):
-            if domain in DOMAINS:
-                found[DOMAINS[domain]].add(name)
+    found = defaultdict(set, {"ai.onnx": set(READ_AT_LOAD)})
+    for short_name in source_of_operator():
+        prefix, _, name = short_name.rpartition(".")
+        if prefix != "sardonyx":
+            found[DOMAINS[prefix or "onnx"]].add(name)
     return found
 
 

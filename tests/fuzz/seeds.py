@@ -15,9 +15,9 @@ from onnx import helper, numpy_helper
 
 import sardonyx
 from backend_cases import small_cases
+from reduction.sources import DOMAINS
 
 LARGEST = 16_000
-DOMAINS = ["ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training", "ai.sardonyx", "com.microsoft"]
 
 
 def recorded_runs(folder):
@@ -39,8 +39,8 @@ def seeds_of(model, feed):
     model.ir_version = max(model.ir_version, 4)
     model.graph.initializer.extend(feed)
     # A mutation may then bring in any operator.
-    imported = {opset.domain for opset in model.opset_import}
-    model.opset_import.extend(helper.make_opsetid(name, 1) for name in DOMAINS if name not in imported)
+    imported = {"ai.onnx", *(opset.domain for opset in model.opset_import)}
+    model.opset_import.extend(helper.make_opsetid(name, 1) for name in sorted({*DOMAINS.values()} - imported))
     if model.ByteSize() > LARGEST:
         return
     yield model.SerializeToString()
