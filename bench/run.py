@@ -24,7 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peers", metavar="NAME,NAME", help=f"of {', '.join(PEERS)}, or none (default: those installed)")
     add("--seconds", type=float, default=2.0, help="timing for each runtime in each row (default: 2)")
     add("--rounds", type=int, default=11, help="the fewest turns that each runtime takes (default: 11)")
-    add("--starts", type=int, default=1, help="fresh processes behind start-up and memory (default: 1)")
+    add("--starts", type=int, default=3, help="fresh processes behind start-up and memory (default: 3)")
     add("--no-limits", action="store_true", help="save a few seconds by not measuring the machine's limits")
     add("--json", action="store_true", help="print JSON in place of tables")
     add("--markdown", type=Path, metavar="FILE", help="also write the tables as Markdown")
@@ -64,7 +64,7 @@ def measure(workload: zoo.Workload, counts: list[int], results: Results, options
                 threads=threads,
                 seconds=options.seconds,
                 fewest_rounds=options.rounds,
-                starts=options.starts,
+                starts=options.starts if threads == counts[0] else 1,  # The tables show only the first.
                 report=report,
             )
         share = None
