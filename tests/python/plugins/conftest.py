@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pytest
 import sardonyx
 from sardonyx._measure.runtimes import Runtime
 
-BUILT = Path(__file__).parents[3] / "build/dev/tests/cpp/c_api/plugin"
+BUILD = Path(os.environ.get("SARDONYX_TEST_BUILD") or Path(__file__).parents[3] / "build/dev")
+BUILT = BUILD / "tests/cpp/c_api/plugin"
 
 
 @pytest.fixture(scope="session")
