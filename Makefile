@@ -42,9 +42,9 @@ test-vulkan: build $(VENV)/extra-test
 
 # A software Vulkan driver and the validation layer, for a system that lacks them.
 LAVAPIPE := $(CURDIR)/build/lavapipe
-test test-models test-vulkan: $(LAVAPIPE)/ready
-test test-models test-vulkan: export LD_LIBRARY_PATH := $(LAVAPIPE)/lib$(addprefix :,$(LD_LIBRARY_PATH))
-test test-models test-vulkan: export XDG_DATA_DIRS := $(or $(XDG_DATA_DIRS),/usr/local/share:/usr/share):$(LAVAPIPE)/share
+test test-models test-vulkan sanitize: $(LAVAPIPE)/ready
+test test-models test-vulkan sanitize: export LD_LIBRARY_PATH := $(LAVAPIPE)/lib$(addprefix :,$(LD_LIBRARY_PATH))
+test test-models test-vulkan sanitize: export XDG_DATA_DIRS := $(or $(XDG_DATA_DIRS),/usr/local/share:/usr/share):$(LAVAPIPE)/share
 
 $(LAVAPIPE)/ready: tools/unpack-lavapipe
 	tools/unpack-lavapipe $(LAVAPIPE)
@@ -98,6 +98,7 @@ test-reduced: build $(VENV)/extra-test
 # See docs/packages.md. With ccache, the engine is compiled once for both the wheel and the library.
 dist: export CCACHE_BASEDIR := $(CURDIR)
 dist: export CMAKE_CXX_COMPILER_LAUNCHER := $(CCACHE)
+dist: export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 dist: $(VENV)/extra-dist
 	rm -rf dist build/wheel
 	$(VENV)/bin/python -m build --sdist --wheel -Cbuild-dir=build/wheel --outdir dist .
