@@ -57,7 +57,9 @@ void keep_message(void* messages, OrtLoggingLevel /*level*/, const char* /*categ
 
 // Comes first, before a driver or a background run has left threads to count.
 TEST(SardonyxThreads, OfTheGlobalPoolEndWithItsSessions) {
-  const ptrdiff_t before = thread_count();
+  // Counted from a thread, since TSan starts one of its own along with a process's first.
+  ptrdiff_t before = 0;
+  std::thread([&] { before = thread_count() - 1; }).join();
   const Ort::Env env(Ort::ThreadingOptions().SetGlobalIntraOpNumThreads(3));
   {
     Ort::SessionOptions options;
@@ -67,7 +69,7 @@ TEST(SardonyxThreads, OfTheGlobalPoolEndWithItsSessions) {
     Floats many(1 << 20, 1);
     run(first, lend(many));
     run(second, lend(many));
-    EXPECT_EQ(thread_count(), before + 2);
+    EXPECT_TRUE(threads_settle_at(before + 2)) << thread_count() - before;
   }
   EXPECT_TRUE(threads_settle_at(before));
 }
