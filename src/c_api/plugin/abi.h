@@ -22,6 +22,8 @@ struct OrtRunOptions;
 struct OrtSessionOptions;
 struct OrtStatus;
 
+enum class OrtEpDataLayout : int { kChannelsFirst, kChannelsLast };
+
 struct OrtNodeFusionOptions {
   std::uint32_t version;
   bool drops_constants;
@@ -42,8 +44,7 @@ struct OrtEp {
   OrtStatus* (*compile)(OrtEp* self, const OrtGraph** graphs, const OrtNode** fused_nodes, size_t count,
                         OrtNodeComputeInfo** compiled, OrtNode** context_nodes);
   void (*release_compiled)(OrtEp* self, OrtNodeComputeInfo** compiled, size_t count);
-  /// 0 for channels first.
-  OrtStatus* (*preferred_layout)(OrtEp* self, int* layout);
+  OrtStatus* (*preferred_layout)(OrtEp* self, OrtEpDataLayout* layout);
   void (*unread_after_layout[2])();
   OrtStatus* (*on_run_start)(OrtEp* self, const OrtRunOptions* options);
   OrtStatus* (*on_run_end)(OrtEp* self, const OrtRunOptions* options, bool synchronizes);

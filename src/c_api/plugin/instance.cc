@@ -35,10 +35,10 @@ void Instance::require_hostable() const {
     refuse("has no GetCapability, which plugins have from ONNX Runtime 1.23 on");
   if (ep.compile == nullptr || ep.release_compiled == nullptr)
     refuse("has a kernel registry and no Compile, and Sardonyx hosts only plugins that compile subgraphs");
-  int layout = 0;
+  auto layout = OrtEpDataLayout::kChannelsFirst;
   if (ep.preferred_layout != nullptr)
     call_plugin("GetPreferredDataLayout", [&] { return ep.preferred_layout(&ep, &layout); });
-  if (layout != 0)
+  if (layout != OrtEpDataLayout::kChannelsFirst)
     refuse("wants its graphs converted to the NHWC layout, which Sardonyx does not do for plugins");
   const OrtMemoryDevice* memory = nullptr;
   if (const auto ask = since(27, ep, &OrtEp::default_memory))

@@ -5,14 +5,15 @@ import shutil
 import signal
 import subprocess
 import sys
-import sysconfig
 import textwrap
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 
 import sardonyx
 
+SITE_PACKAGES = str(metadata.distribution("onnxruntime").locate_file(""))
 PACKAGE = Path(sardonyx.__file__).parent
 EXEC = [sys.executable, "-m", "sardonyx", "exec"]
 WHICH = "import onnxruntime; print(onnxruntime.get_build_info().split()[0])"
@@ -71,7 +72,7 @@ def test_a_command_that_cannot_start_gets_a_shells_status(plain, command, status
 
 
 def test_children_get_sardonyx_even_with_microsofts_folder_in_front(python):
-    child = f"import sys, sysconfig; sys.path.insert(0, sysconfig.get_path('platlib')); {WHICH}"
+    child = f"import sys; sys.path.insert(0, {SITE_PACKAGES!r}); {WHICH}"
     assert python(f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])") == [
         "Sardonyx"
     ]
@@ -124,7 +125,7 @@ def test_an_interpreter_without_a_build_is_told_so(redirected, tmp_path):
     # Microsoft's package is in view, and the only build is for another version.
     shutil.copytree(PACKAGE / "_stand_in", tmp_path / "sardonyx/_stand_in")
     (tmp_path / "sardonyx/_native.cpython-39-x86_64-linux-gnu.so").touch()
-    path = os.pathsep.join([str(tmp_path / "sardonyx/_stand_in"), sysconfig.get_path("platlib")])
+    path = os.pathsep.join([str(tmp_path / "sardonyx/_stand_in"), SITE_PACKAGES])
     done = run([sys.executable, "-S", "-c", WHICH], {**redirected, "PYTHONPATH": path}, "/")
     assert done.returncode == 1
     assert "has no build of Sardonyx that it can load" in done.stderr
@@ -138,7 +139,7 @@ def test_microsofts_module_is_refused_where_pythonpath_is_ignored(redirected, fl
 
 
 def test_microsofts_c_library_gives_way_to_the_one_that_python_names(python):
-    (theirs,) = Path(sysconfig.get_path("platlib")).glob("onnxruntime/capi/libonnxruntime.so*")
+    (theirs,) = Path(SITE_PACKAGES).glob("onnxruntime/capi/libonnxruntime.so*")
     printed = python(f"""
         import ctypes
         for path in ({str(theirs)!r}, {sardonyx.get_library_path()!r}):
