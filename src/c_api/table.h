@@ -113,8 +113,8 @@ constexpr auto c_function() {
   return detail::c_function<kSlot, detail::Constant<kFunction>>(kFunction);
 }
 
-/// What a slot holds until it is set. It ignores its arguments, which the caller clears away in every ABI that we
-/// build for. UBSan is told that the mismatch of signatures is meant.
+/// What a slot holds until it is set. It ignores its arguments, which the caller clears away in every ABI
+/// that we build for. UBSan is told that the mismatch of signatures is meant.
 template <const Slot& kSlot>
 #ifdef __clang__
 [[clang::no_sanitize("function")]]
