@@ -135,7 +135,9 @@ Replacement try_rule(const Rule& rule, Graph& graph, Node& root) {
     const Node* last_old = root.previous;
     if (const Edge* escaping = search.escaping_result(root)) {
       if (rule.stage == Stage::kSimplify || !result.declined_because.empty()) return false;
-      result.declined_because = format("the value '{}' is also used elsewhere", escaping->name);
+      // By operator, since a value that a rule made has no name.
+      result.declined_because =
+          format("the result of its {} is also used elsewhere", escaping->producer->op->name);
       return false;
     }
     Match match(graph, root, search.bindings());

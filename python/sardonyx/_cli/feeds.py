@@ -11,7 +11,7 @@ import numpy as np
 
 from sardonyx import _native
 from sardonyx._cli.input_files import read_inputs, restore_types
-from sardonyx._cli.terminal import CommandError
+from sardonyx._cli.terminal import CommandError, say
 from sardonyx._conversion import normalize, split_type
 
 
@@ -35,7 +35,15 @@ def build_feed(model: Path, sources: Sequence[str] | None, shapes: Sequence[str]
         )
     sizes = _Sizes(declared, feed, shapes or ())
     generator = np.random.default_rng(0)
-    return feed | {info["name"]: _generate(info, sizes.of(info), generator) for info in missing}
+    feed |= {info["name"]: _generate(info, sizes.of(info), generator) for info in missing}
+    if guessed := [info["name"] for info in missing if sizes.guesses_beyond_batch(info)]:
+        say(
+            f"The model leaves sizes of {_quoted(guessed)} open, so they are 1. "
+            f"For typical ones, add --shape {guessed[0]}=SIZES.",
+            "yellow",
+            stderr=True,
+        )
+    return feed
 
 
 def shapes_of(feed: dict[str, Any]) -> dict[str, list[int] | None]:
@@ -120,10 +128,14 @@ class _Sizes:
     def of(self, info: _native.ValueInfo) -> list[int] | None:
         if info["name"] in self._inputs or info["shape"] is None:
             return self._inputs.get(info["name"])
-        return [
-            axis if isinstance(axis, int) and axis >= 0 else self._dimensions.get(axis, 1)
-            for axis in info["shape"]
-        ]
+        return [1 if (size := self._size(axis)) is None else size for axis in info["shape"]]
+
+    def guesses_beyond_batch(self, info: _native.ValueInfo) -> bool:
+        """A batch of one is usual, but an image of one pixel is not."""
+        return info["name"] not in self._inputs and None in map(self._size, (info["shape"] or ())[1:])
+
+    def _size(self, axis: int | str | None) -> int | None:
+        return axis if isinstance(axis, int) and axis >= 0 else self._dimensions.get(axis)
 
 
 def _parse_sizes(text: str) -> list[int]:

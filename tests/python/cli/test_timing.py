@@ -84,6 +84,23 @@ def test_profile_shows_steps_and_limits(cli, dense, monkeypatch):
         assert expected in shown
 
 
+def test_profile_says_which_result_kept_a_fusion_from_applying(cli, save):
+    model = save(
+        "g (float[1, 4, 8, 8] x) => (float[1, 4, 8, 8] c, float[1, 4, 8, 8] y) { c = Conv(x, w) y = Relu(c) }",
+        w=random(4, 4, 1, 1),
+    )
+    notes = cli("profile", model, *BRIEFLY, "--json").json["rewrites"]
+    assert "the result of its Conv is also used elsewhere" in {note["declined_because"] for note in notes}
+
+
+@pytest.mark.parametrize(
+    ("shapes", "warns"), [("", True), ("-s h=4", True), ("-s h=4 -s w=0", False), ("-s x=1,4,4", False)]
+)
+def test_sizes_that_were_guessed_get_a_warning(cli, save, shapes, warns):
+    model = save("g (float[n, h, w] x) => (float[n, h, w] y) { y = Neg(x) }")
+    assert ("add --shape x=SIZES" in cli("run", model, *shapes.split()).err) == warns
+
+
 def test_profile_groups_declined_rewrites_by_reason(capsys):
     notes = [("Gelu", "a", "shared"), ("Gelu", "b", "shared"), ("Gelu", "c", "")]
     profile._show_rewrites(
