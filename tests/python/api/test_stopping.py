@@ -1,5 +1,7 @@
 """A run ends soon after it is told to. Delays are in its thread's CPU time, which load does not add to."""
 
+import math
+import os
 import signal
 import threading
 import time
@@ -11,7 +13,8 @@ import sardonyx
 from api.models import BRIEF, COUNTER, ENDLESS
 from support import node_model, session
 
-pytestmark = pytest.mark.uninstrumented
+# A sanitizer distorts the delay, but shows whether a stopped kernel unwinds safely.
+LONGEST_DELAY = math.inf if "SARDONYX_TEST_BUILD" in os.environ else 0.1
 
 
 def delay_after(stop, run, error, head_start=0.03):
@@ -53,7 +56,7 @@ def counter():
 
 
 def test_terminate_ends_an_endless_loop(counter):
-    assert delay_of_terminate(counter, ENDLESS) < 0.1
+    assert delay_of_terminate(counter, ENDLESS) < LONGEST_DELAY
 
 
 def test_a_deadline_ends_an_endless_loop(counter):
@@ -62,7 +65,7 @@ def test_a_deadline_ends_an_endless_loop(counter):
     began = time.thread_time()
     with pytest.raises(sardonyx.Fail, match="deadline"):
         counter.run(None, ENDLESS, options)
-    assert time.thread_time() - began < 0.05 + 0.1
+    assert time.thread_time() - began < 0.05 + LONGEST_DELAY
 
 
 def test_ctrl_c_ends_an_endless_loop(counter):
@@ -73,7 +76,7 @@ def test_ctrl_c_ends_an_endless_loop(counter):
         )
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert delay < 0.1
+    assert delay < LONGEST_DELAY
 
 
 def ones(*shape, dtype=np.float32):
@@ -140,4 +143,4 @@ LONG_NODES = {
 def test_terminate_ends_a_long_node(name):
     op, make_inputs, attributes = LONG_NODES[name]
     model, feed = node_model(op, make_inputs(), **attributes)
-    assert delay_of_terminate(session(model), feed) < 0.1
+    assert delay_of_terminate(session(model), feed) < LONGEST_DELAY

@@ -53,6 +53,7 @@ def load_and_weigh(path, **arguments):
     return session, (resident_bytes() - before) / WEIGHT_BYTES
 
 
+@pytest.mark.uninstrumented
 @pytest.mark.parametrize("external", [False, True])
 def test_the_weights_are_held_once_until_the_last_session_goes(tmp_path, external):
     path = write(tmp_path / "model.onnx", 2, external=external)
@@ -101,6 +102,7 @@ def test_a_link_to_the_model_reads_the_data_beside_it(tmp_path):
     assert (scale_of(first), scale_of(load(link))) == (2, 3)
 
 
+@pytest.mark.uninstrumented
 def test_options_that_change_the_program_are_honoured(tmp_path):
     path = write(tmp_path / "model.onnx")
     first = load(path)
