@@ -86,7 +86,7 @@ def test_profile_shows_steps_and_limits(cli, dense, monkeypatch):
 
 def test_profile_says_which_result_kept_a_fusion_from_applying(cli, save):
     model = save(
-        "g (float[1, 4, 8, 8] x) => (float[1, 4, 8, 8] c, float[1, 4, 8, 8] y) { c = Conv(x, w) y = Relu(c) }",
+        "g (float[1, 4, 8, 8] x) => (c, y) { c = Conv(x, w) y = Relu(c) }",
         w=random(4, 4, 1, 1),
     )
     notes = cli("profile", model, *BRIEFLY, "--json").json["rewrites"]
