@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from onnx import helper
 
-import sardonyx
+from sardonyx import _native
 from zoo import WORKLOADS, Feed
 
 API_VERSION = 16
@@ -84,7 +84,7 @@ def main() -> None:
         parser.error(f"no file {', '.join(missing)}")
     workload = WORKLOADS[options.workload]
     model, feed = workload.model(), workload.feeds()[0]
-    names = [output.name for output in sardonyx.InferenceSession(model, intra_threads=1).get_outputs()]
+    names = [output["name"] for output in _native.summarize_model(model)["outputs"]]
     contestants = [Contestant(path, model, feed, names) for path in options.libraries]
 
     rounds: list[list[float]] = []
