@@ -60,6 +60,7 @@ TEST(SardonyxThreads, OfTheGlobalPoolEndWithItsSessions) {
   // Counted from a thread, since TSan starts one of its own along with a process's first.
   ptrdiff_t before = 0;
   std::thread([&] { before = thread_count() - 1; }).join();
+  ASSERT_TRUE(threads_settle_at(before));
   const Ort::Env env(Ort::ThreadingOptions().SetGlobalIntraOpNumThreads(3));
   {
     Ort::SessionOptions options;
@@ -69,7 +70,7 @@ TEST(SardonyxThreads, OfTheGlobalPoolEndWithItsSessions) {
     Floats many(1 << 20, 1);
     run(first, lend(many));
     run(second, lend(many));
-    EXPECT_TRUE(threads_settle_at(before + 2)) << thread_count() - before;
+    EXPECT_EQ(thread_count(), before + 2);
   }
   EXPECT_TRUE(threads_settle_at(before));
 }
