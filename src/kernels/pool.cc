@@ -181,6 +181,13 @@ std::vector<PoolTaps::Span> spans_along(const WindowAxis& axis, bool count_paddi
   return spans;
 }
 
+/// The place of a position, when those `dilation` apart are listed together: 0, 2, 4, 1, 3.
+int64_t place_of(int64_t position, const WindowAxis& axis) {
+  const int64_t first = position % axis.dilation;
+  return first * (axis.input / axis.dilation) + std::min(first, axis.input % axis.dilation) +
+         position / axis.dilation;
+}
+
 }  // namespace
 
 PoolTaps::PoolTaps(const Window& window, bool count_padding)
@@ -197,27 +204,34 @@ PoolTaps::PoolTaps(const Window& window, bool count_padding)
     const std::vector<Span> spans = spans_along(axis, count_padding);
     const std::vector<Span> outer_rows = std::exchange(rows, {});
     const std::vector<int64_t> outer_starts = std::exchange(row_starts, {});
-    double taps = 0;
-    for (const Span& span : spans) taps += static_cast<double>(span.count);
-    require_room(taps * static_cast<double>(outer_starts.size() * sizeof(int64_t)));
+    // An empty image has no rows to read, however long this axis is.
+    const int64_t positions = input_size > 0 ? axis.input : 0;
+    double outer_taps = 0;
+    for (const Span& outer : outer_rows) outer_taps += static_cast<double>(outer.count);
+    require_room(outer_taps * static_cast<double>(positions) * sizeof(int64_t));
     for (const Span& outer : outer_rows) {
       for (const Span& span : spans) {
-        rows.push_back({std::ssize(row_starts), outer.count * span.count, outer.divisor * span.divisor});
-        for (int64_t j = 0; j < outer.count; ++j) {
-          for (int64_t k = 0; k < span.count; ++k) {
-            row_starts.push_back(outer_starts[outer.first + j] + (span.first + k * axis.dilation) * pitch);
-          }
+        const int64_t count = positions > 0 ? outer.count * span.count : 0;
+        const int64_t first =
+            count > 0 ? std::ssize(row_starts) + outer.count * place_of(span.first, axis) : 0;
+        rows.push_back({first, count, outer.divisor * span.divisor});
+      }
+      for (int64_t first = 0; first < std::min(axis.dilation, positions); ++first) {
+        for (int64_t position = first; position < positions; position += axis.dilation) {
+          for (int64_t j = 0; j < outer.count; ++j)
+            row_starts.push_back(outer_starts[outer.first + j] + position * pitch);
         }
       }
     }
   }
+  for (const Span& row : rows) most_rows_in_window = std::max(most_rows_in_window, row.count);
 }
 
 void pool(Pooling pooling, const PoolTaps& taps, int64_t images, int64_t channels, const float* x, float* y,
           Workspace& workspace) {
   const WindowAxis& axis = taps.last;
   const auto rows = static_cast<int64_t>(taps.rows.size());
-  const int64_t taps_per_pixel = (std::ssize(taps.row_starts) / rows + 1) * std::min(axis.kernel, axis.input);
+  const int64_t taps_per_pixel = (taps.most_rows_in_window + 1) * std::min(axis.kernel, axis.input);
   // A row is copied together with its padding, which must not dwarf it.
   const bool modest =
       axis.pad_before + axis.pad_after + axis.extent() <= 3 * axis.input + 64 && axis.stride <= 1024;

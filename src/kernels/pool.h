@@ -28,8 +28,9 @@ struct PoolTaps {
   std::vector<Span> columns;
   /// For each output row, a range of `row_starts`.
   std::vector<Span> rows;
-  /// The first pixels of input rows.
+  /// The first pixels of input rows. Overlapping windows share them, so a tall kernel takes no more room.
   std::vector<int64_t> row_starts;
+  int64_t most_rows_in_window = 0;
 };
 
 enum class Pooling { kMax, kAverage };

@@ -48,7 +48,7 @@ class WindowedPool {
   }
 
   /// The plain route, for what is not tuned. Calls `body(output, divisor, for_taps)` for each output element;
-  /// `for_taps(visit)` calls `visit(input)` for the elements of its window.
+  /// `for_taps(visit)` calls `visit(input)` for the elements of its window, in no set order.
   template <class Body>
   static void for_windows(const PoolPlan& plan, Workspace& workspace, const Body& body) {
     const kernels::PoolTaps& taps = plan.taps;
@@ -114,7 +114,7 @@ class MaxPool : public WindowedPool {
         y[output] = best;
         if (indices == nullptr) return;
         int64_t found = -1;
-        for_taps([&](int64_t i) { found = found < 0 && x[i] == best ? i : found; });
+        for_taps([&](int64_t i) { found = x[i] == best && (found < 0 || i < found) ? i : found; });
         indices[output] = column_major_ && found >= 0 ? to_column_major(found, plan) : found;
       });
     });

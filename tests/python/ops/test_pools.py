@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import assert_same, check, check_node, node_model, peer, random, run_node
+from support import assert_same, check, check_node, node_model, peer, random, run_node, session
 
 WINDOWS = [
     ((2, 3, 100), {"kernel_shape": [4], "strides": [3], "pads": [1, 2]}),
@@ -14,6 +14,8 @@ WINDOWS = [
     ((1, 9, 7, 10), {"kernel_shape": [3, 4], "strides": [2, 3], "auto_pad": "SAME_LOWER"}),
     ((1, 2, 3, 2), {"kernel_shape": [2, 90], "pads": [0, 45, 0, 45]}),
     ((2, 10, 5, 6, 7), {"kernel_shape": [2, 3, 3], "strides": [2, 1, 1], "pads": [1, 1, 1, 0, 1, 1]}),
+    ((1, 3, 8, 11, 4), {"kernel_shape": [3, 3, 2], "dilations": [2, 4, 1], "pads": [2, 1, 0, 1, 2, 1]}),
+    ((1, 2, 3, 5), {"kernel_shape": [3, 2], "dilations": [2, 1], "pads": [2, 0, 2, 0]}),
 ]
 POOLS = [
     ("MaxPool", {}),
@@ -44,13 +46,29 @@ def test_global_pools(op, shape):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint8])
-@pytest.mark.parametrize(("shape", "window"), [WINDOWS[i] for i in (0, 1, 4, 7)])
+@pytest.mark.parametrize(("shape", "window"), [WINDOWS[i] for i in (0, 1, 4, 7, 8)])
 def test_max_pool_indices(dtype, shape, window):
     x = np.random.default_rng(0).integers(-100, 100, shape, endpoint=True).astype(dtype)
     x[x == 0] = 1  # ONNX Runtime finds no index for a window of its type's lowest value.
     check_node("MaxPool", [x], expected=peer, **window)
     for order in [0, 1]:
         check_node("MaxPool", [x], outputs=2, storage_order=order, expected=peer, **window)
+
+
+def test_of_equal_maxima_the_first_has_its_index_given():
+    x = np.random.default_rng(0).integers(1, 3, (1, 2, 6, 7, 3)).astype(np.float32)
+    check_node("MaxPool", [x], outputs=2, kernel_shape=[3, 3, 1], expected=peer)
+
+
+def test_a_tall_window_needs_no_more_memory_than_its_input():
+    model, feed = node_model("MaxPool", [random(1, 1, 4000, 1)], kernel_shape=[2000, 1])
+    (y,) = session(model, **{"session.memory_limit_bytes": "1000000"}).run(None, feed)
+    assert_same([y], peer(model, feed))
+
+
+def test_an_empty_image_is_all_padding():
+    window = {"kernel_shape": [2, 2], "pads": [0, 1, 0, 1], "count_include_pad": 1}
+    check_node("AveragePool", [random(1, 2, 5, 0)], expected=[np.zeros((1, 2, 4, 1), np.float32)], **window)
 
 
 def test_no_window_starts_in_the_padding():
