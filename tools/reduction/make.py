@@ -48,18 +48,20 @@ def make(model_paths: list[str], config: Path | None, out: Path, definitions: li
         draft = Path(scratch)
         if model_paths:
             # These need the full build, which a config alone does without.
-            from reduction.proof import prove
+            from reduction.proof import prove, working_feed
             from sardonyx._cli.ops import config_for, find_models
 
             models = find_models(model_paths)
             BUILD.mkdir(parents=True, exist_ok=True)
             (BUILD / CONFIG_NAME).write_text(config_for(models, [config] if config else []).text())
             config = BUILD / CONFIG_NAME
+            # Before the build, which takes minutes.
+            feeds = {model: working_feed(model) for model in models}
         assert config is not None
         build(config, draft, definitions)
         shutil.copyfile(config, draft / CONFIG_NAME)
         if model_paths:
-            prove(models, BUILD / "prove", reduced=draft / "lib", full=ROOT / "build" / "dev")
+            prove(feeds, BUILD / "prove", reduced=draft / "lib", full=ROOT / "build" / "dev")
         publish(draft, out)
     library = out / "lib" / "libsardonyx.so"
     print(f"{library}: {library.stat().st_size:,} bytes")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sardonyx import _native
+from sardonyx import Error, InferenceSession, _native
 from sardonyx._cli.feeds import build_feed
 from sardonyx._cli.terminal import CommandError, say
 from sardonyx._conversion import split_type
@@ -88,23 +88,27 @@ def _candidate_feeds(model: Path) -> Iterator[dict[str, Any] | None]:
             yield build_feed(model, None, shapes)
 
 
-def _reference(model: Path, program: Path, full: Path) -> tuple[Prover, Outcome]:
-    problem = None
+def working_feed(model: Path) -> dict[str, Any] | None:
+    """Inputs on which the full build runs the model; None if they are not all tensors."""
+    session, problem = InferenceSession(model, providers=["CPUExecutionProvider"]), None
     for feed in _candidate_feeds(model):
-        prover = Prover(program, model, feed)
         try:
-            return prover, prover.run(full)
-        except CommandError as error:
+            if feed is not None:
+                session.run(None, feed)
+        except Error as error:
             problem = error
+        else:
+            return feed
     raise CommandError(
         f"Even the full build cannot run {model} on the inputs at hand: {problem}\n"
         f"Save inputs that it takes as {model.with_suffix('.npz')}."
     )
 
 
-def prove(models: list[Path], program: Path, *, reduced: Path, full: Path) -> None:
-    for model in models:
-        prover, expected = _reference(model, program, full)
+def prove(feeds: dict[Path, dict[str, Any] | None], program: Path, *, reduced: Path, full: Path) -> None:
+    for model, feed in feeds.items():
+        prover = Prover(program, model, feed)
+        expected = prover.run(full)
         try:
             actual = prover.run(reduced)
         except CommandError as error:
