@@ -8,9 +8,9 @@ namespace sardonyx {
 namespace {
 
 // In cycles. Below the first, handing a task to another core costs more than it saves; above the second, a
-// stop request would wait too long for the task to end.
+// stop request could wait too long for the task to end, since an estimate may be ten times too low.
 constexpr double kSmallestTask = 12e3;
-constexpr double kLargestTask = 20e6;
+constexpr double kLargestTask = 4e6;
 // More tasks than threads let the others take over from one that was delayed.
 constexpr int kTasksPerThread = 4;
 

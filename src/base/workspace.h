@@ -46,7 +46,7 @@ class Workspace {
     return static_cast<T*>(scratch_.push(static_cast<size_t>(checked_multiply(count, sizeof(T)))));
   }
 
-  /// Throws if the run has been told to stop. Parallel loops call it; other long loops should.
+  /// Throws if the run has been told to stop. Parallel loops call it; long serial ones use `StopChecks`.
   void check_stop() const {
     if (stop_ != nullptr) stop_->check(on_caller_);
   }

@@ -229,7 +229,7 @@ void stream(int64_t rows, const float* a, const PackedBlocks& b, float* c, const
 
   const auto multiply = rounds ? (layout.words == 2 ? stream_rounded<2> : stream_rounded<4>)
                                : (layout.bits == 4 ? stream_exact<4> : stream_exact<8>);
-  const int64_t panel_cost = rows * padded * kPanelColumns / (rounds ? 20 : 8);
+  const int64_t panel_cost = rows * padded * kPanelColumns * kSlowdown / (rounds ? 20 : 8);
   workspace.parallel_ranges(
       ceil_div(format.columns, kPanelColumns), panel_cost, [&](int64_t begin, int64_t end) HWY_ATTR {
         for (int64_t panel = begin; panel < end; ++panel) {

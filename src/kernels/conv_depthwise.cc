@@ -181,7 +181,7 @@ void run_depthwise(const ConvShape& shape, const float* x, const float* packed, 
                    const Epilogue& epilogue, Workspace& workspace) {
   const WindowAxis down = shape.window.size() == 2 ? shape.window[0] : WindowAxis{};
   const WindowAxis& across = shape.window.back();
-  const int64_t block_cost = (shape.taps() + 6) * ceil_div(shape.groups, 2);
+  const int64_t block_cost = (shape.taps() + 6) * ceil_div(shape.groups, 2) * kSlowdown;
   workspace.parallel_ranges(shape.batch * down.output * Runs(across).blocks_in_line(across), block_cost,
                             [&](int64_t begin, int64_t end, Workspace& local) {
                               convolve_blocks(down, across, shape.groups, begin, end, x, packed, y, epilogue,

@@ -98,7 +98,7 @@ const float* multiply_parts(const ConvShape& shape, const float* x, const float*
   const int64_t pixel_stride = shape.taps() * shape.output_channels;
   auto* parts = workspace.scratch<float>(checked_multiply(pixels, pixel_stride));
   if (is_depthwise(shape)) {
-    workspace.parallel_ranges(pixels, pixel_stride / 2 + 10, [&](int64_t begin, int64_t end) {
+    workspace.parallel_ranges(pixels, 2 * pixel_stride + 10, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         SARDONYX_DISPATCH(scale_by_taps)(x + i * shape.groups, packed, parts + i * pixel_stride, shape.taps(),
                                          shape.groups);
@@ -155,8 +155,10 @@ void run_transposed(const ConvShape& shape, const float* x, const float* packed,
         starts[i] + extend_offsets(across, i, pixel_stride, channels, &kNoOffset, 1, landing + starts[i]);
   }
 
+  const int64_t parts_per_pixel = shape.output_pixels() * taps / std::max<int64_t>(shape.input_pixels(), 1);
+  const int64_t pixel_cost = (shape.output_channels + 8) * (1 + parts_per_pixel / 4);
   workspace.parallel_ranges(
-      shape.input_pixels(), shape.output_channels + 8, [&](int64_t begin, int64_t end, Workspace& local) {
+      shape.input_pixels(), pixel_cost, [&](int64_t begin, int64_t end, Workspace& local) {
         auto* of_line = local.scratch<int64_t>(taps);
         auto* extended = local.scratch<int64_t>(taps);
         for (int64_t pixel = begin, length = 0; pixel < end; pixel += length) {

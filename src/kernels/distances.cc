@@ -1,5 +1,7 @@
 #include "kernels/distances.h"
 
+#include "base/stop_checks.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/distances.cc"
 #include "kernels/foreach_isa.h"
@@ -70,18 +72,25 @@ namespace {
 template <class T>
 void threaded_distances(Distance kind, const T* points, int64_t rows, const PackedPoints<T>& others, T* out,
                         Workspace& workspace) {
+  // Rows are quickest four at a time, if that leaves some for each thread.
+  const int64_t unit = rows >= 4 * int64_t{workspace.threads()} ? 4 : 1;
   const int64_t row_cost = others.count * (others.depth + 4) / 8 + 10;
-  workspace.parallel_ranges(rows, row_cost, [&](int64_t begin, int64_t end) {
+  workspace.parallel_ranges(ceil_div(rows, unit), unit * row_cost, [&](int64_t begin, int64_t end) {
+    const int64_t first = begin * unit;
     SARDONYX_DISPATCH(distance_range<T>)
-    (kind, points + begin * others.depth, end - begin, others, out + begin * others.count);
+    (kind, points + first * others.depth, std::min(end * unit, rows) - first, others,
+     out + first * others.count);
   });
 }
 
 }  // namespace
 
 template <class T>
-PackedPoints<T> PackedPoints<T>::pack(const T* points, int64_t count, int64_t depth, T* to) {
+PackedPoints<T> PackedPoints<T>::pack(const T* points, int64_t count, int64_t depth, T* to,
+                                      const Workspace& workspace) {
+  StopChecks checks(workspace);
   for (int64_t point = 0; point < round_up(count, kPanel) && depth > 0; ++point) {
+    checks.count(4 * depth);
     T* column = to + point / kPanel * kPanel * depth + point % kPanel;
     for (int64_t k = 0; k < depth; ++k) column[k * kPanel] = point < count ? points[point * depth + k] : 0;
   }

@@ -16,7 +16,7 @@ struct PackedPoints {
   }
 
   /// `to` has room for `size(count, depth)` elements.
-  static PackedPoints pack(const T* points, int64_t count, int64_t depth, T* to);
+  static PackedPoints pack(const T* points, int64_t count, int64_t depth, T* to, const Workspace& workspace);
 
   const T* data = nullptr;
   int64_t count = 0;

@@ -14,6 +14,7 @@ using Point = Fft::Point;
 
 /// Above this, a butterfly's quadratic cost exceeds that of the chirp.
 constexpr int64_t kLargestRadix = 61;
+constexpr int64_t kRootCycles = 150;
 
 Point operator+(const Point& a, const Point& b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
 Point operator-(const Point& a, const Point& b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
@@ -58,31 +59,36 @@ void odd_butterfly(int64_t radix, const Point* roots, int64_t root_stride, const
 
 }  // namespace
 
-Fft::Fft(int64_t length) : length_(length) {
+Fft::Fft(int64_t length, Workspace& workspace) : length_(length) {
   require_room(static_cast<double>(length) * sizeof(Point));
-  roots_.resize(length);
+  roots_.reserve(length);
   int64_t rest = length;
   for (; rest % 4 == 0; rest /= 4) radices_.push_back(4);
   for (int64_t radix = 2; radix <= kLargestRadix; ++radix) {
     for (; rest % radix == 0; rest /= radix) radices_.push_back(radix);
   }
   if (rest > 1) {
-    prepare_chirp();
-  } else {
-    for (int64_t k = 0; k < length; ++k) roots_[k] = root_of_unity(k, length);
+    prepare_chirp(workspace);
+    return;
+  }
+  StopChecks checks(workspace);
+  for (int64_t k = 0; k < length; ++k) {
+    checks.count(kRootCycles);
+    roots_.push_back(root_of_unity(k, length));
   }
 }
 
-void Fft::prepare_chirp() {
+void Fft::prepare_chirp(Workspace& workspace) {
   const auto size = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length_ - 1)));
-  padded_ = std::make_unique<Fft>(size);
+  padded_ = std::make_unique<Fft>(size, workspace);
   filter_.resize(size);
+  StopChecks checks(workspace);
   for (int64_t k = 0, square = 0; k < length_; square = (square + 2 * k + 1) % (2 * length_), ++k) {
-    roots_[k] = root_of_unity(square, 2 * length_);
+    checks.count(kRootCycles);
+    roots_.push_back(root_of_unity(square, 2 * length_));
     filter_[k] = filter_[(size - k) % size] =
         conjugate(roots_[k]) * (Lanes{} + 1 / static_cast<double>(size));
   }
-  Workspace workspace;
   padded_->transform(filter_.data(), workspace);
 }
 
@@ -96,10 +102,11 @@ void Fft::transform_by_chirp(Point* points, Workspace& workspace) const {
   for (int64_t k = 0; k < length_; ++k) points[k] = conjugate(work[k]) * roots_[k];
 }
 
-void Fft::pass(int64_t radix, int64_t done, const Point* x, Point* y) const {
+void Fft::pass(int64_t radix, int64_t done, const Point* x, Point* y, StopChecks& checks) const {
   const int64_t stride = length_ / radix;
   const Point* roots = roots_.data();
   for (int64_t turn = 0; turn < stride; turn += done) {
+    checks.count(done * radix * (radix + 8));
     for (int64_t i = 0; i < done; ++i) {
       const Point* from = x + turn + i;
       Point* to = y + turn * radix + i;
@@ -130,8 +137,9 @@ void Fft::transform(Point* points, Workspace& workspace) const {
   Point* from = points;
   auto* to = workspace.scratch<Point>(length_);
   int64_t done = 1;
+  StopChecks checks(workspace);
   for (const int64_t radix : radices_) {
-    pass(radix, done, from, to);
+    pass(radix, done, from, to, checks);
     std::swap(from, to);
     done *= radix;
   }

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "base/workspace.h"
+#include "base/stop_checks.h"
 
 namespace sardonyx::kernels {
 
@@ -18,7 +18,7 @@ class Fft {
     Lanes imaginary;
   };
 
-  explicit Fft(int64_t length);
+  Fft(int64_t length, Workspace& workspace);
 
   int64_t length() const { return length_; }
 
@@ -26,10 +26,10 @@ class Fft {
   void transform(Point* points, Workspace& workspace) const;
 
  private:
-  void prepare_chirp();
+  void prepare_chirp(Workspace& workspace);
   void transform_by_chirp(Point* points, Workspace& workspace) const;
   /// One of Stockham's passes, which sort as they go. `done` is the product of the radices so far.
-  void pass(int64_t radix, int64_t done, const Point* x, Point* y) const;
+  void pass(int64_t radix, int64_t done, const Point* x, Point* y, StopChecks& checks) const;
 
   int64_t length_;
   std::vector<int64_t> radices_;

@@ -42,10 +42,13 @@ class Product {
   }
 
   void run(Workspace& workspace) const {
-    // With few rows the time goes into reading the weights.
+    // With few rows the time goes into reading the weights, and with few columns into idle lanes.
     const double cycles = static_cast<double>(std::max<int64_t>(a_.count, 4)) *
-                          static_cast<double>(b_.columns) * static_cast<double>(b_.depth + 8) / 16;
-    const int64_t tasks = workspace.task_count(cycles);
+                          static_cast<double>(std::max<int64_t>(b_.columns, 8)) *
+                          static_cast<double>(b_.depth + 8) / 16;
+    // With little depth it goes into writing the result, whose pages may be new.
+    constexpr int64_t kMostResultsInTask = 1 << 20;
+    const int64_t tasks = std::max(workspace.task_count(cycles), a_.count * b_.columns / kMostResultsInTask);
     if (tasks == 1) return run_part(0, a_.count, 0, b_.columns);
 
     // Each thread reads all of the side that is not cut, so that should be the smaller.

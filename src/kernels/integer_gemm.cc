@@ -322,7 +322,7 @@ void integer_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
                   Workspace& workspace) {
   if (a.count == 0 || b.columns == 0) return;
   const double cost = static_cast<double>(a.count + 2) * static_cast<double>(b.columns) *
-                      static_cast<double>(b.depth + 16) / 28;
+                      static_cast<double>(b.depth + 16) * kSlowdown / 28;
   const int64_t tasks = workspace.task_count(cost);
   const int64_t strips = ceil_div(b.columns, kBlockColumns);
   const int64_t tiles = ceil_div(a.count, kTileRows);
@@ -350,7 +350,8 @@ void integer_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
 
 void integer_depthwise(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
                        Workspace& workspace) {
-  workspace.parallel_ranges(a.count, b.columns * (b.depth + 4) / 8, [&](int64_t begin, int64_t end) HWY_ATTR {
+  const int64_t row_cost = b.columns * (b.depth + 4) * kSlowdown / 8;
+  workspace.parallel_ranges(a.count, row_cost, [&](int64_t begin, int64_t end) HWY_ATTR {
     for (int64_t row = begin; row < end; row += kBlockRows)
       filter_rows(a, b, output, row, std::min(kBlockRows, end - row));
   });

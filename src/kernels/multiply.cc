@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "base/stop_checks.h"
 #include "kernels/gemm.h"
 #include "kernels/strided_copy.h"
 
@@ -15,20 +16,23 @@ void multiply_plainly(ProductSize size, Matrix<T> a, Matrix<T> b, T* c, int64_t 
   // Signed sums are formed unsigned, where they wrap.
   using Sum =
       typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
-  workspace.parallel_ranges(size.rows, size.columns * size.depth, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      T* row = c + i * c_stride;
-      std::fill_n(row, size.columns, T{0});
-      for (int64_t k = 0; k < size.depth; ++k) {
-        const auto factor = static_cast<Sum>(a.data[i * a.row_stride + k * a.column_stride]);
-        const T* terms = b.data + k * b.row_stride;
-        for (int64_t j = 0; j < size.columns; ++j) {
-          row[j] = static_cast<T>(static_cast<Sum>(row[j]) +
-                                  factor * static_cast<Sum>(terms[j * b.column_stride]));
+  workspace.parallel_ranges(
+      size.rows, size.columns * size.depth, [&](int64_t begin, int64_t end, Workspace& local) {
+        StopChecks checks(local);
+        for (int64_t i = begin; i < end; ++i) {
+          T* row = c + i * c_stride;
+          std::fill_n(row, size.columns, T{0});
+          for (int64_t k = 0; k < size.depth; ++k) {
+            checks.count(size.columns + 4);
+            const auto factor = static_cast<Sum>(a.data[i * a.row_stride + k * a.column_stride]);
+            const T* terms = b.data + k * b.row_stride;
+            for (int64_t j = 0; j < size.columns; ++j) {
+              row[j] = static_cast<T>(static_cast<Sum>(row[j]) +
+                                      factor * static_cast<Sum>(terms[j * b.column_stride]));
+            }
+          }
         }
-      }
-    }
-  });
+      });
 }
 
 void multiply_floats(ProductSize size, Matrix<float> a, Matrix<float> b, float* c, int64_t c_stride,

@@ -21,6 +21,8 @@ inline constexpr FloatTag kF32;
 
 /// Floats in a vector: 1 (the baseline of older Highways), 4, 8 or 16. Every target here has a fixed width.
 inline constexpr int64_t kLanes = hn::MaxLanes(kF32);
+/// Scales an estimate of cycles that was made for 8 lanes.
+inline constexpr int64_t kSlowdown = kLanes < 8 ? 8 / kLanes : 1;
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kF32, value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kF32, from); }

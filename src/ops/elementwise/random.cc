@@ -7,6 +7,7 @@
 #include <numbers>
 #include <random>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "kernels/elementwise.h"
 #include "tensor/narrow_floats.h"
@@ -234,8 +235,10 @@ struct Multinomial {
       for (int64_t i = 0; i < classes; ++i)
         sums[i] = total += std::exp(real_at(logits, row * classes + i) - largest);
       require(total >= 1, "row {} gives no class a finite probability", row);
+      StopChecks checks(local);
       dispatch(kIndices, type, [&]<class T>() {
         for (int64_t i = row * sample_count; i < (row + 1) * sample_count; ++i) {
+          checks.count(200);
           const double point = draws.uniform<double>(i) * total;
           args.out<T>(0)[i] = static_cast<T>(std::upper_bound(sums, sums + classes - 1, point) - sums);
         }

@@ -9,8 +9,7 @@ namespace sardonyx {
 namespace {
 
 /// By Gaussian elimination with partial pivoting, which overwrites the matrix.
-double determinant(double* matrix, int64_t n, const Workspace& workspace) {
-  StopChecks checks(workspace);
+double determinant(double* matrix, int64_t n, StopChecks& checks) {
   // The exponent is kept apart, so that the product of the pivots cannot overflow on its way.
   double fraction = 1;
   int exponent = 0;
@@ -48,16 +47,20 @@ struct Det {
 
   void run(const Args& args) const {
     const int64_t n = args.input(0).shape().back();
-    args.workspace().parallel_ranges(args.output(0).size(), n * n * (n + 4),
-                                     [&](int64_t begin, int64_t end, Workspace& local) {
-                                       auto* matrix = local.scratch<double>(n * n);
-                                       dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
-                                         for (int64_t i = begin; i < end; ++i) {
-                                           std::copy_n(args.in<T>(0) + i * n * n, n * n, matrix);
-                                           args.out<T>(0)[i] = static_cast<T>(determinant(matrix, n, local));
-                                         }
-                                       });
-                                     });
+    const auto solve = [&](int64_t begin, int64_t end, Workspace& local) {
+      auto* matrix = local.scratch<double>(n * n);
+      StopChecks checks(local);
+      dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
+        for (int64_t i = begin; i < end; ++i) {
+          for (int64_t row = 0; row < n; ++row) {
+            checks.count(2 * n);
+            std::copy_n(args.in<T>(0) + (i * n + row) * n, n, matrix + row * n);
+          }
+          args.out<T>(0)[i] = static_cast<T>(determinant(matrix, n, checks));
+        }
+      });
+    };
+    args.workspace().parallel_ranges(args.output(0).size(), n * n * (n + 4), solve);
   }
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/stop_checks.h"
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "ops/kept_types.h"
@@ -142,12 +143,13 @@ class Contraction {
     const int64_t terms = product(plan.sizes, y.rank(), plan.sizes.size());
     args.workspace().parallel_ranges(
         y.size(), 50 * (terms + 1), [&](int64_t begin, int64_t end, Workspace& local) {
+          StopChecks checks(local);
           dispatch_kept(kNumbers, y.type(), [&]<class T>() {
             using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
             for (int64_t output = begin; output < end; ++output) {
               Wide sum = 0;
               for (int64_t term = 0; term < terms; ++term) {
-                if (term % 65536 == 65535) local.check_stop();
+                checks.count(int64_t{50} * args.input_count());
                 Wide factors = 1;
                 for (int i = 0; i < args.input_count(); ++i)
                   factors *= static_cast<Wide>(args.in<T>(i)[offset(plan, i, output * terms + term)]);

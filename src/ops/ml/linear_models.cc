@@ -83,7 +83,7 @@ class Similarity {
     depth_ = std::ssize(vectors) / count;
     if (kind == Kind::kRadial) {
       packed_ = Tensor(ElementType::kFloat, {kernels::PackedPoints<float>::size(count, depth_)});
-      kernels::PackedPoints<float>::pack(vectors.data(), count, depth_, packed_.data<float>());
+      kernels::PackedPoints<float>::pack(vectors.data(), count, depth_, packed_.data<float>(), Workspace());
     } else {
       packed_ = Tensor(ElementType::kFloat, {kernels::packed_size(depth_, count)});
       matrix_ = kernels::pack_matrix({vectors.data(), 1, depth_}, depth_, count, packed_.data<float>());
@@ -381,8 +381,9 @@ struct CDist {
   void prepare(Preparation& preparation) {
     const Tensor* others = preparation.constant(1);
     if (others == nullptr || others->rank() != 2) return;
-    dispatch(kFloats, others->type(),
-             [&]<class T>() { packed = pack(*others, preparation.allocate<T>(packed_size<T>(*others))); });
+    dispatch(kFloats, others->type(), [&]<class T>() {
+      packed = pack(*others, preparation.allocate<T>(packed_size<T>(*others)), Workspace());
+    });
     preparation.release(1);
   }
 
@@ -390,7 +391,8 @@ struct CDist {
     const Tensor& others = args.input(1);
     dispatch(kFloats, others.type(), [&]<class T>() {
       const T* data = packed != nullptr ? static_cast<const T*>(packed)
-                                        : pack(others, args.workspace().scratch<T>(packed_size<T>(others)));
+                                        : pack(others, args.workspace().scratch<T>(packed_size<T>(others)),
+                                               args.workspace());
       kernels::distances(kind, args.in<T>(0), args.input(0).shape()[0],
                          {data, others.shape()[0], others.shape()[1]}, args.out<T>(0), args.workspace());
     });
@@ -405,8 +407,10 @@ struct CDist {
     return kernels::PackedPoints<T>::size(points.shape()[0], points.shape()[1]);
   }
   template <class T>
-  static const T* pack(const Tensor& points, T* to) {
-    return kernels::PackedPoints<T>::pack(points.data<T>(), points.shape()[0], points.shape()[1], to).data;
+  static const T* pack(const Tensor& points, T* to, const Workspace& workspace) {
+    return kernels::PackedPoints<T>::pack(points.data<T>(), points.shape()[0], points.shape()[1], to,
+                                          workspace)
+        .data;
   }
 };
 

@@ -176,7 +176,7 @@ class MaxRoiPool {
     dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
       const int64_t regions = args.output(0).shape()[0];
       args.workspace().parallel_ranges(
-          regions * shape[1], 60 * bins_[0] * bins_[1] + plane / 4, [&](int64_t begin, int64_t end) {
+          regions * shape[1], 60 * bins_[0] * bins_[1] + plane, [&](int64_t begin, int64_t end) {
             T* y = args.out<T>(0) + begin * bins_[0] * bins_[1];
             for (int64_t item = begin; item < end; ++item) {
               const T* box = args.in<T>(1) + item / shape[1] * 5;

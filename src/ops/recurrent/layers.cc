@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/stop_checks.h"
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "kernels/gemm.h"
@@ -245,8 +246,9 @@ class RecurrentLayer {
 
     // Going backwards, a short sequence keeps its initial state until its last element comes up.
     const bool backwards = direction == 1 || direction_ == Direction::kReverse;
+    StopChecks checks(workspace);
     for (int64_t done = 0; done < sizes.steps; ++done) {
-      if (done % 64 == 63) workspace.check_stop();
+      checks.count(sizes.batch * width * (size + 8) + 100);
       const int64_t time = backwards ? sizes.steps - 1 - done : done;
       const auto step_of = [&](int64_t i) {
         T* input = inputs + (batch_first_ ? i * sizes.steps + time : time * sizes.batch + i) * width;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "kernels/activation.h"
 #include "kernels/matrix_vector.h"
@@ -100,7 +101,9 @@ struct LinearAttention {
                           : std::fill_n(state, area, 0.0F);
     const kernels::StridedRows rows = {state, width, depth, width};
 
+    StopChecks checks(workspace);
     for (int64_t time = 0; time < keys.length; ++time) {
+      checks.count(area * (readers + 1) + 100);
       const int64_t token = sequence * keys.length + time;
       const float* key = keys.floats(sequence, head / (state_heads / key_heads), time);
       read_decay(args, token, head, {keep, static_cast<size_t>(depth)});
@@ -143,6 +146,8 @@ struct CausalConvWithState {
   enum Input { kX, kWeights, kBias, kPast };
   enum Output { kResult, kPresent };
   enum class Function { kNone, kSilu, kSwish };
+  /// A long row is convolved in pieces, between which the run can stop.
+  static constexpr int64_t kPiece = 256;
 
   int64_t dilation;
   Function function;
@@ -177,6 +182,7 @@ struct CausalConvWithState {
     const auto convolve = [&](int64_t begin, int64_t end, Workspace& local) {
       float* joined = local.scratch<float>(history + length);
       float* results = args.out<float>(kResult);
+      StopChecks checks(local);
       for (int64_t row = begin; row < end; ++row) {
         const int64_t channel = row % shape[1];
         past != nullptr ? std::copy_n(past + row * history, history, joined)
@@ -184,8 +190,13 @@ struct CausalConvWithState {
         std::copy_n(args.in<float>(kX) + row * length, length, joined + history);
         std::copy_n(joined + length, history, args.out<float>(kPresent) + row * history);
         std::fill_n(results + row * length, length, bias != nullptr ? bias[channel] : 0);
-        kernels::add_weighted_rows({joined, dilation, taps, length},
-                                   args.in<float>(kWeights) + channel * taps, results + row * length);
+        for (int64_t first = 0; first < length; first += kPiece) {
+          const int64_t count = std::min(kPiece, length - first);
+          checks.count(count * taps);
+          kernels::add_weighted_rows({joined + first, dilation, taps, count},
+                                     args.in<float>(kWeights) + channel * taps,
+                                     results + row * length + first);
+        }
       }
       if (function == Function::kNone) return;
       kernels::activate({kernels::Activation::Kind::kSwish, 1}, results + begin * length,

@@ -137,7 +137,11 @@ class Dft {
     const int64_t length = args.has_input(1) ? to_int(args.input(1))
                            : inverse_        ? output.samples
                                              : input.samples;
-    return {Fft(length), args.output(0).size() / output.outer, output.step / output.inner, input, output,
+    return {Fft(length, args.workspace()),
+            args.output(0).size() / output.outer,
+            output.step / output.inner,
+            input,
+            output,
             inverse_};
   }
 
@@ -184,7 +188,7 @@ class Stft {
                            : args.has_input(kWindow) ? args.input(kWindow).size()
                                                      : signal[1];
     const int64_t step = std::min(to_int(args.input(kStep)), signal[1]);
-    return {Fft(length),
+    return {Fft(length, args.workspace()),
             output[0],
             output[1],
             {signal[1] * parts, step * parts, parts, length, parts == 2},

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/workspace.h"
+#include "base/stop_checks.h"
 
 namespace sardonyx::text {
 
@@ -70,7 +70,7 @@ class Matcher {
   void add_threads(Thread thread, std::string_view text, size_t position);
 
   const Regex& regex_;
-  Workspace& workspace_;
+  StopChecks checks_;
   /// In the order of their beginnings.
   Thread* current_;
   Thread* next_;

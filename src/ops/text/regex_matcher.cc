@@ -40,7 +40,7 @@ bool Regex::CharacterSet::contains(char32_t code) const {
 
 Matcher::Matcher(const Regex& regex, Workspace& workspace)
     : regex_(regex),
-      workspace_(workspace),
+      checks_(workspace),
       current_(workspace.scratch<Thread>(std::ssize(regex.program))),
       next_(workspace.scratch<Thread>(std::ssize(regex.program))),
       pending_(workspace.scratch<int>(std::ssize(regex.program))),
@@ -84,7 +84,8 @@ std::optional<Matcher::Span> Matcher::run(std::string_view text, size_t from, bo
     const bool may_begin = anchored ? position == from : !best_;
     if (may_begin) add_threads({0, position}, text, position);
     if (position == text.size() || (next_count_ == 0 && (anchored || best_))) return best_;
-    if (++step_ % 4096 == 0) workspace_.check_stop();
+    ++step_;
+    checks_.count(4 * std::ssize(regex_.program) + 20);
 
     std::swap(current_, next_);
     const int count = std::exchange(next_count_, 0);

@@ -116,6 +116,29 @@ LONG_NODES = {
         lambda: [ones(5000, 1, 1), ones(1, 4096, 1), ones(1, 4096, 1024)],
         {"hidden_size": 1024},
     ),
+    "recurrence of doubles": (
+        "LSTM",
+        lambda: [ones(*shape, dtype=np.float64) for shape in ((500, 1, 1), (1, 4096, 1), (1, 4096, 1024))],
+        {"hidden_size": 1024},
+    ),
+    "linear attention": (
+        "LinearAttention",
+        lambda: [ones(1, 4000, 1024)] * 3,
+        {"opset": 27, "outputs": 2, "q_num_heads": 1, "kv_num_heads": 1, "update_rule": "linear"},
+    ),
+    "causal convolution": (
+        "CausalConvWithState",
+        lambda: [ones(1, 1, 400_000), ones(1, 1, 100_000)],
+        {"opset": 27, "outputs": 2},
+    ),
+    "one filter": ("Conv", lambda: [ones(1, 64, 400, 400), ones(1, 64, 31, 31)], {}),
+    "tall window": ("LRN", lambda: [ones(1, 40_000, 2, 2)], {"size": 39_999}),
+    "samples": ("Multinomial", lambda: [ones(1, 100_000)], {"sample_size": 10_000_000}),
+    "long pattern": (
+        "RegexFullMatch",
+        lambda: [np.array(["a" * 100_000], object)],
+        {"pattern": "(a?){1000}" * 8 + "(a{1,1000})*" * 8 + "b"},
+    ),
     "sort": ("TopK", lambda: [noise(2_000_000), np.int64([2_000_000])], {"outputs": 2}),
     "unique": ("Unique", lambda: [noise(1_000_000)], {}),
     "determinant": ("Det", lambda: [noise(2000, 2000)], {}),
@@ -144,3 +167,14 @@ def test_terminate_ends_a_long_node(name):
     op, make_inputs, attributes = LONG_NODES[name]
     model, feed = node_model(op, make_inputs(), **attributes)
     assert delay_of_terminate(session(model), feed) < LONGEST_DELAY
+
+
+def test_a_node_that_was_stopped_while_it_planned_plans_again():
+    # A prime length has large tables.
+    model, feed = node_model("DFT", [noise(1, 100_003, 1)], opset=20, symbolic=True)
+    loaded, options = session(model), sardonyx.RunOptions()
+    loaded.run(None, {"x0": noise(1, 8, 1)})
+    options.timeout = 0.002
+    with pytest.raises(sardonyx.Fail, match="deadline"):
+        loaded.run(None, feed, options)
+    np.testing.assert_array_equal(loaded.run(None, feed), session(model).run(None, feed))
