@@ -77,7 +77,7 @@ def test_the_cap_ends_a_loop_that_gathers_without_end():
 @pytest.mark.parametrize(
     ("op", "shape", "attributes"),
     [
-        ("LRN", (1, 20_000, 1, 1), {"size": 10_001}),
+        ("MaxPool", (1, 1, 400, 100, 1), {"kernel_shape": [200, 1, 1]}),
         ("MaxPool", (1, 1, 1), {"kernel_shape": [1], "pads": [0, 1 << 28]}),
         ("Unique", (500_000,), {}),
     ],
@@ -86,6 +86,14 @@ def test_the_cap_holds_for_what_a_node_plans_with(op, shape, attributes):
     model, feed = node_model(op, [np.ones(shape, np.float32)], symbolic=True, **attributes)
     with exhausted():
         capped(model, 4 * MB).run(None, feed)
+
+
+def test_a_window_over_many_channels_fits_a_small_cap():
+    x = random(1, 20_000, 1, 1)
+    model, feed = node_model("LRN", [x], symbolic=True, size=10_001, alpha=1.0)
+    sums = np.convolve(np.square(x.ravel(), dtype=np.float64), np.ones(10_001), "same").reshape(x.shape)
+    expected = (x / (1 + sums / 10_001) ** 0.75).astype(np.float32)
+    assert_same(capped(model, 4 * MB).run(None, feed), [expected])
 
 
 @pytest.mark.parametrize("limit", ["-1", "1GB", "", "1e9", str(2**64)])
