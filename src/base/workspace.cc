@@ -65,4 +65,13 @@ void Workspace::parallel_ranges(int64_t count, int64_t item_cost, FunctionRef<vo
   parallel_ranges(count, item_cost, [&](int64_t begin, int64_t end, Workspace&) { body(begin, end); });
 }
 
+void Workspace::serial_ranges(int64_t count, int64_t item_cost,
+                              FunctionRef<void(int64_t, int64_t)> body) const {
+  const int64_t step = static_cast<int64_t>(kLargestTask) / std::max<int64_t>(item_cost, 1) + 1;
+  for (int64_t begin = 0; begin < count; begin += step) {
+    if (begin > 0) check_stop();
+    body(begin, std::min(count, begin + step));
+  }
+}
+
 }  // namespace sardonyx

@@ -37,6 +37,10 @@ class Workspace {
   void parallel_ranges(int64_t count, int64_t item_cost,
                        FunctionRef<void(int64_t begin, int64_t end, Workspace& local)> body);
 
+  /// The same in order and on this thread, for work that cannot be shared but must be stoppable.
+  void serial_ranges(int64_t count, int64_t item_cost,
+                     FunctionRef<void(int64_t begin, int64_t end)> body) const;
+
   /// Into how many tasks to cut a job of `cost` cycles: 1 if sharing it would not pay.
   int64_t task_count(double cost) const;
 
@@ -46,7 +50,7 @@ class Workspace {
     return static_cast<T*>(scratch_.push(static_cast<size_t>(checked_multiply(count, sizeof(T)))));
   }
 
-  /// Throws if the run has been told to stop. Parallel loops call it; long serial ones use `StopChecks`.
+  /// Throws if the run has been told to stop. Parallel loops call it; uneven serial ones use `StopChecks`.
   void check_stop() const {
     if (stop_ != nullptr) stop_->check(on_caller_);
   }

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "base/stop_checks.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/block_gemm.cc"
 #include "kernels/foreach_isa.h"
@@ -313,12 +315,15 @@ int64_t packed_block_size(const BlockFormat& format, bool has_zero_points) {
                           Layout(format, has_zero_points).panel_floats);
 }
 
-PackedBlocks pack_block_panels(const BlockFormat& format, const BlockWeights& weights, float* to) {
+PackedBlocks pack_block_panels(const BlockFormat& format, const BlockWeights& weights, float* to,
+                               Workspace& workspace) {
   const PackedBlocks packed{format, weights.zero_points != nullptr, to};
   const Layout layout(format, packed.has_zero_points);
   const int64_t block_bytes = format.block_bytes();
   const int64_t column_bytes = layout.blocks * block_bytes;
+  StopChecks checks(workspace);
   for (int64_t first = 0; first < format.columns; first += kPanelColumns) {
+    checks.count(4 * layout.panel_floats);
     const int64_t columns = std::min(kPanelColumns, format.columns - first);
     if (columns < kPanelColumns) std::fill_n(to, layout.panel_floats, 0.0F);
     for (int64_t block = 0; block < layout.blocks; ++block) {
@@ -367,8 +372,9 @@ int64_t packed_size(const BlockFormat& format, bool has_zero_points) {
   return SARDONYX_DISPATCH(packed_block_size)(format, has_zero_points);
 }
 
-PackedBlocks pack_blocks(const BlockFormat& format, const BlockWeights& weights, float* to) {
-  return SARDONYX_DISPATCH(pack_block_panels)(format, weights, to);
+PackedBlocks pack_blocks(const BlockFormat& format, const BlockWeights& weights, float* to,
+                         Workspace& workspace) {
+  return SARDONYX_DISPATCH(pack_block_panels)(format, weights, to, workspace);
 }
 
 void block_gemm(int64_t rows, const float* a, const PackedBlocks& b, float* c, const Epilogue& epilogue,

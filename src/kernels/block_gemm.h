@@ -38,7 +38,8 @@ struct PackedBlocks {
 
 /// Floats that `pack_blocks` writes.
 int64_t packed_size(const BlockFormat& format, bool has_zero_points);
-PackedBlocks pack_blocks(const BlockFormat& format, const BlockWeights& weights, float* to);
+PackedBlocks pack_blocks(const BlockFormat& format, const BlockWeights& weights, float* to,
+                         Workspace& workspace);
 
 /// `c = a * b` for contiguous `a` and `c`. With `may_round_rows`, each block of a row may be rounded to int8.
 void block_gemm(int64_t rows, const float* a, const PackedBlocks& b, float* c, const Epilogue& epilogue,

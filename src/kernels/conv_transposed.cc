@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "base/stop_checks.h"
 #include "kernels/conv.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -78,8 +79,10 @@ void pack_transposed(const ConvShape& shape, const float* weights, float* packed
   const int64_t depth = shape.input_channels / shape.groups;
   const int64_t columns = group_columns(shape);
   auto* reordered = workspace.scratch<float>(depth * columns);
+  StopChecks checks(workspace);
   for (int64_t group = 0; group < shape.groups; ++group) {
     for (int64_t row = 0; row < depth; ++row) {
+      checks.count(4 * columns);
       for (int64_t channel = 0; channel < columns / taps; ++channel) {
         for (int64_t tap = 0; tap < taps; ++tap) {
           std::memcpy(reordered + row * columns + tap * (columns / taps) + channel,
@@ -87,7 +90,7 @@ void pack_transposed(const ConvShape& shape, const float* weights, float* packed
         }
       }
     }
-    pack_matrix({reordered, columns}, depth, columns, packed + group * group_size(shape));
+    pack_matrix({reordered, columns}, depth, columns, packed + group * group_size(shape), workspace);
   }
 }
 

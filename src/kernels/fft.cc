@@ -15,6 +15,8 @@ using Point = Fft::Point;
 /// Above this, a butterfly's quadratic cost exceeds that of the chirp.
 constexpr int64_t kLargestRadix = 61;
 constexpr int64_t kRootCycles = 150;
+/// Of one point in a pass over memory that may not have been touched yet.
+constexpr int64_t kPointCycles = 30;
 
 Point operator+(const Point& a, const Point& b) { return {a.real + b.real, a.imaginary + b.imaginary}; }
 Point operator-(const Point& a, const Point& b) { return {a.real - b.real, a.imaginary - b.imaginary}; }
@@ -81,7 +83,8 @@ Fft::Fft(int64_t length, Workspace& workspace) : length_(length) {
 void Fft::prepare_chirp(Workspace& workspace) {
   const auto size = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(2 * length_ - 1)));
   padded_ = std::make_unique<Fft>(size, workspace);
-  filter_.resize(size);
+  filter_.reserve(size);
+  workspace.serial_ranges(size, kPointCycles, [&](int64_t /*begin*/, int64_t end) { filter_.resize(end); });
   StopChecks checks(workspace);
   for (int64_t k = 0, square = 0; k < length_; square = (square + 2 * k + 1) % (2 * length_), ++k) {
     checks.count(kRootCycles);
@@ -95,19 +98,26 @@ void Fft::prepare_chirp(Workspace& workspace) {
 void Fft::transform_by_chirp(Point* points, Workspace& workspace) const {
   const int64_t size = padded_->length_;
   auto* work = workspace.scratch<Point>(size);
-  for (int64_t k = 0; k < size; ++k) work[k] = k < length_ ? points[k] * roots_[k] : Point{};
+  const auto for_points = [&](int64_t count, const auto& body) {
+    workspace.serial_ranges(count, kPointCycles, [&](int64_t begin, int64_t end) {
+      for (int64_t k = begin; k < end; ++k) body(k);
+    });
+  };
+  for_points(size, [&](int64_t k) { work[k] = k < length_ ? points[k] * roots_[k] : Point{}; });
   padded_->transform(work, workspace);
-  for (int64_t k = 0; k < size; ++k) work[k] = conjugate(work[k] * filter_[k]);
+  for_points(size, [&](int64_t k) { work[k] = conjugate(work[k] * filter_[k]); });
   padded_->transform(work, workspace);
-  for (int64_t k = 0; k < length_; ++k) points[k] = conjugate(work[k]) * roots_[k];
+  for_points(length_, [&](int64_t k) { points[k] = conjugate(work[k]) * roots_[k]; });
 }
 
 void Fft::pass(int64_t radix, int64_t done, const Point* x, Point* y, StopChecks& checks) const {
+  constexpr int64_t kButterfliesPerCount = 1024;
   const int64_t stride = length_ / radix;
   const Point* roots = roots_.data();
   for (int64_t turn = 0; turn < stride; turn += done) {
-    checks.count(done * radix * (radix + 8));
     for (int64_t i = 0; i < done; ++i) {
+      if (i % kButterfliesPerCount == 0)
+        checks.count(std::min(done, kButterfliesPerCount) * radix * (radix + 8));
       const Point* from = x + turn + i;
       Point* to = y + turn * radix + i;
       if (radix == 4) {

@@ -43,6 +43,8 @@ int64_t packed_size(int64_t depth, int64_t columns);
 
 /// `b.data` may be misaligned; `to` is aligned to a cache line.
 PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float* to);
+/// The same during a run: a large matrix is shared among the threads, and can be stopped.
+PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float* to, Workspace& workspace);
 
 /// What is done to the product before it leaves the cache: `activation(product + bias + residual)`.
 struct Epilogue {

@@ -34,14 +34,16 @@ void pack_elements(const Matrix<float>& b, int64_t first, int64_t end, int64_t c
 
 }  // namespace
 
-void pack(const Matrix<float>& b, int64_t depth, int64_t columns, float* to, int64_t width) {
+/// `depth` rows, into panels that have room for `panel_depth`.
+void pack(const Matrix<float>& b, int64_t depth, int64_t columns, float* to, int64_t width,
+          int64_t panel_depth) {
   // A row-major source is read a band of rows at a time, so that each of its pages is visited once.
   const int64_t band = b.column_stride == 1 ? 16 : depth;
   for (int64_t first = 0; first < depth; first += band) {
     const int64_t end = std::min(first + band, depth);
     for (int64_t panel = 0; panel < columns; panel += width) {
       for (int64_t column = panel; column < panel + width; column += kLanes) {
-        float* target = to + panel * depth + (column - panel);
+        float* target = to + panel * panel_depth + (column - panel);
         int64_t k = first;
         if (column + kLanes <= columns && b.column_stride == 1) {
           for (; k < end; ++k) store(load_misaligned(address_of(b, k, column)), target + k * width);
@@ -72,8 +74,26 @@ int64_t packed_size(int64_t depth, int64_t columns) {
 }
 
 PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float* to) {
-  SARDONYX_DISPATCH(pack)(b, depth, columns, to, panel_width());
+  SARDONYX_DISPATCH(pack)(b, depth, columns, to, panel_width(), depth);
   return {to, depth, columns, depth * panel_width()};
+}
+
+PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float* to, Workspace& workspace) {
+  constexpr int64_t kBriefFloats = 1 << 20;
+  if (packed_size(depth, columns) <= kBriefFloats) return pack_matrix(b, depth, columns, to);
+  const int64_t width = panel_width();
+  workspace.parallel_ranges(
+      ceil_div(columns, width), depth * width, [&](int64_t begin, int64_t end, Workspace& local) {
+        const int64_t column = begin * width;
+        const int64_t count = std::min(columns, end * width) - column;
+        local.serial_ranges(depth, (end - begin) * width, [&](int64_t first_row, int64_t end_row) {
+          const Matrix<float> part{b.data + first_row * b.row_stride + column * b.column_stride, b.row_stride,
+                                   b.column_stride};
+          SARDONYX_DISPATCH(pack)(part, end_row - first_row, count, to + column * depth + first_row * width,
+                                  width, depth);
+        });
+      });
+  return {to, depth, columns, depth * width};
 }
 
 }  // namespace sardonyx::kernels

@@ -1,5 +1,6 @@
 // Lays out 8-bit weights as kernels/integer_gemm.h describes.
 
+#include "base/stop_checks.h"
 #include "kernels/integer_gemm.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -140,7 +141,9 @@ PackedBytes pack_bytes(const ByteWeights& weights, Allocator allocate, Workspace
   Draft draft{steps, workspace.scratch<int32_t>(steps * kPanelColumns),
               workspace.scratch<int32_t>((1 + kMostExtras) * steps * kPanelColumns),
               workspace.scratch<int32_t>(2 * kMostExtras * steps)};
+  StopChecks checks(workspace);
   for (int64_t first = 0; first < weights.columns; first += kPanelColumns) {
+    checks.count(8 * weights.depth * kPanelColumns);
     for (int64_t j = 0; j < kPanelColumns; ++j) {
       const uint8_t code = first + j < weights.columns ? weights.zero_points.value_or(first + j, 0) : 0;
       draft.zero_points[j] = code ^ (weights.is_signed ? 0x80 : 0);

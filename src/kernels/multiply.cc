@@ -48,7 +48,7 @@ void multiply_floats(ProductSize size, Matrix<float> a, Matrix<float> b, float* 
   const auto multiply_columns = [&](int64_t first, int64_t count, Workspace& local) {
     const PackedMatrix packed =
         pack_matrix({b.data + first * b.column_stride, b.row_stride, b.column_stride}, size.depth, count,
-                    local.scratch<float>(packed_size(size.depth, count)));
+                    local.scratch<float>(packed_size(size.depth, count)), local);
     gemm(size.rows, a.data, a.row_stride, packed, c + first, c_stride, {}, local);
   };
   // A group of panels is packed just before its use, and so is still in the cache.

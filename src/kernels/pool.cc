@@ -1,6 +1,7 @@
 #include "kernels/pool.h"
 
 #include "base/memory_cap.h"
+#include "base/stop_checks.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/pool.cc"
@@ -165,9 +166,13 @@ HWY_AFTER_NAMESPACE();
 namespace sardonyx::kernels {
 namespace {
 
-std::vector<PoolTaps::Span> spans_along(const WindowAxis& axis, bool count_padding) {
-  std::vector<PoolTaps::Span> spans(axis.output);
+std::vector<PoolTaps::Span> spans_along(const WindowAxis& axis, bool count_padding,
+                                        const Workspace& workspace) {
+  std::vector<PoolTaps::Span> spans;
+  spans.reserve(axis.output);
+  StopChecks checks(workspace);
   for (int64_t i = 0; i < axis.output; ++i) {
+    checks.count(100);
     const int64_t start = i * axis.stride - axis.pad_before;
     const auto taps_before = [&](int64_t limit) {
       return std::min(axis.kernel, ceil_div(std::max<int64_t>(limit - start, 0), axis.dilation));
@@ -176,7 +181,7 @@ std::vector<PoolTaps::Span> spans_along(const WindowAxis& axis, bool count_paddi
     const int64_t count = taps_before(axis.input) - skipped;
     // What a last window in ceil mode covers beyond the padding never counts.
     const int64_t divisor = count_padding ? taps_before(axis.input + axis.pad_after) : count;
-    spans[i] = {count > 0 ? start + skipped * axis.dilation : 0, count, static_cast<float>(divisor)};
+    spans.push_back({count > 0 ? start + skipped * axis.dilation : 0, count, static_cast<float>(divisor)});
   }
   return spans;
 }
@@ -190,18 +195,18 @@ int64_t place_of(int64_t position, const WindowAxis& axis) {
 
 }  // namespace
 
-PoolTaps::PoolTaps(const Window& window, bool count_padding)
+PoolTaps::PoolTaps(const Window& window, bool count_padding, const Workspace& workspace)
     : last(window.back()),
       input_size(product_of(window, &WindowAxis::input)),
       output_size(product_of(window, &WindowAxis::output)),
-      columns(spans_along(last, count_padding)),
+      columns(spans_along(last, count_padding, workspace)),
       rows{{0, 1, 1}},
       row_starts{0} {
   int64_t pitch = input_size;
   for (size_t i = 0; i + 1 < window.size(); ++i) {
     const WindowAxis& axis = window[i];
     pitch /= std::max<int64_t>(axis.input, 1);
-    const std::vector<Span> spans = spans_along(axis, count_padding);
+    const std::vector<Span> spans = spans_along(axis, count_padding, workspace);
     const std::vector<Span> outer_rows = std::exchange(rows, {});
     const std::vector<int64_t> outer_starts = std::exchange(row_starts, {});
     // An empty image has no rows to read, however long this axis is.

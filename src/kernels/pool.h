@@ -18,7 +18,7 @@ struct PoolTaps {
     float divisor;
   };
 
-  PoolTaps(const Window& window, bool count_padding);
+  PoolTaps(const Window& window, bool count_padding, const Workspace& workspace);
 
   WindowAxis last;
   /// Pixels in one image.

@@ -90,7 +90,7 @@ void copy_pixels(const ResampledAxis& axis, size_t bytes, const std::byte* x, st
 
 }  // namespace
 
-Resampler::Resampler(std::vector<ResampledAxis> axes) {
+Resampler::Resampler(std::vector<ResampledAxis> axes, const Workspace& workspace) {
   for (; !axes.empty() && axes.back().first.empty(); axes.pop_back()) inner_ *= axes.back().input;
   // Large pixels are rows in their own right, which leaves more to share among threads.
   const bool alone =
@@ -98,7 +98,11 @@ Resampler::Resampler(std::vector<ResampledAxis> axes) {
   if (!axes.empty() && inner_ < (alone ? 128 : 2048)) {
     along_ = std::move(axes.back());
     axes.pop_back();
-    float_weights_.assign(along_.weights.begin(), along_.weights.end());
+    const std::vector<double>& weights = along_.weights;
+    float_weights_.reserve(weights.size());
+    workspace.serial_ranges(std::ssize(weights), 10, [&](int64_t begin, int64_t end) {
+      float_weights_.insert(float_weights_.end(), weights.begin() + begin, weights.begin() + end);
+    });
   }
   for (ResampledAxis& axis : axes) {
     input_rows_ *= axis.input;

@@ -21,7 +21,7 @@ struct ResampledAxis {
 class Resampler {
  public:
   /// No size is zero.
-  explicit Resampler(std::vector<ResampledAxis> axes);
+  Resampler(std::vector<ResampledAxis> axes, const Workspace& workspace);
 
   /// For axes without weights, and plain elements of any width.
   void copy_nearest(const void* x, void* y, size_t element_bytes, Workspace& workspace) const;

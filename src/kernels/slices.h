@@ -23,6 +23,8 @@ struct ColumnBlock {
   /// Of the first column in an array of `outer x inner`.
   int64_t slice;
   int64_t columns;
+  /// The thread's own.
+  const Workspace& workspace;
 };
 
 /// Shares all columns among the threads. `element_cost` is roughly in cycles.
@@ -33,15 +35,16 @@ inline void for_column_blocks(const Slices& slices, double element_cost, Workspa
   const int64_t blocks = ceil_div(slices.inner, width);
   const double cost =
       element_cost * static_cast<double>(slices.length * std::clamp<int64_t>(slices.inner, 8, width));
-  workspace.parallel_ranges(slices.outer * blocks, static_cast<int64_t>(cost) + 20,
-                            [&](int64_t begin, int64_t end) {
-                              for (int64_t item = begin; item < end; ++item) {
-                                const int64_t outer = item / blocks;
-                                const int64_t first = item % blocks * width;
-                                body({outer * slices.length * slices.inner + first,
-                                      outer * slices.inner + first, std::min(width, slices.inner - first)});
-                              }
-                            });
+  workspace.parallel_ranges(
+      slices.outer * blocks, static_cast<int64_t>(cost) + 20,
+      [&](int64_t begin, int64_t end, Workspace& local) {
+        for (int64_t item = begin; item < end; ++item) {
+          const int64_t outer = item / blocks;
+          const int64_t first = item % blocks * width;
+          body({outer * slices.length * slices.inner + first, outer * slices.inner + first,
+                std::min(width, slices.inner - first), local});
+        }
+      });
 }
 
 }  // namespace sardonyx::kernels

@@ -1,5 +1,7 @@
 #include "kernels/softmax.h"
 
+#include "base/stop_checks.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/softmax.cc"
 #include "kernels/foreach_isa.h"
@@ -173,6 +175,7 @@ void softmax(const Slices& slices, bool logarithm, const float* x, float* y, Wor
 void softmax(const Slices& slices, bool logarithm, const double* x, double* y, Workspace& workspace) {
   const int64_t stride = slices.inner;
   for_column_blocks(slices, 30, workspace, [&](const ColumnBlock& block) {
+    StopChecks checks(block.workspace);
     for (int64_t first = block.offset; first < block.offset + block.columns; ++first) {
       const int64_t end = first + slices.length * stride;
       double largest = x[first];
@@ -180,6 +183,7 @@ void softmax(const Slices& slices, bool logarithm, const double* x, double* y, W
       double ties = -1;
       double rest = 0;
       for (int64_t i = first; i < end; i += stride) {
+        checks.count(30);
         const double shifted = x[i] - largest;
         const double term = std::exp(shifted);
         y[i] = logarithm ? shifted : term;

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/stop_checks.h"
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "kernels/convert.h"
@@ -277,7 +278,8 @@ struct Cast {
         copy_elements(to, input.raw_data(), output.raw_data(), input.size());
     } else if (!plan) {
       auto* scratch = args.workspace().scratch<std::byte>(Conversion::kScratchSize);
-      to == kString ? print(input, output, scratch) : read(input, output, scratch);
+      StopChecks checks(args.workspace());
+      to == kString ? print(input, output, scratch, checks) : read(input, output, scratch, checks);
     } else if (const ElementLoop loop = plan->conversion.single_loop()) {
       plan->pieces.apply(args, loop);
     } else {
@@ -289,17 +291,19 @@ struct Cast {
   }
 
   static constexpr Types<float, double, int64_t, uint64_t> kTextual = {};
+  static constexpr int64_t kTextCycles = 300;
 
   /// The type in which numbers of this type are printed and read.
   static ElementType textual_type(ElementType type) {
     return kTextual.contains(type) ? type : is_float(type) ? kFloat : kInt64;
   }
 
-  void print(const Tensor& input, Tensor& output, std::byte* scratch) const {
+  void print(const Tensor& input, Tensor& output, std::byte* scratch, StopChecks& checks) const {
     const Conversion conversion(input.type(), textual_type(input.type()), saturate, rounding);
     const auto* from = static_cast<const std::byte*>(input.raw_data());
     dispatch(kTextual, textual_type(input.type()), [&]<class T>() {
       for (int64_t i = 0; i < input.size(); ++i) {
+        checks.count(kTextCycles);
         T value = 0;
         conversion.convert(from + i * size_of(input.type()), &value, 1, scratch);
         output.data<std::string>()[i] = number_text(value);
@@ -307,11 +311,12 @@ struct Cast {
     });
   }
 
-  void read(const Tensor& input, Tensor& output, std::byte* scratch) const {
+  void read(const Tensor& input, Tensor& output, std::byte* scratch, StopChecks& checks) const {
     const ElementType type = to == kBool ? kDouble : textual_type(to);
     const Conversion conversion(type, to, saturate, rounding);
     dispatch(kTextual, type, [&]<class T>() {
       for (int64_t i = 0; i < input.size(); ++i) {
+        checks.count(kTextCycles);
         const T value = parse_number<T>(input.data<std::string>()[i]);
         conversion.convert(&value, static_cast<std::byte*>(output.raw_data()) + i * size_of(to), 1, scratch);
       }

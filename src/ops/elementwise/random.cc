@@ -230,10 +230,14 @@ struct Multinomial {
     args.workspace().parallel_for(logits.shape()[0], [&](int64_t row, Workspace& local) {
       auto* sums = local.scratch<double>(classes);
       double largest = -std::numeric_limits<double>::infinity();
-      for (int64_t i = 0; i < classes; ++i) largest = std::max(largest, real_at(logits, row * classes + i));
+      local.serial_ranges(classes, 10, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) largest = std::max(largest, real_at(logits, row * classes + i));
+      });
       double total = 0;
-      for (int64_t i = 0; i < classes; ++i)
-        sums[i] = total += std::exp(real_at(logits, row * classes + i) - largest);
+      local.serial_ranges(classes, 30, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          sums[i] = total += std::exp(real_at(logits, row * classes + i) - largest);
+      });
       require(total >= 1, "row {} gives no class a finite probability", row);
       StopChecks checks(local);
       dispatch(kIndices, type, [&]<class T>() {
@@ -274,10 +278,12 @@ struct Dropout {
     if (kept == nullptr) kept = args.workspace().scratch<bool>(input.size());
     // NumPy's generator, so that a seed gives the mask of the standard's examples.
     std::mt19937 twister(static_cast<uint32_t>(seeds.next()));
-    for (int64_t i = 0; i < input.size(); ++i) {
-      const auto high = static_cast<double>(twister() >> 5);
-      kept[i] = (high * 0x1p26 + static_cast<double>(twister() >> 6)) * 0x1p-53 >= ratio;
-    }
+    args.workspace().serial_ranges(input.size(), 60, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const auto high = static_cast<double>(twister() >> 5);
+        kept[i] = (high * 0x1p26 + static_cast<double>(twister() >> 6)) * 0x1p-53 >= ratio;
+      }
+    });
     fill(output, args.workspace(),
          [&](int64_t i) { return real_at(input, i) * (kept[i] ? 1 / (1 - ratio) : 0); });
   }

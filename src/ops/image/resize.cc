@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/image/interpolation.h"
 #include "ops/real_elements.h"
@@ -100,13 +101,14 @@ class Resize {
     require(args.input(kData).size() > 0, "an empty input cannot be resized to {}", args.output(0).shape());
     std::vector<kernels::ResampledAxis> axes;
     std::vector<Shape> outside;
-    for (const Stretch& stretch : stretches(args)) axes.push_back(tabulate(stretch, outside.emplace_back()));
+    for (const Stretch& stretch : stretches(args))
+      axes.push_back(tabulate(stretch, outside.emplace_back(), args.workspace()));
     return {std::move(axes), std::move(outside)};
   }
 
   Plan bind(const Args& args) const {
     auto [axes, outside] = tables(args);
-    return {kernels::Resampler(std::move(axes)), std::move(outside)};
+    return {kernels::Resampler(std::move(axes), args.workspace()), std::move(outside)};
   }
 
   void run(const Plan& plan, const Args& args) const {
@@ -242,7 +244,7 @@ class Resize {
                                                                                        : std::floor(x);
   }
 
-  kernels::ResampledAxis tabulate(const Stretch& stretch, Shape& outside) const {
+  kernels::ResampledAxis tabulate(const Stretch& stretch, Shape& outside, const Workspace& workspace) const {
     kernels::ResampledAxis axis{stretch.input, stretch.output};
     if (stretch.input == stretch.output && stretch.scale == 1 && stretch.roi_start == 0 &&
         stretch.roi_end == 1)
@@ -253,21 +255,26 @@ class Resize {
     const auto reach = static_cast<int64_t>(std::ceil((mode_ == Interpolation::kCubic ? 2 : 1) / narrowing));
     if (mode_ != Interpolation::kNearest) {
       axis.taps = std::min(2 * reach, stretch.input);
-      axis.weights.resize(checked_multiply(axis.output, axis.taps));
+      axis.weights.reserve(checked_multiply(axis.output, axis.taps));
     }
-    axis.first.resize(axis.output);
+    // The tables grow as they are filled, since even clearing a large one takes long.
+    axis.first.reserve(axis.output);
+    StopChecks checks(workspace);
     for (int64_t o = 0; o < axis.output; ++o) {
+      checks.count(50 * reach);
       double x = source_of(stretch, static_cast<double>(o));
       if (mapping_ == Mapping::kCrop && (x < 0 || x > static_cast<double>(last))) {
         outside.push_back(o);
         x = 0;
       }
       if (mode_ == Interpolation::kNearest) {
-        axis.first[o] = std::clamp<int64_t>(static_cast<int64_t>(nearest_to(x, stretch.scale)), 0, last);
+        axis.first.push_back(
+            std::clamp<int64_t>(static_cast<int64_t>(nearest_to(x, stretch.scale)), 0, last));
         continue;
       }
       const int64_t start = static_cast<int64_t>(std::floor(x)) - reach + 1;
-      axis.first[o] = std::clamp<int64_t>(start, 0, stretch.input - axis.taps);
+      axis.first.push_back(std::clamp<int64_t>(start, 0, stretch.input - axis.taps));
+      axis.weights.resize((o + 1) * axis.taps);
       double* weights = &axis.weights[o * axis.taps];
       double total = 0;
       for (int64_t i = start; i < start + 2 * reach; ++i) {

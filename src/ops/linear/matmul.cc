@@ -169,7 +169,7 @@ struct Linear {
     if (weights.data == nullptr) {
       weights = kernels::pack_matrix(
           matrix_at(args.in<float>(1), b.rows, b.columns, transpose_b), b.rows, b.columns,
-          args.workspace().scratch<float>(kernels::packed_size(b.rows, b.columns)));
+          args.workspace().scratch<float>(kernels::packed_size(b.rows, b.columns)), args.workspace());
     }
     plan.run(args, args.optional_in<float>(2), activation,
              [&](float* result, const kernels::Epilogue& epilogue) {

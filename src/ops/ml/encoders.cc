@@ -153,7 +153,7 @@ struct DictVectorizer {
   explicit DictVectorizer(const Attributes& attributes)
       : vocabulary(strings_or_integers(attributes, "string_vocabulary", "int64_vocabulary")),
         last_equal(vocabulary.size()) {
-    vocabulary.find(vocabulary.keys(), last_equal.data());
+    vocabulary.find(vocabulary.keys(), last_equal.data(), Workspace());
   }
 
   void infer(Inference& node) const {

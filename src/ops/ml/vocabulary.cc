@@ -3,12 +3,14 @@
 #include <bit>
 #include <cmath>
 
+#include "base/stop_checks.h"
 #include "tensor/element_types.h"
 
 namespace sardonyx::ml {
 namespace {
 
 constexpr Types<float, double, int16_t, int32_t, int64_t> kKeyTypes;
+constexpr int64_t kLookupCycles = 50;
 
 }  // namespace
 
@@ -43,9 +45,11 @@ void Vocabulary::require_comparable(ElementType type) const {
           "{} elements cannot be looked up among {} keys", type, keys_.type());
 }
 
-void Vocabulary::find(const Tensor& elements, int64_t* positions) const {
+void Vocabulary::find(const Tensor& elements, int64_t* positions, const Workspace& workspace) const {
+  StopChecks checks(workspace);
   if (elements.type() == ElementType::kString) {
     for (const std::string& text : elements.values<std::string>()) {
+      checks.count(kLookupCycles + std::ssize(text));
       const auto found = strings_.find(text);
       *positions++ = found != strings_.end() ? found->second : size();
     }
@@ -53,6 +57,7 @@ void Vocabulary::find(const Tensor& elements, int64_t* positions) const {
   }
   dispatch(kKeyTypes, elements.type(), [&]<class T>() {
     for (const T number : elements.values<T>()) {
+      checks.count(kLookupCycles);
       int64_t key = 0;
       const auto found = to_key(number, key) ? numbers_.find(key) : numbers_.end();
       *positions++ = found != numbers_.end() ? found->second : size();
@@ -62,7 +67,7 @@ void Vocabulary::find(const Tensor& elements, int64_t* positions) const {
 
 const int64_t* Vocabulary::find(const Tensor& elements, Workspace& workspace) const {
   auto* positions = workspace.scratch<int64_t>(elements.size());
-  find(elements, positions);
+  find(elements, positions, workspace);
   return positions;
 }
 

@@ -22,7 +22,7 @@ class Vocabulary {
 
   /// The position of each element, in scratch memory. Among integer keys, floats are truncated.
   const int64_t* find(const Tensor& elements, Workspace& workspace) const;
-  void find(const Tensor& elements, int64_t* positions) const;
+  void find(const Tensor& elements, int64_t* positions, const Workspace& workspace) const;
 
  private:
   template <class T>

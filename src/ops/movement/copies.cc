@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/stop_checks.h"
 #include "tensor/element_types.h"
 
 namespace sardonyx {
@@ -31,9 +32,11 @@ void BoxCopy::run(const void* from, void* to, Workspace& workspace) const {
   to = static_cast<std::byte*>(to) + to_offset_;
   if (!holds_strings_) return bytes_.run(from, to, workspace);
   const int64_t count = element_count(box_.shape);
+  StopChecks checks(workspace);
   for (int64_t i = 0; i < count; ++i) {
-    static_cast<std::string*>(to)[offset_of(i, box_.shape, box_.to.strides)] =
-        static_cast<const std::string*>(from)[offset_of(i, box_.shape, box_.from.strides)];
+    const auto& text = static_cast<const std::string*>(from)[offset_of(i, box_.shape, box_.from.strides)];
+    checks.count(100 + std::ssize(text));
+    static_cast<std::string*>(to)[offset_of(i, box_.shape, box_.to.strides)] = text;
   }
 }
 

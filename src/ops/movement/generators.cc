@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/kept_types.h"
 #include "ops/movement/copies.h"
@@ -136,7 +137,9 @@ struct OneHot {
     const void* on = element_at(args.input(2), 1);
     // Doubles hold every index in range exactly, and keep all the others out of range.
     const std::vector<double> indices = to_doubles(args.input(0));
+    StopChecks checks(args.workspace());
     for (int64_t i = 0; i < outer * inner; ++i) {
+      checks.count(50);
       const double index = std::trunc(indices[i]);
       if (!(index >= static_cast<double>(-depth) && index < static_cast<double>(depth))) continue;
       const int64_t hot = static_cast<int64_t>(index) + (index < 0 ? depth : 0);

@@ -1,5 +1,6 @@
 // Operators that reorder or repeat all the elements of a tensor.
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/movement/copies.h"
 #include "tensor/permutation.h"
@@ -152,7 +153,9 @@ struct ReverseSequence {
     const int64_t count = x.shape()[0] * x.shape()[1];
     const int64_t strides[] = {x.shape()[1], 1};
     const std::span rows(args.workspace().scratch<int64_t>(count), count);
+    StopChecks checks(args.workspace());
     for (int64_t item = 0; item < x.shape()[batch_axis]; ++item) {
+      checks.count(30 * steps);
       const int64_t length = args.in<int64_t>(1)[item];
       require(length >= 0 && length <= steps, "the sequence length {} is not within 0..{}", length, steps);
       const auto row_of = [&](int64_t step) {

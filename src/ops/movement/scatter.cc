@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/kept_types.h"
 #include "ops/movement/indexing.h"
@@ -9,6 +10,9 @@
 
 namespace sardonyx {
 namespace {
+
+/// Of an access that may miss every cache.
+constexpr int64_t kScatteredCycles = 50;
 
 enum class Reduction { kNone, kAdd, kMultiply, kMax, kMin, kMean };
 
@@ -76,12 +80,13 @@ void reduce_strings(Reduction reduction, const Updates& updates) {
 /// sum cannot overflow, and `divide` turns such a sum and a count into an element.
 template <class T, class Read, class Divide>
 void average(const Updates& updates, const std::vector<int64_t>& by_row, const Read& read,
-             const Divide& divide) {
+             const Divide& divide, StopChecks& checks) {
   for (size_t first = 0, end = 0; first < by_row.size(); first = end) {
     const int64_t row = updates.rows[by_row[first]];
     while (end < by_row.size() && updates.rows[by_row[end]] == row) ++end;
     T* target = static_cast<T*>(updates.to) + row * updates.width;
     for (int64_t i = 0; i < updates.width; ++i) {
+      checks.count(kScatteredCycles * static_cast<int64_t>(end - first));
       auto sum = read(target[i]);
       for (size_t j = first; j < end; ++j)
         sum += read(static_cast<const T*>(updates.from)[by_row[j] * updates.width + i]);
@@ -90,15 +95,18 @@ void average(const Updates& updates, const std::vector<int64_t>& by_row, const R
   }
 }
 
-void scatter_means(ElementType type, const Updates& updates) {
+void scatter_means(ElementType type, const Updates& updates, const Workspace& workspace) {
+  StopChecks checks(workspace);
   const std::vector<int64_t> by_row = sorted_positions(
-      std::ssize(updates.rows), [&](int64_t a, int64_t b) { return updates.rows[a] < updates.rows[b]; });
+      std::ssize(updates.rows),
+      checks.counting([&](int64_t a, int64_t b) { return updates.rows[a] < updates.rows[b]; }));
   if (is_half(type)) {
     return average<uint16_t>(
         updates, by_row, [&](uint16_t bits) -> double { return decode_narrow_float(type, bits); },
         [&](double sum, int64_t count) {
           return encode_narrow_float(type, sum / static_cast<double>(count));
-        });
+        },
+        checks);
   }
   dispatch_kept(kNumbers, type, [&]<class T>() {
     using Sum = std::conditional_t<std::is_integral_v<T>, __int128, long double>;
@@ -106,14 +114,12 @@ void scatter_means(ElementType type, const Updates& updates) {
       const bool rounds_down = std::is_integral_v<T> && sum < 0;
       return (rounds_down ? sum - (count - 1) : sum) / count;
     };
-    average<T>(updates, by_row, [](T value) -> Sum { return value; }, divide);
+    average<T>(updates, by_row, [](T value) -> Sum { return value; }, divide, checks);
   });
 }
 
 void scatter(ElementType type, Reduction reduction, const Updates& updates) {
-  if (reduction == Reduction::kMean) {
-    scatter_means(type, updates);
-  } else if (reduction == Reduction::kNone && updates.width > 4) {
+  if (reduction == Reduction::kNone && updates.width > 4) {
     const size_t bytes = updates.width * size_of(type);
     for (size_t i = 0; i < updates.rows.size(); ++i) {
       copy_elements(type, static_cast<const std::byte*>(updates.from) + i * bytes,
@@ -149,7 +155,14 @@ void write_updates(const BoxCopy& copy, const Args& args, int updates, Reduction
   // One value may be both the data and the updates.
   const Tensor& given = args.input(updates);
   const Tensor spare = given.raw_data() == y.raw_data() ? given.clone() : Tensor();
-  scatter(y.type(), reduction, {(spare.size() > 0 ? spare : given).raw_data(), rows, width, y.raw_data()});
+  const Tensor& source = spare.size() > 0 ? spare : given;
+  if (reduction == Reduction::kMean)
+    return scatter_means(y.type(), {source.raw_data(), rows, width, y.raw_data()}, args.workspace());
+  args.workspace().serial_ranges(
+      std::ssize(rows), kScatteredCycles + 4 * width, [&](int64_t begin, int64_t end) {
+        scatter(y.type(), reduction,
+                {element_at(source, begin * width), rows.subspan(begin, end - begin), width, y.raw_data()});
+      });
 }
 
 void require_shape(const Dims& updates, const Dims& wanted) {
@@ -180,10 +193,9 @@ struct ScatterElements {
   void run(const Plan& plan, const Args& args) const {
     const Tensor& indices = args.input(1);
     const std::span positions(args.workspace().scratch<int64_t>(indices.size()), indices.size());
-    if (!positions.empty()) {
-      plan.indexing.visit(indices, 0, indices.size(),
-                          [=](int64_t i, int64_t position) { positions[i] = position; });
-    }
+    args.workspace().serial_ranges(indices.size(), 8, [&](int64_t begin, int64_t end) {
+      plan.indexing.visit(indices, begin, end, [=](int64_t i, int64_t position) { positions[i] = position; });
+    });
     write_updates(plan.copy, args, 2, reduction, positions, 1);
   }
 };

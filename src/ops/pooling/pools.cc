@@ -33,7 +33,7 @@ class WindowedPool {
     const Shape& shape = args.input(0).shape();
     const Shape sizes = layout_.spatial(shape);
     const int64_t channels = layout_.channels(shape);
-    return {{window_.resolve(sizes, window_.kernel_shape()), count_padding_},
+    return {{window_.resolve(sizes, window_.kernel_shape()), count_padding_, args.workspace()},
             layout_.channels_last ? shape[0] : shape[0] * channels,
             layout_.channels_last ? channels : 1,
             sizes};
@@ -228,10 +228,13 @@ struct GlobalLpPool : GlobalPool {
     kernels::for_column_blocks(slices, 4, args.workspace(), [&](const kernels::ColumnBlock& block) {
       dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {
         const T* x = args.in<T>(0);
+        StopChecks checks(block.workspace);
         for (int64_t column = 0; column < block.columns; ++column) {
           double sum = 0;
-          for (int64_t i = 0; i < slices.length; ++i)
+          for (int64_t i = 0; i < slices.length; ++i) {
+            checks.count(30);
             sum += norm.term(x[block.offset + column + i * slices.inner]);
+          }
           args.out<T>(0)[block.slice + column] = static_cast<T>(norm.root(sum));
         }
       });

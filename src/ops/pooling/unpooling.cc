@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/window_attributes.h"
 
@@ -49,7 +50,9 @@ struct MaxUnpool {
     std::memset(y.raw_data(), 0, y.byte_size());
     dispatch(kFloats, y.type(), [&]<class T>() {
       const T* x = args.in<T>(0);
+      StopChecks checks(args.workspace());
       for (const int64_t index : args.input(1).values<int64_t>()) {
+        checks.count(30);
         require(index >= 0 && index < y.size(), "the index {} is outside an output of {} elements", index,
                 y.size());
         y.data<T>()[index] = *x++;
@@ -88,8 +91,13 @@ class Col2Im {
       sizes[rank + i] = window[i].output;
     }
     Shape index(2 * rank);
-    Shape pixels(element_count(sizes));
-    for (int64_t& pixel : pixels) {
+    const int64_t count = element_count(sizes);
+    Shape pixels;
+    pixels.reserve(count);
+    StopChecks checks(args.workspace());
+    while (std::ssize(pixels) < count) {
+      checks.count(50);
+      int64_t& pixel = pixels.emplace_back(0);
       for (size_t i = 0; i < rank && pixel >= 0; ++i) {
         const int64_t at =
             index[rank + i] * window[i].stride + index[i] * window[i].dilation - window[i].pad_before;

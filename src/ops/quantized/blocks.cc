@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "kernels/block_gemm.h"
 #include "ops/fused_activation.h"
@@ -89,7 +90,8 @@ class MatMulNBits {
         read_weights(*preparation.unaligned_constant(kCodes), *preparation.constant(kBlockScales),
                      has_zero_points ? preparation.constant(kZeroPoints) : nullptr, workspace);
     packed_ = kernels::pack_blocks(
-        format_, weights, preparation.allocate<float>(kernels::packed_size(format_, has_zero_points)));
+        format_, weights, preparation.allocate<float>(kernels::packed_size(format_, has_zero_points)),
+        workspace);
     preparation.release(kCodes);
     preparation.release(kBlockScales);
     if (has_zero_points) preparation.release(kZeroPoints);
@@ -112,7 +114,8 @@ class MatMulNBits {
                              args.out<float>(0), format_.columns, epilogue, workspace);
       }
       packed = kernels::pack_blocks(format_, weights,
-                                    workspace.scratch<float>(kernels::packed_size(format_, has_zero_points)));
+                                    workspace.scratch<float>(kernels::packed_size(format_, has_zero_points)),
+                                    workspace);
     }
     kernels::block_gemm(rows, args.in<float>(kA), packed, args.out<float>(0), epilogue, may_round_,
                         workspace);
@@ -154,7 +157,9 @@ class MatMulNBits {
     const int64_t blocks = format_.blocks();
     const auto* block_of_row = args.in<int32_t>(kBlockOfRow);
     auto* values = args.workspace().scratch<float>(depth * columns);
+    StopChecks checks(args.workspace());
     for (int64_t k = 0; k < depth; ++k) {
+      checks.count(30 * columns);
       require(block_of_row[k] >= 0 && block_of_row[k] < blocks, "g_idx holds {}, but there are {} blocks",
               block_of_row[k], int64_t{blocks});
       for (int64_t column = 0; column < columns; ++column) {
@@ -166,7 +171,8 @@ class MatMulNBits {
       }
     }
     return kernels::pack_matrix({values, columns}, depth, columns,
-                                args.workspace().scratch<float>(kernels::packed_size(depth, columns)));
+                                args.workspace().scratch<float>(kernels::packed_size(depth, columns)),
+                                args.workspace());
   }
 
   kernels::BlockFormat format_;

@@ -44,7 +44,8 @@ struct Projection<float> {
       : weights(prepared), bias(biases) {
     if (prepared.data != nullptr || rows.count == 0) return;
     weights = kernels::pack_matrix(rows.transposed<float>(args.input(rows.input)), rows.depth, rows.count,
-                                   workspace.scratch<float>(kernels::packed_size(rows.depth, rows.count)));
+                                   workspace.scratch<float>(kernels::packed_size(rows.depth, rows.count)),
+                                   workspace);
   }
 
   void apply(int64_t count, const float* rows, float* out, int64_t out_stride, Workspace& workspace) const {

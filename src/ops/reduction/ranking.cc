@@ -60,6 +60,7 @@ class Shortlist {
         while (i < length && x[i * stride] >= bar) ++i;
       }
       if (i == length) break;
+      checks_.count(20);
       append({rank_of(x[i * stride]) ^ flip, i}, size++);
       if (size < capacity_) continue;
       prune(size);
@@ -129,6 +130,7 @@ struct TopK {
         slices.outer * slices.inner, 2 * slices.length + 100 * k,
         [&](int64_t begin, int64_t end, Workspace& local) {
           Shortlist shortlist(k, slices.length, local);
+          StopChecks checks(local);
           for (int64_t slice = begin; slice < end; ++slice) {
             const int64_t outer = slice / slices.inner * slices.inner;
             const int64_t first = outer * k + slice - outer;
@@ -138,6 +140,7 @@ struct TopK {
               const Candidate* best = shortlist.sorted();
               T* values = args.out<T>(0);
               for (int64_t i = 0; i < k; ++i) {
+                checks.count(50);
                 values[first + i * slices.inner] = from[best[i].index * slices.inner];
                 if (indices != nullptr) indices[first + i * slices.inner] = best[i].index;
               }

@@ -57,18 +57,23 @@ Reduction::Reduction(const Shape& shape, const std::vector<bool>& reduced) {
 }
 
 template <class Total, class T, class Step>
-Total Reduction::accumulate(const T* x, Total total, const Step& step) const {
+Total Reduction::accumulate(const T* x, Total total, const Step& step, StopChecks& checks) const {
+  constexpr int64_t kPiece = 1 << 16;
   const int64_t length = reduced_.sizes.back();
   const int64_t stride = reduced_.strides.back();
   for (int64_t done = 0; done < count_; done += length) {
     const T* run = x + offset_of(done, reduced_.sizes, reduced_.strides);
-    for (int64_t i = 0; i < length; ++i) total = step(total, run[i * stride]);
+    for (int64_t i = 0; i < length;) {
+      const int64_t end = std::min(length, i + kPiece);
+      checks.count(10 * (end - i));
+      for (; i < end; ++i) total = step(total, run[i * stride]);
+    }
   }
   return total;
 }
 
 template <class T>
-T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output) const {
+T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output, StopChecks& checks) const {
   using Limits = std::numeric_limits<T>;
   constexpr bool kReal = std::is_floating_point_v<T>;
   // Integers are added and multiplied as unsigned ones, which wrap around.
@@ -78,24 +83,28 @@ T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output) const {
   const auto extreme = [&](bool largest) {
     const T low = kReal ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
     const T high = kReal ? Limits::infinity() : Limits::max();
-    return accumulate(x, largest ? low : high, [&](T best, T value) {
-      if constexpr (kReal) {
-        if (std::isnan(value)) return value;
-      }
-      return (largest ? value > best : value < best) ? value : best;
-    });
+    return accumulate(
+        x, largest ? low : high,
+        [&](T best, T value) {
+          if constexpr (kReal) {
+            if (std::isnan(value)) return value;
+          }
+          return (largest ? value > best : value < best) ? value : best;
+        },
+        checks);
   };
   if (reducer == Reducer::kMax || reducer == Reducer::kMin) return extreme(reducer == Reducer::kMax);
   if constexpr (sizeof(T) == 1) {
     fail("only the largest or smallest of {} elements can be taken", kElementTypeOf<T>);
   } else {
     const auto sum = [&](const auto& term) {
-      return accumulate(x, decltype(term(T{})){}, [&](auto total, T value) { return total + term(value); });
+      return accumulate(
+          x, decltype(term(T{})){}, [&](auto total, T value) { return total + term(value); }, checks);
     };
     switch (reducer) {
       case Reducer::kProduct:
-        return static_cast<T>(
-            accumulate(x, Wide{1}, [](Wide total, T value) { return total * static_cast<Wide>(value); }));
+        return static_cast<T>(accumulate(
+            x, Wide{1}, [](Wide total, T value) { return total * static_cast<Wide>(value); }, checks));
       case Reducer::kL1:
         return static_cast<T>(
             sum([](T value) { return value > 0 ? static_cast<Wide>(value) : 0 - static_cast<Wide>(value); }));
@@ -107,7 +116,7 @@ T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output) const {
         if (sizeof(T) < 8 || !kReal || std::isnan(root) || (root > 1e-150 && root < 1e150))
           return real_to_element<T>(root);
         return real_to_element<T>(
-            accumulate(x, 0.0, [](double total, double value) { return std::hypot(total, value); }));
+            accumulate(x, 0.0, [](double total, double value) { return std::hypot(total, value); }, checks));
       }
       case Reducer::kLogSumExp: {
         const auto largest = static_cast<double>(extreme(true));
@@ -144,9 +153,10 @@ void Reduction::run_vectorized(Reducer reducer, const float* x, float* y, int64_
                             ? kernels::divide_sums(y, outputs, static_cast<float>(count_))
                             : reducer != Reducer::kL2 || kernels::take_roots(y, outputs);
   if (in_range) return;
+  StopChecks checks(workspace);
   for (int64_t i = 0; i < outputs; ++i) {
     const bool tiny = reducer == Reducer::kL2 && y[i] < kernels::kSmallestSafeRoot;
-    if (tiny || !std::isfinite(y[i])) y[i] = reduce_one(reducer, x, i);
+    if (tiny || !std::isfinite(y[i])) y[i] = reduce_one(reducer, x, i, checks);
   }
 }
 
@@ -156,16 +166,17 @@ void Reduction::run(Reducer reducer, const Tensor& x, Tensor& y, Workspace& work
     return run_vectorized(reducer, x.data<float>(), y.data<float>(), y.size(), workspace);
   }
   const bool rows = floats && passes_.size() == 1 && passes_[0].inner == 1;
-  workspace.parallel_ranges(y.size(), 2 * count_ + 30, [&](int64_t begin, int64_t end) {
+  workspace.parallel_ranges(y.size(), 2 * count_ + 30, [&](int64_t begin, int64_t end, Workspace& local) {
     if (rows) {
       for (int64_t i = begin; i < end; ++i)
         y.data<float>()[i] = kernels::log_sum_exp(x.data<float>() + i * count_, count_);
       return;
     }
+    StopChecks checks(local);
     dispatch_kept(kFloats + kIndices + Types<uint32_t, uint64_t, int8_t, uint8_t, bool>{}, x.type(),
                   [&]<class T>() {
                     for (int64_t i = begin; i < end; ++i)
-                      y.data<T>()[i] = reduce_one(reducer, x.data<T>(), i);
+                      y.data<T>()[i] = reduce_one(reducer, x.data<T>(), i, checks);
                   });
   });
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/stop_checks.h"
 #include "kernels/slices.h"
 #include "sardonyx/tensor.h"
 
@@ -29,9 +30,9 @@ class Reduction {
   void run_vectorized(Reducer reducer, const float* x, float* y, int64_t outputs, Workspace& workspace) const;
   /// One output, worked out in a wider type.
   template <class T>
-  T reduce_one(Reducer reducer, const T* x, int64_t output) const;
+  T reduce_one(Reducer reducer, const T* x, int64_t output, StopChecks& checks) const;
   template <class Total, class T, class Step>
-  Total accumulate(const T* x, Total total, const Step& step) const;
+  Total accumulate(const T* x, Total total, const Step& step, StopChecks& checks) const;
 
   // Neighbouring axes of one kind are merged. There is at least one reduced axis, if only of size 1.
   Axes kept_;

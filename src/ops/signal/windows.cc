@@ -38,10 +38,12 @@ class CosineWindow {
   void run(const Args& args) const {
     Tensor& y = args.output(0);
     const auto period = static_cast<double>(periodic_ ? y.size() : y.size() - 1);
-    for (int64_t i = 0; i < y.size(); ++i) {
-      const double t = 2 * std::numbers::pi * static_cast<double>(i) / period;
-      store_real(a_ + (c_ * std::cos(2 * t) - b_ * std::cos(t)), y, i);
-    }
+    args.workspace().parallel_ranges(y.size(), 100, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const double t = 2 * std::numbers::pi * static_cast<double>(i) / period;
+        store_real(a_ + (c_ * std::cos(2 * t) - b_ * std::cos(t)), y, i);
+      }
+    });
   }
 
  private:

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
@@ -14,6 +15,9 @@ namespace text {
 namespace {
 
 using Pieces = std::vector<std::string_view>;
+
+/// Roughly the cost of making, hashing or splitting a string.
+int64_t cycles_of(std::string_view text) { return 100 + 10 * std::ssize(text); }
 
 /// Output 0 has the strings of input 0 in pieces, along a new last axis.
 void infer_pieces(Inference& node) {
@@ -30,9 +34,12 @@ void write_pieces(const Args& args, const Pieces& pieces, std::span<const int64_
   shape.push_back(width);
   auto* row = args.allocate(0, ElementType::kString, shape).data<std::string>();
   auto piece = pieces.begin();
+  StopChecks checks(args.workspace());
   for (size_t i = 0; i < counts.size() && width > 0; ++i, row += width) {
-    for (int64_t j = 0; j < counts[i]; ++j) row[j] = *piece++;
-    std::fill(row + counts[i], row + width, padding);
+    for (int64_t j = 0; j < width; ++j) {
+      row[j] = j < counts[i] ? *piece++ : std::string_view(padding);
+      checks.count(cycles_of(row[j]));
+    }
   }
 }
 
@@ -46,9 +53,11 @@ struct StringConcat {
     const Shape& shape = args.output(0).shape();
     const Shape left = broadcast_strides(args.input(0).shape(), shape);
     const Shape right = broadcast_strides(args.input(1).shape(), shape);
+    StopChecks checks(args.workspace());
     for (int64_t i = 0; i < args.output(0).size(); ++i) {
       args.out<std::string>(0)[i] = args.in<std::string>(0)[offset_of(i, shape, left)] +
                                     args.in<std::string>(1)[offset_of(i, shape, right)];
+      checks.count(cycles_of(args.out<std::string>(0)[i]));
     }
   }
 };
@@ -69,7 +78,9 @@ struct StringSplit {
     Pieces pieces;
     auto* count = args.out<int64_t>(1);
     int64_t width = 0;
+    StopChecks checks(args.workspace());
     for (const std::string& text : args.input(0).values<std::string>()) {
+      checks.count(cycles_of(text));
       const int64_t before = std::ssize(pieces);
       delimiter.empty() ? split_at_spaces(text, pieces) : split_at_delimiter(text, pieces);
       width = std::max(width, *count++ = std::ssize(pieces) - before);
@@ -131,7 +142,9 @@ struct StringNormalizer {
 
   void run(const Args& args) const {
     Pieces kept;
+    StopChecks checks(args.workspace());
     for (const std::string& word : args.input(0).values<std::string>()) {
+      checks.count(cycles_of(word));
       if (stop_words.empty() || !stop_words.contains(comparable(word))) kept.push_back(word);
     }
     if (kept.empty()) kept.emplace_back();
@@ -141,6 +154,7 @@ struct StringNormalizer {
       args.allocate(0, ElementType::kString, shape);
     }
     std::ranges::transform(kept, args.out<std::string>(0), [&](std::string_view word) {
+      checks.count(cycles_of(word));
       return action == Action::kNone ? std::string(word) : to_case(static_cast<Case>(action), word);
     });
   }
@@ -275,11 +289,13 @@ struct MurmurHash3 {
     const Tensor& x = args.input(0);
     const size_t width = size_of(x.type());
     auto* hashes = static_cast<uint32_t*>(args.output(0).raw_data());
+    StopChecks checks(args.workspace());
     for (int64_t i = 0; i < x.size(); ++i) {
       const std::string_view bytes =
           x.type() == ElementType::kString
               ? x.data<std::string>()[i]
               : std::string_view(static_cast<const char*>(x.raw_data()) + i * width, width);
+      checks.count(cycles_of(bytes));
       hashes[i] = murmur_hash(bytes, seed);
     }
   }

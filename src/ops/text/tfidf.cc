@@ -67,7 +67,7 @@ class TfIdfVectorizer {
   void add_ngrams(const std::vector<int64_t>& starts, const std::vector<int64_t>& columns,
                   const std::vector<float>& weights) {
     std::vector<int64_t> tokens(pool_.size());
-    pool_.find(pool_.keys(), tokens.data());
+    pool_.find(pool_.keys(), tokens.data(), Workspace());
     size_t ngram = 0;
     for (int64_t n = 1; n <= std::ssize(starts); ++n) {
       const int64_t begin = starts[n - 1];

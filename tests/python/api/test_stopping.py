@@ -93,7 +93,7 @@ def apart(count):
     return np.stack([starts, starts, starts + 1, starts + 1], 1)[None]
 
 
-#: Nodes that take seconds on small inputs: the operator, a maker of its inputs, and its attributes.
+#: Nodes that take long: the operator, a maker of its inputs, and its attributes.
 LONG_NODES = {
     "product": ("MatMul", lambda: [ones(64, 1, 64, 8192), ones(8, 8192, 256)], {}),
     "product of doubles": ("MatMul", lambda: [ones(1500, 1500, dtype=np.float64)] * 2, {}),
@@ -154,6 +154,27 @@ LONG_NODES = {
         lambda: [ones(2000, 4000)] * 2,
         {"domain": "com.microsoft", "metric": "euclidean"},
     ),
+    "dropout": ("Dropout", lambda: [ones(20_000_000), np.float32(0.5), np.True_], {}),
+    "window": ("HannWindow", lambda: [np.int64(20_000_000)], {}),
+    "hashes": ("MurmurHash3", lambda: [ones(30_000_000)], {"domain": "com.microsoft"}),
+    "one row of doubles": ("LogSoftmax", lambda: [noise(20_000_000).astype(np.float64)], {}),
+    "one plane": ("GlobalLpPool", lambda: [noise(1, 1, 20_000_000)], {"p": 3}),
+    "one sum of doubles": ("ReduceLogSumExp", lambda: [noise(30_000_000).astype(np.float64)], {}),
+    "scattered halves": (
+        "ScatterElements",
+        lambda: [
+            ones(1, dtype=np.float16),
+            np.zeros(10_000_000, np.int32),
+            ones(10_000_000, dtype=np.float16),
+        ],
+        {"reduction": "mul"},
+    ),
+    "table of a resize": (
+        "Resize",
+        lambda: [ones(1, 1, 4), None, np.float32([1, 1, 1e6])],
+        {"mode": "cubic"},
+    ),
+    "table of a pool": ("MaxPool", lambda: [ones(1, 1, 20_000_000)], {"kernel_shape": [3]}),
     "regular expression": (
         "RegexFullMatch",
         lambda: [np.array(["a" * 1_000_000], object)],

@@ -37,6 +37,17 @@ def test_vectors_batches_and_empty_operands(a, b):
     check_matmul(random(*a), random(*b))
 
 
+@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize(("depth", "columns"), [(1100, 1001), (20_000, 70), (300_001, 3)])
+def test_large_weights_that_are_packed_in_pieces(depth, columns, transposed):
+    # Small whole numbers keep such long sums exact.
+    rng = np.random.default_rng(0)
+    a, b, c = (
+        rng.integers(-3, 4, shape).astype(np.float32) for shape in [(2, depth), (depth, columns), columns]
+    )
+    check_node("Gemm", [a, b.T if transposed else b, c], transB=transposed, expected=[a @ b + c], tolerance=0)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint32, np.uint64])
 def test_integers_are_exact_and_wrap(dtype):
     rng = np.random.default_rng(0)

@@ -186,6 +186,15 @@ def test_scatter_means_do_not_overflow(dtype):
     exact("ScatterElements", [x, ints(0, -1, 0), updates], wanted, reduction="mean", opset=29)
 
 
+@pytest.mark.parametrize("width", [1, 8])
+def test_many_scattered_updates_apply_in_order(width):
+    count = 200_003
+    rows, updates = np.arange(count) // 1000, numbered(count, width)
+    x, last = np.zeros_like(updates[:201]), updates[[*range(999, count, 1000), -1]]
+    exact("ScatterND", [x, rows[:, None], updates], last)
+    exact("ScatterElements", [x, np.tile(rows[:, None], width), updates], last)
+
+
 def test_scatter_of_a_value_into_itself():
     model = parse(
         "g (float[4] x) => (z) { a = Neg(x) y = ScatterElements(a, i, a) z = Neg(y) }", i=ints(3, 2, 1, 0)

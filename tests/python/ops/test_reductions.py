@@ -52,6 +52,11 @@ def test_long_sums_stay_accurate(columns):
     assert_same(run_node("ReduceMean", [x, ints(0)]), [x[:1]], 3e-6)
 
 
+def test_a_long_sum_of_integers_takes_each_once():
+    x = np.arange(300_002).reshape(-1, 2)
+    check_node("ReduceSum", [x, ints(0)], constant=[1], expected=[x.sum(0, keepdims=True)])
+
+
 @pytest.mark.parametrize("name", ["Sum", "Prod", "Max", "Min", "L1", "SumSquare"])
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint32, np.uint64])
 def test_integers_are_exact_and_wrap(name, dtype):
