@@ -58,27 +58,35 @@ def write_commands(tidy: str, build: Path, folder: Path) -> dict[Path, str]:
     return plain
 
 
+def files_read(tidy: str, commands: dict[Path, str], folder: Path) -> dict[Path, list[Path]]:
+    """Each source with itself and its headers. A source that cannot be scanned is left out."""
+    scanner = shutil.which(tidy.replace("clang-tidy", "clang-scan-deps"))
+    if scanner is None:
+        return {}
+    entries = [
+        {"directory": str(folder), "file": str(file), "command": line} for file, line in commands.items()
+    ]
+    database = folder / "scan.json"
+    database.write_text(json.dumps(entries))
+    scan = subprocess.run(
+        [scanner, "-compilation-database", database], capture_output=True, text=True, check=False
+    )
+    rules = [shlex.split(rule)[1:] for rule in scan.stdout.replace("\\\n", "").splitlines()]
+    return {Path(files[0]): [Path(file) for file in files] for files in rules}
+
+
 @functools.cache
 def digest_of(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def receipt_for(tidy: str, command: str | None) -> Path | None:
-    """The file that stands for a pass of exactly this input, in whichever clone; None if that is unknown."""
-    if command is None:
-        return None
-    words = shlex.split(command)
-    del words[words.index("-o") : words.index("-o") + 2]
-    listing = subprocess.run([*words, "-M"], capture_output=True, text=True, check=False)
-    files = [Path(word) for word in listing.stdout.split()[1:] if word != "\\"]
-    if listing.returncode != 0 or not all(file.is_file() for file in files):
-        return None
+def receipt_for(tidy: str, command: str, files: list[Path]) -> Path:
+    """The file that stands for a pass of exactly this input, in whichever clone."""
     parts = [tidy, command.replace(str(Path.cwd()), ""), *map(digest_of, [Path(".clang-tidy"), *files])]
     return PASSED / hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
-def passes(tidy: str, database: str, source: str, command: str | None) -> bool:
-    receipt = receipt_for(tidy, command)
+def passes(tidy: str, database: str, source: str, receipt: Path | None) -> bool:
     if receipt is not None and receipt.exists():
         return True
     arguments = [tidy, "-p", database, "--quiet", "--extra-arg=-Wno-unknown-warning-option", source]
@@ -100,8 +108,12 @@ def main() -> int:
     sources = options.sources or tracked_sources()
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
         commands = write_commands(options.tidy, options.build, Path(database))
+        receipts = {
+            source: receipt_for(options.tidy, commands[source], files)
+            for source, files in files_read(options.tidy, commands, Path(database)).items()
+        }
         verdicts = pool.map(
-            lambda source: passes(options.tidy, database, source, commands.get(Path(source).absolute())),
+            lambda source: passes(options.tidy, database, source, receipts.get(Path(source).absolute())),
             sources,
         )
         failures = sum(not ok for ok in verdicts)
