@@ -87,6 +87,10 @@ class Journal:
     def events(self):
         return [event for event, _ in self.read()]
 
+    def holds(self, event):
+        """Safe while the probe prints, unlike `read`, which empties the file under it."""
+        return f"{event} ".encode() in os.pread(1, os.fstat(1).st_size, 0)
+
     def details(self, wanted):
         return [detail for event, detail in self.read() if event == wanted]
 

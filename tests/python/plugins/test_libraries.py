@@ -61,8 +61,9 @@ def test_unregistering_during_runs(host, journal):
     results = []
     thread = threading.Thread(target=lambda: results.extend(doubles(session) for _ in range(3)))
     thread.start()
-    while "Running" not in journal.events() and thread.is_alive():
-        pass
+    while thread.is_alive() and not journal.holds("Running"):
+        thread.join(0.001)
+    assert journal.holds("Running")
     host.unregister()
     thread.join()
     assert results == [True] * 3
