@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sardonyx
+from interrupts import ctrl_c_enabled
 from support import parse, random
 
 pytestmark = pytest.mark.heavy
@@ -162,7 +163,7 @@ def test_a_wrong_address_is_refused_at_once(address, message):
 @pytest.mark.usefixtures("cluster")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_leaves_nothing(number):
-    with batch(f"--address={ADDRESS}", "--workers=1") as process:
+    with ctrl_c_enabled(), batch(f"--address={ADDRESS}", "--workers=1") as process:
         wait_for(lambda: len(drafts()) >= 2, process)
         process.send_signal(number)
         assert "Traceback" not in finish(process, status=128 + number)

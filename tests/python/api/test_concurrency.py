@@ -12,6 +12,7 @@ import pytest
 
 import sardonyx
 from api.models import BRIEF, COUNTER, ENDLESS, PAIR, X
+from interrupts import ctrl_c_enabled
 
 
 def test_concurrent_runs_get_their_own_results():
@@ -53,14 +54,11 @@ def test_a_timeout_counts_from_the_start_of_each_run():
 def test_ctrl_c_stops_a_run():
     session, backstop = sardonyx.InferenceSession(COUNTER), sardonyx.RunOptions()
     backstop.timeout = 10
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     began = time.monotonic()
-    try:
+    with ctrl_c_enabled():
         threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
         with pytest.raises(KeyboardInterrupt):
             session.run(None, ENDLESS, backstop)
-    finally:
-        signal.signal(signal.SIGINT, previous)
     assert time.monotonic() - began < 2
     assert session.run(None, BRIEF) == [3]
 

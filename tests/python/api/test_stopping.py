@@ -11,6 +11,7 @@ import pytest
 
 import sardonyx
 from api.models import BRIEF, COUNTER, ENDLESS
+from interrupts import ctrl_c_enabled
 from support import node_model, session
 
 # A sanitizer distorts the delay, but shows whether a stopped kernel unwinds safely.
@@ -69,13 +70,10 @@ def test_a_deadline_ends_an_endless_loop(counter):
 
 
 def test_ctrl_c_ends_an_endless_loop(counter):
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
+    with ctrl_c_enabled():
         delay = delay_after(
             lambda: signal.raise_signal(signal.SIGINT), lambda: counter.run(None, ENDLESS), KeyboardInterrupt
         )
-    finally:
-        signal.signal(signal.SIGINT, previous)
     assert delay < LONGEST_DELAY
 
 
