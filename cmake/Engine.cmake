@@ -31,6 +31,7 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/GenerateTables.cmake
   COMMAND ${CMAKE_COMMAND} -E touch ${tables}.stamp
   DEPENDS ${declaring_sources} ${SARDONYX_PLAN} ${PROJECT_SOURCE_DIR}/cmake/GenerateTables.cmake
+          ${PROJECT_SOURCE_DIR}/src/onnx/operator_versions.txt
   COMMENT "Listing operators and rules")
 
 add_library(sardonyx_internals INTERFACE)

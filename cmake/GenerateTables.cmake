@@ -1,4 +1,5 @@
-# Writes OUTPUT, the tables of operators and rules, from the SARDONYX_OP and SARDONYX_RULE lines under SOURCES.
+# Writes OUTPUT, the tables of operators and rules, from the SARDONYX_OP and SARDONYX_RULE lines under SOURCES,
+# and the table of the operators' versions.
 # A reduced build's PLAN filters them. Nothing registers itself, so the linker keeps only what these tables name.
 
 cmake_minimum_required(VERSION 3.22)
@@ -9,6 +10,8 @@ string(REGEX MATCHALL "string_view [a-z]+ = \"[a-z.]*\"" domains "${header}")
 list(TRANSFORM domains REPLACE "string_view ([a-z]+) = \"(.*)\"" "\\2 \\1")
 list(SORT domains)
 include(${PLAN})
+file(READ ${SOURCES}/onnx/operator_versions.txt versions)
+string(REGEX REPLACE "#[^\n]*" "" versions "${versions}")
 
 file(GLOB_RECURSE sources ${SOURCES}/*.cc)
 foreach(source IN LISTS sources)
@@ -30,6 +33,7 @@ foreach(names IN LISTS domains)
   foreach(name IN LISTS ops_${domain})
     if(kept_ops AND NOT "${domain}.${name}" IN_LIST kept_ops)
       string(APPEND left_out "${real_domain}:${name} ")
+      string(REGEX REPLACE "\n${real_domain}\\|${name}\\|[^\n]*" "" versions "${versions}")
       continue()
     endif()
     string(APPEND externs "extern const OpDef kOp_${domain}_${name};\n")
@@ -65,6 +69,10 @@ static Rule (*const kRules[])() = {
 std::span<const OpDef* const> all_ops() { return kOps; }
 std::span<Rule (*const)()> all_rule_makers() { return kRules; }
 std::string_view left_out_ops() { return " @left_out@"; }
+
+namespace onnx {
+std::string_view version_table() { return R"table(@versions@)table"; }
+}  // namespace onnx
 
 }  // namespace sardonyx
 ]])

@@ -87,7 +87,7 @@ def suite_section() -> list[str]:
 
 def document() -> str:
     introduction = paragraph(
-        f"Sardonyx runs `ai.onnx` from opset 6 to {onnx.defs.onnx_opset_version()} and `ai.onnx.ml` up to "
+        f"Sardonyx runs `ai.onnx` from opset 1 to {onnx.defs.onnx_opset_version()} and `ai.onnx.ml` up to "
         f"opset {onnx.defs.onnx_ml_opset_version()}. `sardonyx inspect MODEL` says whether a model needs "
         "anything else. A saved optimised model may also hold operators of `ai.sardonyx`, which no "
         "other runtime reads."

@@ -1,4 +1,4 @@
-"""Generates src/onnx/operator_versions.def: the versions of each operator, and their attributes' defaults.
+"""Generates src/onnx/operator_versions.txt: the versions of each operator, and their attributes' defaults.
 
 The standard's come from the installed onnx, and ONNX Runtime's own from the installed onnxruntime.
 """
@@ -14,20 +14,18 @@ import numpy as np
 import onnx
 
 ROOT = Path(__file__).resolve().parents[1]
-TABLE = ROOT / "src/onnx/operator_versions.def"
+TABLE = ROOT / "src/onnx/operator_versions.txt"
 HEADER = """\
-// Written by tools/operator_versions.py. A row holds an operator's domain and name, the opsets that
-// changed it, the most inputs that those versions take, and their attributes with any defaults.
+# Written by tools/operator_versions.py. A row holds an operator's domain and name, the opsets that
+# changed it, the most inputs that those versions take, and their attributes with any defaults.
 """
-OLDEST_OPSET = 7
-MOST_INPUTS = 2**31 - 1
 
 
 def spelled(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(spelled, value)) + ","
     if isinstance(value, bytes):
-        assert not re.search(rb"""[ ,'"\\]""", value), value
+        assert not re.search(rb"""[ ,;|@'"\\]""", value), value
         return f"'{value.decode()}'"
     return np.format_float_scientific(np.float32(value), trim="0") if isinstance(value, float) else str(value)
 
@@ -42,21 +40,17 @@ def rows(schemas: Iterable[Any], default_of: Callable[[Any], onnx.AttributeProto
             words.append(name if value == [] else f"{name}={spelled(value)}")
         versions[schema.domain, schema.name, schema.max_input, " ".join(words)].append(schema.since_version)
     return [
-        f'{{"{domain}", "{name}", "{" ".join(map(str, opsets))}", '
-        f'{"kVariadic" if inputs == MOST_INPUTS else inputs}, "{attributes}"}},'
+        f"{domain}|{name}|{' '.join(map(str, opsets))}|{inputs}|{attributes}"
         for (domain, name, inputs, attributes), opsets in versions.items()
     ]
 
 
 def standard_rows() -> list[str]:
     newest = int(re.findall(r"kNewestOpset = (\d+)", (ROOT / "src/onnx/upgrade.h").read_text())[0])
-
-    def is_in_use(schema: Any) -> bool:
-        if schema.domain or schema.since_version >= OLDEST_OPSET:
-            return bool(schema.since_version <= newest)
-        return bool(onnx.defs.get_schema(schema.name, OLDEST_OPSET).since_version == schema.since_version)
-
-    return rows(filter(is_in_use, onnx.defs.get_all_schemas_with_history()), lambda a: a.default_value)
+    schemas = [
+        schema for schema in onnx.defs.get_all_schemas_with_history() if schema.since_version <= newest
+    ]
+    return rows(schemas, lambda attribute: attribute.default_value)
 
 
 def peer_rows() -> list[str]:

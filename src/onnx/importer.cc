@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "onnx/model.h"
+#include "onnx/node_form.h"
 #include "onnx/node_order.h"
 #include "onnx/survey.h"
 #include "onnx/tensor_reader.h"
@@ -17,8 +18,6 @@ namespace {
 constexpr int64_t kMostInlinedNodes = 1'000'000;
 /// By how much memory their names, inputs and attributes may outgrow the functions' own attributes.
 constexpr size_t kMostInlinedBytes = size_t{256} << 20;
-
-using AttributeTable = std::map<std::string_view, const AttributeProto*>;
 
 /// The outer values that the subgraphs of one node use, in order of first use.
 struct Captures {
@@ -104,12 +103,12 @@ size_t bytes_of(const std::vector<std::string_view>& names) {
 
 /// Without the nodes of a graph, which count as they are imported.
 size_t bytes_of(const AttributeProto& attribute) {
-  size_t bytes = kBytesOfMention + attribute.name.size() + attribute.bytes.size() +
-                 std::span(attribute.reals).size_bytes() + std::span(attribute.integers).size_bytes() +
-                 bytes_of(attribute.strings);
+  size_t bytes = kBytesOfMention + attribute.name.size() + attribute.text.size() +
+                 bytes_of(attribute.message) + std::span(attribute.reals).size_bytes() +
+                 std::span(attribute.integers).size_bytes() + bytes_of(attribute.strings);
   if (!attribute.graph) return bytes;
   for (const TensorProto& tensor : attribute.graph->initializers)
-    bytes += sizeof(Edge) + tensor.message.size();
+    bytes += sizeof(Edge) + bytes_of(tensor.message);
   for (const auto* values : {&attribute.graph->inputs, &attribute.graph->outputs}) {
     for (const ValueInfoProto& value : *values) bytes += sizeof(Edge) + value.name.size();
   }
@@ -206,14 +205,18 @@ class Importer {
       std::vector<Edge*> inputs;
       inputs.reserve(node.inputs.size());
       for (const std::string_view name : node.inputs) inputs.push_back(scope.find(name));
-      const AttributeTable attributes = resolve_attributes(node, scope);
+      AttributeTable attributes = resolve_attributes(node, scope);
       if (scope.arguments != nullptr) count_inlined(node, attributes);
-      if (const FunctionProto* function = proto_.function_of(node)) {
+      const FunctionProto* function = proto_.function_of(node);
+      // The standard leaves names that start with two underscores to tools, for their own notes.
+      if (function == nullptr)
+        std::erase_if(attributes, [](const auto& attribute) { return attribute.first.starts_with("__"); });
+      if (function != nullptr) {
         outputs = inline_function(*function, inputs, attributes, scope);
       } else if (node.domain.empty() && node.op_type == "Constant") {
         outputs = {scope.graph->add_constant(constant_value(attributes))};
       } else {
-        outputs = import_operator(node, std::move(inputs), attributes, scope);
+        outputs = import_operator(node, std::move(inputs), std::move(attributes), scope);
       }
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
@@ -231,11 +234,12 @@ class Importer {
   static AttributeTable resolve_attributes(const NodeProto& node, const Scope& scope) {
     AttributeTable table;
     for (const AttributeProto& attribute : node.attributes) {
-      if (attribute.reference.empty()) {
-        table[attribute.name] = &attribute;
-      } else if (scope.arguments != nullptr && scope.arguments->contains(attribute.reference)) {
-        table[attribute.name] = scope.arguments->at(attribute.reference);
+      const AttributeProto* value = &attribute;
+      if (!attribute.reference.empty()) {
+        if (scope.arguments == nullptr || !scope.arguments->contains(attribute.reference)) continue;
+        value = scope.arguments->at(attribute.reference);
       }
+      require(table.emplace(attribute.name, value).second, "it has the attribute '{}' twice", attribute.name);
     }
     return table;
   }
@@ -293,8 +297,12 @@ class Importer {
     inlined_bytes_left_ -= bytes;
   }
 
-  std::vector<Edge*> import_operator(const NodeProto& proto, std::vector<Edge*> inputs,
-                                     const AttributeTable& table, Scope& scope) {
+  std::vector<Edge*> import_operator(const NodeProto& proto, std::vector<Edge*> inputs, AttributeTable table,
+                                     Scope& scope) {
+    const auto opset = scope.opsets->find(proto.domain);
+    require(opset != scope.opsets->end(), "the model imports no opset for its domain '{}'", proto.domain);
+    // In files of our own format, standard nodes carry the optimiser's attributes too.
+    if (!proto_.opsets.contains(domains::sardonyx)) forms_.check(proto, opset->second, table);
     NodeDraft draft{proto.op_type, std::move(inputs), {}};
     std::vector<std::pair<std::string_view, const GraphProto*>> bodies;
     for (const auto& [name, attribute] : table) {
@@ -304,8 +312,6 @@ class Importer {
         draft.attributes.set(std::string(name), attribute_value(*attribute));
       }
     }
-    const auto opset = scope.opsets->find(proto.domain);
-    require(opset != scope.opsets->end(), "the model imports no opset for its domain '{}'", proto.domain);
     const std::string name(proto.name);
     Builder builder(*scope.graph, name, nullptr);
 
@@ -322,7 +328,7 @@ class Importer {
     if (bodies.size() == 1) add_output_hints(*bodies[0].second, draft.attributes);
 
     Captures captures;
-    std::vector<Subgraph> subgraphs = import_subgraphs(bodies, captures, scope);
+    std::vector<Subgraph> subgraphs = import_subgraphs(bodies, proto.op_type == "Loop", captures, scope);
     require(std::ssize(draft.inputs) >= op->signature.inputs.least || captures.outer.empty(),
             "it has too few inputs");
     draft.inputs.insert(draft.inputs.end(), captures.outer.begin(), captures.outer.end());
@@ -330,7 +336,21 @@ class Importer {
         scope.graph->add_node(*op, name, std::move(draft.inputs), output_count, std::move(draft.attributes));
     node->subgraphs = std::move(subgraphs);
     node->capture_count = static_cast<int>(captures.outer.size());
-    return node->outputs;
+    std::vector<Edge*> outputs = node->outputs;
+    if (opset->second < 10 && node->is("Dropout") && output_count == 2)  // The mask was of the input's type.
+      outputs[1] = builder.emit("CastLike", {outputs[1], node->inputs[0]});
+    return outputs;
+  }
+
+  /// A Loop's counter and condition are scalars, but a body that declares axes for one gets a list of one, as
+  /// in ONNX Runtime.
+  static void shape_loop_controls(const GraphProto& body, Scope& scope) {
+    Builder builder(*scope.graph, {}, nullptr);
+    for (size_t i = 0; i < std::min<size_t>(body.inputs.size(), 2); ++i) {
+      const auto& [name, type] = body.inputs[i];
+      if (type && type->shape && !type->shape->empty())
+        scope.edges[name] = builder.reshape(scope.edges[name], {1});
+    }
   }
 
   /// A loop that never runs has only its body's declarations to shape its empty outputs by.
@@ -344,8 +364,8 @@ class Importer {
   }
 
   std::vector<Subgraph> import_subgraphs(
-      const std::vector<std::pair<std::string_view, const GraphProto*>>& bodies, Captures& captures,
-      Scope& outer) {
+      const std::vector<std::pair<std::string_view, const GraphProto*>>& bodies, bool of_loop,
+      Captures& captures, Scope& outer) {
     // Each gets an input for the captures of all.
     constexpr size_t kMostSubgraphs = 16;
     require(bodies.size() <= kMostSubgraphs, "it has more than the limit of {} subgraphs", kMostSubgraphs);
@@ -365,6 +385,7 @@ class Importer {
           scope.edges[input.name] = graph->add_input(std::string(input.name), {});
       }
       scope.declared_inputs = graph->inputs().size();
+      if (of_loop) shape_loop_controls(*body, scope);
       import_body(*body, scope);
     }
     for (const Scope& scope : scopes) scope.add_capture_inputs();
@@ -378,12 +399,12 @@ class Importer {
       case AttributeProto::kInt:
         return attribute.integer;
       case AttributeProto::kString:
-        return std::string(attribute.bytes);
+        return std::string(attribute.text);
       case AttributeProto::kTensor:
         // An operator may keep this for good, so it must not point into the file.
-        return tensors_.read(parse_tensor(attribute.bytes)).clone();
+        return tensors_.read(parse_tensor(attribute.message)).clone();
       case AttributeProto::kSparseTensor:
-        return tensors_.read(parse_sparse_tensor(attribute.bytes));
+        return tensors_.read(parse_sparse_tensor(attribute.message));
       case AttributeProto::kFloats:
         return attribute.reals;
       case AttributeProto::kInts:
@@ -391,7 +412,7 @@ class Importer {
       case AttributeProto::kStrings:
         return std::vector<std::string>(attribute.strings.begin(), attribute.strings.end());
       case AttributeProto::kTypeProto:
-        return declared_type(parse_type(attribute.bytes));
+        return declared_type(parse_type(attribute.message));
       default:
         fail("the attribute '{}' is of kind {}, which no operator takes", attribute.name, attribute.kind);
     }
@@ -400,7 +421,7 @@ class Importer {
   Tensor constant_value(const AttributeTable& attributes) {
     require(attributes.size() == 1, "it must have exactly one attribute, its value");
     const AttributeProto& attribute = *attributes.begin()->second;
-    if (attribute.kind == AttributeProto::kTensor) return tensors_.read(parse_tensor(attribute.bytes));
+    if (attribute.kind == AttributeProto::kTensor) return tensors_.read(parse_tensor(attribute.message));
     const auto to_tensor = []<class T>(const T& value) -> Tensor {
       if constexpr (std::is_same_v<T, Tensor>) {
         return value;
@@ -418,6 +439,7 @@ class Importer {
   const ModelProto& proto_;
   const ImportSettings& settings_;
   TensorReader tensors_;
+  FormChecker forms_;
   std::unique_ptr<Model> model_ = std::make_unique<Model>();
   std::set<std::string_view> replaced_;
   int64_t inlined_nodes_ = 0;
@@ -434,7 +456,7 @@ ValueInfo describe(const ValueInfoProto& proto) {
 
 std::unique_ptr<Model> import_model(const ModelProto& proto, SourceBytes& source,
                                     const ImportSettings& settings) {
-  require_supported_operators(proto);
+  require_supported_operators(proto, settings.allow_unknown_opsets);
   return Importer(proto, source, settings).run();
 }
 

@@ -41,6 +41,7 @@ struct ImportSettings {
   /// These replace the model's initializers of the same names.
   std::map<std::string, Tensor> initializers = {};
   FilesInMemory data_files = {};
+  bool allow_unknown_opsets = false;
 };
 
 /// The model's large constants point into `source`, to which its external files are added.

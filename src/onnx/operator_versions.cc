@@ -1,24 +1,13 @@
 #include "onnx/operator_versions.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "graph/op_def.h"
+#include "onnx/upgrade.h"
 
 namespace sardonyx::onnx {
 namespace {
-
-struct Row {
-  const char* domain;
-  const char* op;
-  const char* opsets;
-  int most_inputs;
-  /// Such as "axis=1 alpha=1.0e+00 mode='edge' axes=0,2, perm".
-  const char* attributes;
-};
-
-constexpr Row kRows[] = {
-#include "onnx/operator_versions.def"
-};
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> words;
@@ -56,25 +45,41 @@ Attribute parse_default(std::string_view text) {
 
 }  // namespace
 
-std::optional<OperatorVersion> version_of(std::string_view domain, std::string_view op, int64_t opset) {
-  const Row* newest = nullptr;
-  OperatorVersion version;
-  for (const Row& row : kRows) {
-    if (row.op != op || row.domain != domain) continue;
-    for (const std::string_view word : split(row.opsets, ' ')) {
-      if (const int since = parse<int>(word); since <= opset && since > version.since) {
-        version.since = since;
-        newest = &row;
-      }
+std::vector<OperatorVersion> versions_of(std::string_view domain, std::string_view op) {
+  const std::string_view table = version_table();
+  const std::string key = format("\n{}|{}|", domain, op);
+  std::vector<OperatorVersion> versions;
+  for (size_t start = table.find(key); start != std::string_view::npos; start = table.find(key, start)) {
+    start += key.size();
+    // Such as "1 11|1|axis=1 alpha=1.0e+00 mode='edge' axes=0,2, perm".
+    std::vector<std::string_view> columns = split(table.substr(start, table.find('\n', start) - start), '|');
+    columns.resize(3);
+    OperatorVersion version{.most_inputs = parse<int>(columns[1])};
+    for (const std::string_view word : split(columns[2], ' ')) {
+      const std::string& name = version.attribute_names.emplace_back(word.substr(0, word.find('=')));
+      if (name.size() < word.size()) version.defaults.set(name, parse_default(word.substr(name.size() + 1)));
+    }
+    for (const std::string_view word : split(columns[0], ' ')) {
+      version.since = parse<int>(word);
+      versions.insert(std::ranges::upper_bound(versions, version.since, {}, &OperatorVersion::since),
+                      version);
     }
   }
-  if (newest == nullptr) return std::nullopt;
-  version.most_inputs = newest->most_inputs;
-  for (const std::string_view word : split(newest->attributes, ' ')) {
-    const std::string& name = version.attribute_names.emplace_back(word.substr(0, word.find('=')));
-    if (name.size() < word.size()) version.defaults.set(name, parse_default(word.substr(name.size() + 1)));
-  }
-  return version;
+  return versions;
+}
+
+std::optional<OperatorVersion> version_of(std::string_view domain, std::string_view op, int64_t opset) {
+  std::vector<OperatorVersion> versions = versions_of(domain, op);
+  const auto later = std::ranges::upper_bound(versions, opset, {}, &OperatorVersion::since);
+  if (later == versions.begin()) return std::nullopt;
+  return std::move(later[-1]);
+}
+
+std::optional<int64_t> newest_known_opset(std::string_view domain) {
+  if (domain == domains::onnx) return kNewestOpset;
+  if (domain == domains::ml) return 5;
+  if (domain == domains::microsoft || domain == domains::preview || domain == domains::training) return 1;
+  return std::nullopt;
 }
 
 }  // namespace sardonyx::onnx

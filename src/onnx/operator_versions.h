@@ -19,7 +19,17 @@ struct OperatorVersion {
   Attributes defaults = {};
 };
 
-/// Nothing if the opset lacks the operator, or has only a version that opset 7 no longer had.
+/// From the oldest on. Empty for an operator that neither the standard nor ONNX Runtime defines, or that this
+/// build leaves out.
+std::vector<OperatorVersion> versions_of(std::string_view domain, std::string_view op);
+
+/// Nothing if the opset lacks the operator.
 std::optional<OperatorVersion> version_of(std::string_view domain, std::string_view op, int64_t opset);
+
+/// Nothing for a domain that neither the standard nor ONNX Runtime defines.
+std::optional<int64_t> newest_known_opset(std::string_view domain);
+
+/// The rows of operator_versions.txt for this build's operators. The build generates this.
+std::string_view version_table();
 
 }  // namespace sardonyx::onnx

@@ -1,6 +1,7 @@
 #include "onnx/proto.h"
 
 #include "onnx/file_kind.h"
+#include "onnx/operator_versions.h"
 #include "onnx/wire.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
@@ -32,13 +33,13 @@ void parse_opset(std::string_view message, Opsets& opsets) {
 }
 
 void parse_shape(std::string_view message, TypeProto& type) {
-  std::vector<Dimension>& shape = type.shape.emplace();
-  type.denotations.clear();
+  std::vector<Dimension>& shape = type.shape ? *type.shape : type.shape.emplace();
   for_each_field(message, [&](Field& axis) {
     if (axis.number() != 1) return;
     Dimension& dimension = shape.emplace_back();
     std::string_view& denotation = type.denotations.emplace_back();
     for_each_field(axis.bytes(), [&](Field& field) {
+      if (field.number() == 1 || field.number() == 2) dimension = {};  // The later of the two counts.
       if (field.number() == 2) dimension.name = field.bytes();
       if (field.number() == 3) denotation = field.bytes();
       // Some exporters write -1 for a size that varies.
@@ -53,7 +54,7 @@ ElementType parse_element_type(Field& field) {
   return number == 0 ? ElementType::kUndefined : element_type_from(number);
 }
 
-TypeProto parse_nested_type(std::string_view message, int depth) {
+TypeProto parse_nested_type(const MessageParts& message, int depth) {
   constexpr uint32_t kTensor = 1, kSequence = 4, kMap = 5, kOpaque = 7, kSparseTensor = 8, kOptional = 9;
   const auto refuse = [] {
     fail(ErrorCode::kNotImplemented,
@@ -62,50 +63,60 @@ TypeProto parse_nested_type(std::string_view message, int depth) {
          "optionals of those");
   };
   if (depth > 3) refuse();
-  TypeProto result;
-  for_each_field(message, [&](Field& outer) {
-    const uint32_t kind = outer.number();
-    if (kind == kOpaque || kind == kSparseTensor) refuse();
-    if (kind != kTensor && kind != kSequence && kind != kMap && kind != kOptional) return;
-    ElementType key = ElementType::kUndefined;
-    for_each_field(outer.bytes(), [&](Field& field) {
-      if (field.number() == 1 && (kind == kTensor || kind == kMap)) {
-        (kind == kMap ? key : result.type.element) = parse_element_type(field);
-      } else if (field.number() == 2 && kind == kTensor) {
-        parse_shape(field.bytes(), result);
-      } else if (field.number() == (kind == kMap ? 2 : 1)) {
-        result = parse_nested_type(field.bytes(), depth + 1);
-      }
-    });
-    Type& type = result.type;
-    if (kind == kTensor) return;
-    if (type.optional) refuse();
-    if (kind == kOptional) {
-      type.optional = true;
-      return;
-    }
-    result.shape.reset();
-    if (kind == kSequence && type.kind == Type::Kind::kMap) {
-      type.kind = Type::Kind::kSequenceOfMaps;
-      return;
-    }
-    if (type.kind != Type::Kind::kTensor) refuse();
-    type.kind = kind == kMap ? Type::Kind::kMap : Type::Kind::kSequence;
-    type.key = key;
+  // The last kind counts, and merges with those like it that come right before.
+  uint32_t kind = 0;
+  MessageParts content;
+  for_each_field(message, [&](Field& field) {
+    const uint32_t number = field.number();
+    if (number == kOpaque || number == kSparseTensor) refuse();
+    if (number != kTensor && number != kSequence && number != kMap && number != kOptional) return;
+    if (std::exchange(kind, number) != number) content.clear();
+    content.push_back(field.bytes());
   });
+  TypeProto result;
+  ElementType key = ElementType::kUndefined;
+  MessageParts nested;
+  for_each_field(content, [&](Field& field) {
+    if (field.number() == 1 && (kind == kTensor || kind == kMap)) {
+      (kind == kMap ? key : result.type.element) = parse_element_type(field);
+    } else if (field.number() == 2 && kind == kTensor) {
+      parse_shape(field.bytes(), result);
+    } else if (field.number() == (kind == kMap ? 2 : 1)) {
+      nested.push_back(field.bytes());
+    }
+  });
+  if (kind == 0 || kind == kTensor) return result;
+
+  if (!nested.empty()) result = parse_nested_type(nested, depth + 1);
+  Type& type = result.type;
+  if (type.optional) refuse();
+  if (kind == kOptional) {
+    type.optional = true;
+    return result;
+  }
+  result.shape.reset();
+  if (kind == kSequence && type.kind == Type::Kind::kMap) {
+    type.kind = Type::Kind::kSequenceOfMaps;
+    return result;
+  }
+  if (type.kind != Type::Kind::kTensor) refuse();
+  type.kind = kind == kMap ? Type::Kind::kMap : Type::Kind::kSequence;
+  type.key = key;
   return result;
 }
 
 ValueInfoProto parse_value_info(std::string_view message) {
   ValueInfoProto info;
+  MessageParts type;
   for_each_field(message, [&](Field& field) {
     if (field.number() == 1) info.name = field.bytes();
-    if (field.number() == 2) info.type = parse_type(field.bytes());
+    if (field.number() == 2) type.push_back(field.bytes());
   });
+  if (!type.empty()) info.type = parse_type(type);
   return info;
 }
 
-GraphProto parse_graph(std::string_view message, int depth);
+void merge_graph(std::string_view message, int depth, GraphProto& graph);
 
 AttributeProto parse_attribute(std::string_view message, int depth) {
   AttributeProto attribute;
@@ -124,13 +135,16 @@ AttributeProto parse_attribute(std::string_view message, int depth) {
         attribute.integer = field.integer();
         break;
       case 4:
+        attribute.text = field.bytes();
+        break;
       case 5:
       case 14:
       case 22:
-        attribute.bytes = field.bytes();
+        attribute.message.push_back(field.bytes());
         break;
       case 6:
-        attribute.graph = std::make_shared<GraphProto>(parse_graph(field.bytes(), depth + 1));
+        if (!attribute.graph) attribute.graph = std::make_shared<GraphProto>();
+        merge_graph(field.bytes(), depth + 1, *attribute.graph);
         break;
       case 7:
         field.append_to(attribute.reals);
@@ -187,9 +201,8 @@ NodeProto parse_node(std::string_view message, int depth) {
   return node;
 }
 
-GraphProto parse_graph(std::string_view message, int depth) {
+void merge_graph(std::string_view message, int depth, GraphProto& graph) {
   require(depth <= kMostNesting, "its subgraphs nest deeper than the limit of {}", kMostNesting);
-  GraphProto graph;
   for_each_field(message, [&](Field& field) {
     switch (field.number()) {
       case 1:
@@ -199,7 +212,7 @@ GraphProto parse_graph(std::string_view message, int depth) {
         graph.name = field.bytes();
         break;
       case 5:
-        graph.initializers.push_back(parse_tensor(field.bytes()));
+        graph.initializers.push_back(parse_tensor({field.bytes()}));
         break;
       case 10:
         graph.description = field.bytes();
@@ -211,13 +224,12 @@ GraphProto parse_graph(std::string_view message, int depth) {
         graph.outputs.push_back(parse_value_info(field.bytes()));
         break;
       case 15:
-        graph.sparse_initializers.push_back(parse_sparse_tensor(field.bytes()));
+        graph.sparse_initializers.push_back(parse_sparse_tensor({field.bytes()}));
         break;
       default:
         break;
     }
   });
-  return graph;
 }
 
 void parse_function(std::string_view message, ModelProto& model) {
@@ -256,6 +268,18 @@ void parse_function(std::string_view message, ModelProto& model) {
   model.functions[{domain, name, overload}] = std::move(function);
 }
 
+/// Adds to `model` the known domains that the nodes use, and that neither it nor `own` imports.
+void import_used_domains(const std::vector<NodeProto>& nodes, const Opsets& own, Opsets& model) {
+  for (const NodeProto& node : nodes) {
+    if (!own.contains(node.domain)) {
+      if (const auto newest = newest_known_opset(node.domain)) model.try_emplace(node.domain, *newest);
+    }
+    for (const AttributeProto& attribute : node.attributes) {
+      if (attribute.graph) import_used_domains(attribute.graph->nodes, own, model);
+    }
+  }
+}
+
 ModelProto parse_model_fields(std::string_view message) {
   ModelProto model;
   Metadata& metadata = model.metadata;
@@ -282,14 +306,16 @@ ModelProto parse_model_fields(std::string_view message) {
         metadata.description = field.bytes();
         break;
       case 7:
-        model.graph = parse_graph(field.bytes(), 0);
+        merge_graph(field.bytes(), 0, model.graph);
         break;
       case 8:
         parse_opset(field.bytes(), model.opsets);
         break;
-      case 14:
-        metadata.custom.emplace(parse_entry(field.bytes()));
+      case 14: {
+        const auto [key, value] = parse_entry(field.bytes());
+        metadata.custom[std::string(key)] = value;
         break;
+      }
       case 25:
         parse_function(field.bytes(), model);
         break;
@@ -300,6 +326,9 @@ ModelProto parse_model_fields(std::string_view message) {
   if (!has_graph) fail(ErrorCode::kInvalidProtobuf, "it holds no graph");
   // The opsets follow the graph in the file, so a download that stopped just there has none.
   if (model.opsets.empty()) fail(ErrorCode::kInvalidProtobuf, "it imports no opset");
+  import_used_domains(model.graph.nodes, model.opsets, model.opsets);
+  for (const auto& [key, function] : model.functions)
+    import_used_domains(function.nodes, function.opsets, model.opsets);
   metadata.graph_name = model.graph.name;
   metadata.graph_description = model.graph.description;
   constexpr size_t kMostImports = 4'000'000;
@@ -317,9 +346,9 @@ const FunctionProto* ModelProto::function_of(const NodeProto& node) const {
   return found != functions.end() ? &found->second : nullptr;
 }
 
-TypeProto parse_type(std::string_view message) { return parse_nested_type(message, 0); }
+TypeProto parse_type(const MessageParts& message) { return parse_nested_type(message, 0); }
 
-TensorProto parse_tensor(std::string_view message) {
+TensorProto parse_tensor(const MessageParts& message) {
   TensorProto tensor;
   tensor.message = message;
   for_each_field(message, [&](Field& field) {
@@ -336,9 +365,11 @@ TensorProto parse_tensor(std::string_view message) {
       case 9:
         tensor.raw_data = field.bytes();
         break;
-      case 13:
-        tensor.external_data.insert(parse_entry(field.bytes()));
+      case 13: {
+        const auto [key, value] = parse_entry(field.bytes());
+        tensor.external_data[key] = value;
         break;
+      }
       case 14:
         tensor.external = field.integer() == 1;
         break;
@@ -349,24 +380,15 @@ TensorProto parse_tensor(std::string_view message) {
   return tensor;
 }
 
-SparseTensorProto parse_sparse_tensor(std::string_view message) {
-  SparseTensorProto tensor;
+SparseTensorProto parse_sparse_tensor(const MessageParts& message) {
+  MessageParts values, indices;
+  Shape dims;
   for_each_field(message, [&](Field& field) {
-    switch (field.number()) {
-      case 1:
-        tensor.values = parse_tensor(field.bytes());
-        break;
-      case 2:
-        tensor.indices = parse_tensor(field.bytes());
-        break;
-      case 3:
-        field.append_to(tensor.dims);
-        break;
-      default:
-        break;
-    }
+    if (field.number() == 1) values.push_back(field.bytes());
+    if (field.number() == 2) indices.push_back(field.bytes());
+    if (field.number() == 3) field.append_to(dims);
   });
-  return tensor;
+  return {parse_tensor(values), parse_tensor(indices), std::move(dims)};
 }
 
 ModelProto parse_model(std::string_view bytes, std::string_view origin) {

@@ -20,6 +20,9 @@ inline constexpr int kMostNesting = 64;
 /// By domain; the default domain is "".
 using Opsets = std::map<std::string_view, int64_t>;
 
+/// Every occurrence of a field that holds one message. Protobuf reads them as if they were joined.
+using MessageParts = std::vector<std::string_view>;
+
 struct TensorProto {
   std::string_view name;
   int64_t data_type = 0;
@@ -28,7 +31,7 @@ struct TensorProto {
   bool external = false;
   std::map<std::string_view, std::string_view> external_data;
   /// The whole message, which holds the elements if neither of the above does.
-  std::string_view message;
+  MessageParts message;
 };
 
 struct SparseTensorProto {
@@ -73,12 +76,13 @@ struct AttributeProto {
   int kind = kUndefined;
   float real = 0;
   int64_t integer = 0;
-  /// A string, or the message of a tensor, sparse tensor or type.
-  std::string_view bytes;
+  std::string_view text;
+  /// A tensor, sparse tensor or type.
+  MessageParts message;
   std::vector<float> reals;
   std::vector<int64_t> integers;
   std::vector<std::string_view> strings;
-  std::shared_ptr<const GraphProto> graph;
+  std::shared_ptr<GraphProto> graph;
 };
 
 struct NodeProto {
@@ -111,6 +115,7 @@ struct FunctionProto {
 
 struct ModelProto {
   int64_t ir_version = 0;
+  /// A known domain that nodes use and the file does not import is at its newest opset, as in ONNX Runtime.
   Opsets opsets;
   Metadata metadata;
   GraphProto graph;
@@ -124,8 +129,8 @@ struct ModelProto {
 /// `origin` names the bytes in errors, which say what they are if they are no ONNX model.
 ModelProto parse_model(std::string_view bytes, std::string_view origin);
 
-TensorProto parse_tensor(std::string_view message);
-SparseTensorProto parse_sparse_tensor(std::string_view message);
-TypeProto parse_type(std::string_view message);
+TensorProto parse_tensor(const MessageParts& message);
+SparseTensorProto parse_sparse_tensor(const MessageParts& message);
+TypeProto parse_type(const MessageParts& message);
 
 }  // namespace sardonyx::onnx

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "graph/left_out.h"
+#include "onnx/operator_versions.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/upgrade.h"
 #include "tensor/element_types.h"
@@ -13,21 +14,37 @@
 namespace sardonyx::onnx {
 namespace {
 
-/// Whether the operator had another form before opset 6, which is not upgraded.
-bool is_too_old(std::string_view op, int64_t opset) {
-  constexpr std::string_view kChanged[] = {"Cast", "Concat",  "GlobalLpPool", "GRU",   "LpPool",
-                                           "Pad",  "Reshape", "Selu",         "Split", "Tile"};
-  return opset < kOldestOpset && std::ranges::find(kChanged, op) != std::end(kChanged);
+std::string_view domain_of(const OperatorCount& use) {
+  return use.domain == "ai.onnx" ? std::string_view() : use.domain;
+}
+
+bool has_operator(std::string_view domain, std::string_view op) {
+  if (!domain.empty()) return find_op(domain, op) != nullptr;
+  return op == "Constant" || find_op(domain, successor_of(op)) != nullptr;
+}
+
+bool is_too_new(std::string_view domain, int64_t opset) {
+  return opset > newest_known_opset(domain).value_or(opset);
 }
 
 bool is_supported(std::string_view domain, std::string_view op, int64_t opset) {
-  if (!domain.empty()) return find_op(domain, op) != nullptr;
-  return op == "Constant" || (!is_too_old(op, opset) && find_op(domain, successor_of(op)) != nullptr);
+  return has_operator(domain, op) && !is_too_new(domain, opset);
 }
 
 bool is_in_full_build_only(const OperatorCount& use) {
-  if (use.domain != "ai.onnx") return is_left_out(use.domain, use.name);
-  return !is_too_old(use.name, use.opset) && is_left_out({}, successor_of(use.name));
+  return is_left_out(domain_of(use), domain_of(use).empty() ? successor_of(use.name) : use.name);
+}
+
+void require_known_opsets(const std::vector<OperatorCount>& uses) {
+  for (const OperatorCount& use : uses) {
+    if (!is_too_new(domain_of(use), use.opset)) continue;
+    fail(
+        ErrorCode::kNotImplemented,
+        "it uses opset {} of {}, where operators may have changed their meaning: this Sardonyx knows them up "
+        "to opset {}. Upgrade Sardonyx, or export the model for that opset. To read it as that opset all the "
+        "same, set the config entry {} to 1",
+        use.opset, use.domain, newest_known_opset(domain_of(use)).value_or(0), kAllowUnknownOpsets);
+  }
 }
 
 /// The lines that a reduced build's config needs for these operators.
@@ -82,7 +99,7 @@ class Surveyor {
         if (attribute.graph) visit(*attribute.graph, opsets);
         const bool holds_tensor = attribute.kind == AttributeProto::kTensor && attribute.reference.empty();
         if (count_parameters_ && holds_tensor && node.op_type == "Constant")
-          count(parse_tensor(attribute.bytes));
+          count(parse_tensor(attribute.message));
       }
       if (const FunctionProto* function = model_.function_of(node)) {
         if (seen_functions_.insert(function).second) pending_functions_.push_back(function);
@@ -107,13 +124,12 @@ class Surveyor {
 
 Survey survey(const ModelProto& model) { return Surveyor(model, true).run(); }
 
-void require_supported_operators(const ModelProto& model) {
+void require_supported_operators(const ModelProto& model, bool allow_unknown_opsets) {
   std::string missing;
-  bool too_old = false;
   const std::vector<OperatorCount> uses = Surveyor(model, false).run().operators;
+  if (!allow_unknown_opsets) require_known_opsets(uses);
   for (const OperatorCount& use : uses) {
-    if (use.supported || is_in_full_build_only(use)) continue;
-    too_old = too_old || (use.domain == "ai.onnx" && is_too_old(use.name, use.opset));
+    if (has_operator(domain_of(use), use.name) || is_in_full_build_only(use)) continue;
     missing += format("\n  {} ({}, opset {}): {} node{}", use.name, use.domain, use.opset, use.count,
                       use.count == 1 ? "" : "s");
     if (!use.example.empty()) missing += format(", such as '{}'", use.example);
@@ -126,9 +142,11 @@ void require_supported_operators(const ModelProto& model) {
          "build's config, and build again",
          lines);
   }
-  fail(ErrorCode::kNotImplemented, "it uses operators that Sardonyx lacks:{}\n{}", missing,
-       too_old ? format("Convert the model to opset {} or newer with onnx.version_converter", kOldestOpset)
-               : "Export the model without them; docs/operators.md lists those that are supported");
+  fail(ErrorCode::kNotImplemented,
+       "it uses operators that Sardonyx lacks:{}\nExport the model without them; docs/operators.md lists "
+       "those "
+       "that are supported",
+       missing);
 }
 
 }  // namespace sardonyx::onnx

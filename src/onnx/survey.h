@@ -28,7 +28,11 @@ struct Survey {
 
 Survey survey(const ModelProto& model);
 
-/// Throws an error that lists every operator that this build lacks, if there is one.
-void require_supported_operators(const ModelProto& model);
+/// The config entry that lets an opset newer than we know stand for the newest that we do.
+inline constexpr std::string_view kAllowUnknownOpsets = "session.allow_unknown_opsets";
+
+/// Throws if a node is of an opset newer than we know, or else an error that lists every operator that this
+/// build lacks, if there is one.
+void require_supported_operators(const ModelProto& model, bool allow_unknown_opsets);
 
 }  // namespace sardonyx::onnx

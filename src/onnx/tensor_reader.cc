@@ -68,9 +68,9 @@ Tensor from_typed_fields(ElementType type, const TensorProto& proto) {
                                       : Tensor::borrow(type, proto.dims, bytes.data()).clone();
 }
 
-size_t external_number(const TensorProto& proto, std::string_view key, size_t fallback) {
+size_t external_number(const TensorProto& proto, std::string_view key) {
   const auto entry = proto.external_data.find(key);
-  if (entry == proto.external_data.end()) return fallback;
+  if (entry == proto.external_data.end()) return 0;
   const std::string_view text = entry->second;
   size_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
@@ -169,8 +169,10 @@ std::string_view TensorReader::external_bytes(const TensorProto& proto) {
 
   const auto needed =
       static_cast<size_t>(stored_size(element_type_from(proto.data_type), element_count(proto.dims)));
-  const size_t offset = external_number(proto, "offset", 0);
-  const size_t length = external_number(proto, "length", needed);
+  const size_t offset = external_number(proto, "offset");
+  // Some writers give a length of 0 for one that they leave open.
+  const size_t stated = external_number(proto, "length");
+  const size_t length = stated != 0 ? stated : needed;
   const bool is_pointer = bytes.starts_with("version https://git-lfs");
   if (is_pointer) fail("its data file '{}' is {}", location->second, *foreign_file_kind(bytes));
   require(offset <= bytes.size() && length <= bytes.size() - offset,

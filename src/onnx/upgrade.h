@@ -9,7 +9,6 @@ namespace sardonyx::onnx {
 
 /// The newest opset of the default domain that Sardonyx knows; its operators have that form.
 inline constexpr int64_t kNewestOpset = 29;
-inline constexpr int64_t kOldestOpset = 6;
 
 /// Starts the names of the attributes in which the reader notes what a loop body declares.
 inline constexpr std::string_view kOutputHint = "declared_output_";

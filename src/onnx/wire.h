@@ -79,4 +79,10 @@ void for_each_field(std::string_view message, const Visit& visit) {
   }
 }
 
+/// The same for a message that occurs several times in a field that holds one, which protobuf merges.
+template <class Visit>
+void for_each_field(const std::vector<std::string_view>& parts, const Visit& visit) {
+  for (const std::string_view part : parts) for_each_field(part, visit);
+}
+
 }  // namespace sardonyx::onnx

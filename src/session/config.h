@@ -18,6 +18,7 @@ inline constexpr std::string_view kOwnThreads = "session.use_per_session_threads
 inline constexpr std::string_view kMemoryLimit = "session.memory_limit_bytes";
 inline constexpr std::string_view kAffinities = "session.intra_op_thread_affinities";
 inline constexpr std::string_view kFlushDenormals = "session.set_denormal_as_zero";
+inline constexpr std::string_view kReleasedOpsetsOnly = "session.allow_released_opsets_only";
 inline constexpr std::string_view kGrowCaches = "session.grow_caches_in_place";
 inline constexpr std::string_view kDataFolder = "session.model_external_initializers_file_folder_path";
 }  // namespace keys

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "onnx/survey.h"
 #include "session/config.h"
 #include "session/saving.h"
 
@@ -10,10 +11,10 @@ namespace sardonyx {
 namespace {
 
 constexpr std::string_view kEffectiveKeys[] = {
-    keys::kDisabledOptimizers, keys::kNoCpuFallback, keys::kThreads,    keys::kSpinning,
-    keys::kSpinDuration,       keys::kOwnThreads,    keys::kAffinities, keys::kMemoryLimit,
-    keys::kFlushDenormals,     keys::kDataFolder,    keys::kGrowCaches, keys::kSavedDataFile,
-    keys::kSavedDataLeastBytes};
+    keys::kDisabledOptimizers,  keys::kNoCpuFallback,      keys::kThreads,           keys::kSpinning,
+    keys::kSpinDuration,        keys::kOwnThreads,         keys::kAffinities,        keys::kMemoryLimit,
+    keys::kFlushDenormals,      keys::kDataFolder,         keys::kGrowCaches,        keys::kSavedDataFile,
+    keys::kSavedDataLeastBytes, keys::kReleasedOpsetsOnly, onnx::kAllowUnknownOpsets};
 
 /// ONNX Runtime's keys that have nothing to set here. One that ends in a dot or an underscore is a prefix.
 constexpr std::string_view kIdleKeys =
@@ -22,7 +23,7 @@ constexpr std::string_view kIdleKeys =
     "session.external_data_loader. session.log_ session.function_expansion_ "
     "optimization.constant_folding_max_output_size_in_bytes optimization.enable_cast_chain_elimination "
     "optimization.enable_gelu_approximation optimization.minimal_build_optimizations "
-    "session.allow_released_opsets_only session.collect_node_memory_stats_to_file "
+    "session.collect_node_memory_stats_to_file "
     "session.debug_layout_transformation session.disable_aot_function_inlining "
     "session.disable_double_qdq_remover "
     "session.disable_model_compile session.disable_prepacking session.disable_qdq_constant_folding "

@@ -3,6 +3,7 @@
 #include "base/files.h"
 #include "base/float_mode.h"
 #include "kernels/isa.h"
+#include "onnx/survey.h"
 #include "onnx/writer.h"
 #include "providers/cpu/growing_caches.h"
 #include "session/config.h"
@@ -35,9 +36,12 @@ ParsedModel::ParsedModel(const OpenedSource& source)
 
 onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& options) {
   const std::string* data_folder = config_entry(options, keys::kDataFolder);
+  const bool allows_unknown_opsets =
+      config_flag(options, onnx::kAllowUnknownOpsets, !config_flag(options, keys::kReleasedOpsetsOnly, true));
   return {parsed.path,          data_folder != nullptr ? *data_folder : "",
           options.dimensions,   options.denoted_dimensions,
-          options.initializers, options.data_files};
+          options.initializers, options.data_files,
+          allows_unknown_opsets};
 }
 
 template <class Stage>

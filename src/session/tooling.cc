@@ -50,7 +50,7 @@ std::string print_optimized_graph(const ModelSource& source, const Options& opti
 
 std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes) {
   const onnx::TensorProto proto =
-      onnx::parse_tensor({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+      onnx::parse_tensor({std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())});
   SourceBytes source;
   return {std::string(proto.name), onnx::TensorReader(source).read(proto).clone()};
 }

@@ -20,8 +20,8 @@ def random(*shape, dtype=np.float32, seed=0):
     return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape)).astype(dtype)
 
 
-def _opsets(opset):
-    domains = {"": opset, "ai.onnx.ml": 3, "com.microsoft": 1}
+def _opsets(opset, ml_opset=3):
+    domains = {"": opset, "ai.onnx.ml": ml_opset, "com.microsoft": 1}
     return [helper.make_opsetid(domain, version) for domain, version in domains.items()]
 
 
@@ -32,7 +32,9 @@ def parse(text, *, opset=21, **constants):
     return helper.make_model(graph, opset_imports=_opsets(opset), ir_version=10)
 
 
-def node_model(op, inputs, *, constant=(), outputs=1, opset=21, domain="", symbolic=False, **attributes):
+def node_model(
+    op, inputs, *, constant=(), outputs=1, opset=21, ml_opset=3, domain="", symbolic=False, **attributes
+):
     """A model of one node, and its feed.
 
     `inputs` are arrays, or None where left out; those at the positions `constant` become initializers.
@@ -53,7 +55,13 @@ def node_model(op, inputs, *, constant=(), outputs=1, opset=21, domain="", symbo
         [helper.make_empty_tensor_value_info(name) for name in results],
         [numpy_helper.from_array(x, name) for name, x in arrays.items() if name not in feed],
     )
-    return helper.make_model(graph, opset_imports=_opsets(opset), ir_version=10), feed
+    return helper.make_model(graph, opset_imports=_opsets(opset, ml_opset), ir_version=10), feed
+
+
+def in_own_format(model):
+    """The model as one of Sardonyx's own format, whose nodes may have the optimiser's attributes."""
+    model.opset_import.append(helper.make_opsetid("ai.sardonyx", 1))
+    return model
 
 
 def session(model, level=OPTIMIZED, threads=1, **config):

@@ -11,6 +11,7 @@ _ALWAYS = "Cast CastLike Identity Reshape Squeeze Transpose Unsqueeze sardonyx.A
 #: What an operator needs though its source does not name it.
 _UNNAMED = {
     "Shape": "Gather",  # Reorders the sizes of a channels-last image.
+    "Tile": "Expand ScatterElements Shape",  # Its form before opset 6.
     "Sum": "Add",
     "Mean": "Add",
     "microsoft.FusedGemm": (

@@ -1,4 +1,8 @@
-"""The exceptions, where ONNX Runtime keeps them and under its names."""
+"""The exceptions, where ONNX Runtime keeps them and under its names.
+
+Which class ONNX Runtime raises for a model that it refuses depends on which of its checks sees the fault
+first. So each class for such a model derives from all that ONNX Runtime raises in its place.
+"""
 # ruff: noqa: A001, N818
 
 from typing import Any as _Any
@@ -16,20 +20,20 @@ class InvalidArgument(Error):
     """An input or an option is not what the model or the runtime takes."""
 
 
-class NoSuchFile(Error):
+class NoSuchFile(Fail):
     """A model's file, or one that it refers to, is missing."""
 
 
-class InvalidProtobuf(Error):
+class InvalidProtobuf(Fail, InvalidArgument):
     """The file is damaged, or is not an ONNX model."""
 
 
-class InvalidGraph(Error):
+class InvalidGraph(Fail, InvalidArgument):
     """The model breaks the rules of ONNX."""
 
 
-class NotImplemented(Error):
-    """The model needs an operator or a type that this build lacks."""
+class NotImplemented(InvalidGraph):
+    """The model needs an operator, an opset or a type that this build lacks."""
 
 
 class RuntimeException(Error):

@@ -108,10 +108,20 @@ struct LpNormalization {
 };
 
 struct MeanVarianceNormalization {
+  /// Before opset 9 there was `across_channels` in place of `axes`.
+  static Shape axes_of(const Node& node) {
+    if (node.attributes.has("axes")) return node.attributes.integers("axes");
+    Shape axes = node.attributes.flag("across_channels") ? Shape{0, 1, 2, 3} : Shape{0, 2, 3};
+    const int rank = node.input(0)->type.rank();
+    if (rank >= 0) std::erase_if(axes, [&](int64_t axis) { return axis >= rank; });
+    return axes;
+  }
+
   std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    Edge* axes = graph.ints(node.attributes.has("axes") ? node.attributes.integers("axes") : Shape{0, 2, 3});
+    Edge* axes = graph.ints(axes_of(node));
     return in_full_precision(graph, node, [&](Edge* x) {
       Edge* centered = graph.emit("Sub", {x, graph.emit("ReduceMean", {x, axes})});
+      if (!node.attributes.flag("normalize_variance", true)) return centered;
       Edge* deviation =
           graph.emit("Sqrt", {graph.emit("ReduceMean", {graph.emit("Mul", {centered, centered}), axes})});
       Edge* epsilon = graph.scalar_like(node.attributes.real("epsilon", 1e-9F), x);

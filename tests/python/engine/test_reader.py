@@ -104,7 +104,7 @@ def test_malformed_graphs(body, message):
 
 
 def test_nodes_out_of_order_and_newer_versions_load():
-    model = parse("g (float[2] x) => (float[2] y) { y = Neg(a) a = Relu(x) }", opset=99)
+    model = parse("g (float[2] x) => (float[2] y) { y = Neg(a) a = Relu(x) }")
     model.ir_version = 99
     model.opset_import.append(helper.make_opsetid("never.used", 7))
     check(model, {"x": np.float32([1, -1])}, expected=[np.float32([-1, 0])])

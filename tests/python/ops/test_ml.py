@@ -115,8 +115,10 @@ def test_encoders():
         "CategoryMapper", [words("b", "?", "a")], cats_strings=["a", "b"], cats_int64s=[7, 9], default_int64=3
     )
     check_ml("CategoryMapper", [np.array([[9, 8]])], cats_strings=["a", "b"], cats_int64s=[7, 9])
-    check_ml("LabelEncoder", [words("b", "?")], [np.array([1, -1])], classes_strings=["a", "b"])
-    check_ml("LabelEncoder", [np.array([0, 2])], [words("a", "_Unused")], classes_strings=["a", "b"])
+    check_ml("LabelEncoder", [words("b", "?")], [np.array([1, -1])], ml_opset=1, classes_strings=["a", "b"])
+    check_ml(
+        "LabelEncoder", [np.array([0, 2])], [words("a", "_Unused")], ml_opset=1, classes_strings=["a", "b"]
+    )
     check_ml("OneHotEncoder", [words("b", "?", "a").reshape(3, 1)], cats_strings=["a", "b"])
     x = np.array([2.5, np.nan, 1e300, -4])
     check_ml("OneHotEncoder", [x], [np.float32([[0, 1], [0, 0], [0, 0], [1, 0]])], cats_int64s=[-4, 2])
@@ -134,7 +136,7 @@ def test_label_encoder_keys():
         "keys_tensor": numpy_helper.from_array(keys),
         "values_tensor": numpy_helper.from_array(values),
     }
-    check_ml("LabelEncoder", [keys + 1], [np.int16([2, -1])], **attributes)
+    check_ml("LabelEncoder", [keys + 1], [np.int16([2, -1])], ml_opset=4, **attributes)
 
 
 @pytest.mark.parametrize("labels", [{"classlabels_strings": ["b", "a"]}, {"classlabels_int64s": [5, 2]}])

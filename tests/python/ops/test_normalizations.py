@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from support import assert_same, check, check_node, node_model, peer, random, reference, run_node
+from support import (
+    check,
+    check_node,
+    in_own_format,
+    node_model,
+    peer,
+    random,
+    reference,
+    run_node,
+)
 
 
 def standardized(x, axes, epsilon=1e-5):
@@ -107,8 +116,10 @@ def test_instance_norm_in_both_layouts():
     x, scale, bias = random(2, 139, 9, 11), random(139), random(139, seed=1)
     y = (standardized(x, (2, 3)) * scale[:, None, None] + bias[:, None, None]).astype(np.float32)
     check_node("InstanceNormalization", [x, scale, bias], expected=[y])
-    last = run_node("InstanceNormalization", [np.moveaxis(x, 1, -1).copy(), scale, bias], channels_last=1)
-    assert_same(last, [np.moveaxis(y, 1, -1)])
+    model, feed = node_model(
+        "InstanceNormalization", [np.moveaxis(x, 1, -1).copy(), scale, bias], channels_last=1
+    )
+    check(in_own_format(model), feed, expected=[np.moveaxis(y, 1, -1)])
 
 
 @pytest.mark.parametrize(("size", "beta"), [(5, 0.75), (4, 0.5), (21, 0.75)])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import assert_same, check, check_node, node_model, peer, random, run_node, session
+from support import assert_same, check, check_node, in_own_format, node_model, peer, random, run_node, session
 
 WINDOWS = [
     ((2, 3, 100), {"kernel_shape": [4], "strides": [3], "pads": [1, 2]}),
@@ -30,7 +30,7 @@ def check_layouts(op, x, **attributes):
     check_node(op, [x], expected=[y], **attributes)
     assert_same(run_node(op, [x.astype(np.float64)], **attributes), [y.astype(np.float64)])
     model, feed = node_model(op, [np.moveaxis(x, 1, -1).copy()], channels_last=1, **attributes)
-    check(model, feed, expected=[np.moveaxis(y, 1, -1)])
+    check(in_own_format(model), feed, expected=[np.moveaxis(y, 1, -1)])
 
 
 @pytest.mark.parametrize(("op", "options"), POOLS)

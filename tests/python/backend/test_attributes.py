@@ -1,0 +1,150 @@
+"""Every attribute of every schema is read by its operator, unless it is listed here as having no effect.
+
+An attribute is given a value of a kind that none has. If anything reads it, the error names it.
+"""
+
+import copy
+import re
+
+import onnx
+import pytest
+from onnx import helper
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+
+import sardonyx
+from operator_docs import operators
+from schema_seeds import SCHEMAS, seeds_for
+from support import PLAIN, session
+
+#: By operator; "*" is any.
+WITHOUT_EFFECT = {
+    # Hints on how to compute a result, or on what the shapes already tell.
+    "*": "consumed_inputs output_sequence is_test broadcast nodes_hitrates nodes_hitrates_as_tensor",
+    "BatchNormalization": "spatial",
+    "EmbedLayerNormalization": "mask_index_type",
+    "LinearAttention": "chunk_size",
+    # Halves are always computed as float, and doubles as double.
+    "Attention": "softmax_precision rotary_embedding_dim",  # The latter needs do_rotary, which is refused.
+    "GroupNormalization": "stash_type",
+    "Range": "stash_type",
+    # Before opset 12 only training drops anything, and an order that is left open may be the sorted one.
+    "Dropout": "ratio",
+    "TopK": "sorted",
+    # These describe inputs that are refused.
+    "GroupQueryAttention": "k_norm_epsilon q_norm_epsilon qk_norm_epsilon kv_cache_bit_width",
+    # ONNX Runtime's results do not depend on these.
+    "LinearClassifier": "multi_class",
+    "RotaryEmbedding": "scale is_packed_batching",
+}
+#: Some attributes are read only beside others.
+COMPANIONS = {
+    **{op: {"broadcast": 1} for op in ["Add", "Sub", "Mul", "Div", "Pow"]},
+    **{op: {"broadcast": 1} for op in ["And", "Or", "Xor", "Equal", "Greater", "Less"]},
+    "CastMap": {"map_form": "SPARSE"},
+    "FusedGemm": {"activation": "Selu"},
+    "ParametricSoftplus": {"beta": 1.0},
+    "ScaledTanh": {"beta": 1.0},
+    "SVMClassifier": {"vectors_per_class": [1, 1], "support_vectors": [1.0] * 4},
+    "SVMRegressor": {"n_supports": 2, "support_vectors": [1.0] * 4},
+}
+#: Enough for ONNX Runtime's own operators to load.
+REQUIRED = {
+    "num_heads": 1,
+    "kv_num_heads": 1,
+    "kernel_shape": [1],
+    "K": 16,
+    "N": 1,
+    "block_size": 16,
+    "axis": 0,
+    "axes": [0],
+    "keepdims": 1,
+    "opset": 13,
+    "mark": 0,
+    "mincharnum": 1,
+    "pad_value": "#",
+    "border": [0] * 4,
+}
+
+
+def input_of(name, value):
+    if isinstance(value, dict):
+        floats = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [])
+        return helper.make_value_info(name, helper.make_map_type_proto(onnx.TensorProto.INT64, floats))
+    if isinstance(value, list):
+        return helper.make_tensor_sequence_value_info(name, onnx.TensorProto.FLOAT, None)
+    element = (
+        onnx.TensorProto.STRING if value.dtype.kind == "U" else helper.np_dtype_to_tensor_dtype(value.dtype)
+    )
+    return helper.make_tensor_value_info(name, element, value.shape)
+
+
+def standard_nodes(schema):
+    return [(seed.node, [input_of(*item) for item in seed.values.items()]) for seed in seeds_for(schema)]
+
+
+def peer_nodes(schema):
+    allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
+    inputs = []
+    for i in range(
+        max(schema.min_input, {"QLinearConcat": 5, "DynamicQuantizeLSTM": 12}.get(schema.name, 0))
+    ):
+        parameter = schema.inputs[min(i, len(schema.inputs) - 1)].typeStr
+        types = allowed.get(parameter, [parameter])
+        is_code = schema.name == "QLinearConcat" and i in (2, 4)
+        element = "float" if "tensor(float)" in types and not is_code else max(types)[len("tensor(") : -1]
+        inputs.append(
+            helper.make_tensor_value_info(f"x{i}", getattr(onnx.TensorProto, element.upper()), None)
+        )
+    attributes = {name: value for name, value in REQUIRED.items() if name in schema.attributes}
+    outputs = [f"y{i}" for i in range(max(schema.min_output, 1))]
+    return [(helper.make_node(schema.name, [x.name for x in inputs], outputs, **attributes), inputs)]
+
+
+def is_read(name, schema, node, inputs):
+    changes = {**COMPANIONS.get(schema.name, {}), name: onnx.TypeProto() if name != "type" else 1}
+    node = copy.deepcopy(node)
+    node.domain = schema.domain
+    kept = [attribute for attribute in node.attribute if attribute.name not in changes]
+    del node.attribute[:]
+    node.attribute.extend([*kept, *(helper.make_attribute(*change) for change in changes.items())])
+    outputs = [helper.make_empty_tensor_value_info(output) for output in node.output if output]
+    model = helper.make_model(
+        helper.make_graph([node], "g", inputs, outputs),
+        opset_imports=[helper.make_opsetid(schema.domain, schema.since_version)],
+    )
+    try:
+        session(model, PLAIN)
+    except sardonyx.Error as error:
+        return re.search(f"the attribute '{name}' must be", str(error)) is not None
+    return False
+
+
+def cases():
+    standard = {(schema.domain, schema.name, schema.since_version) for schema in SCHEMAS}
+    supported = operators()
+    found = [(schema, standard_nodes) for schema in SCHEMAS if schema.name != "Constant"]
+    found += [
+        (schema, peer_nodes)
+        for schema in get_all_operator_schema()
+        if schema.name in supported[schema.domain or "ai.onnx"]
+        and (schema.domain, schema.name, schema.since_version) not in standard
+    ]
+    return [
+        pytest.param(schema, nodes, id=f"{schema.domain}.{schema.name}-{schema.since_version}")
+        for schema, nodes in found
+        if schema.attributes
+    ]
+
+
+@pytest.mark.parametrize(("schema", "nodes"), cases())
+def test_every_attribute_is_read(schema, nodes):
+    excused = f"{WITHOUT_EFFECT['*']} {WITHOUT_EFFECT.get(schema.name, '')}".split()
+    candidates = nodes(schema)
+    unread = [
+        name
+        for name, attribute in schema.attributes.items()
+        if name not in excused
+        and attribute.type.name != "GRAPH"
+        and not any(is_read(name, schema, *candidate) for candidate in candidates)
+    ]
+    assert not unread
