@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "arrays.h"
 #include "descriptions.h"
 #include "gil.h"
 #include "options.h"
@@ -49,6 +50,7 @@ class Positions {
 };
 
 std::string name_from(nb::handle name) {
+  if (nb::isinstance<nb::bytes>(name)) return nb::borrow<nb::bytes>(name).c_str();
   if (!nb::isinstance<nb::str>(name)) {
     nb::raise_type_error("Inputs and outputs go by their names, which are strings; got %s.",
                          nb::repr(name).c_str());
@@ -148,6 +150,8 @@ class Model {
   std::vector<std::size_t> find_outputs(nb::handle names) const {
     std::vector<std::size_t> positions;
     if (names.is_none()) return positions;
+    // ONNX Runtime takes whatever is false for all outputs, and programs pass it "". An array has no truth.
+    if (!is_array(names) && !nb::bool_(names)) return positions;
     if (nb::isinstance<nb::str>(names) || nb::isinstance<nb::dict>(names)) {
       nb::raise_type_error("output_names must be a list of names, or None for all outputs; got %s.",
                            nb::inst_name(names).c_str());

@@ -56,7 +56,8 @@ nb::list dicts_from_maps(const std::vector<Value>& maps) {
 }  // namespace
 
 Value value_from_python(nb::handle object, const ValueInfo& input, std::vector<nb::object>& owners) {
-  if (is_numeric_array(object)) return tensor_from_array(object, input.name, owners);
+  if (input.element_type != ElementType::kString && is_numeric_array(object))
+    return tensor_from_array(object, input.name, owners);
   const nb::object normalized = nb::module_::import_("sardonyx._conversion")
                                     .attr("normalize")(object, text(input.type), text(input.name));
   return value_from_normalized(normalized, input.name, owners);

@@ -69,7 +69,9 @@ def _tensor(value: Any, element: str) -> Array:
     if isinstance(value, np.ndarray):
         if value.dtype == object and element != "string":
             raise _MismatchError("got an array of Python objects; convert it with astype()")
-        return value
+        # Unlike NumPy's byte strings, these keep their trailing zeros.
+        holds_bytes = value.dtype.type is np.void and value.dtype.fields is None
+        return value.astype(object) if holds_bytes and element == "string" else value
     if not isinstance(value, list | tuple | int | float | complex | str | bytes | np.generic):
         raise _MismatchError(f"got {type(value).__name__}; pass a NumPy array or a nested list")
 

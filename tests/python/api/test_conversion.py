@@ -30,6 +30,7 @@ def map_type(key, value):
         ("uint64[?]", [1, 2**64 - 1], np.array([1, 2**64 - 1], np.uint64)),
         ("bool[?]", [2, 0], np.array([True, False])),
         ("string[?]", ["a", "é", 1], np.array(["a", "é", "1"], object)),
+        ("string[?]", np.array([b"ab", b"c\0d"], "V3"), np.array(["ab\0", "c\0d"], object)),
         ("string[?]", np.array(["ab", "é"]), np.array(["ab", "é"], object)),
         (
             "string[?, ?]",

@@ -77,6 +77,12 @@ def test_a_wrong_call_is_an_invalid_argument_and_does_no_harm(ort, names, feed, 
     assert session.run(None, {"x": X})[0].tolist() == X.tolist()
 
 
+@pytest.mark.parametrize("names", ["", (), {}, False, [b"y"], np.array(["y"])], ids=repr)
+def test_other_ways_to_name_outputs(ort, names):
+    (output,) = ort.InferenceSession(identity("float[3]")).run(names, {"x": X})
+    np.testing.assert_array_equal(output, X)
+
+
 @pytest.mark.parametrize(
     "arguments",
     [("y", {"x": X}), ({"x": X}, None), (None, [X]), (None, {"x": X, 0: X}), ([0], {"x": X}), (None, {}, 1)],
