@@ -35,6 +35,12 @@ WindowAttributes::WindowAttributes(const Attributes& attributes)
   require_within(pads_, 0, "pads");
 }
 
+WindowAttributes WindowAttributes::of_pool(const Attributes& attributes) {
+  WindowAttributes window(attributes);
+  window.may_overhang_ = true;
+  return window;
+}
+
 kernels::Window WindowAttributes::geometry(const Shape& kernel) const {
   const size_t rank = kernel.size();
   require_within(kernel, 1, "the kernel's sizes");
@@ -67,11 +73,15 @@ Dims WindowAttributes::output_sizes(const Dims& input, const Shape& kernel) cons
       output.push_back(ceil_div(input[i], axis.stride));
       continue;
     }
-    const Dim room = input[i] + (axis.pad_before + axis.pad_after - axis.extent());
+    const int64_t least_input = axis.extent() - axis.pad_before - axis.pad_after;
+    const Dim room = input[i] - least_input;
     Dim size = floor_div(room, axis.stride) + 1;
     if (ceil_mode_ && auto_pad_ == AutoPad::kExplicit) {
       // A window that would start in the padding after the input is dropped.
       size = min(ceil_div(room, axis.stride) + 1, ceil_div(input[i] + axis.pad_before, axis.stride));
+    } else if (may_overhang_ && least_input > 1 && axis.stride > 1) {
+      // ONNX Runtime's division rounds towards zero, and Paddle's models rely on that.
+      size = max(size, min(min(input[i], 1), ceil_div(room, axis.stride) + 1));
     }
     require(!size.is_number() || size.number() >= 0,
             "the input's spatial sizes {} are too small for the kernel {}", input, kernel);

@@ -10,6 +10,8 @@ namespace sardonyx {
 class WindowAttributes {
  public:
   explicit WindowAttributes(const Attributes& attributes);
+  /// Unlike a convolution, a pool has one window on an input that falls short of it by less than a stride.
+  static WindowAttributes of_pool(const Attributes& attributes);
 
   /// Empty if the attribute is missing.
   const Shape& kernel_shape() const { return kernel_shape_; }
@@ -30,6 +32,7 @@ class WindowAttributes {
   Shape pads_;
   AutoPad auto_pad_;
   bool ceil_mode_;
+  bool may_overhang_ = false;
 };
 
 /// Where the spatial and channel axes of an image-like tensor are. Lowering sets `channels_last` on the nodes

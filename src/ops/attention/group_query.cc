@@ -63,6 +63,10 @@ struct GroupQueryAttention {
     if (attributes.flag("sliding_window_cache")) {
       fail(ErrorCode::kNotImplemented, "sliding_window_cache is not supported");
     }
+    for (const char* name : {"k_quant_type", "v_quant_type"}) {
+      if (attributes.text(name, "NONE") != "NONE")
+        fail(ErrorCode::kNotImplemented, "quantised caches ({}) are not supported", name);
+    }
   }
 
   void check_types(const Inference& node) const {
@@ -94,8 +98,11 @@ struct GroupQueryAttention {
     node.set_shape(kPresentKey, cache);
     node.set_shape(kPresentValue, cache);
 
+    // A layer that shares another's cache brings no keys and values of its own.
+    const Dim added = node.has_input(kKey) ? node.shape(kKey, 3)[1] : query[2];
+    if (differ(added, 0)) unify(added, query[2], "the lengths of query and key");
     for (const Input input : {kKey, kValue}) {
-      require_shape(node, input, "key and value", {query[0], query[2], query[3] * key_heads});
+      require_shape(node, input, "key and value", {query[0], added, query[3] * key_heads});
     }
     cache[2] = node.has_input(kPastKey) ? node.shape(kPastKey, 4)[2] : 0;
     for (const Input input : {kPastKey, kPastValue}) require_shape(node, input, "the cache", cache);
@@ -117,11 +124,12 @@ struct GroupQueryAttention {
   static std::span<Progress> read_progress(const Args& args, const Heads& query, int64_t total) {
     const std::span progress(args.workspace().scratch<Progress>(query.batch), query.batch);
     const int64_t cached = args.has_input(kPastKey) ? args.input(kPastKey).shape()[2] : 0;
+    const bool shares_cache = args.has_input(kKey) && args.input(kKey).shape()[1] == 0;
     for (int64_t i = 0; i < query.batch; ++i) {
       const int64_t length = int64_t{args.in<int32_t>(kLastPositions)[i]} + 1;
       const int64_t most = std::min(query.length, length);
       const int64_t added = args.has_input(kAddedCounts) ? args.in<int32_t>(kAddedCounts)[i] : most;
-      require(added >= 0 && added <= most && length <= total && length - added <= cached,
+      require(added >= 0 && added <= most && length <= total && length - (shares_cache ? 0 : added) <= cached,
               "a sequence of {} tokens, {} of them new, does not suit a cache of {} and a total length of {}",
               length, added, cached, total);
       progress[i] = {length - added, added};
@@ -130,14 +138,17 @@ struct GroupQueryAttention {
   }
 
   Heads rotated(const Args& args, const Heads& heads, std::span<const Progress> progress) const {
-    if (!rotates) return heads;
+    if (!rotates || heads.length == 0) return heads;
     const int64_t* positions = args.optional_in<int64_t>(kPositions);
     const int64_t given = positions != nullptr ? args.input(kPositions).size() : 0;
-    require(positions == nullptr || given == 1 || given == heads.batch * heads.length,
+    const int64_t stride = given / heads.batch;
+    require(positions == nullptr || given == 1 || (given % heads.batch == 0 && stride >= heads.length),
             "{} position_ids do not suit {} sequences of {}", given, heads.batch, heads.length);
+    const bool is_first_prompt =
+        heads.length == *args.in<int32_t>(kTotalLength) && !args.has_input(kAddedCounts);
     const auto row_of = [&](int64_t sequence, int64_t position) {
-      if (given == 1) return checked_add(*positions, position);
-      if (given > 1) return positions[sequence * heads.length + position];
+      if (given == 1 || (given > 1 && is_first_prompt)) return checked_add(*positions, position);
+      if (given > 1) return positions[sequence * stride + position];
       return position < progress[sequence].added ? progress[sequence].past + position : 0;
     };
     float* memory = args.workspace().scratch<float>(heads.batch * heads.count * heads.length * heads.size);
@@ -158,18 +169,19 @@ struct GroupQueryAttention {
         args.wants_output(present_output)
             ? args.out<float>(present_output)
             : args.workspace().scratch<float>(element_count(std::array{cache.batch, cache.batch_stride}));
-    args.workspace().parallel_ranges(cache.batch * cache.count, cache.head_stride / 2,
-                                     [&](int64_t begin, int64_t end) {
-                                       for (int64_t i = begin; i < end; ++i) {
-                                         const int64_t sequence = i / cache.count;
-                                         const int64_t head = i % cache.count;
-                                         const auto [kept, count] = progress[sequence];
-                                         copy_positions(past, cache, sequence, head, 0, kept);
-                                         copy_positions(added, cache, sequence, head, kept, count);
-                                         std::fill(cache.floats(sequence, head, kept + count),
-                                                   cache.floats(sequence, head, cache.length), 0.0F);
-                                       }
-                                     });
+    args.workspace().parallel_ranges(
+        cache.batch * cache.count, cache.head_stride / 2, [&](int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i) {
+            const int64_t sequence = i / cache.count;
+            const int64_t head = i % cache.count;
+            const int64_t count = std::min(progress[sequence].added, added.length);
+            const int64_t kept = progress[sequence].past + progress[sequence].added - count;
+            copy_positions(past, cache, sequence, head, 0, kept);
+            copy_positions(added, cache, sequence, head, kept, count);
+            std::fill(cache.floats(sequence, head, kept + count), cache.floats(sequence, head, cache.length),
+                      0.0F);
+          }
+        });
     cache.length = total;
     return cache;
   }

@@ -162,12 +162,15 @@ struct SplitToSequence {
     const Tensor& whole = args.input(0);
     const int split_axis = normalize_axis(axis, whole.rank());
     const AxisView view = view_around(whole.shape(), axis);
+    // The standard ignores keepdims whenever a split is given, but `torch.unbind` is exported with a split
+    // of 1.
+    const bool unbinds = !args.has_input(1) || (args.input(1).rank() == 0 && to_int(args.input(1)) == 1);
     std::vector<Value> parts;
     int64_t start = 0;
     for (const int64_t size : part_sizes(args, view.length)) {
       Shape shape = whole.shape();
       shape[split_axis] = size;
-      if (!keep_axis && !args.has_input(1)) shape.erase(shape.begin() + split_axis);
+      if (!keep_axis && unbinds) shape.erase(shape.begin() + split_axis);
       Tensor part(whole.type(), std::move(shape));
       const int64_t run = size * view.inner;
       copy_rows(whole, start, view.length * view.inner, part, 0, run, view.outer, run);
@@ -192,14 +195,22 @@ struct ConcatFromSequence {
     const Tensor& first = items[0].tensor();
     Shape shape = first.shape();
     const int joined = normalize_axis(axis, shape.size() + (stacks ? 1 : 0));
+    // As in Concat, an item that adds nothing to the joined axis may have any other sizes.
+    const auto adds = [&](const Value& item) { return stacks || item.tensor().shape()[joined] > 0; };
+    for (const Value& item : items) {
+      require(item.tensor().type() == first.type() && item.tensor().rank() == first.rank(),
+              "{} and {} cannot be joined along axis {}", items[0], item, axis);
+    }
+    const auto leader = std::ranges::find_if(items, adds);
+    if (leader != items.end()) shape = leader->tensor().shape();
     int64_t length = 0;
     for (const Value& item : items) {
-      const Tensor& part = item.tensor();
-      const bool same_kind = part.type() == first.type() && part.rank() == first.rank();
-      if (same_kind && !stacks) shape[joined] = part.shape()[joined];
-      require(same_kind && part.shape() == shape, "{} and {} cannot be joined along axis {}", items[0], item,
-              axis);
-      length = checked_add(length, stacks ? 1 : shape[joined]);
+      const Shape& sizes = item.tensor().shape();
+      if (leader == items.end()) std::ranges::transform(shape, sizes, shape.begin(), std::ranges::max);
+      if (!adds(item)) continue;
+      if (!stacks) shape[joined] = sizes[joined];
+      require(sizes == shape, "{} and {} cannot be joined along axis {}", *leader, item, axis);
+      length = checked_add(length, stacks ? 1 : sizes[joined]);
     }
     if (stacks) shape.insert(shape.begin() + joined, 0);
     shape[joined] = length;

@@ -373,7 +373,8 @@ int64_t Trees::validate() const {
 }
 
 std::shared_ptr<const Forest> Forest::make(const Trees& trees, ElementType features) {
-  if (features == ElementType::kFloat) return std::make_shared<PackedForest<float>>(trees);
+  // Integers are compared as floats, which is what scikit-learn and XGBoost turn them into for training.
+  if (features != ElementType::kDouble) return std::make_shared<PackedForest<float>>(trees);
   return std::make_shared<PackedForest<double>>(trees);
 }
 

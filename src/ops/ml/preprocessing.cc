@@ -49,12 +49,17 @@ struct Scaler {
     const int64_t scale_step = scales.size() > 1 ? 1 : 0;
     auto* y = args.out<float>(0);
     dispatch(kFeatureTypes, args.input(0).type(), [&]<class T>() {
-      using Real = std::conditional_t<std::is_same_v<T, float>, float, double>;
       const T* x = args.in<T>(0);
       for_each_row(args, [&](int64_t row, int64_t columns) {
         for (int64_t i = 0; i < columns; ++i) {
-          y[row + i] = static_cast<float>((static_cast<Real>(x[row + i]) - offsets[i * offset_step]) *
-                                          scales[i * scale_step]);
+          const auto scaled = [&](auto value) {
+            return static_cast<float>((value - offsets[i * offset_step]) * scales[i * scale_step]);
+          };
+          // Integers are scaled as floats, as in ONNX Runtime, unless that would round them.
+          const T value = x[row + i];
+          const bool is_float = std::is_same_v<T, float> ||
+                                (std::is_integral_v<T> && value >= -(1 << 24) && value <= (1 << 24));
+          y[row + i] = is_float ? scaled(static_cast<float>(value)) : scaled(static_cast<double>(value));
         }
       });
     });
@@ -131,25 +136,33 @@ struct Normalizer {
     node.set_shape(0, node.shape(0));
   }
   void run(const Args& args) const {
-    const float* x = as_floats(args.input(0), args.workspace());
-    auto* y = args.out<float>(0);
-    for_each_row(args, [&](int64_t row, int64_t columns) {
-      const double size = norm_of({x + row, static_cast<size_t>(columns)});
-      const double factor = size != 0 ? 1 / size : 1;
-      for (int64_t i = 0; i < columns; ++i) y[row + i] = static_cast<float>(x[row + i] * factor);
+    dispatch(kFeatureTypes, args.input(0).type(), [&]<class T>() {
+      for_each_row(args, [&](int64_t row, int64_t columns) {
+        const std::span<const T> x(args.in<T>(0) + row, columns);
+        float* y = args.out<float>(0) + row;
+        if (!normalize<float>(x, y)) normalize<double>(x, y);
+      });
     });
   }
 
-  double norm_of(std::span<const float> row) const {
-    if (norm == Norm::kMax) return std::ranges::max(row);
-    const auto term = [&](double value) { return norm == Norm::kL1 ? std::abs(value) : value * value; };
-    double even = 0;
-    double odd = row.size() % 2 != 0 ? term(row.back()) : 0;
-    for (size_t i = 0; i + 1 < row.size(); i += 2) {
-      even += term(row[i]);
-      odd += term(row[i + 1]);
+  /// A tree may split on the last bit of a result, so the steps are those of ONNX Runtime: float sums from
+  /// left to right, and true divisions. Gives up if the row's norm is outside the range of float.
+  template <class Real, class T>
+  bool normalize(std::span<const T> row, float* y) const {
+    const auto square = [](double value) { return static_cast<Real>(value * value); };
+    Real size = norm == Norm::kMax ? static_cast<Real>(std::ranges::max(row)) : 0;
+    if (norm != Norm::kMax) {
+      for (const T value : row)
+        size += norm == Norm::kL1 ? std::abs(static_cast<Real>(value)) : square(value);
     }
-    return norm == Norm::kL1 ? even + odd : std::sqrt(even + odd);
+    if (std::is_same_v<Real, float> && !std::isnormal(size)) return false;
+    for (const T value : row) {
+      auto real = static_cast<Real>(value);
+      if (size != 0)
+        real = norm == Norm::kL2 ? std::copysign(std::sqrt(square(value) / size), real) : real / size;
+      *y++ = static_cast<float>(real);
+    }
+    return true;
   }
 };
 

@@ -214,28 +214,54 @@ struct Concat {
     if (any_known) node.output(0).content = std::move(content);
   }
 
-  void infer(Inference& node) const {
-    std::optional<Dims> shape;
-    Dim length = 0;
-    for (int i = 0; i < node.input_count(); ++i) {
-      node.require_same_type(0, i);
-      const std::optional<Dims>& part = node.input(i).shape;
-      length = length + (part ? (*part)[normalize_axis(axis, part->size())] : Dim::unknown());
-      if (!part) continue;
-      if (!shape) shape = part;
-      require(part->size() == shape->size(), "inputs of ranks {} and {} cannot be joined", shape->size(),
-              part->size());
-      const int joined = normalize_axis(axis, part->size());
-      for (int j = 0; j < std::ssize(*part); ++j) {
-        // The later input's symbol wins: what is appended to a cache shares its sizes with the rest of the
-        // graph.
-        if (j != joined)
-          (*shape)[j] = unify((*part)[j], (*shape)[j], "the sizes of an axis that is not joined");
+  /// Whether a part is sure to have the result's other sizes. One that adds nothing to the joined axis need
+  /// not, since tf2onnx writes "no detections" as [0, 0, 0]. What is appended to a decoder's cache must have
+  /// them even then, unless all its sizes are 0: that is how the cache shares symbols with the queries.
+  static bool must_fit(const Dims& part, int joined, bool is_last) {
+    const auto is_positive = [](const Dim& size) { return (size - 1).is_nonnegative(); };
+    const bool extends_cache = is_last && part.size() >= 4 && joined >= std::ssize(part) - 2;
+    return extends_cache ? std::ranges::any_of(part, is_positive) : is_positive(part[joined]);
+  }
+
+  /// The other sizes where no part is sure to have them: at load those that all share, in a run the largest.
+  static Dims sizes_among(const std::vector<Dims>& parts, bool all_are_empty) {
+    Dims shape = parts[0];
+    for (const Dims& part : parts) {
+      for (size_t j = 0; j < shape.size(); ++j) {
+        if (shape[j] != part[j]) shape[j] = all_are_empty ? max(shape[j], part[j]) : Dim::unknown();
       }
     }
-    if (!shape) throw NotKnown{};
-    (*shape)[normalize_axis(axis, shape->size())] = length;
-    node.set_shape(0, std::move(*shape));
+    return shape;
+  }
+
+  void infer(Inference& node) const {
+    int rank = -1;
+    for (int i = 0; i < node.input_count(); ++i) {
+      node.require_same_type(0, i);
+      const int own = node.input(i).rank();
+      require(own < 0 || rank < 0 || own == rank, "inputs of ranks {} and {} cannot be joined", rank, own);
+      rank = std::max(rank, own);
+    }
+    if (rank < 0) throw NotKnown{};
+    const int joined = normalize_axis(axis, rank);
+    Dims shape(rank);
+    Dim length = 0;
+    std::vector<Dims> loose_parts;
+    for (int i = 0; i < node.input_count(); ++i) {
+      Dims part = node.input(i).shape.value_or(Dims(rank));
+      length = length + part[joined];
+      if (!must_fit(part, joined, i == node.input_count() - 1)) {
+        loose_parts.push_back(std::move(part));
+        continue;
+      }
+      // The later part's symbol wins, which for a cache is that of the rest of the graph.
+      for (int j = 0; j < rank; ++j) {
+        if (j != joined) shape[j] = unify(part[j], shape[j], "the sizes of an axis that is not joined");
+      }
+    }
+    if (std::ssize(loose_parts) == node.input_count()) shape = sizes_among(loose_parts, length == 0);
+    shape[joined] = length;
+    node.set_shape(0, std::move(shape));
     if (node.output(0).can_track_content()) join_content(node);
   }
 

@@ -25,7 +25,9 @@ struct PoolPlan {
 class WindowedPool {
  public:
   explicit WindowedPool(const Attributes& attributes)
-      : layout_(attributes), window_(attributes), count_padding_(attributes.flag("count_include_pad")) {
+      : layout_(attributes),
+        window_(WindowAttributes::of_pool(attributes)),
+        count_padding_(attributes.flag("count_include_pad")) {
     require(!window_.kernel_shape().empty(), "the attribute {} is required", "kernel_shape");
   }
 

@@ -21,6 +21,15 @@ Dims reduced_shape(const Dims& input, const std::vector<bool>& reduced, bool kee
   return shape;
 }
 
+/// As in PyTorch, a scalar may be reduced along axis 0 or -1.
+std::vector<bool> named_axes(const Shape& axes, size_t rank) {
+  std::vector<bool> named(std::max<size_t>(rank, 1));
+  for (const int64_t axis : axes)
+    named[normalize_axis(axis, axis == 0 || axis == -1 ? named.size() : rank)] = true;
+  named.resize(rank);
+  return named;
+}
+
 class Reduce {
  public:
   Reduce(const Attributes& attributes, Reducer reducer)
@@ -60,9 +69,7 @@ class Reduce {
 
  private:
   std::vector<bool> mask(const Shape& axes, size_t rank) const {
-    std::vector<bool> reduced(rank, axes.empty() && !empty_means_none_);
-    for (const int64_t axis : axes) reduced[normalize_axis(axis, rank)] = true;
-    return reduced;
+    return axes.empty() ? std::vector<bool>(rank, !empty_means_none_) : named_axes(axes, rank);
   }
 
   Reducer reducer_;
@@ -122,7 +129,7 @@ struct ArgExtreme {
   void infer(Inference& node) const {
     node.set_type(0, ElementType::kInt64);
     node.require_type(0, kNumbers);
-    node.set_shape(0, reduced_shape(node.shape(0), axis_mask({&axis, 1}, node.rank(0)), keep_dims));
+    node.set_shape(0, reduced_shape(node.shape(0), named_axes({axis}, node.rank(0)), keep_dims));
   }
 
   void run(const Args& args) const {

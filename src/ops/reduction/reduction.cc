@@ -132,7 +132,8 @@ T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output, StopChecks&
     using Exact = std::conditional_t<kReal, double, std::conditional_t<Limits::is_signed, int64_t, uint64_t>>;
     const auto exact = static_cast<Exact>(total);
     if (reducer == Reducer::kLogSum) return real_to_element<T>(std::log(static_cast<double>(exact)));
-    return count_ == 0 ? Limits::quiet_NaN() : static_cast<T>(exact / static_cast<Exact>(count_));
+    // The mean of nothing is 0 in ONNX Runtime, which PyTorch's EmbeddingBag relies on for an empty bag.
+    return count_ == 0 ? T{0} : static_cast<T>(exact / static_cast<Exact>(count_));
   }
 }
 

@@ -7,8 +7,9 @@
 
 namespace sardonyx {
 
-/// The slices that run along one axis.
+/// The slices that run along one axis. A scalar is one slice.
 inline kernels::Slices slices_along(const Shape& shape, int64_t axis) {
+  if (shape.empty()) return {1, 1, 1};
   const AxisView view = view_around(shape, axis);
   return {view.outer, view.length, view.inner};
 }

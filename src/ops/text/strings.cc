@@ -124,6 +124,12 @@ struct StringNormalizer {
   explicit StringNormalizer(const Attributes& attributes)
       : action(attributes.choice("case_change_action", {"LOWER", "UPPER", "NONE"}, Action::kNone)),
         case_sensitive(attributes.flag("is_case_sensitive")) {
+    // Only these two languages pair their letters otherwise: I with a dotless i.
+    const std::string locale = attributes.text("locale", "");
+    const std::string language = locale.substr(0, locale.find_first_of("_-."));
+    const bool uses_case = action != Action::kNone || (!case_sensitive && attributes.has("stopwords"));
+    if (uses_case && (language == "tr" || language == "az"))
+      fail(ErrorCode::kNotImplemented, "the locale '{}' is not supported", locale);
     for (const std::string& word : attributes.texts("stopwords")) stop_words.insert(comparable(word));
   }
 

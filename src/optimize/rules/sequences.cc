@@ -60,8 +60,9 @@ SARDONYX_RULE(item_of_split) {
             const int64_t position = to_int(*m[index]->constant);
             Edge* sizes = split.input(1);
             if (!split.inferred) return {};
-            if (sizes == nullptr) {
-              const Shape shape = split.attributes.flag("keepdims", true) ? Shape{1} : Shape{};
+            const bool keeps_axis = split.attributes.flag("keepdims", true);
+            if (sizes == nullptr || (!keeps_axis && sizes->type.rank() == 0 && sizes->scalar() == 1.0)) {
+              const Shape shape = keeps_axis ? Shape{1} : Shape{};
               return m.emit("Gather", {m[x], m.constant(ints_tensor({position}).reshaped(shape))},
                             {{"axis", axis}});
             }

@@ -119,6 +119,31 @@ def test_group_query_positions_bias_and_sinks():
     check_microsoft("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)
 
 
+@pytest.mark.parametrize(
+    ("lengths", "capacity", "positions"),
+    [([3, 3], 0, [[2, 9, 1], [5, 5, 5]]), ([8], 5, [[2, 9, 1]]), ([8], 5, [[2, 9, 1, 4]])],
+)
+def test_group_query_reads_one_position_of_the_first_prompt(lengths, capacity, positions):
+    inputs = [*group_query_inputs(3, lengths, capacity), random(20, 8), random(20, 8, seed=1)]
+    inputs.append(np.array(positions))
+    check_microsoft("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)
+
+
+@pytest.mark.parametrize(
+    ("length", "lengths", "capacity"), [(1, [8, 8], 8), (5, [5, 5], 5), (3, [8], 8), (1, [8, 3], 20)]
+)
+@pytest.mark.parametrize("attributes", [{}, {"local_window_size": 3}, {"do_rotary": 1}])
+def test_group_query_on_the_cache_of_another_layer(length, lengths, capacity, attributes):
+    inputs = group_query_inputs(length, lengths, capacity)
+    inputs[1:3] = [np.zeros((len(lengths), 0, 32), np.float32)] * 2
+    for cache in inputs[3:5]:
+        for sequence, used in enumerate(lengths):
+            cache[sequence, :, used:] = 0
+    if "do_rotary" in attributes:
+        inputs += [random(20, 8), random(20, 8, seed=1)]
+    check_microsoft("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, outputs=3, **attributes)
+
+
 def test_group_query_padded_prompt():
     arguments = {"domain": MICROSOFT, "num_heads": 4, "kv_num_heads": 2, "outputs": 3}
     inputs = group_query_inputs(9, [9, 4], 0)

@@ -82,7 +82,7 @@ def test_extremes_of_narrow_types(dtype):
         ("Min", np.inf),
         ("L2", 0),
         ("LogSumExp", -np.inf),
-        ("Mean", np.nan),
+        ("Mean", 0),
     ],
 )
 def test_empty_sets(name, value):

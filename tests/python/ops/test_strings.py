@@ -57,6 +57,11 @@ def test_normalizer(attributes, expected):
     check_node("StringNormalizer", [x], expected=[words(*expected)[None]], **attributes)
 
 
+def test_a_locale_with_other_letter_pairs_is_refused():
+    with pytest.raises(Exception, match="the locale 'tr_TR' is not supported"):
+        run_node("StringNormalizer", [words("I")], case_change_action="LOWER", locale="tr_TR")
+
+
 PATTERNS = r"""
     a  a*  a+b?  (a|b)*1  (ab|a)(b1|)  a{2}  a{1,2}b{0,}  (a?){2,3}b  (a*)*b  (|a)+  a*?b+?  a{,2}  (a{0})b
     .  .*  (?s).+  [^a]+  [a-bé]*  []a]  [a\-]+  [\d\s]+  \w+\W  \D\S  [[:alpha:]]+  [[:^alpha:]1]*  é+.

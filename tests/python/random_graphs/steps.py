@@ -328,6 +328,8 @@ def pool(g, x):
     need(max(array.size for array in x.arrays) < 400)  # The reference is slow.
     if g.chance(0.3):
         return g.node("GlobalAveragePool", x)
+    # On an input smaller than the window, the reference has no output where ONNX Runtime and we have one.
+    need(all((np.array(array.shape[2:]) >= attributes["kernel_shape"]).all() for array in x.arrays))
     if g.chance(0.5):
         return g.node("AveragePool", x, count_include_pad=g.pick(0, 1), **attributes)
     return g.node("MaxPool", x, kernel_shape=attributes["kernel_shape"], strides=attributes["strides"])

@@ -142,6 +142,16 @@ def test_reductions(op, shape, axes):
     check_node(op, random(*shape) + 1, np.int64(axes), constant=(1,))
 
 
+def test_what_exporters_rely_on():
+    nothing = np.zeros((2, 0, 3), np.float32)
+    check_node("ReduceMean", nothing, np.int64([1]), constant=[1])
+    check_node("ReduceMax", np.float32(3), np.int64([-1]), constant=[1])
+    check_node("ArgMax", np.float32(3))
+    check_node("Concat", nothing, random(4, 2, 5), axis=1)
+    for op in ["AveragePool", "MaxPool", "LpPool"]:
+        check_node(op, random(1, 2, 2, 7), kernel_shape=[3, 3], strides=[3, 3])
+
+
 def test_sums_and_positions_of_wide_integers():
     x = np.random.default_rng(0).integers(-(2**62), 2**62, (3, 700))
     x[:, [5, 650]] = 2**62

@@ -191,7 +191,7 @@ template <int kFold>
 void pool(const Step& step) {
   const DeviceTensor x = step.input(0);
   const DeviceTensor y = step.output();
-  const WindowAttributes attributes(step.attributes());
+  const auto attributes = WindowAttributes::of_pool(step.attributes());
   const kernels::Window window =
       attributes.resolve({x.shape.begin() + 2, x.shape.end()}, attributes.kernel_shape());
   Dispatch dispatch{

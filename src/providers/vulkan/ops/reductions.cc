@@ -59,7 +59,7 @@ void reduce(const Step& step) {
 }
 
 void mean(const Step& step) {
-  const int64_t count = step.input(0).size() / step.output().size();
+  const int64_t count = std::max<int64_t>(step.input(0).size() / step.output().size(), 1);
   step.set_output(
       reduced(step, {kAdd, kIdentity, static_cast<float>(count)}, step.cpu_plan<Reduction>().passes()));
 }

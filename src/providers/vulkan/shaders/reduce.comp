@@ -84,7 +84,7 @@ void main() {
     value = element(norm_or_log_sum_exp());
   } else {
     value = folded(kFold, kFold == kAdd ? term : kIdentity);
-    if (kFold == kAdd && is_real(kType)) value = element(divisor == 0.0 ? NAN : quotient(real(value), divisor));
+    if (kFold == kAdd && is_real(kType)) value = element(quotient(real(value), divisor));
   }
   if (lane != 0 || slice >= slices) return;
   const int result_type = finds ? kInt64 : kType;
