@@ -1,6 +1,7 @@
 #include "onnx/node_form.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace sardonyx::onnx {
 namespace {
@@ -29,6 +30,16 @@ std::string advice_on(std::string_view name, const std::vector<OperatorVersion>&
   return names.empty() ? " It takes none." : format("{} It takes {}.", suggestion(name, names), names);
 }
 
+/// A pool's `auto_pad` overrides its `pads`, but runtimes differ on which counts for a convolution.
+void require_one_padding(const AttributeTable& attributes) {
+  const auto mode = attributes.find("auto_pad");
+  const auto pads = attributes.find("pads");
+  if (mode == attributes.end() || pads == attributes.end()) return;
+  const std::string_view name = mode->second->text;
+  require(name.empty() || name == "NOTSET" || std::ranges::all_of(pads->second->integers, std::logical_not{}),
+          "it has both the auto_pad {} and the pads {}. Remove one of them", name, pads->second->integers);
+}
+
 }  // namespace
 
 void FormChecker::check(const NodeProto& node, int64_t opset, AttributeTable& attributes) {
@@ -45,6 +56,7 @@ void FormChecker::check(const NodeProto& node, int64_t opset, AttributeTable& at
   while (inputs > 0 && node.inputs[inputs - 1].empty()) --inputs;
   require(inputs <= current->most_inputs, "it has {} inputs, but takes at most {} at opset {}", inputs,
           current->most_inputs, opset);
+  if (node.op_type.find("Conv") != std::string_view::npos) require_one_padding(attributes);
 
   const bool takes_any =
       node.op_type == "LayerNormalization" || node.op_type == "SimplifiedLayerNormalization";

@@ -198,6 +198,8 @@ class Resize {
     if (scales.empty() && aspect_ != Aspect::kStretch) {
       scales.assign(axes.size(), common_scale(to_dims(input), axes, to_ints(args.input(kSizes))));
     }
+    // PyTorch and ONNX Runtime copy an image that keeps its size, as DINO's scales of (n + 0.1) / n rely on.
+    if (input == output && mapping_ != Mapping::kCrop) return all;
     for (size_t i = 0; i < axes.size(); ++i) {
       Stretch& stretch = all[axes[i]];
       if (!scales.empty()) {

@@ -29,7 +29,7 @@ def _nested(depth, wrap):
         inner = attribute.SerializeToString() + field(6, body(level + 1, node))
         node = wrap["node"](level).SerializeToString() + field(5, inner)
     outermost = parse("g (float[1] x, bool c, int64 one) => (float[1] y0) {}")
-    return outermost.SerializeToString() + field(7, outermost.graph.SerializeToString() + field(1, node))
+    return outermost.SerializeToString() + field(7, field(1, node))
 
 
 def nested_branches(depth):

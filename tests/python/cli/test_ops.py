@@ -57,13 +57,13 @@ def test_a_failure_leaves_the_output_alone(cli, dense, tmp_path):
     Path("ops.config").write_text("kept")
     Path("empty").mkdir()
     onnx.save(parse("g (float[1] x) => (float[1] y) { y = Reluu(x) }"), "odd.onnx")
-    onnx.save(parse("g (float[1] x) => (float[1] y) { y = Concat<axis=0>(x) }", opset=3), "old.onnx")
+    onnx.save(parse("g (float[1] x) => (float[1] y) { y = Concat<axis=0>(x) }", opset=99), "new.onnx")
     Path("text.onnx").write_text("no model")
     for path, cause in [
         ("absent", "absent does not exist"),
         ("empty", "no .onnx file in empty"),
         ("odd.onnx", "odd.onnx: Sardonyx has no operator 'Reluu' in ai.onnx. Did you mean 'Relu'?"),
-        ("old.onnx", "old.onnx: Sardonyx cannot run Concat at opset 3"),
+        ("new.onnx", "new.onnx: Sardonyx cannot run Concat at opset 99"),
         ("text.onnx", "text.onnx"),
     ]:
         assert cause in cli("ops", dense, path, "-o", "ops.config", status=1).err

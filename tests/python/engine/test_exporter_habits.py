@@ -116,6 +116,12 @@ def test_unbind(split, keepdims, columns):
     check(parse(text, split=split, position=np.int64(-1)), {"x": random(2, 3)}, expected=peer)
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_a_resize_that_keeps_the_size_is_a_copy(mode):
+    inputs = [random(1, 2, 7, 7), None, np.float32([1, 1, 7.9 / 7, 7.1 / 7])]
+    check_node("Resize", inputs, mode=mode, constant=[2], expected=peer)
+
+
 def loop(declared, condition="Identity(go)"):
     return parse(f"""g (int64 trips, float[1] x) => (y, counters, conditions) {{
         y, counters, conditions = Loop(trips, , x) <body = b

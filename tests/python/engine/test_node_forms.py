@@ -61,6 +61,15 @@ def test_an_input_that_the_opset_lacks():
         session(model)
 
 
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_two_kinds_of_padding(op):
+    inputs = [random(1, 1, 4), random(1, 1, 3)]
+    model, _ = node_model(op, inputs, auto_pad="VALID", pads=[1, 1])
+    with pytest.raises(errors.InvalidGraph, match=r"both the auto_pad VALID and the pads \[1, 1\]"):
+        session(model)
+    check_node(op, inputs, auto_pad="VALID", pads=[0, 0], expected=peer(*node_model(op, inputs)))
+
+
 def test_an_attribute_given_twice():
     model, _ = node_model("LeakyRelu", [X], alpha=0.5)
     model.graph.node[0].attribute.append(helper.make_attribute("alpha", 0.1))
