@@ -4,8 +4,10 @@ PYTHON ?= python3
 LLVM ?= 22
 VENV := $(CURDIR)/.venv
 PIP := $(VENV)/bin/python -m pip --disable-pip-version-check
-PYTEST := $(VENV)/bin/python -m pytest -q -n auto
+PYTEST := $(VENV)/bin/python -m pytest -q -n auto -rfEs
 CCACHE := $(shell command -v ccache)
+CONFIGURE := cmake --preset dev $(if $(CCACHE),-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE))
+ORT_HEADERS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sardonyx/onnxruntime-cpp/include
 
 export PATH := $(VENV)/bin:$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
@@ -13,15 +15,23 @@ export ORT_DISABLE_TELEMETRY := 1
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: reduced test-reduced dist
+.PHONY: module ort-headers
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
 .PHONY: test-ray test-build-image test-vulkan
 .PHONY: test-limits sanitize fuzz soak
 
-demo: build
-	$(VENV)/bin/python examples/semantic_search.py
+demo: module
+	@echo "==> Running examples/semantic_search.py; the first run downloads its model (90 MB)"
+	@$(VENV)/bin/python examples/semantic_search.py
 
-build: build/dev/build.ninja
-	cmake --build --preset dev
+# The Python package alone. `build` goes on from it, and compiles none of it again.
+module: build/dev/build.ninja
+	@echo "==> Compiling the engine and its Python module; the first time takes several minutes"
+	@cmake --build --preset dev --target sardonyx_native
+
+build: build/dev/with-tests
+	@echo "==> Compiling the engine, its libraries and the C++ tests"
+	@cmake --build --preset dev
 
 # The tests that reach kernels run again at each lower instruction set that this machine has.
 test: build $(VENV)/extra-test
@@ -60,7 +70,7 @@ test-quick-clients: build $(VENV)/extra-test
 test-packaging: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging
 
-test-ray: build $(VENV)/extra-test $(VENV)/extra-ray
+test-ray: module $(VENV)/extra-test $(VENV)/extra-ray
 	tools/loopback-only $(VENV)/bin/python -m pytest -q -m heavy tests/cluster
 
 test-build-image: $(VENV)/extra-test
@@ -82,10 +92,10 @@ fuzz: build build/asan/build.ninja $(VENV)/extra-test
 	cmake --build build/asan --target model_fuzzer
 	tools/fuzz $(or $(MINUTES),30)
 
-soak: build $(VENV)/extra-test
+soak: module $(VENV)/extra-test
 	$(VENV)/bin/python tests/python/soak.py $(ARGS)
 
-bench: build $(VENV)/extra-bench
+bench: module $(VENV)/extra-bench
 	$(VENV)/bin/python bench/run.py $(or $(ARGS),--group headline --group breadth)
 
 # See docs/reduced-builds.md. Reading models and checking their results take the full build.
@@ -109,7 +119,7 @@ dist: $(VENV)/extra-dist
 
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 
-lint: build/dev/build.ninja $(VENV)/extra-lint $(VENV)/extra-test
+lint: build/dev/with-tests $(VENV)/extra-lint $(VENV)/extra-test
 	clang-format-$(LLVM) --dry-run --Werror $(CXX_FILES)
 	ruff format --check
 	ruff check
@@ -127,21 +137,37 @@ clean:
 INSTALL_IN_PLACE := $(PIP) install -q -Cwheel.cmake=false -Ceditable.mode=inplace -e
 
 $(VENV)/ready: pyproject.toml
-	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
-	$(PIP) install -q "pip>=23.1"
-	$(INSTALL_IN_PLACE) ".[build,examples]"
-	command -v cmake >/dev/null || $(PIP) install -q cmake
-	command -v ninja >/dev/null || $(PIP) install -q ninja
-	touch $@
+	@echo "==> Installing the build tools and the package's requirements in .venv"
+	@test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	@$(PIP) install -q "pip>=23.1"
+	@$(INSTALL_IN_PLACE) ".[build,examples]"
+	@command -v cmake >/dev/null || $(PIP) install -q cmake
+	@command -v ninja >/dev/null || $(PIP) install -q ninja
+	@touch $@
 
 $(VENV)/extra-%: $(VENV)/ready
-	$(INSTALL_IN_PLACE) ".[$*]"
-	touch $@
+	@echo "==> Installing the requirements of the extra '$*' in .venv"
+	@$(INSTALL_IN_PLACE) ".[$*]"
+	@touch $@
+
+# Where they cannot be had, the tests that need them say that they are skipped, and the next run tries again.
+$(ORT_HEADERS): | $(VENV)/ready
+	@echo "==> Fetching ONNX Runtime's headers, which the tests of the C ABI compile against"
+	-@$(INSTALL_IN_PLACE) ".[headers]" && $(VENV)/bin/python tools/fetch_ort_headers.py $@
+
+ort-headers: $(ORT_HEADERS)
+	@test -d $<
 
 build/dev/build.ninja: | $(VENV)/ready
-	cmake --preset dev $(if $(CCACHE),-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE))
+	@echo "==> Configuring build/dev"
+	@$(CONFIGURE) -DSARDONYX_TESTS=OFF
 
-build/asan/build.ninja build/tsan/build.ninja: build/%/build.ninja: | $(VENV)/ready
+build/dev/with-tests: $(ORT_HEADERS) | build/dev/build.ninja
+	@echo "==> Adding the C++ tests to build/dev"
+	@$(CONFIGURE)
+	@touch $@
+
+build/asan/build.ninja build/tsan/build.ninja: build/%/build.ninja: | $(VENV)/ready $(ORT_HEADERS)
 	@test -f "$$(clang++-$(LLVM) -print-file-name=libclang_rt.$*-$$(uname -m).so)" || \
 	  { echo "This needs Clang and its runtimes: apt-get install clang-$(LLVM) libclang-rt-$(LLVM)-dev"; exit 1; }
 	cmake --preset $* -DCMAKE_CXX_COMPILER=clang++-$(LLVM) $(if $(CCACHE),-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE))

@@ -1,11 +1,24 @@
 # The C ABI, against ONNX Runtime's official headers.
 
-include(${PROJECT_SOURCE_DIR}/cmake/OrtHeaders.cmake)
+# `make test` fetches them into the user's cache.
+set(cache $ENV{XDG_CACHE_HOME})
+if(NOT cache)
+  set(cache $ENV{HOME}/.cache)
+endif()
+find_path(SARDONYX_ORT_INCLUDE onnxruntime_cxx_api.h
+          HINTS ${cache}/sardonyx/onnxruntime-cpp/include $ENV{CONDA_PREFIX}/include
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+
+# The reason for which tests/python/plugins is skipped too.
+set(skip_reason ${CMAKE_CURRENT_BINARY_DIR}/skipped.txt)
+file(REMOVE ${skip_reason})
 if(NOT SARDONYX_ORT_INCLUDE)
-  # The build does without them, but the tests must not pass in silence.
-  add_test(NAME c_api_test COMMAND ${CMAKE_COMMAND} -E echo
-           "Install micromamba, or set SARDONYX_ORT_INCLUDE to the headers of ONNX Runtime 1.24 or newer.")
-  set_tests_properties(c_api_test PROPERTIES WILL_FAIL ON)
+  string(CONCAT reason "The tests of the C ABI and of plugin libraries need the headers of ONNX Runtime 1.24 or "
+                       "newer. Run `make test` where conda-forge can be reached, or set SARDONYX_ORT_INCLUDE.")
+  message(WARNING ${reason})
+  file(WRITE ${skip_reason} ${reason})
+  add_test(NAME c_api_test COMMAND ${CMAKE_COMMAND} -E echo ${reason})
+  set_tests_properties(c_api_test PROPERTIES SKIP_REGULAR_EXPRESSION .)
   return()
 endif()
 

@@ -12,6 +12,12 @@ BUILD = Path(os.environ.get("SARDONYX_TEST_BUILD") or Path(__file__).parents[3] 
 BUILT = BUILD / "tests/cpp/c_api/plugin"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _plugins_are_built():
+    if (reason := BUILT.parent / "skipped.txt").exists():
+        pytest.skip(reason.read_text())
+
+
 @pytest.fixture(scope="session")
 def probe_path():
     """tests/cpp/c_api/plugin/probe_provider.cc, which says what it does."""
