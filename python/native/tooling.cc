@@ -50,6 +50,14 @@ nb::str print_graph(nb::handle path_or_bytes, const Options& options) {
       [&, source = model_source(path_or_bytes)] { return print_optimized_graph(source, options); }));
 }
 
+nb::list trace_rows_of(nb::handle path_or_bytes, const Options& options,
+                       const std::vector<std::string>& batched) {
+  const std::vector<RowFate> fates = without_gil(
+      [&, source = model_source(path_or_bytes)] { return trace_model_rows(source, options, batched); });
+  return list_of(fates,
+                 [](const RowFate& fate) { return nb::make_tuple(text(fate.mixed_by), fate.on_first_axis); });
+}
+
 nb::tuple read_tensor(const nb::bytes& proto) {
   const auto [name, tensor] = read_tensor_proto({static_cast<const std::byte*>(proto.data()), proto.size()});
   return nb::make_tuple(text(name), array_from_tensor(tensor));
@@ -68,6 +76,7 @@ void bind_tooling(nb::module_& module) {
       .def("dtype_named", dtype_named)
       .def("summarize_model", summarize)
       .def("print_optimized_graph", print_graph)
+      .def("trace_rows", trace_rows_of)
       .def("read_tensor_proto", read_tensor)
       .def("operator_names", operator_names)
       .def("available_providers", available_providers)

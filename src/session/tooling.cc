@@ -10,6 +10,7 @@
 #include "session/pipeline.h"
 #include "session/provider_plan.h"
 
+#include <algorithm>
 #include <set>
 
 namespace sardonyx {
@@ -46,6 +47,29 @@ std::string print_optimized_graph(const ModelSource& source, const Options& opti
     const ProviderChain providers(plan.links(), joined, log_of(joined));
     return to_text(Pipeline(opened, joined, providers).model().graph);
   });
+}
+
+std::vector<RowFate> trace_model_rows(const ModelSource& source, const Options& options,
+                                      const std::vector<std::string>& batched) {
+  ParsedModel parsed{OpenedSource(source)};
+  const auto model = onnx::import_model(parsed.proto, parsed.bytes, import_settings(parsed, options));
+  std::vector<ValueInfo> declared = model->inputs;
+  declared.insert(declared.end(), model->overridable_initializers.begin(),
+                  model->overridable_initializers.end());
+
+  std::vector<Edge*> inputs;
+  Dim row_count = new_row_count(model->symbols);
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (std::ranges::count(batched, declared[i].name) == 0) continue;
+    Edge* input = inputs.emplace_back(model->graph.inputs()[i]);
+    require(input->type.rank() > 0, "input '{}' declares no axes", declared[i].name);
+    if (input->type.shape->front().is_number()) row_count = input->type.shape->front();
+  }
+  for (Edge* input : inputs) input->type.shape->front() = row_count;
+  // This level works the shapes out, and leaves the operators as the model has them.
+  Optimizer({OptimizationLevel::kBasic}, model->symbols, parsed.bytes)
+      .optimize(model->graph, Stage::kSimplify);
+  return trace_rows(model->graph, {inputs.begin(), inputs.end()}, row_count);
 }
 
 std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes) {

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/rows/row_tracing.h"
 #include "session/loaded_model.h"
 
 namespace sardonyx {
@@ -40,6 +41,10 @@ ModelSummary summarize_model(const ModelSource& source);
 
 /// The graph as a session with these options would run it, a node a line.
 std::string print_optimized_graph(const ModelSource& source, const Options& options);
+
+/// What each output makes of a batch of rows that lie along the first axis of the inputs named `batched`.
+std::vector<RowFate> trace_model_rows(const ModelSource& source, const Options& options,
+                                      const std::vector<std::string>& batched);
 
 /// Parses a serialised `TensorProto`, as in a `.pb` file, into its name and value.
 std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes);
