@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -54,8 +55,8 @@ def plain_run(rows):
 
 
 @contextlib.contextmanager
-def batch(*flags):
-    command = [sys.executable, "-m", "sardonyx", "batch", "model.onnx", "in", "out", "--json", *flags]
+def batch(*flags, under=()):
+    command = [*under, sys.executable, "-m", "sardonyx", "batch", "model.onnx", "in", "out", "--json", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process
@@ -120,12 +121,26 @@ def test_this_machine_is_the_default(tokens):
     assert [line for line in listeners if "127.0.0.1" not in line.split()[3]] == []
 
 
+def test_the_ray_of_this_machine_contacts_nothing_outside_it(tokens, tmp_path_factory):
+    """With nothing set up for it. A name server counts as outside, wherever it is."""
+    write(tokens[:200])
+    log = tmp_path_factory.mktemp("trace") / "calls"
+    trace = ["strace", "-f", "--seccomp-bpf", "-o", log, "-e", "trace=connect,sendto,sendmsg,sendmmsg"]
+    assert not [name for name in os.environ if name.startswith("RAY_") and name != "RAY_TMPDIR"]
+    with batch("--workers=1", under=trace) as process:
+        finish(process)
+    peers = set(re.findall(r'sin6?_port=htons\((\d+)\)[^"]*"([^"]+)"', log.read_text(errors="replace")))
+    assert peers
+    loopback = ("127.0.0.1", "::1", "::ffff:127.0.0.1")
+    assert [(host, port) for port, host in peers if host not in loopback or port == "53"] == []
+
+
 def test_every_row_comes_out_once_though_a_worker_is_killed(cluster, tokens):
     def kill_a_worker_within_a_piece():
         """Only the second node's worker stops, so a draft that stays empty while others end is its own."""
         if len(unfinished()) < 3:
             return None
-        node = processes_below(cluster["second"].pid)
+        node = processes_below(cluster)
         (victim,) = (pid for pid, command in node.items() if command.startswith("ray::MapWorker"))
         os.kill(victim, signal.SIGSTOP)
         open_then, started = unfinished(), len(drafts())
@@ -225,7 +240,7 @@ def test_every_row_comes_out_once_though_a_node_is_lost(cluster, tokens):
     """Comes last, since the node stays lost."""
     with batch(f"--address={ADDRESS}") as process:
         wait_for(lambda: len(drafts()) >= 6 and len(unfinished()) == 3, process)
-        for pid in processes_below(cluster["second"].pid):
+        for pid in processes_below(cluster):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         assert not Path("out").exists()

@@ -10,6 +10,7 @@ import socket
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unittest import mock
 
 from sardonyx.batch import SharedModel
 from sardonyx.batch._pieces import Job, PieceWriter
@@ -17,6 +18,7 @@ from sardonyx.batch._source import Location, Piece
 from sardonyx.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 
 _CONNECT_SECONDS = 10
+_QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
 def import_ray(is_local: bool) -> None:
@@ -43,18 +45,31 @@ def connected(address: str | None, local_cpus: int) -> Iterator[list[int]]:
 
     if address and address != "auto":
         _require_listener(address)
-    local = {} if address else {"num_cpus": local_cpus, "include_dashboard": False}
     with contextlib.ExitStack() as stack:
         # Ray reports a worker's death on standard output, where the result goes.
         stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         stack.callback(ray.shutdown)
         try:
-            ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)
+            if address:
+                ray.init(address, **_QUIET)
+            else:
+                _start_secluded(local_cpus)
         except (ConnectionError, ValueError) as error:
             raise Fail(f"Cannot {f'join Ray at {address}' if address else 'start Ray'}: {error}") from None
         # Ray's own handler prints a stack, as for a crash.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         yield [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+
+
+def _start_secluded(cpus: int) -> None:
+    """Starts a Ray that contacts nothing outside this machine."""
+    import ray
+
+    # Even without the dashboard, and with reporting off, Ray starts a server whose only job is to report
+    # usage, and which asks the clouds' metadata addresses where it runs. No option leaves it out.
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        # A TPU that Ray found would be looked up at a metadata address too.
+        ray.init("local", num_cpus=cpus, num_gpus=0, resources={"TPU": 0}, include_dashboard=False, **_QUIET)
 
 
 def _require_listener(address: str) -> None:
