@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,6 +20,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     draft = target.with_name(f".sardonyx-{os.urandom(6).hex()}.tmp")
     try:
         with draft.open("xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
             yield file
         draft.replace(target)
     except OSError as error:
@@ -57,4 +60,10 @@ def _write_array(file: IO[bytes], name: str, value: Any) -> None:
         raise CommandError(f"Output '{name}' is not a tensor, so NumPy's formats cannot hold it. Use .json.")
     if value.dtype.type.__module__ == "ml_dtypes":
         value = value.view(f"V{value.itemsize}")
-    np.save(file, value.astype(str) if value.dtype == object else value, allow_pickle=False)
+    if value.dtype == object:
+        if any(text.endswith("\0") for text in value.flat):
+            raise CommandError(
+                f"A string of output '{name}' ends in NUL, which NumPy's formats drop. Use .json."
+            )
+        value = value.astype(str)
+    np.save(file, value, allow_pickle=False)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
+import numpy as np
 import typer
 
 from sardonyx import _native
@@ -109,7 +110,10 @@ def verify(
 
 def compare_values(actual: Any, expected: Any, tolerance: float) -> Comparison:
     apart = difference(actual, expected)
-    return Comparison(apart, apart > tolerance, holds_nan(actual))
+    # These are labels, indices and tokens, among which a near miss is as wrong as any.
+    is_exact = isinstance(expected, np.ndarray) and expected.dtype == np.int64
+    diverges = is_exact and not np.array_equal(actual, expected)
+    return Comparison(apart, diverges or apart > tolerance, holds_nan(actual))
 
 
 def find_fault(model: Path, outputs: dict[str, Comparison], compare: Compare) -> Fault | None:

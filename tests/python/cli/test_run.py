@@ -107,6 +107,18 @@ def test_bad_input_names_its_cause(cli, pair, options, cause):
     assert cause in cli("run", pair, *options.split(), status=1).err
 
 
+def test_a_private_file_stays_private_when_it_is_replaced(cli, pair):
+    Path("out.json").touch(0o600)
+    cli("run", pair, "-i", "both.npz", "-o", "out.json")
+    assert Path("out.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_string_that_numpy_would_shorten_is_not_saved(cli):
+    Path("model.onnx").write_bytes(identity("string[1]"))
+    assert "ends in NUL" in cli("run", "model.onnx", "-i", r'["a\u0000"]', "-o", "y.npy", status=1).err
+    assert not Path("y.npy").exists()
+
+
 def test_saves_outputs(cli, pair):
     for options in ("-o out.npz", "-o out.json", "-o out.npy --only file"):
         cli("run", pair, "-i", "both.npz", *options.split())

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import sardonyx
 from sardonyx._cli.bisection import first_faulty
+from sardonyx._cli.verify import compare_values
 from sardonyx._measure.agreement import difference
 from sardonyx._measure.runtimes import Runtime
 from support import parse, random
@@ -35,6 +36,11 @@ def test_names_the_first_nan_in_a_model_with_external_data(cli, reference):
     onnx.save(model, "model.onnx", save_as_external_data=True, location="weights.bin")
     outcome = cli("verify", "model.onnx", "--vs", reference, status=1)
     assert "The first value with NaN is 'c', from Mul node 'scale'." in outcome.out
+
+
+def test_a_neighbouring_token_is_no_agreement():
+    assert compare_values(np.int64([30_001]), np.int64([30_000]), 1e-4).diverges
+    assert not compare_values(np.float32([30_001]), np.float32([30_000]), 1e-4).diverges
 
 
 def test_follows_values_that_a_subgraph_captures(cli, save):
