@@ -49,6 +49,10 @@ def batch(
     row_by_row: Annotated[
         bool, typer.Option("--row-by-row", help="Run each row alone, for a model without a batch axis.")
     ] = False,
+    mix_rows: Annotated[
+        bool,
+        typer.Option("--mix-rows", help="Run whole batches even if a row's result depends on the others."),
+    ] = False,
     null_as_nan: Annotated[bool, typer.Option("--null-as-nan", help="Feed a null number as NaN.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")] = False,
     address: Annotated[
@@ -70,13 +74,18 @@ def batch(
 
     began = time.perf_counter()
     path = locate_model(model)
-    settings = {"rows_per_run": batch_size, "row_by_row": row_by_row, "null_as_nan": null_as_nan}
+    settings = {
+        "rows_per_run": batch_size,
+        "row_by_row": row_by_row,
+        "mix_rows": mix_rows,
+        "null_as_nan": null_as_nan,
+    }
     job = Job(path, settings | _bindings(path, inputs or [], constants or [], outputs or []), drop or [])
     with terminal.progress("Checking the model and the data"):
         _cluster.import_ray(is_local=not address)
-        files = find_files(Location.of(source))
+        files = find_files(Location.of(source), _pass_over)
         destination = Destination(Location.of(target), Location.of(source), overwrite)
-        _rehearse(job, files)
+        rows_per_run = _rehearse(job, files)
 
     cpus = _native.default_thread_count()
     threads = threads or (max(cpus // workers, 1) if workers and not address else 1)
@@ -89,7 +98,7 @@ def batch(
                     f"No node of the cluster has {units.count(threads, 'CPU')}. Lower --threads, or give "
                     "--workers to wait for an autoscaler."
                 )
-            pieces = cut(files, workers or places, batch_size)
+            pieces = cut(files, workers or places, max(batch_size, rows_per_run))
             workers = min(workers or places, len(pieces))
             drafts = {}
             with _progress(total) as advance:
@@ -101,7 +110,14 @@ def batch(
     seconds = time.perf_counter() - began
     if as_json:
         terminal.show_json(
-            {"rows": total, "files": len(pieces), "workers": workers, "threads": threads, "seconds": seconds}
+            {
+                "rows": total,
+                "files": len(pieces),
+                "workers": workers,
+                "threads": threads,
+                "rows_per_run": rows_per_run,
+                "seconds": seconds,
+            }
         )
     else:
         terminal.say(
@@ -144,8 +160,15 @@ def _json(name: str, text: str) -> Any:
         ) from None
 
 
-def _rehearse(job: "Job", files: Sequence["File"]) -> None:
-    """Scores the first row here, so that most mistakes show before a cluster is involved."""
+def _pass_over(name: str) -> None:
+    terminal.say(f"Passing over {name}, which is not Parquet.", "yellow", stderr=True)
+
+
+def _rehearse(job: "Job", files: Sequence["File"]) -> int:
+    """Scores the first row here, so that most mistakes show before a cluster is involved.
+
+    Gives the most rows that share a run.
+    """
     from sardonyx.batch._pieces import PieceScorer
     from sardonyx.batch._source import Piece
 
@@ -155,6 +178,7 @@ def _rehearse(job: "Job", files: Sequence["File"]) -> None:
         scorer.check(file)
     for file in filled[:1]:
         list(scorer.score(Piece(0, file, 0, 1, 1)))
+    return scorer.worker.rows_per_run
 
 
 @contextlib.contextmanager

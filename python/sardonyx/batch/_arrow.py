@@ -1,5 +1,6 @@
 """Converts between Arrow's columns and NumPy's."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,21 @@ def _dense(array: pa.Array) -> Array | None:
     if pa.types.is_dictionary(kind):
         return _dense(array.dictionary_decode())
     if pa.types.is_decimal(kind):
-        return _dense(array.cast(pa.int64() if kind.scale == 0 and kind.precision < 19 else pa.float64()))
+        return _from_decimals(array)
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         lengths = np.unique(pc.list_value_length(array))
         values = _dense(array.flatten()) if len(lengths) <= 1 else None
         return None if values is None else values.reshape(len(array), lengths.sum(), *values.shape[1:])
     return np.asarray(array.to_numpy(zero_copy_only=False))
+
+
+def _from_decimals(array: pa.Array) -> Array:
+    """Whole numbers stay exact, whatever their declared precision."""
+    for integer in (pa.int64(), pa.uint64()):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return np.asarray(array.cast(integer))
+    # By way of text, since Arrow's own cast is not always the nearest double.
+    return np.asarray(array.cast(pa.string()).cast(pa.float64()))
 
 
 def _extension(array: pa.ExtensionArray) -> Array | None:

@@ -22,6 +22,7 @@ class Destination:
     def __init__(self, folder: Location, source: Location, overwrite: bool) -> None:
         """Checks that the folder may be written, and changes nothing yet."""
         self._folder, self._overwrite = folder, overwrite
+        self._is_midway = False
         paths = PurePosixPath(folder.path), PurePosixPath(source.path)
         if folder.filesystem.equals(source.filesystem) and any(
             map(PurePosixPath.is_relative_to, paths, paths[::-1])
@@ -40,24 +41,42 @@ class Destination:
         self.drafts.filesystem.create_dir(self.drafts.path)
 
     def __exit__(self, *_: object) -> None:
+        if self._is_midway:
+            return  # The drafts folder holds parts of the earlier result, which could not be put back.
         with contextlib.suppress(OSError):
             self.drafts.filesystem.delete_dir(self.drafts.path)
 
     def publish(self, pieces: Sequence[Piece], drafts: Mapping[int, str]) -> None:
         """Takes one draft of each piece. Those of workers that died are left behind."""
-        filesystem = self._folder.filesystem
         result = self.drafts / "result" if self._is_renamed else self._folder
-        for name in self._earlier_result():
-            filesystem.delete_file((self._folder / name).path)
-        for folder in {"", *(piece.file.folder for piece in pieces)}:
-            filesystem.create_dir((result / folder).path.rstrip("/"))
+        earlier = self._earlier_result()
         digits = max(5, len(str(len(pieces))))
+        moves = [(self._folder / name, self.drafts / f"earlier.{at}") for at, name in enumerate(earlier)]
         for piece in pieces:
             part = result / piece.file.folder / f"part-{piece.number:0{digits}}.parquet"
-            filesystem.move((self.drafts / drafts[piece.number]).path, part.path)
-        _touch(result / _COMPLETE)
+            moves.append((self.drafts / drafts[piece.number], part))
+        moves.append((self.drafts / _COMPLETE, result / _COMPLETE))
+        _touch(self.drafts / _COMPLETE)
+        for folder in {"", *(piece.file.folder for piece in pieces)}:
+            result.filesystem.create_dir((result / folder).path.rstrip("/"))
+        self._move_all_or_none(moves)
         if self._is_renamed:
             Path(result.path).rename(self._folder.path)
+
+    def _move_all_or_none(self, moves: Sequence[tuple[Location, Location]]) -> None:
+        filesystem, begun = self._folder.filesystem, []
+        self._is_midway = True
+        try:
+            for source, target in moves:
+                begun.append((source, target))
+                filesystem.move(source.path, target.path)
+        except BaseException:
+            for source, target in reversed(begun):
+                if target.kind() == FileType.File:
+                    filesystem.move(target.path, source.path)
+            self._is_midway = False
+            raise
+        self._is_midway = False
 
     def _earlier_result(self) -> list[str]:
         """The files to replace, starting with the one that says that they are complete."""

@@ -93,9 +93,14 @@ class Input:
             )
         try:
             # In a list, since an array would be taken as it is and not converted.
-            return cast(Array, normalize([value], self._type, self.name))[0, ...]
+            tensor = cast(Array, normalize([value], self._type, self.name))[0, ...]
         except InvalidArgument as error:
             raise InvalidArgument(f"Column '{column}' does not fit. {error}") from None
+        if self._dtype.kind == "b" and not np.array_equal(tensor, value):
+            raise InvalidArgument(
+                f"Column '{column}' holds a number other than 0 or 1, but '{self.name}' is {self._type}."
+            )
+        return tensor
 
     def _plain(self, column: str, value: Any) -> Any:
         """Nested lists in place of arrays of objects."""

@@ -9,6 +9,7 @@ import numpy as np
 from sardonyx._conversion import Array
 from sardonyx._session import InferenceSession
 from sardonyx.batch._inputs import Input, quoted
+from sardonyx.batch._row_mixing import RowTrace, trace_rows
 from sardonyx.capi.onnxruntime_pybind11_state import Error, InvalidArgument
 
 #: The positions of the rows of one run, and its outputs. Each output has a value for each position.
@@ -36,6 +37,7 @@ class Scorer:
         rows_per_run: int,
         row_by_row: bool,
         null_as_nan: bool,
+        mix_rows: bool,
     ) -> None:
         self._session, self._constants, self._row_by_row = session, dict(constants), row_by_row
         self.inputs = _bind_inputs(session, inputs, constants, null_as_nan)
@@ -49,8 +51,13 @@ class Scorer:
                 "are not one batch axis. Give constants for those without one, or run the model row by row."
             )
         self._fixed_size = None if row_by_row else next(iter(fixed), None)
-        self._rows_per_run = 1 if row_by_row else self._fixed_size or rows_per_run
-        self._has_run_one_row = self._rows_per_run == 1
+        self.rows_per_run = 1 if row_by_row else self._fixed_size or rows_per_run
+        self.trace = RowTrace()
+        if self.rows_per_run > 1 and not mix_rows:
+            self.trace = trace_rows(session, [each.name for each in self.inputs], self.outputs)
+        if self.trace.mixing:
+            self.rows_per_run = 1
+        self._has_run_one_row = self.rows_per_run == 1
 
     def check_columns(self, names: Sequence[str]) -> None:
         for each in self.inputs:
@@ -78,9 +85,9 @@ class Scorer:
         for position in range(len(rows[0])):
             groups[tuple(values[position].shape for values in ragged)].append(position)
         for group in groups.values():
-            for start in range(0, len(group), self._rows_per_run):
-                positions = group[start : start + self._rows_per_run]
-                # A fixed batch is filled with a row that is known to be of the right kind.
+            for start in range(0, len(group), self.rows_per_run):
+                positions = group[start : start + self.rows_per_run]
+                # Copies are of the right kind, and leave a row that runs alone with no other neighbour.
                 fed = positions + positions[-1:] * ((self._fixed_size or 0) - len(positions))
                 feed = {
                     each.name: each.batch(_take(values, fed), self._row_by_row)
@@ -113,7 +120,8 @@ class Scorer:
             count = self._fixed_size or len(positions)
             for name, value in zip(self.outputs, values, strict=True):
                 shape = list(value.shape) if isinstance(value, np.ndarray) else [len(value)]
-                if shape[:1] != [count] and not (self._row_by_row and isinstance(value, np.ndarray)):
+                is_batch = shape[:1] == [count] and name not in self.trace.misplaced
+                if not is_batch and not (self._row_by_row and isinstance(value, np.ndarray)):
                     raise InvalidArgument(
                         f"Output '{name}' has shape {shape} for a batch of {count}, so its first axis is not "
                         "the batch. Pick other outputs, or run the model row by row."

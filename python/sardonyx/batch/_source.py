@@ -1,10 +1,13 @@
 """A Parquet data set, cut into pieces that workers read on their own."""
 
 import contextlib
+import dataclasses
+import itertools
 import math
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +17,8 @@ import pyarrow as pa
 import pyarrow.fs
 import pyarrow.parquet as pq
 
+from sardonyx.batch import _footer
+from sardonyx.batch._key_values import RowLabels
 from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument, NoSuchFile
 
 # Enough pieces to even out the workers' ends and show progress, and none so large that doing it twice hurts.
@@ -22,6 +27,12 @@ _PIECE_BYTES = 256 << 20
 # What a worker holds at a time. Ragged rows find others of their shape within it.
 _WINDOW_RUNS = 32
 _WINDOW_BYTES = 64 << 20
+# The files that give these formats away. Their Parquet files hold deleted rows and old versions too.
+_TABLE_FORMATS = {
+    "Delta Lake": re.compile(r"(^|/)_delta_log/"),
+    "Hudi": re.compile(r"(^|/)\.hoodie/"),
+    "Iceberg": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json"),
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +70,15 @@ class File:
     columns: list[str]
     rows: int
     row_bytes: float
+    footer_checksum: int
+    #: An index of pandas that has to become a column to outlast the cut.
+    labels: RowLabels | None
+
+    @contextlib.contextmanager
+    def footer(self) -> Iterator[bytes]:
+        """Errors within are laid on the file."""
+        with _opened(self.location, self.footer_checksum) as (_, footer):
+            yield footer
 
     def partition_values(self) -> dict[str, str | None]:
         pairs = (map(unquote, part.split("=", 1)) for part in self.folder.split("/") if "=" in part)
@@ -80,22 +100,40 @@ def is_hidden(path: str) -> bool:
     return any(part.startswith(("_", ".")) and "=" not in part for part in path.split("/"))
 
 
-def find_files(source: Location) -> list[File]:
+def find_files(source: Location, pass_over: Callable[[str], object] = lambda _: None) -> list[File]:
+    """`pass_over` is told of each file that is neither hidden nor Parquet."""
     if source.kind() == pa.fs.FileType.NotFound:
         raise NoSuchFile(f"{source.name} does not exist. Give a Parquet file, or a folder of them.")
-    if source.kind() == pa.fs.FileType.File:
-        return [_describe(source, "")]
+    files = [_describe(source, "")] if source.kind() == pa.fs.FileType.File else _files_in(source, pass_over)
+    rows_before = itertools.accumulate((file.rows for file in files), initial=0)
+    if all(
+        not file.labels or file.labels.only_count(rows)
+        for file, rows in zip(files, rows_before, strict=False)
+    ):
+        return [dataclasses.replace(file, labels=None) for file in files]
+    return files
+
+
+def _files_in(folder: Location, pass_over: Callable[[str], object]) -> list[File]:
+    names = folder.files()
+    for table_format, sign in _TABLE_FORMATS.items():
+        if any(map(sign.search, names)):
+            raise InvalidArgument(
+                f"{folder.name} holds a table of {table_format}, whose files may have rows that were deleted "
+                "or replaced. Export the table to plain Parquet first."
+            )
 
     def describe(name: str) -> File | None:
-        return _describe(source / name, posixpath.dirname(name)) if _is_parquet(source / name) else None
+        return _describe(folder / name, posixpath.dirname(name)) if _is_parquet(folder / name) else None
 
+    names = [name for name in names if not is_hidden(name)]
     with ThreadPoolExecutor() as pool:
-        files = list(
-            filter(None, pool.map(describe, [name for name in source.files() if not is_hidden(name)]))
-        )
-    if not files:
-        raise NoSuchFile(f"{source.name} holds no Parquet file.")
-    return files
+        found = dict(zip(names, pool.map(describe, names), strict=True))
+    if not any(found.values()):
+        raise NoSuchFile(f"{folder.name} holds no Parquet file.")
+    for name in (name for name, file in found.items() if not file):
+        pass_over((folder / name).name)
+    return list(filter(None, found.values()))
 
 
 def _is_parquet(file: Location) -> bool:
@@ -103,25 +141,29 @@ def _is_parquet(file: Location) -> bool:
         return True
     # Hive and Athena write files without a suffix.
     with file.filesystem.open_input_file(file.path) as stream:
-        return bool(stream.read(4) == b"PAR1")
+        return stream.read(4) in (_footer.MAGIC, _footer.ENCRYPTED_MAGIC)
 
 
 @contextlib.contextmanager
-def _opened(file: Location) -> Iterator[pq.ParquetFile]:
+def _opened(file: Location, checksum: int | None = None) -> Iterator[tuple[pa.NativeFile, bytes]]:
+    """Yields the file and its footer."""
     try:
         with file.filesystem.open_input_file(file.path) as stream:
-            yield pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 20)
+            _, footer = _footer.locate(stream)
+            if checksum not in (None, zlib.crc32(footer)):
+                raise InvalidArgument(f"{file.name} changed during the run. Run it again.")
+            yield stream, footer
     except (pa.ArrowException, OSError) as error:
         raise InvalidArgument(f"Cannot read {file.name} as Parquet: {error}") from None
 
 
 def _describe(location: Location, folder: str) -> File:
-    with _opened(location) as parquet:
-        footer = parquet.metadata
-        size = sum(footer.row_group(at).total_byte_size for at in range(footer.num_row_groups))
-        return File(
-            location, folder, parquet.schema_arrow.names, footer.num_rows, size / max(footer.num_rows, 1)
-        )
+    with _opened(location) as (_, footer):
+        metadata = _footer.parse(footer)
+        rows, names = metadata.num_rows, metadata.schema.to_arrow_schema().names
+        size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+        labels = RowLabels.of(metadata.metadata or {}, rows)
+        return File(location, folder, names, rows, size / max(rows, 1), zlib.crc32(footer), labels)
 
 
 def cut(files: Sequence[File], workers: int, rows_per_run: int) -> list[Piece]:
@@ -139,10 +181,22 @@ def cut(files: Sequence[File], workers: int, rows_per_run: int) -> list[Piece]:
     return pieces
 
 
+@dataclass(frozen=True)
+class Selection:
+    """What to read of a file."""
+
+    columns: Sequence[str] | None = None
+    #: Stands in for the file's own footer.
+    metadata: pq.FileMetaData | None = None
+    #: The leaves to read as dictionaries.
+    dictionaries: Sequence[int] = ()
+
+
 class Reader:
     """Keeps its place between pieces, since a row group can only be decoded from its start."""
 
-    def __init__(self) -> None:
+    def __init__(self, selection: Selection | None = None) -> None:
+        self._selection = selection or Selection()
         self._path: str | None = None
         self._position = self._group_end = 0
         self._batches: Iterator[tuple[pa.RecordBatch, int]] = iter(())
@@ -170,14 +224,23 @@ class Reader:
         return taken
 
     def _decode(self, piece: Piece) -> Iterator[tuple[pa.RecordBatch, int]]:
-        with _opened(piece.file.location) as parquet:
-            if parquet.metadata.num_rows != piece.file.rows:
-                raise InvalidArgument(f"{piece.file.location.name} changed during the run. Run it again.")
+        selection = self._selection
+        with _opened(piece.file.location, piece.file.footer_checksum) as (stream, footer):
+            parquet = pq.ParquetFile(
+                stream,
+                metadata=selection.metadata or _footer.parse(footer),
+                read_dictionary=selection.dictionaries,
+                pre_buffer=False,
+                buffer_size=1 << 20,
+                page_checksum_verification=True,
+            )
             self._group_end = 0
             for group in range(parquet.num_row_groups):
                 position = self._group_end
                 self._group_end += parquet.metadata.row_group(group).num_rows
                 if self._group_end > piece.start:
-                    for batch in parquet.iter_batches(piece.window_rows, [group], use_threads=False):
+                    for batch in parquet.iter_batches(
+                        piece.window_rows, [group], selection.columns, use_threads=False
+                    ):
                         yield batch, position
                         position += len(batch)

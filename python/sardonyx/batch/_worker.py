@@ -1,5 +1,6 @@
 """`Worker`."""
 
+import logging
 import operator
 import os
 import sys
@@ -26,6 +27,7 @@ class Worker:
     `inputs` gives the column, or the columns, of inputs that are not named like theirs, and `constants` the
     value of inputs that are the same for all rows. `outputs` picks outputs and names their columns.
     `row_by_row` is for a model without a batch axis: each row runs alone, and keeps its outputs whole.
+    A model that may mix the rows of a batch gets one row at a time, unless `mix_rows` is set.
     `id_column` is quoted in the error for a bad row.
     """
 
@@ -38,6 +40,7 @@ class Worker:
         constants: Mapping[str, Any] | None = None,
         rows_per_run: int = DEFAULT_ROWS_PER_RUN,
         row_by_row: bool = False,
+        mix_rows: bool = False,
         null_as_nan: bool = False,
         id_column: str | None = None,
         sess_options: SessionOptions | None = None,
@@ -50,9 +53,26 @@ class Worker:
             model, sess_options = model._fetch(sess_options)
         self.session = InferenceSession(model, sess_options, providers, intra_threads=threads)
         self._scorer = Scorer(
-            self.session, inputs or {}, outputs or {}, constants or {}, rows_per_run, row_by_row, null_as_nan
+            self.session,
+            inputs or {},
+            outputs or {},
+            constants or {},
+            rows_per_run,
+            row_by_row,
+            null_as_nan,
+            mix_rows,
         )
         self._id_column = id_column
+        if reason := self._scorer.trace.mixing:
+            logging.getLogger("sardonyx.batch").warning(
+                "Each row runs alone, since %s. --mix-rows, or mix_rows=True, runs whole batches anyway.",
+                reason,
+            )
+
+    @property
+    def rows_per_run(self) -> int:
+        """The most rows that share a run."""
+        return self._scorer.rows_per_run
 
     def __call__(self, batch: Any) -> Any:
         """Takes a dict of arrays or a `pyarrow.Table`, and returns the same kind."""
@@ -110,6 +130,8 @@ class Worker:
 
 
 def _as_column(values: Any) -> Array:
+    if np.ma.is_masked(values):
+        values = values.tolist()  # With None for what is masked.
     return np.fromiter(values, object) if isinstance(values, list | tuple) else np.asarray(values)
 
 

@@ -67,6 +67,10 @@ def variable_shapes(shapes):
         ("float[n, 1]", [1, 2], [[1.0], [2.0]]),
         ("double[n]", [Decimal("1.25")], [1.25]),
         ("int64[n]", [Decimal(2**55 + 1)], [2**55 + 1]),
+        ("int64[n]", pa.array([2**55 + 1], pa.decimal128(38, 0)), [2**55 + 1]),
+        ("uint64[n]", pa.array([2**64 - 1], pa.decimal128(38, 2)), [2**64 - 1]),
+        ("double[n]", pa.array([Decimal("0.3"), Decimal("1e20")], pa.decimal128(38, 17)), [0.3, 1e20]),
+        ("bool[n]", [1, 0], [True, False]),
         ("int8[n]", [3.0, -4.0], [3, -4]),
         ("bool[n]", [True, False], [True, False]),
         ("float16[n, 1]", [0.5], [[0.5]]),
@@ -105,6 +109,7 @@ def test_a_permuted_tensor_column_is_read_in_its_logical_order():
         ("float[n]", 1.0, 1e60, "outside that type's range"),
         ("int32[n]", 1, 2**40, "outside"),
         ("int64[n]", 1.0, 1.5, "not a whole number"),
+        ("bool[n]", 1.0, 0.5, "other than 0 or 1"),
         ("int64[n]", 1, None, "holds a null"),
         ("string[n]", "a", None, "holds a null"),
     ],
@@ -138,6 +143,11 @@ def test_nulls_become_nan_on_request():
     np.testing.assert_equal(outputs(echo("float[n]", null_as_nan=True), x=[1, None]), [1, np.nan])
     with pytest.raises(BadRowError, match="null"):
         outputs(echo("float[n, t]", null_as_nan=True), x=pa.array([None], pa.list_(pa.float32())))
+
+
+def test_what_an_array_masks_is_null():
+    with pytest.raises(BadRowError, match=r"^Row 1 .*null"):
+        echo("float[n]")({"x": np.ma.masked_equal([1.0, -9999.0], -9999)})
 
 
 PAIR = "g (float[n, 3] x, float k) => (float[n, 3] a, float[n, 3] b) { a = Mul(x, k) b = Neg(x) }"

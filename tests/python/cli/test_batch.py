@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
+import itertools
 from pathlib import Path
 
 import pyarrow as pa
@@ -78,7 +79,12 @@ def test_partitions_stay_and_can_feed_inputs(cli):
     )
     for name in ("_SUCCESS", "README.md", ".part.parquet.crc"):
         Path("set", name).write_text("not data")
-    cli("batch", "model.onnx", "set", "out", "--input", "year,v", "--output", "y=score", "--drop", "v")
+    outcome = cli(
+        "batch", "model.onnx", "set", "out", "--input", "year,v", "--output", "y=score", "--drop", "v"
+    )
+    assert [line for line in outcome.err.splitlines() if "Passing over" in line] == [
+        "Passing over set/README.md, which is not Parquet."
+    ]
     assert pq.read_table("out").to_pylist() == [
         {"score": [-7, -1], "year": 7, "site": "a/b"},
         {"score": [-8, -2], "year": 8, "site": "c"},
@@ -108,6 +114,67 @@ def test_an_earlier_result_is_replaced_only_on_request_and_on_success(cli, loop)
 
     Path("out/notes.txt").touch()
     assert "such as notes.txt" in cli("batch", "model.onnx", "in.parquet", "out", "--overwrite", status=1).err
+
+
+@pytest.mark.parametrize("failing_move", range(10))
+def test_a_failure_amid_the_moves_puts_the_earlier_result_back(cli, monkeypatch, failing_move):
+    class Failing(pa.fs.LocalFileSystem):
+        def move(self, source, target):
+            if next(moves) == failing_move:
+                raise OSError("Connection reset")
+            super().move(source, target)
+
+    cli("batch", "model.onnx", "in.parquet", "out")
+    before, moves = listing(), itertools.count()
+    monkeypatch.setattr(Location, "of", lambda name: Location(Failing(), str(Path(name).resolve()), name))
+    outcome = cli("batch", "model.onnx", "in.parquet", "out", "--overwrite", "--drop=id", status=1)
+    assert "Connection reset" in outcome.err
+    assert listing() == before
+
+
+def test_the_inputs_may_all_come_from_folders(cli):
+    pq.write_to_dataset(pa.table({"a": [7, 7], "b": [8, 8], "id": [1, 2]}), "set", ["a", "b"])
+    cli("batch", "model.onnx", "set", "out", "--input", "a,b")
+    assert pq.read_table("out")["y"].to_pylist() == [[-7, -8]] * 2
+    Path("set/a=7").rename("set/a=2024_01")
+    assert "not a number" in cli("batch", "model.onnx", "set", "other", "--input", "a,b", status=1).err
+
+
+@pytest.mark.parametrize(
+    "sign", ["_delta_log/0.json", ".hoodie/hoodie.properties", "metadata/v1.metadata.json"]
+)
+def test_a_table_whose_files_hold_deleted_rows_is_refused(cli, sign):
+    Path("set", sign).parent.mkdir(parents=True)
+    Path("set", sign).touch()
+    Path("in.parquet").rename("set/a.parquet")
+    assert "Export the table" in cli("batch", "model.onnx", "set", "out", status=1).err
+
+
+def test_a_file_that_is_replaced_during_the_run_is_noticed(cli, monkeypatch):
+    def replace_input(*_):
+        pq.write_table(rows(101)[1:], "in.parquet", row_group_size=30)
+        return contextlib.nullcontext([1])
+
+    monkeypatch.setattr(_cluster, "connected", replace_input)
+    assert "changed during the run" in cli("batch", "model.onnx", "in.parquet", "out", status=1).err
+
+
+def test_a_page_that_fails_its_checksum_is_not_passed_on(cli):
+    table = rows(1).append_column("note", [["intact"]])
+    pq.write_table(table, "in.parquet", compression="none", write_statistics=False, write_page_checksum=True)
+    Path("in.parquet").write_bytes(Path("in.parquet").read_bytes().replace(b"intact", b"broken"))
+    assert "checksum" in cli("batch", "model.onnx", "in.parquet", "out", status=1).err
+
+
+def test_rows_are_mixed_only_on_request(cli, save, caplog):
+    save("g (float[n, 2] x) => (float[n, 2] y) { y = Softmax<axis = 0>(x) }")
+    assert cli("batch", "model.onnx", "in.parquet", "out", "--json").json["rows_per_run"] == 1
+    assert "Each row runs alone, since the Softmax node" in caplog.text
+    assert pq.read_table("out")["y"].to_pylist() == [[1, 1]] * 100
+    assert (
+        cli("batch", "model.onnx", "in.parquet", "mixed", "--json", "--mix-rows").json["rows_per_run"] == 32
+    )
+    assert pq.read_table("mixed")["y"][0][1].as_py() == 1 / 32
 
 
 @pytest.mark.parametrize("position", [0, 77])
