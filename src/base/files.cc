@@ -1,73 +1,107 @@
 #include "base/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <array>
-#include <atomic>
-#include <cerrno>
-#include <chrono>
-#include <cstdint>
-#include <system_error>
-#include <utility>
+#include <ctime>
+#include <thread>
 
+#include "base/descriptor.h"
 #include "base/error.h"
+#include "base/file_mapping.h"
 
 namespace sardonyx {
 namespace {
 
-std::string last_system_error() { return std::generic_category().message(errno); }
+using namespace std::chrono_literals;
+using Clock = std::chrono::system_clock;
 
-struct OpenFile {
-  explicit OpenFile(const std::filesystem::path& path)
-      : descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {}
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() {
-    if (descriptor >= 0) close(descriptor);
-  }
-  int descriptor;
-};
+constexpr std::size_t kSmallestMapped = std::size_t{64} << 10;
+constexpr std::size_t kLargestStream = std::size_t{2} << 30;
 
-std::string read_stream(const OpenFile& file, const std::string& name) {
-  constexpr std::size_t kLargestMessage = std::size_t{2} << 30;
-  std::string bytes;
-  std::array<char, 1 << 16> chunk{};
-  while (bytes.size() <= kLargestMessage) {
-    const ssize_t count = read(file.descriptor, chunk.data(), chunk.size());
-    if (count == 0) return bytes;
-    if (count > 0) bytes.append(chunk.data(), static_cast<std::size_t>(count));
-    if (count < 0 && errno != EINTR)
-      fail(ErrorCode::kFail, "Cannot read '{}': {}.", name, last_system_error());
-  }
-  fail(ErrorCode::kFail, "'{}' is a stream of more than 2 GB, which no ONNX file is.", name);
+Clock::time_point to_time(const timespec& time) {
+  return Clock::from_time_t(time.tv_sec) +
+         std::chrono::duration_cast<Clock::duration>(std::chrono::nanoseconds(time.tv_nsec));
 }
 
-std::optional<FileIdentity> identity_of(const struct stat& status,
-                                        std::chrono::system_clock::time_point now) {
-  using namespace std::chrono_literals;
 #ifdef __APPLE__
-  const timespec modified = status.st_mtimespec, changed = status.st_ctimespec;
+timespec modified(const struct stat& status) { return status.st_mtimespec; }
+timespec changed(const struct stat& status) { return status.st_ctimespec; }
 #else
-  const timespec modified = status.st_mtim, changed = status.st_ctim;
+timespec modified(const struct stat& status) { return status.st_mtim; }
+timespec changed(const struct stat& status) { return status.st_ctim; }
 #endif
-  // Timestamps advance with the kernel's tick, and on some file systems only every second or two.
-  const std::chrono::duration<double> tick = changed.tv_nsec != 0 ? 50ms : 2050ms;
-  const std::chrono::duration<double> stamp(changed.tv_sec + changed.tv_nsec * 1e-9);
-  if (!S_ISREG(status.st_mode) || now.time_since_epoch() - stamp < tick) return {};
-  return format("{} {} {} {} {} {} {}", status.st_dev, status.st_ino, status.st_size, modified.tv_sec,
-                modified.tv_nsec, changed.tv_sec, changed.tv_nsec);
+
+/// The earliest timestamp that a write could get now.
+Clock::time_point file_clock_now() {
+#ifdef CLOCK_REALTIME_COARSE
+  if (timespec now{}; clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0) return to_time(now);
+#endif
+  return Clock::now();
+}
+
+FileIdentity identity_from(const struct stat& status) {
+  return format("{} {} {} {} {} {} {}", status.st_dev, status.st_ino, status.st_size, modified(status).tv_sec,
+                modified(status).tv_nsec, changed(status).tv_sec, changed(status).tv_nsec);
+}
+
+/// Returns once any further change to the file's bytes will show in its timestamps, which is at once unless
+/// it has just been written.
+void let_settle(const Descriptor& file, const struct stat& status) {
+  // Timestamps advance with the kernel's tick, and on some file systems only every 10 ms or 2 s.
+  const auto fraction = std::chrono::nanoseconds(changed(status).tv_nsec);
+  const auto grain = fraction == 0ns ? 2000ms : fraction % 10ms == 0ns ? 10ms : 0ms;
+  const Clock::time_point stamp = to_time(changed(status));
+  while (stamp <= Clock::now() && file_clock_now() <= stamp + grain) std::this_thread::sleep_for(500us);
+#ifdef SEEK_DATA
+  // A write stamps the file when it begins. This takes the file's lock, and so waits for one to end.
+  if (lseek(file.number(), 0, SEEK_DATA) > 0) lseek(file.number(), 0, SEEK_SET);
+#endif
+}
+
+std::string read_up_to(std::size_t most, const Descriptor& file, const std::filesystem::path& path,
+                       std::size_t expected = 0) {
+  std::string bytes;
+  bytes.reserve(expected);
+  std::array<char, 1 << 16> chunk{};
+  while (bytes.size() < most) {
+    const ssize_t count = read(file.number(), chunk.data(), std::min(chunk.size(), most - bytes.size()));
+    if (count == 0) break;
+    if (count > 0) bytes.append(chunk.data(), static_cast<std::size_t>(count));
+    if (count < 0 && errno != EINTR)
+      fail(ErrorCode::kFail, "Cannot read '{}': {}.", path.string(), last_system_error());
+  }
+  return bytes;
 }
 
 }  // namespace
 
-MappedFile::MappedFile(const std::filesystem::path& path) {
-  const auto now = std::chrono::system_clock::now();
-  const OpenFile file(path);
+std::optional<FileIdentity> identity_of(const std::filesystem::path& path) {
   struct stat status{};
-  if (file.descriptor < 0 || fstat(file.descriptor, &status) != 0) {
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
+  return identity_from(status);
+}
+
+struct MappedFile::Opened {
+  Descriptor file;
+  struct stat status = {};
+
+  bool is_unchanged() const {
+    struct stat now{};
+    if (fstat(file.number(), &now) != 0) return false;
+    // Losing its name, as to a newer version, stamps a file too.
+    const bool is_stamped = to_time(changed(now)) != to_time(changed(status));
+    return now.st_size == status.st_size && to_time(modified(now)) == to_time(modified(status)) &&
+           (!is_stamped || now.st_nlink != status.st_nlink || now.st_nlink == 0);
+  }
+};
+
+MappedFile::MappedFile(const std::filesystem::path& path) : path_(path), opened_(new Opened) {
+  auto& [file, status] = *opened_;
+  file = Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file.is_open() || fstat(file.number(), &status) != 0) {
     if (errno == ENOENT || errno == ENOTDIR) {
       fail(ErrorCode::kNoSuchFile, "The file '{}' does not exist. Check the path.", path.string());
     }
@@ -76,60 +110,51 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
   if (S_ISDIR(status.st_mode)) {
     fail(ErrorCode::kNoSuchFile, "'{}' is a folder. Give the path of a file inside it.", path.string());
   }
-  const auto size = static_cast<std::size_t>(status.st_size);
-  void* mapping = size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor, 0) : MAP_FAILED;
-  mapped_ = mapping != MAP_FAILED;
-  if (mapped_) {
-    bytes_ = {static_cast<const char*>(mapping), size};
-    identity_ = identity_of(status, now);
-  } else {
-    read_copy_ = read_stream(file, path.string());
-    bytes_ = read_copy_;
+  if (!S_ISREG(status.st_mode)) {
+    bytes_ = read_copy_ = read_up_to(kLargestStream + 1, file, path);
+    if (bytes_.size() > kLargestStream)
+      fail(ErrorCode::kFail, "'{}' is a stream of more than 2 GB, which no ONNX file is.", path.string());
+    return;
   }
+  identity_ = identity_from(status);
+  changed_at_ = to_time(changed(status));
+  let_settle(file, status);
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size >= kSmallestMapped) mapping_ = FileMapping::create(file.number(), size);
+  if (mapping_) {
+    bytes_ = mapping_->bytes();
+    return;
+  }
+  bytes_ = read_copy_ = read_up_to(size, file, path, size);
+  if (!opened_->is_unchanged()) fail_as_changed();
 }
 
-MappedFile::~MappedFile() {
-  if (mapped_) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+MappedFile::~MappedFile() = default;
+
+void MappedFile::require_unchanged() const {
+  if (!mapping_) return;
+  if (opened_ ? !opened_->is_unchanged() : identity_of(path_) != identity_) fail_as_changed();
+  if (mapping_->has_lost_bytes())
+    fail(ErrorCode::kFail, "Cannot read all of '{}'. Check the disk or the network that holds it.",
+         path_.string());
+}
+
+void MappedFile::close() { opened_.reset(); }
+
+void MappedFile::require_in_place_since(const MappedFile& first) const {
+  if (!identity_) return;
+  // A timestamp in the future is another machine's clock.
+  const bool is_newer = this != &first && first.opened_at_ < changed_at_ && changed_at_ <= opened_at_;
+  if (is_newer || identity_of(path_) != identity_) fail_as_changed();
+}
+
+void MappedFile::fail_as_changed() const {
+  fail(ErrorCode::kFail, "'{}' changed while it was being loaded. Load it again once it has been written.",
+       path_.string());
 }
 
 void MappedFile::evict(std::string_view part) const {
-  if (!mapped_) return;
-  // A fault maps the pages around it too, so the part is widened to take those out again.
-  constexpr std::size_t kFaultWindow = std::size_t{2} << 20;
-  const auto offset = static_cast<std::size_t>(part.data() - bytes_.data());
-  const std::size_t begin = offset / kFaultWindow * kFaultWindow;
-  madvise(const_cast<char*>(bytes_.data()) + begin, offset + part.size() - begin, MADV_DONTNEED);
-}
-
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)), temporary_(path_) {
-  static std::atomic<unsigned> files_made{0};
-  temporary_ += format(".{}-{}.partial", getpid(), files_made++);
-  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail_writing();
-}
-
-AtomicFile::~AtomicFile() {
-  if (descriptor_ < 0) return;
-  close(descriptor_);
-  unlink(temporary_.c_str());
-}
-
-void AtomicFile::write(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) fail_writing();
-    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
-  }
-}
-
-void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) fail_writing();
-  close(std::exchange(descriptor_, -1));
-}
-
-void AtomicFile::fail_writing() const {
-  fail(ErrorCode::kFail, "Cannot write '{}': {}. Check that its folder exists, is writable and has room.",
-       path_.string(), last_system_error());
+  if (mapping_) mapping_->evict(part);
 }
 
 }  // namespace sardonyx

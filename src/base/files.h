@@ -1,19 +1,30 @@
 #pragma once
 
-#include <cstddef>
+#include <chrono>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 
 namespace sardonyx {
 
+class FileMapping;
+
 /// Names one version of one file: its device, inode, size and times of change.
 using FileIdentity = std::string;
 
-/// A file's bytes, mapped read-only. Pipes and other files that cannot be mapped are read instead.
+/// By absolute path.
+using FileIdentities = std::map<std::filesystem::path, FileIdentity>;
+
+/// None unless the path leads to a regular file.
+std::optional<FileIdentity> identity_of(const std::filesystem::path& path);
+
+/// A file's bytes, mapped read-only. Small files, pipes and others that cannot be mapped are read instead.
+///
+/// Another program may write to the file meanwhile. Reading stays safe, but gives other bytes. So nothing
+/// made from them counts until `require_unchanged` has passed.
 class MappedFile {
  public:
   explicit MappedFile(const std::filesystem::path& path);
@@ -22,37 +33,34 @@ class MappedFile {
   ~MappedFile();
 
   std::string_view bytes() const { return bytes_; }
-
-  /// None for a stream, or for a file changed so lately that another change could get the same timestamp.
+  /// None for a stream.
   const std::optional<FileIdentity>& identity() const { return identity_; }
+
+  /// Throws if `bytes` may have changed. The file may have been renamed, replaced or removed while it is
+  /// held open.
+  void require_unchanged() const;
+  /// Gives up the descriptor, of which a process has few.
+  void close();
+  /// For files that only make sense together. Throws unless this one is still at its path, and has been
+  /// since `first` was opened.
+  void require_in_place_since(const MappedFile& first) const;
 
   /// Takes a part that has been consumed out of the process's resident memory. It stays readable.
   void evict(std::string_view part) const;
 
  private:
-  std::string_view bytes_;
-  std::string read_copy_;
-  std::optional<FileIdentity> identity_;
-  bool mapped_ = false;
-};
+  struct Opened;
 
-/// A file that appears under its name whole, on `commit`, or not at all.
-class AtomicFile {
- public:
-  explicit AtomicFile(std::filesystem::path path);
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-  ~AtomicFile();
-
-  void write(std::string_view bytes);
-  void commit();
-
- private:
-  [[noreturn]] void fail_writing() const;
+  [[noreturn]] void fail_as_changed() const;
 
   std::filesystem::path path_;
-  std::filesystem::path temporary_;
-  int descriptor_ = -1;
+  std::chrono::system_clock::time_point opened_at_ = std::chrono::system_clock::now();
+  std::chrono::system_clock::time_point changed_at_;
+  std::optional<FileIdentity> identity_;
+  std::unique_ptr<Opened> opened_;
+  std::unique_ptr<FileMapping> mapping_;
+  std::string read_copy_;
+  std::string_view bytes_;
 };
 
 }  // namespace sardonyx

@@ -18,8 +18,15 @@ std::string_view SourceBytes::insert(Region region) {
 }
 
 std::string_view SourceBytes::add(std::shared_ptr<const MappedFile> file) {
-  const std::string_view bytes = file->bytes();
-  return insert({bytes, std::move(file)});
+  const MappedFile& added = *files_.emplace_back(std::move(file));
+  return insert({added.bytes(), &added});
+}
+
+void SourceBytes::require_unchanged() const {
+  for (const auto& file : files_) {
+    file->require_unchanged();
+    if (files_.size() > 1) file->require_in_place_since(*files_.front());
+  }
 }
 
 std::string_view SourceBytes::add(std::string_view callers_bytes) {
@@ -47,7 +54,8 @@ const SourceBytes::Region* SourceBytes::find(const void* address) const {
 void SourceBytes::evict(const void* address, std::size_t size) const {
   constexpr std::size_t kWorthACall = std::size_t{64} << 10;
   const Region* region = size >= kWorthACall ? find(address) : nullptr;
-  if (region != nullptr && region->file) region->file->evict({static_cast<const char*>(address), size});
+  if (region != nullptr && region->file != nullptr)
+    region->file->evict({static_cast<const char*>(address), size});
 }
 
 }  // namespace sardonyx

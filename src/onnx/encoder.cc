@@ -1,253 +1,203 @@
 #include "onnx/encoder.h"
 
-#include <set>
-#include <tuple>
-#include <unordered_map>
+#include <algorithm>
 
-#include "onnx/tensor_reader.h"
-#include "onnx/unique_names.h"
-#include "onnx/upgrade.h"
+#include "onnx/raw_fields.h"
 
-// The first argument of each call on a `Message` is a field number of onnx.proto.
+// Bare numbers are the field numbers of onnx.proto.
 
 namespace sardonyx::onnx {
 namespace {
 
-constexpr int64_t kIrVersion = 14;
-constexpr int64_t kNewestMlOpset = 5;
+Message without_field(std::string_view message, uint32_t number) {
+  Message rest;
+  for_each_raw_field({message}, [&](const RawField& field) {
+    if (field.number != number) rest.encoded(field.encoded);
+  });
+  return rest;
+}
 
-using DeclaredShape = std::optional<std::vector<Dimension>>;
-
-int64_t newest_opset(std::string_view domain) {
-  if (domain == domains::sardonyx) return kSardonyxOpset;
-  return domain == domains::onnx ? kNewestOpset : domain == domains::ml ? kNewestMlOpset : 1;
+std::string_view name_of_value(std::string_view value_info) {
+  const MessageParts names = contents_of({value_info}, 1);
+  return names.empty() ? std::string_view() : names.back();
 }
 
 Message entry(std::string_view key, std::string_view value) {
   return Message().bytes(1, key).bytes(2, value);
 }
 
-DeclaredShape fixed_sizes(const Type& type) {
-  if (!type.shape) return {};
-  std::vector<Dimension> shape;
-  for (const Dim& size : *type.shape)
-    shape.push_back({size.is_number() ? std::optional(size.number()) : std::nullopt, {}});
-  return shape;
-}
-
-Message encode_type(const Type& type, const DeclaredShape& shape) {
-  Message tensor;
-  tensor.integer(1, static_cast<int64_t>(type.element));
-  if (shape && type.kind == Type::Kind::kTensor) {
-    Message axes;
-    for (const auto& [size, name] : *shape) {
-      axes.message(1, size           ? Message().integer(1, *size)
-                      : name.empty() ? Message()
-                                     : Message().bytes(2, name));
-    }
-    tensor.message(2, axes);
+/// Of a tensor that has a shape, or of an optional one.
+Message encode_type(const TypeProto& type) {
+  Message axes;
+  for (size_t i = 0; i < type.shape->size(); ++i) {
+    const auto& [size, name] = (*type.shape)[i];
+    Message axis;
+    if (size) axis.integer(1, *size);
+    if (!size && !name.empty()) axis.bytes(2, name);
+    if (i < type.denotations.size() && !type.denotations[i].empty()) axis.bytes(3, type.denotations[i]);
+    axes.message(1, axis);
   }
-  Message result = Message().message(1, tensor);
-  if (type.kind == Type::Kind::kMap || type.kind == Type::Kind::kSequenceOfMaps) {
-    result = Message().message(5, Message().integer(1, static_cast<int64_t>(type.key)).message(2, result));
-  }
-  if (type.kind == Type::Kind::kSequence || type.kind == Type::Kind::kSequenceOfMaps) {
-    result = Message().message(4, Message().message(1, result));
-  }
-  return type.optional ? Message().message(9, Message().message(1, result)) : result;
+  const Message tensor =
+      Message().message(1, Message().integer(1, static_cast<int64_t>(type.type.element)).message(2, axes));
+  return type.type.optional ? Message().message(9, Message().message(1, tensor)) : tensor;
 }
 
-Message encode_value_info(std::string_view name, const Type& type, const DeclaredShape& shape) {
-  return Message().bytes(1, name).message(2, encode_type(type, shape));
+Message encode_value_info(std::string_view name, const Tensor& tensor) {
+  TypeProto type;
+  type.type.element = tensor.type();
+  type.shape.emplace();
+  for (const int64_t size : tensor.shape()) type.shape->push_back({size, {}});
+  return Message().bytes(1, name).message(2, encode_type(type));
 }
 
-Message tensor_header(const Tensor& tensor) {
-  return Message().integers(1, tensor.shape()).integer(2, static_cast<int64_t>(tensor.type()));
+/// Such as sizes, axes and scales. ONNX's shape inference fails if it finds one of those in another file.
+bool may_shape_results(const Tensor& tensor) {
+  const bool holds_sizes = tensor.type() == ElementType::kInt64 || tensor.type() == ElementType::kInt32;
+  return tensor.rank() <= 1 && tensor.size() <= (holds_sizes ? 4096 : 16);
 }
-
-Message encode_tensor(const Tensor& tensor) {
-  Message message = tensor_header(tensor);
-  if (tensor.type() != ElementType::kString) return message.elements(9, tensor);
-  for (const std::string& text : tensor.values<std::string>()) message.bytes(6, text);
-  return message;
-}
-
-/// Adds an attribute's value, and returns its kind.
-struct AttributeValue {
-  Message& message;
-
-  template <class T>
-  AttributeProto::Kind operator()(const T& value) const {
-    if constexpr (std::is_same_v<T, float>) {
-      message.real(2, value);
-      return AttributeProto::kFloat;
-    } else if constexpr (std::is_same_v<T, int64_t>) {
-      message.integer(3, value);
-      return AttributeProto::kInt;
-    } else if constexpr (std::is_same_v<T, std::string>) {
-      message.bytes(4, value);
-      return AttributeProto::kString;
-    } else if constexpr (std::is_same_v<T, Tensor>) {
-      message.message(5, encode_tensor(value));
-      return AttributeProto::kTensor;
-    } else if constexpr (std::is_same_v<T, std::vector<float>>) {
-      message.reals(7, value);
-      return AttributeProto::kFloats;
-    } else if constexpr (std::is_same_v<T, std::vector<int64_t>>) {
-      message.integers(8, value);
-      return AttributeProto::kInts;
-    } else if constexpr (std::is_same_v<T, Type>) {
-      message.message(14, encode_type(value, fixed_sizes(value)));
-      return AttributeProto::kTypeProto;
-    } else {
-      for (const std::string& text : value) message.bytes(9, text);
-      return AttributeProto::kStrings;
-    }
-  }
-};
 
 class Encoder {
  public:
-  Encoder(const Model& model, const std::optional<ExternalData>& external)
-      : model_(model), external_(external) {}
+  Encoder(const RevisedModel& model, const std::optional<ExternalData>& external)
+      : source_(model), external_(external) {}
 
   EncodedModel run() {
-    const Metadata& metadata = model_.metadata;
+    constexpr uint32_t kGraph = 7, kTrainingInfo = 20;
     Message model;
-    model.integer(1, kIrVersion).bytes(2, metadata.producer_name).bytes(3, metadata.producer_version);
-    model.bytes(4, metadata.domain).integer(5, metadata.version).bytes(6, metadata.description);
-    model.message(7, main_graph());
-    for (const std::string_view domain : domains_)
-      model.message(8, Message().bytes(1, domain).integer(2, newest_opset(domain)));
-    for (const auto& [key, value] : metadata.custom) model.message(14, entry(key, value));
+    bool has_graph = false;
+    for_each_raw_field({source_.bytes}, [&](const RawField& field) {
+      // Training refers to initializers that may be gone.
+      if (field.number != kGraph && field.number != kTrainingInfo) copy(field, Content::kModel, model);
+      if (field.number == kGraph && !std::exchange(has_graph, true))
+        model.message(kGraph, encode_graph(source_.proto.graph, contents_of({source_.bytes}, kGraph)));
+    });
     return {std::move(model), std::move(data_)};
   }
 
  private:
-  Message main_graph() {
-    const Graph& graph = model_.graph;
-    main_.bytes(2, model_.metadata.graph_name).bytes(10, model_.metadata.graph_description);
-    for (size_t i = 0; i < graph.inputs().size(); ++i) {
-      const bool has_default = i >= model_.inputs.size();
-      const size_t position = has_default ? i - model_.inputs.size() : i;
-      const ValueInfo& info = (has_default ? model_.overridable_initializers : model_.inputs)[position];
-      values_.reserve(names_[graph.inputs()[i]] = info.name);
-      main_.message(11, encode_value_info(info.name, graph.inputs()[i]->type, info.shape));
-      if (has_default) add_initializer(info.name, model_.defaults[position]);
-    }
-    std::vector<size_t> copied_outputs;
-    for (size_t i = 0; i < model_.outputs.size(); ++i) {
-      const ValueInfo& info = model_.outputs[i];
-      const Edge* edge = graph.outputs()[i];
-      // A name that is taken already is that of an input or of an earlier output, and so of the same value.
-      if (values_.reserve(info.name) && (edge->constant || !names_.try_emplace(edge, info.name).second))
-        copied_outputs.push_back(i);
-      Type type = edge->type;
-      if (info.element_type != ElementType::kUndefined) {
-        type.element = info.element_type;
-        type.optional = info.type.starts_with("optional");
-      }
-      main_.message(12, encode_value_info(info.name, type, info.shape));
-    }
-    add_nodes(graph, main_);
-    for (const size_t i : copied_outputs) add_identity(graph.outputs()[i], model_.outputs[i].name, main_);
-    return std::move(main_);
+  Message encode_graph(const GraphProto& graph, const MessageParts& stored) {
+    constexpr uint32_t kNode = 1, kInitializer = 5, kInput = 11, kValueInfo = 13, kSparseInitializer = 15;
+    const GraphRevision& revised = source_.revision.at(&graph);
+    Message message;
+    Message added_inputs;
+    add_constants(graph, message, added_inputs);
+    const MessageParts nodes = contents_of(stored, kNode);
+    for (const NodeProto* node : revised.nodes)
+      message.message(kNode, encode_node(*node, nodes.at(node - graph.nodes.data())));
+
+    size_t input = 0, sparse = 0;
+    for_each_raw_field(stored, [&](const RawField& field) {
+      if (field.number == kNode || field.number == kInitializer) return;
+      if (field.number == kInput) return add_input(graph, graph.inputs.at(input++), field, message);
+      if (field.number == kValueInfo && revised.dropped.contains(name_of_value(field.content))) return;
+      if (field.number == kSparseInitializer &&
+          revised.dropped.contains(graph.sparse_initializers.at(sparse++).values.name))
+        return;
+      copy(field, Content::kGraph, message);
+    });
+    return message.fields(added_inputs);
   }
 
-  Message subgraph(const Node& owner, const Subgraph& body) {
-    Message message;
-    message.bytes(2, body.name);
-    const std::vector<Edge*>& inputs = body.graph->inputs();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (const size_t from_end = inputs.size() - i; std::cmp_less_equal(from_end, owner.capture_count)) {
-        names_[inputs[i]] = name_of(owner.inputs[owner.inputs.size() - from_end]);
-      } else {
-        message.message(11, encode_value_info(name_of(inputs[i]), inputs[i]->type, {}));
+  void add_constants(const GraphProto& graph, Message& to, Message& added_inputs) {
+    std::map<std::string_view, Tensor> pending = source_.revision.at(&graph).constants;
+    for (const TensorProto& tensor : graph.initializers) {
+      if (const auto constant = pending.extract(tensor.name))
+        to.message(5, encode_tensor(tensor.name, constant.mapped(), tensor.message));
+    }
+    // Before IR version 4 an initializer must be an input too, which a subgraph's cannot be.
+    const bool must_be_input = source_.proto.ir_version < 4;
+    for (const NodeProto& node : graph.nodes) {
+      for (const std::string_view name : node.outputs) {
+        const auto folded = pending.extract(name);
+        if (!folded) continue;
+        const Message tensor = encode_tensor(name, folded.mapped(), {});
+        if (must_be_input && &graph != &source_.proto.graph) {
+          Message value = Message().bytes(1, "value").message(5, tensor).integer(20, AttributeProto::kTensor);
+          to.message(1, Message().bytes(2, name).bytes(4, "Constant").message(5, value));
+          continue;
+        }
+        to.message(5, tensor);
+        if (must_be_input) added_inputs.message(11, encode_value_info(name, folded.mapped()));
       }
     }
-    add_nodes(*body.graph, message);
-    for (size_t i = 0; i < body.graph->outputs().size(); ++i) {
-      const Edge* edge = body.graph->outputs()[i];
-      std::string name = name_of(edge);
-      if (edge->producer == nullptr || edge->output_refs > 1)
-        add_identity(edge, name = values_.like(name), message);
-      const std::string hint = format("{}{}", kOutputHint, i);
-      const DeclaredShape shape =
-          owner.attributes.has(hint) ? fixed_sizes(owner.attributes.type(hint)) : std::nullopt;
-      message.message(12, encode_value_info(name, edge->type, shape));
+  }
+
+  void add_input(const GraphProto& graph, const ValueInfoProto& input, const RawField& stored, Message& to) {
+    if (source_.revision.at(&graph).dropped.contains(input.name)) return;
+    const auto loaded = std::ranges::find(source_.inputs, input.name, &ValueInfo::name);
+    const bool is_overridden =
+        &graph == &source_.proto.graph && loaded != source_.inputs.end() && loaded->shape &&
+        !std::ranges::equal(*loaded->shape, *input.type->shape, {}, &Dimension::size, &Dimension::size);
+    if (is_overridden) {
+      const TypeProto type{input.type->type, loaded->shape, input.type->denotations};
+      to.message(stored.number, without_field(stored.content, 2).message(2, encode_type(type)));
+    } else {
+      to.encoded(stored.encoded);
     }
+  }
+
+  Message encode_node(const NodeProto& node, std::string_view stored) {
+    Message message;
+    size_t attribute = 0;
+    for_each_raw_field({stored}, [&](const RawField& field) {
+      const GraphProto* graph = field.number == 5 ? node.attributes.at(attribute++).graph.get() : nullptr;
+      if (graph == nullptr) return copy(field, Content::kNode, message);
+      const Message body = encode_graph(*graph, contents_of({field.content}, 6));
+      message.message(5, without_field(field.content, 6).message(6, body));
+    });
     return message;
   }
 
-  void add_nodes(const Graph& graph, Message& to) {
-    for (const Node* node = graph.first(); node != nullptr; node = node->next)
-      to.message(1, encode_node(*node));
+  /// Copies a field of a `message`, and brings along the tensors in it that lie elsewhere.
+  void copy(const RawField& field, Content message, Message& to) {
+    const Content content = content_of(message, field.number);
+    if (content == Content::kOther) {
+      to.encoded(field.encoded);
+    } else if (content == Content::kTensor) {
+      to.message(field.number, copy_tensor(field.content, message == Content::kGraph));
+    } else {
+      Message inner;
+      for_each_raw_field({field.content}, [&](const RawField& each) { copy(each, content, inner); });
+      to.message(field.number, inner);
+    }
   }
 
-  void add_identity(const Edge* from, const std::string& name, Message& to) {
-    to.message(1, Message().bytes(1, name_of(from)).bytes(2, name).bytes(4, "Identity"));
+  Message copy_tensor(std::string_view stored, bool is_initializer) {
+    const TensorProto tensor = parse_tensor({stored});
+    const auto given = is_initializer ? source_.given.find(std::string(tensor.name)) : source_.given.end();
+    if (given != source_.given.end()) return encode_tensor(tensor.name, given->second, tensor.message);
+    if (tensor.external) return encode_tensor(tensor.name, source_.tensors.read(tensor), tensor.message);
+    return Message().encoded(stored);
   }
 
-  Message encode_node(const Node& node) {
+  /// It keeps the description and the metadata of `stored`.
+  Message encode_tensor(std::string_view name, const Tensor& tensor, const MessageParts& stored) {
     Message message;
-    for (size_t i = 0; i + node.capture_count < node.inputs.size(); ++i) {
-      message.bytes(1, node.inputs[i] != nullptr ? name_of(node.inputs[i]) : "");
+    message.integers(1, tensor.shape()).integer(2, static_cast<int64_t>(tensor.type())).bytes(8, name);
+    for_each_raw_field(stored, [&](const RawField& field) {
+      if (field.number == 12 || field.number == 16) message.encoded(field.encoded);
+    });
+    if (tensor.type() == ElementType::kString) {
+      for (const std::string& text : tensor.values<std::string>()) message.bytes(6, text);
+      return message;
     }
-    for (const Edge* output : node.outputs) message.bytes(2, name_of(output));
-    if (!node.name.empty()) message.bytes(3, nodes_.like(node.name));
-    message.bytes(4, node.op->name).bytes(7, *domains_.insert(node.op->domain).first);
-    for (const auto& [name, value] : node.attributes.entries()) {
-      if (name.starts_with(kOutputHint)) continue;
-      Message attribute = Message().bytes(1, name);
-      message.message(5, attribute.integer(20, std::visit(AttributeValue{attribute}, value)));
-    }
-    for (const Subgraph& body : node.subgraphs) {
-      message.message(
-          5,
-          Message().bytes(1, body.name).message(6, subgraph(node, body)).integer(20, AttributeProto::kGraph));
-    }
-    return message;
-  }
-
-  /// Constants all go into the main graph, so that a weight that several subgraphs use is stored once.
-  const std::string& name_of(const Edge* edge) {
-    const std::optional<Tensor>& constant = edge->constant;
-    std::string& name =
-        constant ? constants_[{constant->raw_data(), constant->type(), constant->shape()}] : names_[edge];
-    if (!name.empty()) return name;
-    name = values_.like(!edge->name.empty() ? edge->name : constant ? "constant" : "value");
-    if (constant) add_initializer(name, *constant);
-    return name;
-  }
-
-  void add_initializer(const std::string& name, const Tensor& tensor) {
-    const int64_t length =
-        tensor.type() != ElementType::kString ? stored_size(tensor.type(), tensor.size()) : 0;
-    if (!external_ || length == 0 || length < external_->least_bytes) {
-      main_.message(5, encode_tensor(tensor).bytes(8, name));
-      return;
-    }
-    Message message = tensor_header(tensor).bytes(8, name);
+    const int64_t length = stored_size(tensor.type(), tensor.size());
+    if (!external_ || length == 0 || length < external_->least_bytes || may_shape_results(tensor))
+      return message.elements(9, tensor);
     message.message(13, entry("location", external_->location));
     message.message(13, entry("offset", std::to_string(data_.append_aligned(tensor))));
     message.message(13, entry("length", std::to_string(length)));
-    main_.message(5, message.integer(14, 1));
+    return message.integer(14, 1);
   }
 
-  const Model& model_;
+  const RevisedModel& source_;
   const std::optional<ExternalData>& external_;
-  Message main_;
   Message data_;
-  UniqueNames values_;
-  UniqueNames nodes_;
-  std::unordered_map<const Edge*, std::string> names_;
-  std::map<std::tuple<const void*, ElementType, Shape>, std::string> constants_;
-  std::set<std::string_view> domains_{domains::onnx, domains::sardonyx};
 };
 
 }  // namespace
 
-EncodedModel encode(const Model& model, const std::optional<ExternalData>& external) {
+EncodedModel encode(const RevisedModel& model, const std::optional<ExternalData>& external) {
   return Encoder(model, external).run();
 }
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/files.h"
 #include "base/source_bytes.h"
 #include "tensor/bit_packing.h"
 #include "tensor/element_types.h"
@@ -30,11 +29,6 @@ Message& Message::integer(uint32_t field, int64_t value) {
   return *this;
 }
 
-Message& Message::real(uint32_t field, float value) {
-  protozero::pbf_writer(bytes_).add_float(field, value);
-  return *this;
-}
-
 Message& Message::bytes(uint32_t field, std::string_view value) {
   begin_field(field, std::ssize(value));
   bytes_ += value;
@@ -46,16 +40,21 @@ Message& Message::integers(uint32_t field, std::span<const int64_t> values) {
   return *this;
 }
 
-Message& Message::reals(uint32_t field, std::span<const float> values) {
-  return bytes(field, {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
-}
-
 Message& Message::message(uint32_t field, const Message& value) {
   begin_field(field, value.size());
+  return fields(value);
+}
+
+Message& Message::fields(const Message& value) {
   for (const auto& [position, tensor] : value.deferred_)
     deferred_.push_back({bytes_.size() + position, tensor});
   bytes_ += value.bytes_;
   deferred_size_ += value.deferred_size_;
+  return *this;
+}
+
+Message& Message::encoded(std::string_view fields) {
+  bytes_ += fields;
   return *this;
 }
 
@@ -90,22 +89,22 @@ void Message::append(const Tensor& tensor) {
   }
 }
 
-void Message::write(AtomicFile& file, const SourceBytes& source) const {
+void Message::write(FunctionRef<void(std::string_view)> put, const SourceBytes& source) const {
   constexpr int64_t kPiece = 1 << 20;
   const std::string_view own = bytes_;
   std::string buffer;
   size_t written = 0;
   for (const auto& [position, tensor] : deferred_) {
-    file.write(own.substr(written, position - written));
+    put(own.substr(written, position - written));
     written = position;
     for (int64_t first = 0; first < tensor.size(); first += kPiece) {
       const std::string_view piece =
           stored_bytes(tensor, first, std::min(kPiece, tensor.size() - first), buffer);
-      file.write(piece);
+      put(piece);
       source.evict(piece.data(), piece.size());
     }
   }
-  file.write(own.substr(written));
+  put(own.substr(written));
 }
 
 }  // namespace sardonyx::onnx

@@ -5,11 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/integers.h"
 #include "sardonyx/tensor.h"
 
 namespace sardonyx {
-class AtomicFile;
 class SourceBytes;
 }  // namespace sardonyx
 
@@ -19,11 +19,13 @@ namespace sardonyx::onnx {
 class Message {
  public:
   Message& integer(uint32_t field, int64_t value);
-  Message& real(uint32_t field, float value);
   Message& bytes(uint32_t field, std::string_view value);
   Message& integers(uint32_t field, std::span<const int64_t> values);
-  Message& reals(uint32_t field, std::span<const float> values);
   Message& message(uint32_t field, const Message& value);
+  /// Appends those of another message.
+  Message& fields(const Message& value);
+  /// Fields that have their tags already.
+  Message& encoded(std::string_view fields);
   /// The elements as `raw_data` holds them.
   Message& elements(uint32_t field, const Tensor& tensor);
 
@@ -33,7 +35,7 @@ class Message {
   int64_t size() const { return std::ssize(bytes_) + deferred_size_; }
 
   /// Elements that lie in `source` stop being resident once they are written.
-  void write(AtomicFile& file, const SourceBytes& source) const;
+  void write(FunctionRef<void(std::string_view)> put, const SourceBytes& source) const;
 
  private:
   struct Deferred {

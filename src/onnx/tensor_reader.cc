@@ -39,7 +39,9 @@ Tensor from_raw_bytes(ElementType type, const Shape& shape, std::string_view byt
     return tensor;
   }
   const Tensor view = view_of_source(type, shape, bytes.data());
-  return may_borrow && bytes.size() >= kSmallestBorrowed ? view : view.clone();
+  // Indices are checked and then trusted, so they cannot stay in a file that may be written to.
+  const bool may_index = type == ElementType::kInt64 || type == ElementType::kInt32;
+  return may_borrow && !may_index && bytes.size() >= kSmallestBorrowed ? view : view.clone();
 }
 
 /// The elements in the fields that hold them one by one.
@@ -156,7 +158,7 @@ std::string_view TensorReader::load_data_file(std::string_view location) {
   require(files_in_memory_.empty() || !data_folder_.empty(),
           "its data file '{}' is not among those given in memory. Add it under that name", location);
   const std::shared_ptr<const MappedFile> opened = open_data_file(location);
-  data_files_.push_back({std::string(location), opened->identity()});
+  data_files_.push_back({std::string(location), opened->identity().value_or("")});
   return source_->add(opened);
 }
 
@@ -204,7 +206,9 @@ std::shared_ptr<const MappedFile> TensorReader::open_data_file(std::string_view 
           "its data file '{}' is a link that leads outside the model's folder, which is not allowed",
           location);
   require(fs::is_regular_file(file), "its data file '{}' is not a regular file", location);
-  return std::make_shared<MappedFile>(file);
+  auto opened = std::make_shared<MappedFile>(file);
+  opened->close();  // A model may have thousands.
+  return opened;
 }
 
 }  // namespace sardonyx::onnx

@@ -18,7 +18,7 @@ namespace sardonyx::onnx {
 struct DataFile {
   /// As the model names it.
   std::string location;
-  std::optional<FileIdentity> identity;
+  FileIdentity identity;
 };
 
 /// The contents of external files, under the names that the model has for them.

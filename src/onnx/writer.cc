@@ -1,11 +1,7 @@
 #include "onnx/writer.h"
 
-#include <unistd.h>
-
-#include <chrono>
-
+#include "base/atomic_file.h"
 #include "base/files.h"
-#include "onnx/encoder.h"
 
 namespace sardonyx::onnx {
 namespace {
@@ -13,45 +9,75 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kLargestMessage = INT32_MAX;
+/// The kind of a data file that the model may refer to for a moment.
+constexpr std::string_view kInterim = "interim";
 
+bool is_same_file(const fs::path& one, const fs::path& other) {
+  std::error_code ignored;
+  return fs::equivalent(one, other, ignored);
+}
+
+/// Writes everything before it replaces anything, since the source may be among what it replaces.
 class Writer {
  public:
-  Writer(const Model& model, const SourceBytes& source, const SaveSettings& settings)
-      : model_(model), source_(source), settings_(settings) {}
+  Writer(const RevisedModel& model, const SourceBytes& source, const SaveSettings& settings)
+      : model_(model),
+        source_(source),
+        settings_(settings),
+        location_(settings.data_file.empty() ? settings.path.filename().string() + ".data"
+                                             : settings.data_file),
+        data_(settings.path.parent_path() / location_) {}
 
-  void run() const {
+  std::vector<fs::path> run() const {
     require_replaceable(settings_.path);
-    if (settings_.data_file.empty()) {
-      const EncodedModel whole = encode(model_, {});
-      if (whole.model.size() <= kLargestMessage) return write(whole.model, settings_.path);
+    Draft::clear_abandoned(link_target(data_), Draft::kPartial);
+    const EncodedModel encoded = encode_to_fit();
+    std::vector<fs::path> written{settings_.path};
+    if (encoded.data.size() == 0) {
+      AtomicFile model(settings_.path);
+      write(encoded.model, model);
+      source_.require_unchanged();
+      model.commit();
+    } else {
+      require_fit_for_data();
+      identity_of(data_) ? replace_pair(encoded) : write_new_pair(encoded);
+      written.push_back(data_);
     }
-    const std::string location =
-        settings_.data_file.empty() ? settings_.path.filename().string() + ".data" : settings_.data_file;
-    const EncodedModel pair = encode_with_data(location);
-    if (pair.data.size() == 0) return write(pair.model, settings_.path);
-
-    const fs::path data = settings_.path.parent_path() / location;
-    require_replaceable(data);
-    if (std::error_code ignored; !fs::exists(data, ignored)) return write_new_pair(pair, data);
-
-    // Two files cannot be replaced at once. So the model first moves on to the new data under another name.
-    const std::string suffix =
-        format(".{}-{}", getpid(), std::chrono::system_clock::now().time_since_epoch().count());
-    const fs::path interim = data.string() + suffix;
-    write_new_pair(encode_with_data(location + suffix), interim);
-    if (!link_over(interim, data)) write(pair.data, data);
-    write(pair.model, settings_.path);
-    discard(interim);
+    // Only now, since the earlier model may have referred to one.
+    Draft::clear_abandoned(data_, kInterim);
+    return written;
   }
 
  private:
   void require_replaceable(const fs::path& path) const {
     for (const fs::path& file : settings_.files_in_use) {
-      std::error_code ignored;
-      require(!fs::equivalent(file, path, ignored),
+      require(!is_same_file(file, path),
               "Cannot write '{}': the model being loaded needs that file. Choose another name.",
               path.string());
     }
+  }
+
+  void require_fit_for_data() const {
+    require_replaceable(data_);
+    const fs::path model = link_target(settings_.path);
+    require(link_target(data_) != model && !is_same_file(data_, model),
+            "Cannot write '{}': its data file '{}' is the same file.", settings_.path.string(),
+            data_.string());
+    // Readers look for the data beside the name by which they open the model.
+    const fs::path stale = model.parent_path() / location_;
+    require(
+        !identity_of(stale) || is_same_file(stale, data_),
+        "Cannot write '{}': it is a link to '{}', which would then be read with the old '{}'. Save to that "
+        "path, or give the data file another name.",
+        settings_.path.string(), model.string(), stale.string());
+  }
+
+  EncodedModel encode_to_fit() const {
+    if (settings_.data_file.empty()) {
+      EncodedModel whole = encode(model_, {});
+      if (whole.model.size() <= kLargestMessage) return whole;
+    }
+    return encode_with_data(location_);
   }
 
   EncodedModel encode_with_data(const std::string& location) const {
@@ -62,53 +88,56 @@ class Writer {
     return pair;
   }
 
-  void write(const Message& message, const fs::path& path) const {
-    AtomicFile file(path);
-    message.write(file, source_);
-    file.commit();
+  void write(const Message& message, AtomicFile& file) const {
+    message.write([&](std::string_view bytes) { file.write(bytes); }, source_);
   }
 
-  void write_new_pair(const EncodedModel& pair, const fs::path& data) const {
+  void write_new_pair(const EncodedModel& pair) const {
+    AtomicFile data(data_, settings_.path);
+    AtomicFile model(settings_.path);
     write(pair.data, data);
-    try {
-      write(pair.model, settings_.path);
-    } catch (...) {
-      discard(data);
-      throw;
+    write(pair.model, model);
+    source_.require_unchanged();
+    data.commit();
+    model.commit();
+  }
+
+  /// Two files cannot be replaced at once. So the model first moves on to the new data under another name.
+  void replace_pair(const EncodedModel& pair) const {
+    Draft interim(data_, kInterim, data_);
+    if (!interim.file().is_open()) fail_writing(data_);
+    pair.data.write([&](std::string_view bytes) { write_all(interim.file(), bytes, data_); }, source_);
+    if (fsync(interim.file().number()) != 0) fail_writing(data_);
+    const fs::path interim_location = fs::path(location_).replace_filename(interim.path().filename());
+    AtomicFile interim_model(settings_.path);
+    AtomicFile model(settings_.path);
+    write(encode_with_data(interim_location.string()).model, interim_model);
+    write(pair.model, model);
+    source_.require_unchanged();
+
+    interim_model.commit();
+    interim.keep();
+    if (!replace_with_hard_link(data_, interim.path())) {
+      AtomicFile data(data_);
+      data.write(MappedFile(interim.path()).bytes());
+      data.commit();
     }
+    model.commit();
+    interim.keep(false);
   }
 
-  /// Gives a file a second name, in place of what had it. Some file systems cannot.
-  static bool link_over(const fs::path& file, const fs::path& name) {
-    const fs::path link = file.string() + ".link";
-    std::error_code error;
-    fs::create_hard_link(file, link, error);
-    if (!error) fs::rename(link, name, error);
-    discard(link);
-    return !error;
-  }
-
-  static void discard(const fs::path& path) { unlink(path.c_str()); }
-
-  const Model& model_;
+  const RevisedModel& model_;
   const SourceBytes& source_;
   const SaveSettings& settings_;
+  std::string location_;
+  fs::path data_;
 };
 
 }  // namespace
 
-void save_model(const Model& model, const SourceBytes& source, const SaveSettings& settings) {
-  Writer(model, source, settings).run();
-}
-
-void require_known_sardonyx_opset(const ModelProto& proto) {
-  const auto opset = proto.opsets.find(domains::sardonyx);
-  if (opset == proto.opsets.end() || opset->second <= kSardonyxOpset) return;
-  fail(ErrorCode::kNotImplemented,
-       "a newer Sardonyx saved it, with version {} of {}, and this one knows only version {}. Upgrade "
-       "Sardonyx, or "
-       "optimise the original model again",
-       opset->second, domains::sardonyx, kSardonyxOpset);
+std::vector<fs::path> write_model(const RevisedModel& model, const SourceBytes& source,
+                                  const SaveSettings& settings) {
+  return Writer(model, source, settings).run();
 }
 
 }  // namespace sardonyx::onnx

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "onnx/model.h"
+#include "onnx/encoder.h"
 
 namespace sardonyx::onnx {
 
@@ -19,11 +19,9 @@ struct SaveSettings {
   std::vector<std::filesystem::path> files_in_use = {};
 };
 
-/// Writes a model that has not been placed or lowered. Whenever this fails or is interrupted, the path holds
-/// a whole model with its data: the earlier one or the new one.
-void save_model(const Model& model, const SourceBytes& source, const SaveSettings& settings);
-
-/// Refuses a model that a newer Sardonyx has saved.
-void require_known_sardonyx_opset(const ModelProto& proto);
+/// Whenever this fails or is interrupted, the path holds a whole model with its data: the earlier one or the
+/// new one. Returns the files written.
+std::vector<std::filesystem::path> write_model(const RevisedModel& model, const SourceBytes& source,
+                                               const SaveSettings& settings);
 
 }  // namespace sardonyx::onnx

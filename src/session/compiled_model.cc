@@ -110,11 +110,6 @@ bool draws_from_seed(const Graph& graph) {
   });
 }
 
-bool can_be_shared(const onnx::Model& model) {
-  return !draws_from_seed(model.graph) &&
-         std::ranges::all_of(model.data_files, [](const auto& file) { return file.identity.has_value(); });
-}
-
 std::unique_ptr<CompiledModel> compile(Pipeline& pipeline) {
   const onnx::Model& model = pipeline.model();
   auto compiled = std::make_unique<CompiledModel>(CompiledModel{Interface(model),
@@ -137,14 +132,13 @@ std::unique_ptr<CompiledModel> compile(Pipeline& pipeline) {
 SharedModel compile_or_share(const OpenedSource& source, const Options& options,
                              const ProviderChain& providers) {
   const bool follows_from_files = source.file() && options.initializers.empty() && options.data_files.empty();
-  const bool may_share =
-      follows_from_files && providers.is_cpu_alone() && options.optimized_model_path.empty();
+  const bool may_share = follows_from_files && providers.is_cpu_alone();
   const std::optional<FileIdentity> identity = may_share ? source.file()->identity() : std::nullopt;
   const std::string key = identity ? key_of(*identity, options, providers) : "";
   if (SharedModel living = identity ? find_living(key, source.path()) : nullptr) return living;
 
   Pipeline pipeline(source, options, providers);
-  const bool shareable = identity && can_be_shared(pipeline.model());
+  const bool shareable = identity && !draws_from_seed(pipeline.model().graph);
   std::unique_ptr<CompiledModel> compiled = compile(pipeline);
   if (!shareable) return compiled;
   // Another thread may have loaded the same model meanwhile.

@@ -11,10 +11,12 @@ namespace sardonyx {
 namespace {
 
 constexpr std::string_view kEffectiveKeys[] = {
-    keys::kDisabledOptimizers,  keys::kNoCpuFallback,      keys::kThreads,           keys::kSpinning,
-    keys::kSpinDuration,        keys::kOwnThreads,         keys::kAffinities,        keys::kMemoryLimit,
-    keys::kFlushDenormals,      keys::kDataFolder,         keys::kGrowCaches,        keys::kSavedDataFile,
-    keys::kSavedDataLeastBytes, keys::kReleasedOpsetsOnly, onnx::kAllowUnknownOpsets};
+    keys::kDisabledOptimizers, keys::kNoCpuFallback,       keys::kThreads,
+    keys::kSpinning,           keys::kSpinDuration,        keys::kOwnThreads,
+    keys::kAffinities,         keys::kMemoryLimit,         keys::kFlushDenormals,
+    keys::kDataFolder,         keys::kGrowCaches,          keys::kSavedDataFile,
+    keys::kSavedFormat,        keys::kSavedDataLeastBytes, keys::kReleasedOpsetsOnly,
+    onnx::kAllowUnknownOpsets};
 
 /// ONNX Runtime's keys that have nothing to set here. One that ends in a dot or an underscore is a prefix.
 constexpr std::string_view kIdleKeys =
@@ -34,7 +36,7 @@ constexpr std::string_view kIdleKeys =
     "session.load_model_format session.node_partition_config_file session.prepack.enable_parallel "
     "session.qdqisint8allowed session.record_ep_graph_assignment_info "
     "session.resource_cuda_partitioning_settings "
-    "session.save_external_prepacked_constant_initializers session.save_model_format "
+    "session.save_external_prepacked_constant_initializers "
     "session.strict_shape_type_inference session.use_deterministic_compute "
     "session.use_device_allocator_for_initializers session.use_env_allocators "
     "session.use_external_initializer_file_buffers_directly session.use_ort_model_bytes_directly "

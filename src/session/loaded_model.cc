@@ -7,11 +7,13 @@
 #include <mutex>
 #include <new>
 
+#include "base/atomic_file.h"
 #include "session/config.h"
 #include "session/config_names.h"
 #include "session/deployment.h"
 #include "session/fastest.h"
 #include "session/retained_source.h"
+#include "session/saving.h"
 
 namespace sardonyx {
 namespace {
@@ -43,19 +45,24 @@ std::unique_ptr<Deployment> deploy(const OpenedSource& source, ProviderPlan& pla
   return load_by_plan(plan, [&] { return std::make_unique<Deployment>(source, plan); });
 }
 
-void require_same_data(const CompiledModel& before, const CompiledModel& now) {
-  for (size_t i = 0; i < std::min(before.data_files.size(), now.data_files.size()); ++i) {
-    const onnx::DataFile& file = before.data_files[i];
-    if (file.identity && file.identity != now.data_files[i].identity)
-      fail(ErrorCode::kFail, "its data file '{}' has changed since it was loaded. Create a new session.",
-           file.location);
+FileIdentities files_of(const OpenedSource& source, const Options& options, const CompiledModel& compiled) {
+  FileIdentities files;
+  if (const auto file = source.file(); file && file->identity())
+    files[std::filesystem::absolute(source.path())] = *file->identity();
+  for (const onnx::DataFile& file : compiled.data_files) {
+    const std::filesystem::path folder =
+        source.file() ? source.path().parent_path()
+                      : std::filesystem::path(*config_entry(options, keys::kDataFolder));
+    files[std::filesystem::absolute(folder / std::filesystem::path(file.location).lexically_normal())] =
+        file.identity;
   }
+  return files;
 }
 
 /// What a session on any provider but the CPU keeps, to move on if that fails in a run.
 struct Retreat {
-  Retreat(const OpenedSource& opened, ProviderPlan first)
-      : plan(std::move(first)), source(opened, plan.asked()) {}
+  Retreat(const OpenedSource& opened, const FileIdentities& files, ProviderPlan first)
+      : plan(std::move(first)), source(opened, files, plan.asked()) {}
 
   std::mutex mutex;
   ProviderPlan plan;
@@ -72,11 +79,14 @@ struct LoadedModel::State {
     const Profiler::Time start = Profiler::now();
     const OpenedSource opened(source);
     ProviderPlan plan(opened, options);
+    const std::optional<onnx::SaveSettings> saving = save_settings(plan.options());
     if (plan.wants_fastest()) choose_fastest(plan, opened);
     first = deploy(opened, plan);
     current = first.get();
+    files = files_of(opened, plan.options(), first->compiled());
+    if (saving) files = save_model(opened, plan.options(), *saving, interface(), files);
     warn_of_unknown_names(plan.options(), log_of(options));
-    if (!first->is_cpu_alone()) retreat = std::make_unique<Retreat>(opened, std::move(plan));
+    if (!first->is_cpu_alone()) retreat = std::make_unique<Retreat>(opened, files, std::move(plan));
     if (profiling) profiler.record_phase("session_initialization", start);
   }
 
@@ -92,7 +102,7 @@ struct LoadedModel::State {
     failed.release_memory();
     try {
       std::unique_ptr<Deployment> next = deploy(retreat->source.reopen(), plan);
-      require_same_data(failed.compiled(), next->compiled());
+      retreat->source.require_unchanged();
       current = retreat->later.emplace_back(std::move(next)).get();
     } catch (const Error& error) {
       fail(ErrorCode::kProviderFailure, "{} Falling back failed too: {}", failure.what(), error.what());
@@ -105,6 +115,7 @@ struct LoadedModel::State {
   std::atomic<bool> profiling;
   Profiler profiler;
   std::unique_ptr<Deployment> first;
+  FileIdentities files;
   std::unique_ptr<Retreat> retreat;
   std::atomic<Deployment*> current = nullptr;
   std::atomic<RunFallback> allows_fallback = RunFallback::kIfListed;
@@ -122,6 +133,7 @@ const std::vector<ValueInfo>& LoadedModel::overridable_initializers() const {
 }
 const std::vector<ValueInfo>& LoadedModel::outputs() const { return state_->interface().outputs; }
 const Metadata& LoadedModel::metadata() const { return state_->first->compiled().metadata; }
+const FileIdentities& LoadedModel::files() const { return state_->files; }
 size_t LoadedModel::input_position(std::string_view name) const {
   return state_->interface().input_position(name);
 }

@@ -44,6 +44,8 @@ class LoadedModel {
   const std::vector<ValueInfo>& overridable_initializers() const;
   const std::vector<ValueInfo>& outputs() const;
   const Metadata& metadata() const;
+  /// Those that it would take to load the same model again.
+  const FileIdentities& files() const;
   const std::vector<ProviderChoice>& providers() const;
   int threads() const;
 

@@ -3,12 +3,11 @@
 #include "base/files.h"
 #include "base/float_mode.h"
 #include "kernels/isa.h"
+#include "onnx/own_format.h"
 #include "onnx/survey.h"
-#include "onnx/writer.h"
 #include "providers/cpu/growing_caches.h"
 #include "session/config.h"
 #include "session/config_names.h"
-#include "session/saving.h"
 #include "session/seeding.h"
 
 namespace sardonyx {
@@ -29,7 +28,14 @@ void require_all_placed(const Placement& placement, const Options& options) {
 ParsedModel::ParsedModel(const OpenedSource& source)
     : path(source.path()), origin(source.file() ? format("'{}'", path.string()) : "The given data") {
   const std::string_view content = source.file() ? bytes.add(source.file()) : bytes.add(source.bytes());
-  proto = onnx::parse_model(content, origin);
+  try {
+    proto = onnx::parse_model(content, origin);
+  } catch (const Error&) {
+    bytes.require_unchanged();
+    throw;
+  }
+  if (source.file()) names.adopt(proto);
+  bytes.require_unchanged();
   // Parsing has touched a page at the start of every weight, and each fault mapped many more.
   bytes.evict(content.data(), content.size());
 }
@@ -45,16 +51,18 @@ onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& o
 }
 
 template <class Stage>
-auto Pipeline::naming_the_model(const Stage& stage) {
+void Pipeline::naming_the_model(const Stage& stage) {
   try {
     const FloatModeScope mode(false);
-    return stage();
+    stage();
   } catch (const Error& error) {
+    parsed_.bytes.require_unchanged();
     const std::string_view cause = error.what();
     fail(error.code() == ErrorCode::kInvalidArgument ? ErrorCode::kInvalidGraph : error.code(),
          "Cannot load {}: {}{}", parsed_.path.empty() ? "the model" : parsed_.origin, cause,
          cause.ends_with('.') ? "" : ".");
   }
+  parsed_.bytes.require_unchanged();
 }
 
 Pipeline::Pipeline(const OpenedSource& source, const Options& options, const ProviderChain& providers)
@@ -63,12 +71,6 @@ Pipeline::Pipeline(const OpenedSource& source, const Options& options, const Pro
   const Log log = log_of(options);
   const bool grows_caches = config_flag(options, keys::kGrowCaches, false);
   const onnx::ImportSettings settings = import_settings(parsed_, options);
-  std::optional<onnx::SaveSettings> saving = save_settings(options, parsed_, settings);
-  if (saving && providers.surveys()) {
-    // No file can hold the regions of a survey, so a pass without one does the saving.
-    const Pipeline saver(source, options, ProviderChain({}, options, log));
-    saving.reset();
-  }
   naming_the_model([&] {
     onnx::require_known_sardonyx_opset(parsed_.proto);
     model_ = onnx::import_model(parsed_.proto, parsed_.bytes, settings);
@@ -77,7 +79,6 @@ Pipeline::Pipeline(const OpenedSource& source, const Options& options, const Pro
     parsed_.proto = {};
     optimizer_->optimize(model_->graph, Stage::kFuse);
   });
-  if (saving) onnx::save_model(*model_, parsed_.bytes, *saving);
   for (const std::string& name : model_->unknown_initializers) {
     log.warning("The model has no initializer named '{}', so the one given is not used.", name);
   }
@@ -93,12 +94,14 @@ Pipeline::Pipeline(const OpenedSource& source, const Options& options, const Pro
 }
 
 std::shared_ptr<const Program> Pipeline::compile() {
-  return naming_the_model([&] {
-    return Program::compile(
+  std::shared_ptr<const Program> program;
+  naming_the_model([&] {
+    program = Program::compile(
         model_->graph,
         [&](Node& node) { return Program::MadeKernel{providers_.compile(node), node.provider->name()}; },
         parsed_.bytes);
   });
+  return program;
 }
 
 }  // namespace sardonyx

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "onnx/model.h"
+#include "onnx/proto_names.h"
 #include "optimize/optimizer.h"
 #include "providers/chain.h"
 #include "runtime/program.h"
@@ -21,6 +22,7 @@ struct ParsedModel {
   std::filesystem::path path;
   /// What messages call it.
   std::string origin;
+  onnx::ProtoNames names;
   onnx::ModelProto proto;
 };
 
@@ -41,9 +43,9 @@ class Pipeline {
   std::shared_ptr<const Program> compile();
 
  private:
-  /// Says which model an error is about.
+  /// Says which model an error is about. If its files have changed meanwhile, that is the error.
   template <class Stage>
-  auto naming_the_model(const Stage& stage);
+  void naming_the_model(const Stage& stage);
 
   const ProviderChain& providers_;
   ParsedModel parsed_;

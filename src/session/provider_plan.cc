@@ -183,7 +183,6 @@ void ProviderPlan::choose(const ProviderDevice& device, const OpenedSource& mode
 
 void ProviderPlan::silence() {
   asked_.log_level = LogLevel::kFatal;
-  asked_.optimized_model_path.clear();
   asked_.profile_prefix.reset();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <string>
 
 #include "session/opened_source.h"
@@ -13,18 +12,18 @@ namespace sardonyx {
 class RetainedSource {
  public:
   /// Points whatever `options` borrow at copies.
-  RetainedSource(const OpenedSource& source, Options& options);
+  RetainedSource(const OpenedSource& source, FileIdentities files, Options& options);
   RetainedSource(const RetainedSource&) = delete;
   RetainedSource& operator=(const RetainedSource&) = delete;
 
-  /// Throws if the file is no longer the one that was loaded.
+  /// Throws unless its files are still those that were loaded.
+  void require_unchanged() const;
+  /// Checks that first. Data files are opened later, so a load must check again when it is done.
   OpenedSource reopen() const;
 
  private:
   std::filesystem::path path_;
-  /// A file that was written just before has no identity yet, and is known by its hash.
-  std::optional<FileIdentity> identity_;
-  size_t hash_ = 0;
+  FileIdentities files_;
   std::string bytes_;
   std::map<std::string, std::vector<std::byte>> data_files_;
 };

@@ -19,6 +19,7 @@ ModelSummary summarize_model(const ModelSource& source) {
   const ParsedModel parsed{OpenedSource(source)};
   const onnx::ModelProto& proto = parsed.proto;
   const onnx::Survey survey = onnx::survey(proto);
+  parsed.bytes.require_unchanged();
   ModelSummary summary;
   summary.ir_version = proto.ir_version;
   for (const auto& [domain, opset] : proto.opsets)

@@ -1,4 +1,4 @@
-"""Writes the fuzzer's seeds: the runs that recorder.py saved, and onnx's backend cases.
+"""Writes the fuzzer's seeds: the runs that recorder.py saved, onnx's backend cases and the stored models.
 
 Usage: seeds.py RECORDED_FOLDER SEED_FOLDER
 """
@@ -6,14 +6,12 @@ Usage: seeds.py RECORDED_FOLDER SEED_FOLDER
 import hashlib
 import itertools
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-import sardonyx
 from backend_cases import small_cases
 from reduction.sources import DOMAINS
 
@@ -34,8 +32,16 @@ def backend_runs():
         yield model, [numpy_helper.from_array(x, name) for name, x in feed if isinstance(x, np.ndarray)]
 
 
+def stored_runs():
+    """These hold the operators that only the optimiser makes."""
+    for path in sorted(Path(__file__).parents[1].glob("python/stored/*/models/*.onnx")):
+        with np.load(path.with_suffix(".npz")) as arrays:
+            names = [name for name in arrays if name.startswith("in:")]
+            yield onnx.load(path), [numpy_helper.from_array(arrays[name], name[3:]) for name in names]
+
+
 def seeds_of(model, feed):
-    """The model with its feed as defaults; then also with the fused forms that saving it gives."""
+    """The model with its feed as defaults."""
     model.ir_version = max(model.ir_version, 4)
     model.graph.initializer.extend(feed)
     # A mutation may then bring in any operator.
@@ -44,27 +50,11 @@ def seeds_of(model, feed):
     if model.ByteSize() > LARGEST:
         return
     yield model.SerializeToString()
-    if fused := saved_form(model):
-        yield fused
-
-
-def saved_form(model):
-    """None unless it has operators that only the optimiser makes."""
-    options = sardonyx.SessionOptions()
-    options.log_severity_level = 4
-    with tempfile.TemporaryDirectory() as folder:
-        options.optimized_model_filepath = path = Path(folder, "saved.onnx")
-        try:
-            sardonyx.InferenceSession(model.SerializeToString(), options)
-        except sardonyx.Error:
-            return None
-        saved = onnx.load(path)
-    return saved.SerializeToString() if any(n.domain == "ai.sardonyx" for n in saved.graph.node) else None
 
 
 def main(recorded, seeds):
     seeds.mkdir(parents=True, exist_ok=True)
-    for model, feed in itertools.chain(recorded_runs(recorded), backend_runs()):
+    for model, feed in itertools.chain(recorded_runs(recorded), backend_runs(), stored_runs()):
         for seed in seeds_of(model, feed):
             (seeds / f"{hashlib.sha256(seed).hexdigest()[:16]}.onnx").write_bytes(seed)
 

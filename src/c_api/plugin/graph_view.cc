@@ -5,7 +5,8 @@
 
 #include "graph/region.h"
 #include "onnx/downgrade.h"
-#include "onnx/encoder.h"
+#include "onnx/model.h"
+#include "onnx/own_format.h"
 #include "onnx/unique_names.h"
 #include "optimize/optimizer.h"
 #include "tensor/values.h"

@@ -1,32 +1,21 @@
-import resource
-import signal
-from contextlib import contextmanager
+"""What a saved model holds. test_saved_files.py has how it gets to the disk."""
+
+import shutil
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 
 import sardonyx
-from support import OPTIMIZED, PLAIN, assert_same, node_model, operators, parse, random
+from random_graphs.steps import random_case
+from session.saving import DATA_FILE, FEED, LEAST_BYTES, affine, files, run, save
+from support import LEVELS, OPTIMIZED, PLAIN, assert_same, node_model, operators, parse, random
 
-DATA_FILE = "session.optimized_model_external_initializers_file_name"
-LEAST_BYTES = "session.optimized_model_external_initializers_min_size_in_bytes"
-
-
-def save(source, path, config=None, level=OPTIMIZED):
-    options = sardonyx.SessionOptions()
-    options.graph_optimization_level = level
-    options.optimized_model_filepath = str(path)
-    for key, value in (config or {}).items():
-        options.add_session_config_entry(key, value)
-    is_proto = isinstance(source, onnx.ModelProto)
-    return sardonyx.InferenceSession(source.SerializeToString() if is_proto else source, options)
-
-
-def run(path, feed):
-    return sardonyx.InferenceSession(path).run(None, feed)
+STORED = Path(__file__).parents[1] / "stored/0.1.0/models"
 
 
 def interface(session):
@@ -34,46 +23,237 @@ def interface(session):
     return [(value.name, value.type, value.shape) for value in values]
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "saved.onnx"
+def peer_session(path):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options)
 
 
-def check_round_trip(model, path, *feeds):
-    """The saved file, and that file saved again, give the bits that the model gives."""
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
+def saved_operators(path):
+    return [node.op_type for node in nodes_of(onnx.load(path).graph)]
+
+
+def check_round_trip(model, path, *feeds, tolerance=1e-5):
+    """The saved file, and that file saved again, give the model's bits, and ONNX Runtime agrees."""
     for level in (PLAIN, OPTIMIZED):
         original = save(model, path, level=level)
         for _ in range(2):
+            saved, peer = onnx.load(path), peer_session(path)
+            assert (saved.ir_version, saved.opset_import) == (model.ir_version, model.opset_import)
+            assert operators(saved) == operators(model)
             loaded = save(path, path, level=level)
             assert interface(loaded) == interface(original)
             for feed in feeds:
-                assert_same(loaded.run(None, feed), original.run(None, feed), 0)
+                expected = original.run(None, feed)
+                assert_same(loaded.run(None, feed), expected, 0)
+                assert_same(peer.run(None, feed), expected, tolerance)
 
 
-def affine(seed=0):
-    text = "g (float[N, 64] x) => (float[N, 64] y) { p = MatMul(x, w) s = Add(p, b) y = Relu(s) }"
-    return parse(text, w=random(64, 64, seed=seed), b=random(64, seed=seed))
-
-
-FEED = {"x": random(3, 64)}
-
-
-def files(path):
-    return sorted(file.name for file in path.parent.iterdir())
-
-
-def test_fusions_and_metadata_are_kept(path):
+@pytest.mark.parametrize("level", LEVELS.__members__.values())
+def test_a_model_with_nothing_to_fold_stays_as_it_is(path, level):
     model = affine()
     model.producer_name, model.doc_string, model.model_version = "me", "about", 7
     helper.set_model_props(model, {"labels": "a,b"})
-    check_round_trip(model, path, FEED)
-    saved = onnx.load(path)
-    assert operators(saved) == operators(model)
-    assert len(saved.graph.node) < len(model.graph.node)
-    assert (saved.producer_name, saved.doc_string, saved.model_version) == ("me", "about", 7)
-    assert saved.metadata_props == model.metadata_props
-    assert {o.domain: o.version for o in saved.opset_import}["ai.sardonyx"] == 1
+    model.graph.node[0].name, model.graph.node[0].doc_string = "first", "a node"
+    model.graph.initializer[0].doc_string = "a weight"
+    model = onnx.shape_inference.infer_shapes(model)
+    save(model, path, level=level)
+    assert onnx.load(path) == model
     assert files(path) == [path.name]
+
+
+FOLDABLE = """g (float[N, 64] x) => (float[N, 64] y) {
+    two = Constant <value_float = 2.0> ()
+    half = Constant <value = float {0.5}> ()
+    turned = Transpose(w)
+    left, right = Split <axis = 1, num_outputs = 2> (turned)
+    swapped = Concat <axis = 1> (right, left)
+    scale = Add(two, half)
+    scaled = Mul(swapped, scale)
+    dead = Add(x, unused)
+    y = MatMul(x, scaled)
+}"""
+
+
+def foldable():
+    return onnx.shape_inference.infer_shapes(parse(FOLDABLE, w=random(64, 64), unused=random(64)))
+
+
+def test_constants_are_folded_and_dead_nodes_dropped(path):
+    check_round_trip(foldable(), path, FEED)
+    graph = onnx.load(path).graph
+    assert saved_operators(path) == ["MatMul"]
+    assert [value.name for value in (*graph.initializer, *graph.value_info)] == ["scaled", "scaled"]
+    onnx.checker.check_model(path, full_check=True)
+
+
+def test_folding_can_be_switched_off(path):
+    save(foldable(), path, {"optimization.disable_specified_optimizers": "ConstantFolding"})
+    assert "Transpose" in saved_operators(path)
+    save(foldable(), path, level=PLAIN)
+    assert "Transpose" in saved_operators(path)
+
+
+@pytest.mark.parametrize(
+    ("body", "weights"),
+    [
+        ("v = DequantizeLinear(w, s)", {"w": (9 * random(64, 2)).astype(np.int8), "s": np.float32(0.1)}),
+        ("v = Cast <to = 1> (w)", {"w": random(64, 64, dtype=np.float16)}),
+        ("v = Expand(w, s)", {"w": random(64), "s": np.int64([64, 64])}),
+        ("t = Transpose(w) v = MatMul(x, w) v2 = MatMul(v, t)", {"w": random(64, 64)}),
+        ("t = Identity(w) v = MatMul(x, w) v2 = MatMul(v, t)", {"w": random(64, 64)}),
+    ],
+    ids=["quantised", "halves", "inflated", "tied", "repeated"],
+)
+def test_weights_keep_their_type_and_size(path, body, weights):
+    last = "y = Neg(v2)" if "v2" in body else "y = MatMul(x, v)"
+    model = parse(f"g (float[N, 64] x) => (float[N, M] y) {{ {body} {last} }}", **weights)
+    check_round_trip(model, path, FEED, tolerance=0.02 if "Dequantize" in body else 1e-5)
+    assert onnx.load(path) == model
+
+
+def test_halves_stay_halves_and_are_not_rounded_early(path):
+    model = parse(
+        """g (float16[2] x) => (float16[2] y) {
+            flat = Reshape(big, shape)
+            sum = Add(flat, flat)
+            y = Mul(x, sum)
+        }""",
+        big=np.float16([[40000, 1]]),
+        shape=np.int64([2]),
+    )
+    feed = {"x": np.float16([0.5, 1])}
+    expected = save(model, path).run(None, feed)
+    assert saved_operators(path) == ["Add", "Mul"]
+    assert [tensor.data_type for tensor in onnx.load(path).graph.initializer] == [onnx.TensorProto.FLOAT16]
+    assert_same(run(path, feed), expected, 0)
+
+
+def test_shapes_and_random_numbers_are_not_constants(path):
+    model = parse(
+        """g (float[2, 3] a, float[N, 3] b) => (s, noise) {
+            target = Shape(b)
+            y = Reshape(a, target)
+            s = Shape(y)
+            noise = RandomUniformLike(w)
+        }""",
+        w=random(2),
+    )
+    save(model, path)
+    assert saved_operators(path) == ["Shape", "Reshape", "Shape", "RandomUniformLike"]
+    assert peer_session(path).run(["s"], {"a": random(2, 3), "b": random(0, 3)})[0].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("ir_version", [3, 10])
+def test_folding_in_subgraphs_and_old_ir_versions(path, ir_version):
+    model = parse(
+        """g (float[2] x, bool c) => (float[2] y, float[2] k) {
+            k = Neg(w)
+            y = If(c) <then_branch = t () => (float[2] r) { e = Exp(k) r = Add(x, e) },
+                       else_branch = f () => (float[2] q) { q = Abs(v) }>
+        }""",
+        opset=8,
+        w=random(2),
+        v=random(2, seed=1),
+    )
+    model.ir_version = ir_version
+    if ir_version < 4:
+        model.graph.input.extend(helper.make_tensor_value_info(name, 1, [2]) for name in "wv")
+    check_round_trip(model, path, *({"x": random(2), "c": np.array(c)} for c in (True, False)))
+    assert set(saved_operators(path)) - {"Constant"} == {"If", "Add"}
+    assert [tensor.name for tensor in onnx.load(path).graph.initializer] == ["k"]
+    onnx.checker.check_model(path, full_check=True)
+
+
+def test_a_subgraph_that_hides_a_constant(path):
+    model = parse(
+        """g (float[2] x, int64 n) => (float[2] y) {
+            start = Add(x, w)
+            y = Loop(n, "", start) <body = b (int64 i, bool go, float[2] w) => (bool on, float[2] next) {
+                on = Identity(go)
+                next = Neg(w)
+            }>
+        }""",
+        w=random(2),
+    )
+    check_round_trip(model, path, {"x": random(2, seed=1), "n": np.array(3)})
+
+
+def test_functions_and_attributes_bring_their_external_data_along(tmp_path, path):
+    model = parse("g (float[N, 64] x) => (float[N, 64] y) { k = Constant() f = my.Scale(x) y = Add(f, k) }")
+    model.graph.node[0].attribute.append(helper.make_attribute("value", numpy_helper.from_array(random(64))))
+    weight = helper.make_node("Constant", [], ["w"], value=numpy_helper.from_array(random(64, 64)))
+    body = [weight, helper.make_node("MatMul", ["a", "w"], ["b"])]
+    model.functions.append(helper.make_function("my", "Scale", ["a"], ["b"], body, model.opset_import))
+    model.opset_import.append(helper.make_opsetid("my", 1))
+    expected = run(model.SerializeToString(), FEED)
+    source = tmp_path / "source/model.onnx"
+    source.parent.mkdir()
+    onnx.save(model, source, save_as_external_data=True, size_threshold=0, convert_attribute=True)
+    assert source.stat().st_size < 1000
+    save(source, path, level=PLAIN)
+    save(source, path.with_name("pair.onnx"), {DATA_FILE: "weights"})
+    shutil.rmtree(source.parent)
+    for saved in (path, path.with_name("pair.onnx")):
+        assert_same(run(saved, FEED), expected, 0)
+        assert_same(peer_session(saved).run(None, FEED), expected)
+
+
+def test_sparse_initializers_stay_sparse(path):
+    model = parse("g (float[N, 64] x) => (float[N, 64] y) { y = MatMul(x, w) }")
+    for name in ("unused", "w"):
+        values, indices = numpy_helper.from_array(random(2), name), numpy_helper.from_array(np.int64([1, 70]))
+        model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [64, 64]))
+    check_round_trip(model, path, FEED)
+    assert list(onnx.load(path).graph.sparse_initializer) == [model.graph.sparse_initializer[1]]
+
+
+def test_shapes_stay_out_of_the_data_file(path):
+    model = parse("g (float[2, 3] x) => (float[3, 2] y) { y = Reshape(x, shape) }", shape=np.int64([3, 2]))
+    save(model, path, {DATA_FILE: "weights", LEAST_BYTES: "0"})
+    assert peer_session(path).run(None, {"x": random(2, 3)})[0].shape == (3, 2)
+
+
+def test_fixed_dimensions_and_given_weights_are_saved(path):
+    options = sardonyx.SessionOptions()
+    options.add_free_dimension_override_by_name("N", 3)
+    options.add_initializer("w", sardonyx.OrtValue.ortvalue_from_numpy(random(64, 64, seed=5)))
+    original = save(foldable(), path, options=options)
+    assert interface(sardonyx.InferenceSession(path)) == interface(original)
+    assert peer_session(path).get_inputs()[0].shape == [3, 64]
+    assert_same(peer_session(path).run(None, FEED), original.run(None, FEED))
+
+
+def test_a_graph_in_two_parts(path):
+    model, rest = foldable(), onnx.ModelProto()
+    expected = run(model.SerializeToString(), FEED)
+    rest.graph.node.extend(model.graph.node[4:])
+    del model.graph.node[4:]
+    save(model.SerializeToString() + rest.SerializeToString(), path)
+    assert saved_operators(path) == ["MatMul"]
+    assert_same(run(path, FEED), expected, 0)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Of the reference, on empty tensors.
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graphs_with_some_inputs_made_constant(path, seed):
+    model, feeds, outputs = random_case(seed)
+    feed = dict(feeds[0])
+    for value in model.graph.input[seed % 2 :: 2]:
+        model.graph.initializer.append(numpy_helper.from_array(feed.pop(value.name), value.name))
+        model.graph.input.remove(value)
+    save(model, path)
+    for actual, value in zip(run(path, feed), outputs, strict=True):
+        tolerance = 0 if value.exact else value.precision * value.scale
+        np.testing.assert_allclose(actual, value.arrays[0], rtol=0, atol=tolerance, strict=True)
 
 
 def test_outputs_that_are_inputs_constants_or_each_other(path):
@@ -91,7 +271,7 @@ def test_outputs_that_are_inputs_constants_or_each_other(path):
 
 
 def test_overridable_initializers(path):
-    model = parse("g (float[2] x, float[2] w) => (y) { y = Add(x, w) }", w=random(2))
+    model = parse("g (float[2] x, float[2] w) => (y) { n = Neg(w) y = Add(x, n) }", w=random(2))
     check_round_trip(model, path, {"x": random(2)}, {"x": random(2), "w": random(2, seed=1)})
 
 
@@ -164,68 +344,6 @@ def test_old_operators_keep_their_meaning(path):
     check_round_trip(model, path, {"x": random(2, 3, 4)})
 
 
-@pytest.mark.parametrize(("least", "external"), [("0", 2), ("1024", 1), ("1000000", 0)])
-def test_external_data(path, least, external):
-    expected = save(affine(), path, {DATA_FILE: "weights", LEAST_BYTES: least}).run(None, FEED)
-    tensors = onnx.load(path, load_external_data=False).graph.initializer
-    assert sum(len(tensor.external_data) > 0 for tensor in tensors) == external
-    assert ("weights" in files(path)) == bool(external)
-    assert_same(run(path, FEED), expected, 0)
-
-
-def test_saving_over_the_source_and_its_data(path):
-    onnx.save(affine(), path, save_as_external_data=True, location="weights", size_threshold=0)
-    expected = run(path, FEED)
-    assert_same(save(path, path, {DATA_FILE: "weights"}).run(None, FEED), expected, 0)
-    assert_same(run(path, FEED), expected, 0)
-    assert files(path) == [path.name, "weights"]
-
-
-def test_the_data_of_the_source_is_not_replaced_for_another_model(path):
-    onnx.save(affine(), path, save_as_external_data=True, location="weights")
-    with pytest.raises(Exception, match="needs that file"):
-        save(path, path.with_name("other.onnx"), {DATA_FILE: "weights"})
-
-
-@contextmanager
-def files_limited_to(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
-
-
-@pytest.mark.parametrize("room", [1000, 50_000], ids=["data fails", "model fails"])
-def test_a_failure_leaves_the_earlier_pair(path, room):
-    expected = save(affine(), path, {DATA_FILE: "weights"}).run(None, FEED)
-    other = affine(seed=1)
-    other.doc_string = "x" * 100_000
-    with pytest.raises(Exception, match="Cannot write"), files_limited_to(room):
-        save(other, path, {DATA_FILE: "weights"})
-    assert files(path) == [path.name, "weights"]
-    assert_same(run(path, FEED), expected, 0)
-
-
-@pytest.mark.parametrize(
-    ("config", "message"),
-    [
-        ({DATA_FILE: "../weights"}, "another file in the saved model's folder"),
-        ({DATA_FILE: "./saved.onnx"}, "another file"),
-        ({DATA_FILE: "missing/weights"}, "Cannot write"),
-        ({LEAST_BYTES: "1k"}, "number of bytes"),
-    ],
-)
-def test_bad_settings(tmp_path, config, message):
-    (tmp_path / "folder").mkdir()
-    with pytest.raises(Exception, match=message):
-        save(affine(), tmp_path / "folder/saved.onnx", config)
-    assert list(tmp_path.rglob("*")) == [tmp_path / "folder"]
-
-
 def test_a_file_from_a_newer_sardonyx_is_refused(path):
     model = affine()
     model.opset_import.append(helper.make_opsetid("ai.sardonyx", 2))
@@ -234,21 +352,12 @@ def test_a_file_from_a_newer_sardonyx_is_refused(path):
         save(model, path)
 
 
-@pytest.mark.heavy
-def test_a_model_over_two_gigabytes_gets_a_data_file(path):
-    count = 2**29 + 8
-    model = parse("g (int64[1] i) => (y) { y = Gather(table, i) }")
-    table = model.graph.initializer.add(name="table", data_type=onnx.TensorProto.FLOAT, dims=[count])
-    table.data_location = onnx.TensorProto.EXTERNAL
-    table.external_data.add(key="location", value="table")
-    with path.with_name("table").open("wb") as file:
-        file.seek(4 * (count - 1))
-        file.write(np.float32(5).tobytes())
-    onnx.save(model, path)
-    try:
-        save(path, path)
-        path.with_name("table").unlink()
-        assert files(path) == [path.name, f"{path.name}.data"]
-        assert run(path, {"i": np.array([-1])})[0].tolist() == [5]
-    finally:
-        path.with_name(f"{path.name}.data").unlink(missing_ok=True)
+def test_a_model_of_our_old_format_is_never_passed_off_as_portable(path, capfd):
+    stored = STORED / "Linear-1.onnx"
+    with pytest.raises(sardonyx.NotImplemented, match="Save from the original model"):
+        save(stored, path)
+    assert not path.exists()
+    shutil.copy(stored, path)
+    save(path, path)
+    assert "is left as it is" in capfd.readouterr().err
+    assert path.read_bytes() == stored.read_bytes()

@@ -1,0 +1,177 @@
+#include "base/atomic_file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#ifdef __linux__
+#include <sys/xattr.h>
+#endif
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <csignal>
+#include <ctime>
+#include <memory>
+
+#include "base/error.h"
+
+namespace sardonyx {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// How the names of drafts begin. A long name is cut, between characters, to leave room for the rest.
+std::string prefix_of(const fs::path& base) {
+  std::string name = base.filename().string();
+  size_t length = std::min<size_t>(name.size(), 220);
+  while (length > 0 && (name[length] & 0xC0) == 0x80) --length;
+  name.resize(length);
+  return name + '.';
+}
+
+/// The process in a draft's name; none if the name is not a draft's.
+std::optional<pid_t> maker_of(std::string_view name, std::string_view prefix, std::string_view kind) {
+  if (!name.starts_with(prefix)) return {};
+  const char* end = name.data() + name.size();
+  pid_t process = 0;
+  unsigned number = 0;
+  const char* next = std::from_chars(name.data() + prefix.size(), end, process).ptr;
+  if (process <= 0 || next == end || *next != '-') return {};
+  const auto rest = std::from_chars(next + 1, end, number);
+  if (rest.ec != std::errc() || std::string_view(rest.ptr, end) != format(".{}", kind)) return {};
+  return process;
+}
+
+/// The lock decides, since a process's number means nothing in another container. But a draft exists for a
+/// moment before it is locked, so a fresh one is left alone while its number is in use.
+bool is_abandoned(const Descriptor& file, pid_t maker) {
+  constexpr std::time_t kFreshSeconds = 60;
+  struct stat status{};
+  if (fstat(file.number(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  const bool may_live = maker != getpid() && (kill(maker, 0) == 0 || errno == EPERM);
+  if (may_live && std::time(nullptr) - status.st_mtime < kFreshSeconds) return false;
+  return flock(file.number(), LOCK_SH | LOCK_NB) == 0;
+}
+
+/// False if the file was taken for abandoned just before.
+bool lock(const Descriptor& file) {
+  if (flock(file.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return false;
+  struct stat status{};
+  return fstat(file.number(), &status) != 0 || status.st_nlink > 0;
+}
+
+void copy_access_list([[maybe_unused]] const fs::path& from, [[maybe_unused]] const Descriptor& to) {
+#ifdef __linux__
+  constexpr const char* kName = "system.posix_acl_access";
+  std::string list(1 << 16, '\0');
+  if (const ssize_t size = getxattr(from.c_str(), kName, list.data(), list.size()); size > 0) {
+    fsetxattr(to.number(), kName, list.data(), static_cast<size_t>(size), 0);
+  } else {
+    fremovexattr(to.number(), kName);  // One that the folder gave it.
+  }
+#endif
+}
+
+/// As far as the process may and the file system can.
+void copy_permissions(const fs::path& from, const struct stat& status, const Descriptor& to) {
+  const bool has_group = fchown(to.number(), status.st_uid, status.st_gid) == 0 ||
+                         fchown(to.number(), static_cast<uid_t>(-1), status.st_gid) == 0;
+  copy_access_list(from, to);
+  mode_t mode = status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO);
+  // Another group gets only what everyone had.
+  if (!has_group) mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
+  fchmod(to.number(), mode);
+}
+
+}  // namespace
+
+fs::path link_target(const fs::path& path) {
+  constexpr int kMostLinks = 40;
+  fs::path target = path;
+  for (int links = 0; links < kMostLinks; ++links) {
+    std::error_code is_no_link;
+    const fs::path next = fs::read_symlink(target, is_no_link);
+    if (is_no_link) return target;
+    target = target.parent_path() / next;
+  }
+  errno = ELOOP;
+  fail_writing(path);
+}
+
+Draft::Draft(const fs::path& base, std::string_view kind, const fs::path& like) {
+  static std::atomic<unsigned> drafts_made{0};
+  struct stat status{};
+  const bool inherits = stat(like.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  do {
+    path_ = base.parent_path() / format("{}{}-{}.{}", prefix_of(base), getpid(), drafts_made++, kind);
+    file_ = Descriptor();
+    file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, inherits ? 0600 : 0666));
+  } while (file_.is_open() ? !lock(file_) : errno == EEXIST);
+  if (file_.is_open() && inherits) copy_permissions(like, status, file_);
+}
+
+Draft::~Draft() {
+  if (file_.is_open() && !is_kept_) unlink(path_.c_str());
+}
+
+void Draft::clear_abandoned(const fs::path& base, std::string_view kind) {
+  const auto close_folder = [](DIR* folder) { closedir(folder); };
+  const std::unique_ptr<DIR, decltype(close_folder)> folder(opendir((base.parent_path() / ".").c_str()));
+  if (!folder) return;
+  const std::string prefix = prefix_of(base);
+  while (const dirent* entry = readdir(folder.get())) {
+    const std::optional<pid_t> maker = maker_of(entry->d_name, prefix, kind);
+    if (!maker) continue;
+    const Descriptor file(
+        openat(dirfd(folder.get()), entry->d_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    if (file.is_open() && is_abandoned(file, *maker)) unlinkat(dirfd(folder.get()), entry->d_name, 0);
+  }
+}
+
+void write_all(const Descriptor& file, std::string_view bytes, const fs::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(file.number(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_writing(path);
+    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
+  }
+}
+
+void fail_writing(const fs::path& path) {
+  const std::string cause = last_system_error();
+  fail(ErrorCode::kFail, "Cannot write '{}': {}. Check that its folder exists, is writable and has room.",
+       path.string(), cause);
+}
+
+AtomicFile::AtomicFile(fs::path path, const fs::path& like) : path_(std::move(path)) {
+  struct stat status{};
+  const bool exists = stat(path_.c_str(), &status) == 0;
+  if (exists && !S_ISREG(status.st_mode)) {
+    stream_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!stream_.is_open()) fail_writing(path_);
+    return;
+  }
+  target_ = link_target(path_);
+  Draft::clear_abandoned(target_, Draft::kPartial);
+  if (!draft_.emplace(target_, Draft::kPartial, exists ? target_ : like).file().is_open())
+    fail_writing(path_);
+}
+
+void AtomicFile::commit() {
+  if (!draft_) return;
+  if (fsync(draft_->file().number()) != 0 || rename(draft_->path().c_str(), target_.c_str()) != 0)
+    fail_writing(path_);
+  draft_->keep();
+  draft_.reset();
+}
+
+bool replace_with_hard_link(const fs::path& path, const fs::path& file) {
+  // The name of a draft is borrowed, so that a link left by a killed process is cleared away too.
+  const fs::path target = link_target(path);
+  const Draft name(target, Draft::kPartial, {});
+  return name.file().is_open() && unlink(name.path().c_str()) == 0 &&
+         link(file.c_str(), name.path().c_str()) == 0 && rename(name.path().c_str(), target.c_str()) == 0;
+}
+
+}  // namespace sardonyx

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include "base/descriptor.h"
+
+namespace sardonyx {
+
+/// Where a chain of symbolic links ends, whether or not a file is there.
+std::filesystem::path link_target(const std::filesystem::path& path);
+
+/// A new file named `BASE.PROCESS-NUMBER.KIND`, which is removed with this object. A lock marks it as in use,
+/// so that those of killed processes can be told and cleared away.
+class Draft {
+ public:
+  static constexpr std::string_view kPartial = "partial";
+
+  /// It gets the permissions of `like`, if that exists. On failure it is not open, and `errno` says why.
+  Draft(const std::filesystem::path& base, std::string_view kind, const std::filesystem::path& like);
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft();
+
+  static void clear_abandoned(const std::filesystem::path& base, std::string_view kind);
+
+  const std::filesystem::path& path() const { return path_; }
+  const Descriptor& file() const { return file_; }
+  /// Whether the file outlives this object.
+  void keep(bool keeps = true) { is_kept_ = keeps; }
+
+ private:
+  std::filesystem::path path_;
+  Descriptor file_;
+  bool is_kept_ = false;
+};
+
+/// Writes all the bytes, or throws an error that names `path`.
+void write_all(const Descriptor& file, std::string_view bytes, const std::filesystem::path& path);
+/// Reports `errno`.
+[[noreturn]] void fail_writing(const std::filesystem::path& path);
+
+/// A file that appears under its name whole, on `commit`, or not at all. It is written through links, and
+/// keeps the permissions of the file that it replaces. A device or a pipe is written to directly.
+class AtomicFile {
+ public:
+  /// If there is no such file yet, it gets the permissions of `like`.
+  explicit AtomicFile(std::filesystem::path path, const std::filesystem::path& like = {});
+
+  void write(std::string_view bytes) { write_all(draft_ ? draft_->file() : stream_, bytes, path_); }
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path target_;
+  std::optional<Draft> draft_;
+  Descriptor stream_;
+};
+
+/// Gives `file` a second name, in place of what `path` leads to. False if the file system cannot.
+bool replace_with_hard_link(const std::filesystem::path& path, const std::filesystem::path& file);
+
+}  // namespace sardonyx
