@@ -1,5 +1,6 @@
 // `Model`: a loaded model, and the whole of a call to `run`.
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <pthread.h>
@@ -199,6 +200,12 @@ nb::dict providers_of(const Model& model) {
   return providers;
 }
 
+nb::dict files_of(const Model& model) {
+  nb::dict files;
+  for (const auto& [path, identity] : model.loaded().files()) files[nb::cast(path)] = identity;
+  return files;
+}
+
 nb::dict describe_step(const StepProfile& step) {
   nb::dict fields;
   fields["name"] = text(step.name);
@@ -240,6 +247,7 @@ void bind_model(nb::module_& module) {
            [](const Model& model) { return describe(model.loaded().overridable_initializers()); })
       .def("outputs", [](const Model& model) { return describe(model.loaded().outputs()); })
       .def("metadata", [](const Model& model) { return describe(model.loaded().metadata()); })
+      .def("files", files_of)
       .def("providers", providers_of)
       .def("placement", [](const Model& model) { return describe(model.loaded().placement()); })
       .def("explanation", [](const Model& model) { return describe(model.loaded().explanation()); })

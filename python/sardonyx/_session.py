@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sardonyx import _native
 from sardonyx._binding import IOBinding
+from sardonyx._loaded_files import LoadedFiles
 from sardonyx._memory import OrtMemoryInfo, host_memory
 from sardonyx._metadata import ModelMetadata, NodeArg
 from sardonyx._native import RunOptions
@@ -91,6 +92,7 @@ class InferenceSession:
         self._run_fallback = None if enable_fallback else False
         self._read_config_from_model = bool(read_config_from_model)
         self._executors: dict[int, Executor] = {}
+        self._files = LoadedFiles()
         self._load_model(provider_choices(providers, provider_options))
 
     def _load_model(self, choices: dict[str, dict[str, str]]) -> None:
@@ -99,7 +101,11 @@ class InferenceSession:
         select_providers(options, self._sess_options, choices)
         load_plugins()
         started = time.time_ns()
+        if self._files.holds(self._sess_options.optimized_model_filepath or ""):
+            options.optimized_model_path = ""  # It has been saved over itself already.
+        self._files.require_unchanged()
         model = _native.Model(self._source, options)
+        self._files.follow(model.files())
         if self._run_fallback is not None:
             model.set_run_fallback(self._run_fallback)
 
@@ -264,5 +270,6 @@ class InferenceSession:
         return {**vars(self), "_sess": None, "_executors": {}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._files = LoadedFiles()  # Pickles of release 0.1.0 do not know theirs.
         vars(self).update(state)
         self._load_model(self._provider_choices)

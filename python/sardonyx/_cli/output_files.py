@@ -1,34 +1,34 @@
 """Writes results to files, each whole or not at all."""
 
 import contextlib
-import os
-import shutil
+import io
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
+from sardonyx import _native
 from sardonyx._cli.terminal import CommandError, to_json
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, file: _native.AtomicFile) -> None:
+        self._file = file
+
+    def write(self, content: Any, /) -> int:
+        piece = bytes(content)
+        self._file.write(piece)
+        return len(piece)
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Yields a new file, which takes the place of `path` once it is complete."""
-    target = path.resolve()
-    draft = target.with_name(f".sardonyx-{os.urandom(6).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            yield file
-        draft.replace(target)
-    except OSError as error:
-        raise CommandError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    """Yields a new file, which takes the place of `path` once it is complete, as a saved model does."""
+    with contextlib.closing(_native.AtomicFile(path)) as file:
+        yield cast("IO[bytes]", _Stream(file))
+        file.commit()
 
 
 def check_output_path(path: Path, output_count: int) -> None:

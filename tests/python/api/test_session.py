@@ -155,9 +155,14 @@ def test_set_providers_reloads_from_any_folder_or_changes_nothing(pair_file, mon
         session.set_providers(["AbsentProvider"])
     assert len(session.run(None, FEED)) == 2
 
-    pair_file.write_bytes(identity("float[3]"))
+    first = session._sess
     session.set_providers([CPU])
-    assert [each.name for each in session.get_outputs()] == ["y"]
+    assert session._sess is not first
+
+    pair_file.write_bytes(identity("float[3]"))
+    with pytest.raises(sardonyx.Fail, match="has changed"):
+        session.set_providers([CPU])
+    assert len(session.run(None, FEED)) == 2
 
 
 @pytest.mark.parametrize("form", [str, Path.read_bytes])

@@ -93,3 +93,9 @@ def test_external_data_stays_in_the_models_folder(hub_folder):
 
 def test_a_hub_name_has_three_parts(cli):
     assert "hf:OWNER/REPO/FILE" in cli("inspect", "hf:owner/repo", status=1).err
+
+
+@pytest.mark.parametrize("piece", [1, 7, 1 << 20])
+def test_external_data_is_found_across_the_pieces_of_a_file(hub_folder, monkeypatch, piece):
+    monkeypatch.setattr("sardonyx._external_data._PIECE", piece)
+    assert list(map(str, external_data_files(hub_folder / "model.onnx"))) == ["weights" * 20]

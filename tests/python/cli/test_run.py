@@ -129,6 +129,17 @@ def test_saves_outputs(cli, pair):
     np.testing.assert_array_equal(np.load("out.npy"), A * B, strict=True)
 
 
+def test_an_output_file_keeps_its_link_and_its_permissions(cli, pair):
+    private, left_over = Path("private.npz"), Path(f"private.npz.{2**22 + 1}-0.partial")
+    private.touch(0o600)
+    left_over.touch()
+    Path("out.npz").symlink_to(private)
+    cli("run", pair, "-i", "both.npz", "-o", "out.npz")
+    assert (private.stat().st_mode & 0o777, left_over.exists()) == (0o600, False)
+    with np.load(private) as archive:
+        assert archive["sum"].tolist() == [[11, 22]]
+
+
 @pytest.mark.parametrize(
     ("element", "content", "file"),
     [
