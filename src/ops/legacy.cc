@@ -1,6 +1,7 @@
 // Operators that the standard tried out and dropped at opset 10, and those that ONNX Runtime had in its own
 // domain before the standard took them up. Old exporters wrote them, and their files are still about.
 
+#include <algorithm>
 #include <limits>
 
 #include "graph/builder.h"
