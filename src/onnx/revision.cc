@@ -1,6 +1,7 @@
 #include "onnx/revision.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "onnx/node_order.h"
 
@@ -78,12 +79,12 @@ class Reviser {
       if (is_fed(graph, input.name)) ++uses[input.name];
     }
     std::set<std::string_view> made;
-    for (auto node = revised.nodes.rbegin(); node != revised.nodes.rend(); ++node) {
-      if (std::ranges::any_of((*node)->outputs, [&](std::string_view name) { return uses.contains(name); })) {
-        count_uses(**node, uses);
-        made.insert((*node)->outputs.begin(), (*node)->outputs.end());
+    for (const NodeProto*& node : std::views::reverse(revised.nodes)) {
+      if (std::ranges::any_of(node->outputs, [&](std::string_view name) { return uses.contains(name); })) {
+        count_uses(*node, uses);
+        made.insert(node->outputs.begin(), node->outputs.end());
       } else {
-        *node = nullptr;
+        node = nullptr;
       }
     }
     std::erase(revised.nodes, nullptr);

@@ -47,7 +47,7 @@ std::unique_ptr<Deployment> deploy(const OpenedSource& source, ProviderPlan& pla
 
 FileIdentities files_of(const OpenedSource& source, const Options& options, const CompiledModel& compiled) {
   FileIdentities files;
-  if (const auto file = source.file(); file && file->identity())
+  if (const auto& file = source.file(); file && file->identity())
     files[std::filesystem::absolute(source.path())] = *file->identity();
   for (const onnx::DataFile& file : compiled.data_files) {
     const std::filesystem::path folder =
