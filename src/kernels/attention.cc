@@ -3,8 +3,8 @@
 #include "kernels/attention.h"
 
 #include "kernels/attention_softmax.h"
-#include "kernels/gemm.h"
-#include "kernels/matrix_vector.h"
+#include "kernels/gemm/gemm.h"
+#include "kernels/gemm/matrix_vector.h"
 
 namespace sardonyx::kernels {
 namespace {

@@ -2,7 +2,7 @@
 
 // Float convolution on channels-last tensors: `[batch, spatial..., channels]`.
 
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "kernels/window.h"
 
 namespace sardonyx::kernels {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/gemm_tile.h"
+#include "kernels/gemm/gemm_tile.h"
 #include "kernels/winograd_transforms.h"
 
 namespace sardonyx::kernels {

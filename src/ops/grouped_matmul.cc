@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "graph/op.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "ops/required_shape.h"
 
 namespace sardonyx {

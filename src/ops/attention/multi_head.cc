@@ -2,7 +2,7 @@
 
 #include "graph/builder.h"
 #include "graph/op.h"
-#include "kernels/matrix_vector.h"
+#include "kernels/gemm/matrix_vector.h"
 #include "ops/attention/heads.h"
 #include "ops/required_shape.h"
 

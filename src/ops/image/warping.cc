@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/op.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "ops/image/point_samples.h"
 #include "ops/kept_types.h"
 #include "ops/real_elements.h"

@@ -6,7 +6,7 @@
 
 #include "graph/builder.h"
 #include "graph/op.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "ops/fused_activation.h"
 #include "ops/kept_types.h"
 #include "ops/linear/residual_plan.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/args.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 
 namespace sardonyx {
 

@@ -5,7 +5,7 @@
 
 #include "kernels/activation.h"
 #include "kernels/distances.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "ops/ml/scores.h"
 
 namespace sardonyx {

@@ -5,7 +5,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
-#include "kernels/block_gemm.h"
+#include "kernels/gemm/int4_gemm.h"
 #include "ops/fused_activation.h"
 #include "ops/quantized/codes.h"
 
@@ -117,8 +117,7 @@ class MatMulNBits {
                                     workspace.scratch<float>(kernels::packed_size(format_, has_zero_points)),
                                     workspace);
     }
-    kernels::block_gemm(rows, args.in<float>(kA), packed, args.out<float>(0), epilogue, may_round_,
-                        workspace);
+    kernels::int4_gemm(rows, args.in<float>(kA), packed, args.out<float>(0), epilogue, may_round_, workspace);
   }
 
   double flops(const Args& args) const {

@@ -132,8 +132,7 @@ class IntegerConv {
       auto output = output_at(args, result, channels, first, first, activation_);
       output.row_scales = per_channel<float>(optional_input(args, kDataScale));
       output.column_scales = per_channel<float>(optional_input(args, kWeightScale)).from(first);
-      (depthwise ? kernels::integer_depthwise : kernels::integer_gemm)(rows, packed[group], output,
-                                                                       workspace);
+      (depthwise ? kernels::int8_depthwise : kernels::int8_gemm)(rows, packed[group], output, workspace);
     }
     if (!layout_.channels_last) plan.copy_out.run(result, y.raw_data(), workspace);
   }

@@ -113,7 +113,7 @@ class IntegerMatMul {
           output_at(args, args.output(0).raw_data(), columns, 0, product * rows * columns, activation_);
       output.row_scales = parameter(kDataScale, float{});
       output.column_scales = parameter(kWeightScale, float{});
-      kernels::integer_gemm(a, weights, output, workspace);
+      kernels::int8_gemm(a, weights, output, workspace);
     };
     const int64_t products = product(plan.batch, 0, plan.batch.size());
     if (products == 1) return multiply(0, args.workspace());

@@ -4,7 +4,7 @@
 
 #include "graph/integer_product.h"
 #include "graph/kernel.h"
-#include "kernels/integer_gemm.h"
+#include "kernels/gemm/int8_gemm.h"
 #include "ops/quantized/codes.h"
 
 namespace sardonyx::integer_product {

@@ -5,7 +5,7 @@
 #include "base/stop_checks.h"
 #include "graph/builder.h"
 #include "graph/op.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "ops/kept_types.h"
 #include "ops/recurrent/cell.h"
 #include "ops/required_shape.h"

@@ -5,7 +5,7 @@
 #include "base/stop_checks.h"
 #include "graph/op.h"
 #include "kernels/activation.h"
-#include "kernels/matrix_vector.h"
+#include "kernels/gemm/matrix_vector.h"
 #include "ops/attention/heads.h"
 #include "ops/required_shape.h"
 

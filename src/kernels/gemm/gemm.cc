@@ -1,12 +1,12 @@
 // Cuts a matrix product into tasks for the threads, and each task into strips that fit the caches.
 
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 
 #include <algorithm>
 #include <array>
 
-#include "kernels/gemm_rows.h"
-#include "kernels/gemm_tile.h"
+#include "kernels/gemm/gemm_rows.h"
+#include "kernels/gemm/gemm_tile.h"
 
 namespace sardonyx::kernels {
 namespace {

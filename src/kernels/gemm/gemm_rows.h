@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 
 namespace sardonyx::kernels {
 

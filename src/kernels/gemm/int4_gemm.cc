@@ -1,14 +1,14 @@
-#include "kernels/block_gemm.h"
+#include "kernels/gemm/int4_gemm.h"
 
 #include <numeric>
 
 #include "base/stop_checks.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/block_gemm.cc"
+#define HWY_TARGET_INCLUDE "kernels/gemm/int4_gemm.cc"
 #include "kernels/foreach_isa.h"
 // Then, once for each instruction set:
-#include "kernels/byte_products-inl.h"
+#include "kernels/gemm/byte_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
@@ -377,8 +377,8 @@ PackedBlocks pack_blocks(const BlockFormat& format, const BlockWeights& weights,
   return SARDONYX_DISPATCH(pack_block_panels)(format, weights, to, workspace);
 }
 
-void block_gemm(int64_t rows, const float* a, const PackedBlocks& b, float* c, const Epilogue& epilogue,
-                bool may_round_rows, Workspace& workspace) {
+void int4_gemm(int64_t rows, const float* a, const PackedBlocks& b, float* c, const Epilogue& epilogue,
+               bool may_round_rows, Workspace& workspace) {
   SARDONYX_DISPATCH(multiply_blocks)(rows, a, b, c, epilogue, may_round_rows, workspace);
 }
 

@@ -3,7 +3,7 @@
 // The inner level of the matrix product: some rows times one piece of the packed matrix. gemm.cc cuts a
 // product into these.
 
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 
 namespace sardonyx::kernels {
 

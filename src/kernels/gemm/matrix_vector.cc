@@ -1,7 +1,7 @@
-#include "kernels/matrix_vector.h"
+#include "kernels/gemm/matrix_vector.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/matrix_vector.cc"
+#define HWY_TARGET_INCLUDE "kernels/gemm/matrix_vector.cc"
 #include "kernels/foreach_isa.h"
 #include "kernels/span-inl.h"
 

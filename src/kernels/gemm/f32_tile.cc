@@ -1,9 +1,9 @@
-#include "kernels/gemm_tile.h"
+#include "kernels/gemm/gemm_tile.h"
 
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/gemm_tile.cc"
+#define HWY_TARGET_INCLUDE "kernels/gemm/f32_tile.cc"
 #include "kernels/foreach_isa.h"
 #include "kernels/simd-inl.h"
 

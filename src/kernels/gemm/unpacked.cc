@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "base/stop_checks.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "kernels/strided_copy.h"
 
 namespace sardonyx::kernels {

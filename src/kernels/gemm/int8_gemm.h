@@ -9,7 +9,7 @@
 #include <span>
 
 #include "base/workspace.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 #include "kernels/quantize.h"
 
 namespace sardonyx::kernels {
@@ -46,7 +46,7 @@ struct BytePanel {
 };
 
 struct PackedBytes {
-  /// Null if the weights are for `integer_depthwise`, which reads `taps`.
+  /// Null if the weights are for `int8_depthwise`, which reads `taps`.
   const BytePanel* panels = nullptr;
   const int32_t* taps = nullptr;
   const int32_t* column_sums = nullptr;
@@ -93,10 +93,10 @@ struct IntegerOutput {
   Quantization quantization = {};
 };
 
-void integer_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output, Workspace& workspace);
+void int8_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output, Workspace& workspace);
 
 /// Column `j` of the result is the sum over the pieces `k` of their byte `j`, times weight `(k, j)`.
-void integer_depthwise(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
-                       Workspace& workspace);
+void int8_depthwise(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
+                    Workspace& workspace);
 
 }  // namespace sardonyx::kernels

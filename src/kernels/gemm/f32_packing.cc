@@ -1,7 +1,7 @@
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/gemm_pack.cc"
+#define HWY_TARGET_INCLUDE "kernels/gemm/f32_packing.cc"
 #include "kernels/foreach_isa.h"
 #include "kernels/simd-inl.h"
 

@@ -1,13 +1,13 @@
-// Lays out 8-bit weights as kernels/integer_gemm.h describes.
+// Lays out 8-bit weights as kernels/gemm/int8_gemm.h describes.
 
 #include "base/stop_checks.h"
-#include "kernels/integer_gemm.h"
+#include "kernels/gemm/int8_gemm.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/integer_packing.cc"
+#define HWY_TARGET_INCLUDE "kernels/gemm/int8_packing.cc"
 #include "kernels/foreach_isa.h"
 // Then, once for each instruction set:
-#include "kernels/byte_products-inl.h"
+#include "kernels/gemm/byte_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {

@@ -1,10 +1,10 @@
-#include "kernels/integer_gemm.h"
+#include "kernels/gemm/int8_gemm.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/integer_gemm.cc"
+#define HWY_TARGET_INCLUDE "kernels/gemm/int8_gemm.cc"
 #include "kernels/foreach_isa.h"
 // Then, once for each instruction set:
-#include "kernels/byte_products-inl.h"
+#include "kernels/gemm/byte_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
@@ -318,8 +318,7 @@ void filter_rows(const ByteRows& a, const PackedBytes& b, const IntegerOutput& o
 
 }  // namespace
 
-void integer_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
-                  Workspace& workspace) {
+void int8_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output, Workspace& workspace) {
   if (a.count == 0 || b.columns == 0) return;
   const double cost = static_cast<double>(a.count + 2) * static_cast<double>(b.columns) *
                       static_cast<double>(b.depth + 16) * kSlowdown / 28;
@@ -348,8 +347,8 @@ void integer_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
   });
 }
 
-void integer_depthwise(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
-                       Workspace& workspace) {
+void int8_depthwise(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
+                    Workspace& workspace) {
   const int64_t row_cost = b.columns * (b.depth + 4) * kSlowdown / 8;
   workspace.parallel_ranges(a.count, row_cost, [&](int64_t begin, int64_t end) HWY_ATTR {
     for (int64_t row = begin; row < end; row += kBlockRows)
@@ -363,14 +362,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sardonyx::kernels {
 
-void integer_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
-                  Workspace& workspace) {
-  SARDONYX_DISPATCH(integer_gemm)(a, b, output, workspace);
+void int8_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output, Workspace& workspace) {
+  SARDONYX_DISPATCH(int8_gemm)(a, b, output, workspace);
 }
 
-void integer_depthwise(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
-                       Workspace& workspace) {
-  SARDONYX_DISPATCH(integer_depthwise)(a, b, output, workspace);
+void int8_depthwise(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output,
+                    Workspace& workspace) {
+  SARDONYX_DISPATCH(int8_depthwise)(a, b, output, workspace);
 }
 
 }  // namespace sardonyx::kernels

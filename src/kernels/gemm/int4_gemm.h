@@ -4,7 +4,7 @@
 // point.
 
 #include "base/workspace.h"
-#include "kernels/gemm.h"
+#include "kernels/gemm/gemm.h"
 
 namespace sardonyx::kernels {
 
@@ -42,7 +42,7 @@ PackedBlocks pack_blocks(const BlockFormat& format, const BlockWeights& weights,
                          Workspace& workspace);
 
 /// `c = a * b` for contiguous `a` and `c`. With `may_round_rows`, each block of a row may be rounded to int8.
-void block_gemm(int64_t rows, const float* a, const PackedBlocks& b, float* c, const Epilogue& epilogue,
-                bool may_round_rows, Workspace& workspace);
+void int4_gemm(int64_t rows, const float* a, const PackedBlocks& b, float* c, const Epilogue& epilogue,
+               bool may_round_rows, Workspace& workspace);
 
 }  // namespace sardonyx::kernels
