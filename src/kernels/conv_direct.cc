@@ -7,7 +7,7 @@
 #include "kernels/conv.h"
 #include "kernels/conv_band.h"
 #include "kernels/conv_tapwise.h"
-#include "kernels/gemm/gemm_rows.h"
+#include "kernels/gemm/gemm.h"
 
 namespace sardonyx::kernels {
 namespace {

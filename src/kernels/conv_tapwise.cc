@@ -1,6 +1,6 @@
 #include "kernels/conv_tapwise.h"
 
-#include "kernels/gemm/gemm_rows.h"
+#include "kernels/gemm/gemm.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/conv_tapwise.cc"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/gemm/gemm_tile.h"
+#include "kernels/gemm/tile.h"
 #include "kernels/winograd_transforms.h"
 
 namespace sardonyx::kernels {
@@ -66,9 +66,9 @@ class Winograd {
     // A block's transformed tiles should stay in the level-2 cache, but each block reads all the weights
     // again.
     constexpr int64_t kBlockFloats = 80 << 10;
-    constexpr int64_t kLeastTiles = 5 * kTileRows;
+    const int64_t least_tiles = 5 * f32_tile().rows;
     const int64_t block_tiles =
-        std::max(kBlockFloats / (points() * (shape_.input_channels + shape_.output_channels)), kLeastTiles);
+        std::max(kBlockFloats / (points() * (shape_.input_channels + shape_.output_channels)), least_tiles);
     int64_t blocks = ceil_div(tiles(), block_tiles);
     const auto run_block = [&](int64_t block, Workspace& local) {
       const int64_t first = tiles() * block / blocks;

@@ -1,23 +1,4 @@
-// Compiles the including file once for each instruction set. A kernel's source looks like this:
-//
-//   #include "kernels/scale.h"                       // and every other ordinary header, first
-//
-//   #undef HWY_TARGET_INCLUDE
-//   #define HWY_TARGET_INCLUDE "kernels/scale.cc"
-//   #include "kernels/foreach_isa.h"
-//   #include "kernels/simd-inl.h"
-//
-//   HWY_BEFORE_NAMESPACE();
-//   namespace sardonyx::kernels::HWY_NAMESPACE {
-//   void scale(float* x, int64_t count) { ... }
-//   }
-//   HWY_AFTER_NAMESPACE();
-//
-//   #if HWY_ONCE
-//   namespace sardonyx::kernels {
-//   void scale(float* x, int64_t count) { SARDONYX_DISPATCH(scale)(x, count); }
-//   }
-//   #endif
+// Compiles the including file once for each instruction set; docs/adding-a-kernel.md has an example.
 //
 // Ordinary headers come first so that their inline functions are compiled for the baseline: the linker keeps
 // one copy of each for all callers. Dispatch is our own, which leaves Highway a header-only dependency.
@@ -40,11 +21,11 @@
 #undef HWY_TARGETS
 #define HWY_TARGETS (HWY_STATIC_TARGET | SARDONYX_TARGET_AVX2 | SARDONYX_TARGET_AVX512)
 #define SARDONYX_DISPATCH(...) \
-  (SARDONYX_IF_AVX2(__VA_ARGS__) SARDONYX_IF_AVX512(__VA_ARGS__) & HWY_STATIC_DISPATCH(__VA_ARGS__))
+  (SARDONYX_IF_AVX512(__VA_ARGS__) SARDONYX_IF_AVX2(__VA_ARGS__) & HWY_STATIC_DISPATCH(__VA_ARGS__))
 
 #if defined(__x86_64__) && !defined(SARDONYX_WITHOUT_AVX2)
 #define SARDONYX_TARGET_AVX2 HWY_AVX2
-#define SARDONYX_IF_AVX2(...) active_isa() == Isa::kAvx2 ? &N_AVX2::__VA_ARGS__:
+#define SARDONYX_IF_AVX2(...) may_use(kAvx2) ? &N_AVX2::__VA_ARGS__:
 #else
 #define SARDONYX_TARGET_AVX2 0
 #define SARDONYX_IF_AVX2(...)
@@ -52,7 +33,7 @@
 
 #if defined(__x86_64__) && !defined(SARDONYX_WITHOUT_AVX512)
 #define SARDONYX_TARGET_AVX512 HWY_AVX3
-#define SARDONYX_IF_AVX512(...) active_isa() == Isa::kAvx512 ? &N_AVX3::__VA_ARGS__:
+#define SARDONYX_IF_AVX512(...) may_use(kAvx512) ? &N_AVX3::__VA_ARGS__:
 #else
 #define SARDONYX_TARGET_AVX512 0
 #define SARDONYX_IF_AVX512(...)

@@ -1,25 +1,41 @@
 #pragma once
 
+// What the processor offers. Kernels are compiled for a few instruction sets (foreach_isa.h), and a tile of
+// the matrix products may ask for more than its set has (gemm/tile_table-inl.h).
+
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
 namespace sardonyx::kernels {
 
-/// The instruction sets that kernels are compiled for. On 64-bit Arm, NEON is the baseline.
-enum class Isa { kBaseline, kAvx2, kAvx512 };
+/// A set of the bits below. The baseline, which on 64-bit Arm is NEON, needs none.
+using CpuFeatures = std::uint32_t;
 
-std::string_view name_of(Isa isa);
+/// With FMA and BMI2.
+inline constexpr CpuFeatures kAvx2 = 1 << 0;
+/// F, VL, BW, DQ and CD.
+inline constexpr CpuFeatures kAvx512 = 1 << 1;
+inline constexpr CpuFeatures kAvx512Vnni = 1 << 2;
 
-/// What this machine can run, lowest first.
-std::vector<Isa> supported_isas();
+/// What this machine has, less the instruction sets that the build leaves out.
+CpuFeatures machine_features();
 
-/// The best supported one, unless `SARDONYX_ISA` names a lower. Throws if it names none that is supported.
-Isa choose_isa();
+/// The same, less the sets above the one that `SARDONYX_ISA` names. Throws if that is not supported.
+CpuFeatures allowed_features();
 
-/// Chosen once for the process, since packed weights depend on it.
-inline Isa active_isa() {
-  static const Isa isa = choose_isa();
-  return isa;
+/// Packed weights depend on these, so only the tests and benchmarks of tiles ever change them.
+inline CpuFeatures& active_features() {
+  static CpuFeatures features = allowed_features();
+  return features;
 }
+
+inline bool may_use(CpuFeatures features) { return (active_features() & features) == features; }
+
+/// The names of the instruction sets that this build and machine run, lowest first.
+std::vector<std::string_view> supported_isas();
+
+/// The name of the one that `active_features()` select.
+std::string_view active_isa();
 
 }  // namespace sardonyx::kernels

@@ -89,12 +89,11 @@ std::vector<std::pair<std::string, std::string>> operator_names() {
 std::vector<std::string> available_providers() { return provider_names(); }
 
 std::vector<std::string> supported_instruction_sets() {
-  std::vector<std::string> names;
-  for (const kernels::Isa isa : kernels::supported_isas()) names.emplace_back(kernels::name_of(isa));
-  return names;
+  const std::vector<std::string_view> names = kernels::supported_isas();
+  return {names.begin(), names.end()};
 }
 
-std::string active_instruction_set() { return std::string(kernels::name_of(kernels::active_isa())); }
+std::string active_instruction_set() { return std::string(kernels::active_isa()); }
 
 int default_thread_count() { return default_cpu_budget(); }
 

@@ -78,15 +78,6 @@ HWY_INLINE Words multiply_short(Words byte, Words factor) {
 #endif
 }
 
-/// Whether `add_dot` is one instruction, which then takes any bytes.
-inline bool has_dot_instruction() {
-#if HWY_TARGET == HWY_AVX3
-  return __builtin_cpu_supports("avx512vnni");
-#else
-  return false;
-#endif
-}
-
 /// For a sum that a loop carries. GCC 12 would copy it to another register and back on every turn.
 HWY_INLINE Words accumulate(Words sum, Words term) {
 #if HWY_TARGET == HWY_AVX2
@@ -97,7 +88,7 @@ HWY_INLINE Words accumulate(Words sum, Words term) {
 #endif
 }
 
-/// Adds each lane's four products to `sums`. `kInstruction` needs `has_dot_instruction()`.
+/// Adds each lane's four products to `sums`. `kInstruction` needs VNNI, and then takes any bytes.
 template <bool kInstruction>
 HWY_INLINE Words add_dot(Words sums, Words unsigned_bytes, Words signed_bytes) {
 #if HWY_TARGET == HWY_AVX3

@@ -1,26 +1,24 @@
-#include "kernels/gemm/gemm_tile.h"
+// The float tile.
 
 #include <utility>
+
+#include "kernels/gemm/tile.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/f32_tile.cc"
 #include "kernels/foreach_isa.h"
-#include "kernels/simd-inl.h"
+#include "kernels/gemm/tile_table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
-// A tile's sums, one row of the panel and one broadcast element fill the 16 or 32 registers.
-#if HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 || HWY_TARGET == HWY_SCALAR
-constexpr int kPanelVectors = 4;
-#else
-constexpr int kPanelVectors = 2;
-#endif
-constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+constexpr int kTileRows = tile_named("f32").rows;
+constexpr int64_t kPanelWidth = tile_named("f32").columns;
+constexpr int kPanelVectors = kPanelWidth / kLanes;
 
 /// Where in a strip the next tile lies.
-struct Tile {
+struct Cursor {
   const float* const* row_starts;
   int64_t column;
   /// Of its first result, from the strip's.
@@ -32,7 +30,7 @@ struct Tile {
 };
 
 #define SARDONYX_EACH_SUM                        \
-  HWY_UNROLL(6)                                  \
+  HWY_UNROLL(16)                                 \
   for (int r = 0; r < kRows; ++r) HWY_UNROLL(16) \
   for (int v = 0; v < kVectors; ++v)
 
@@ -47,28 +45,29 @@ HWY_INLINE T opaque(T value) {
 /// Adds what the strip asks to the sums, and stores them. Unless `kWhole`, the result ends in the last
 /// vector.
 template <bool kWhole, int kRows, int kVectors>
-HWY_INLINE void finish_as(const Strip& strip, const Tile& tile, Floats (&sums)[kRows][kVectors]) {
+HWY_INLINE void finish_as(const F32Strip& strip, const Cursor& tile, Floats (&sums)[kRows][kVectors]) {
   const int64_t last_lanes = strip.columns - tile.column - (kVectors - 1) * kLanes;
   const auto read = [&](const float* row, int v) HWY_ATTR {
     return kWhole || v + 1 < kVectors ? load(row + v * kLanes) : load_first(row + v * kLanes, last_lanes);
   };
-  const int64_t stride = strip.c_stride;
-  if (const float* bias = strip.bias) {
+  const int64_t stride = strip.output.stride;
+  const Epilogue& epilogue = strip.output.epilogue;
+  if (const float* bias = epilogue.bias) {
     SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], read(bias + tile.column, v));
   }
-  if (const float* addend = strip.addend) {
+  if (const float* addend = epilogue.residual) {
     addend += tile.offset;
     SARDONYX_EACH_SUM {
       if (r > 0 && v == 0) addend = opaque(addend + stride);
       sums[r][v] = hn::Add(sums[r][v], read(addend, v));
     }
   }
-  if (strip.activation.kind == Activation::Kind::kClip) {
-    const Floats low = splat(strip.activation.alpha);
-    const Floats high = splat(strip.activation.beta);
+  if (epilogue.activation.kind == Activation::Kind::kClip) {
+    const Floats low = splat(epilogue.activation.alpha);
+    const Floats high = splat(epilogue.activation.beta);
     SARDONYX_EACH_SUM sums[r][v] = clamp(sums[r][v], low, high);
   }
-  float* c = strip.c + tile.offset;
+  float* c = strip.output.c + tile.offset;
   SARDONYX_EACH_SUM {
     if (r > 0 && v == 0) c = opaque(c + stride);
     float* to = c + v * kLanes;
@@ -77,7 +76,7 @@ HWY_INLINE void finish_as(const Strip& strip, const Tile& tile, Floats (&sums)[k
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void finish(const Strip& strip, const Tile& tile, Floats (&sums)[kRows][kVectors]) {
+HWY_INLINE void finish(const F32Strip& strip, const Cursor& tile, Floats (&sums)[kRows][kVectors]) {
   if (HWY_LIKELY(tile.column + kVectors * kLanes <= strip.columns)) return finish_as<true>(strip, tile, sums);
   if constexpr (kLanes > 1) finish_as<false>(strip, tile, sums);
 }
@@ -93,16 +92,17 @@ HWY_INLINE void accumulate(const float* const (&a)[kRows], int64_t k, const floa
 
 /// The register tile. It reads the left-hand rows where they lie: packing them would cost more than it saves.
 template <int kRows, int kVectors>
-HWY_INLINE void multiply_tile(const Strip& strip, Tile& tile) {
+HWY_INLINE void multiply_tile(const F32Strip& strip, Cursor& tile) {
   Floats sums[kRows][kVectors];
   SARDONYX_EACH_SUM sums[r][v] = hn::Zero(kF32);
   const float* a[kRows];
-  const float* result = (strip.addend != nullptr ? strip.addend : strip.c) + tile.offset;
-  HWY_UNROLL(6)
+  const float* addend = strip.output.epilogue.residual;
+  const float* result = (addend != nullptr ? addend : strip.output.c) + tile.offset;
+  HWY_UNROLL(16)
   for (int r = 0; r < kRows; ++r) {
     a[r] = tile.row_starts[r];
     // The results' lines then arrive while the sums are formed.
-    if (r > 0) result = opaque(result + strip.c_stride);
+    if (r > 0) result = opaque(result + strip.output.stride);
     __builtin_prefetch(result);
   }
   const float* b = tile.b;
@@ -132,18 +132,18 @@ HWY_INLINE void multiply_tile(const Strip& strip, Tile& tile) {
 
 /// `count` tiles, one below the other.
 template <int kRows, int kVectors>
-void multiply_tiles(const Strip& strip, Tile& tile, int64_t count) {
+void multiply_tiles(const F32Strip& strip, Cursor& tile, int64_t count) {
   for (; count > 0; --count) {
     multiply_tile<kRows, kVectors>(strip, tile);
     tile.row_starts += kRows;
-    tile.offset += kRows * strip.c_stride;
+    tile.offset += kRows * strip.output.stride;
   }
 }
 
 /// For one or two rows, a tile across several panels: enough sums to hide the latency of a multiply-add, and
 /// enough streams to draw the memory's bandwidth. The hardware follows those better than explicit prefetches.
 template <int kRows, int kPanels>
-void multiply_wide_tile(const Strip& strip, const Tile& tile) {
+void multiply_wide_tile(const F32Strip& strip, const Cursor& tile) {
   constexpr int kVectors = kPanels * kPanelVectors;
   Floats sums[kRows][kVectors];
   SARDONYX_EACH_SUM sums[r][v] = hn::Zero(kF32);
@@ -164,21 +164,22 @@ void multiply_wide_tile(const Strip& strip, const Tile& tile) {
 
 #undef SARDONYX_EACH_SUM
 
-using TileFunction = void (*)(const Strip&, Tile&, int64_t);
+using TileFunction = void (*)(const F32Strip&, Cursor&, int64_t);
 
 template <size_t... kIndex>
 constexpr std::array<TileFunction, sizeof...(kIndex)> tile_functions(std::index_sequence<kIndex...>) {
   return {&multiply_tiles<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
 }
 
-void activate_columns(const Strip& strip, int64_t first, int64_t end) {
-  if (strip.activation.kind <= Activation::Kind::kClip) return;
-  activate_block(strip.activation, strip.c + first, strip.rows, end - first, strip.c_stride);
+void activate_columns(const F32Strip& strip, int64_t first, int64_t end) {
+  if (strip.output.epilogue.activation.kind <= Activation::Kind::kClip) return;
+  activate_block(strip.output.epilogue.activation, strip.output.c + first, strip.rows, end - first,
+                 strip.output.stride);
 }
 
 /// Returns the first column that it leaves undone.
 template <int kRows, int kPanels>
-int64_t multiply_few_rows(const Strip& strip) {
+int64_t multiply_few_rows(const F32Strip& strip) {
   constexpr int64_t kWidth = kPanels * kPanelWidth;
   int64_t column = 0;
   for (; column + kWidth - kLanes < strip.columns; column += kWidth) {
@@ -192,10 +193,8 @@ int64_t multiply_few_rows(const Strip& strip) {
 
 }  // namespace
 
-int64_t panel_width() { return kPanelWidth; }
-
-void multiply_strip(const Strip& strip) {
-  static constexpr auto kTiles = tile_functions(std::make_index_sequence<kTileRows * kPanelVectors>());
+void multiply_f32(const F32Strip& strip) {
+  static constexpr auto kByShape = tile_functions(std::make_index_sequence<kTileRows * kPanelVectors>());
   int64_t column = 0;
   if (strip.rows == 1) column = multiply_few_rows<1, 8 / kPanelVectors>(strip);
   if (strip.rows == 2) column = multiply_few_rows<2, 2>(strip);
@@ -209,8 +208,8 @@ void multiply_strip(const Strip& strip) {
     const int64_t end = std::min(column + kPanelWidth, strip.columns);
     const float* b = strip.b + column / kPanelWidth * strip.panel_stride;
     const float* next = end < strip.columns ? b + strip.panel_stride : strip.next_b;
-    const TileFunction* by_rows = kTiles.data() + (end - column - 1) / kLanes * kTileRows;
-    Tile tile{strip.row_starts, column, column, b, reinterpret_cast<const char*>(next), prefetch_step};
+    const TileFunction* by_rows = kByShape.data() + (end - column - 1) / kLanes * kTileRows;
+    Cursor tile{strip.row_starts, column, column, b, reinterpret_cast<const char*>(next), prefetch_step};
     if (larger_tiles > 0) by_rows[least_rows](strip, tile, larger_tiles);
     by_rows[least_rows - 1](strip, tile, tiles - larger_tiles);
     activate_columns(strip, column, end);
@@ -223,8 +222,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sardonyx::kernels {
 
-int64_t panel_width() { return SARDONYX_DISPATCH(panel_width)(); }
-void multiply_strip(const Strip& strip) { SARDONYX_DISPATCH(multiply_strip)(strip); }
+const Tile& f32_tile() { return SARDONYX_DISPATCH(best_tile<Operands::kF32F32>)(); }
 
 }  // namespace sardonyx::kernels
 #endif

@@ -1,7 +1,8 @@
 #pragma once
 
-// Matrix products. Each sum is formed by one thread in a fixed order, so results do not depend on thread
-// count.
+// Float matrix products, and what the other kinds share with them. Results do not depend on the thread count.
+
+#include <span>
 
 #include "base/workspace.h"
 #include "kernels/activation.h"
@@ -55,15 +56,50 @@ struct Epilogue {
   Activation activation = {};
 };
 
+struct FloatOutput {
+  float* c = nullptr;
+  int64_t stride = 0;
+  Epilogue epilogue = {};
+
+  /// The part from this corner on.
+  FloatOutput at(int64_t row, int64_t column) const {
+    const int64_t offset = row * stride + column;
+    return {c + offset,
+            stride,
+            {epilogue.bias != nullptr ? epilogue.bias + column : nullptr,
+             epilogue.residual != nullptr ? epilogue.residual + offset : nullptr, epilogue.activation}};
+  }
+};
+
 /// `c = a * b`, where `a` has `rows` rows of `b.depth` floats. Inside a task, pass its local workspace.
 void gemm(int64_t rows, const float* a, int64_t a_stride, const PackedMatrix& b, float* c, int64_t c_stride,
           const Epilogue& epilogue, Workspace& workspace);
+
+/// A convolution's rows. Each is gathered from equally long segments, which lie at the same offsets from
+/// every row's start.
+struct GatheredRows {
+  int64_t count;
+  /// Writes the starts of `count` rows from `first` on.
+  FunctionRef<void(int64_t first, int64_t count, const float** starts)> locate;
+  std::span<const int64_t> segment_offsets;
+};
+
+/// The segments' lengths add up to `b.depth`.
+void gemm(const GatheredRows& a, const PackedMatrix& b, float* c, int64_t c_stride, const Epilogue& epilogue,
+          Workspace& workspace);
 
 struct ProductSize {
   int64_t rows;
   int64_t columns;
   int64_t depth;
 };
+
+/// Packs some columns of a right-hand side into scratch memory. `first` is a multiple of `panel_width()`.
+using ColumnPacker = FunctionRef<PackedMatrix(int64_t first, int64_t count, Workspace& local)>;
+
+/// Packs a `group` of columns, in whole panels, just before their use, so that they are still in the cache.
+void gemm_packing(ProductSize size, const float* a, int64_t a_stride, int64_t group, const ColumnPacker& pack,
+                  const FloatOutput& output, Workspace& workspace);
 
 /// `c = a * b` for operands that are not packed, with any strides. `T` is float, which is tuned, or double,
 /// int32_t, int64_t, uint32_t or uint64_t; integers wrap around.

@@ -1,7 +1,7 @@
 #pragma once
 
-// Products of floats with weights of a few bits, where each block of a column has its own scale and zero
-// point.
+// Products of floats with weights of 4 bits, or of 2 or 8, where each block of a column has its own scale and
+// zero point.
 
 #include "base/workspace.h"
 #include "kernels/gemm/gemm.h"

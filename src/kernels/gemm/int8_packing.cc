@@ -1,7 +1,9 @@
 // Lays out 8-bit weights as kernels/gemm/int8_gemm.h describes.
 
-#include "base/stop_checks.h"
 #include "kernels/gemm/int8_gemm.h"
+// After its interface, by which a reduced build finds this file:
+#include "base/stop_checks.h"
+#include "kernels/gemm/tile.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/int8_packing.cc"
@@ -18,6 +20,8 @@ constexpr int64_t kPanelColumns = 2 * kLanes;
 constexpr int kBudget = 128;
 // Two neighbours of up to 255 each take this many budgets.
 constexpr int64_t kMostExtras = 4;
+
+bool has_dot_instruction() { return int8_tile().packing == Packing::kQuads; }
 
 /// Puts each column's codes into words of four. Padding gets the zero point, and so counts for nothing.
 void gather_quads(const ByteWeights& weights, int64_t first, int64_t steps, int32_t* quads) {

@@ -45,22 +45,13 @@ void multiply_floats(ProductSize size, Matrix<float> a, Matrix<float> b, float* 
         .run(a.data, rows, workspace);
     a = {rows, size.depth};
   }
-  const auto multiply_columns = [&](int64_t first, int64_t count, Workspace& local) {
-    const PackedMatrix packed =
-        pack_matrix({b.data + first * b.column_stride, b.row_stride, b.column_stride}, size.depth, count,
-                    local.scratch<float>(packed_size(size.depth, count)), local);
-    gemm(size.rows, a.data, a.row_stride, packed, c + first, c_stride, {}, local);
+  const auto pack = [&](int64_t first, int64_t count, Workspace& local) {
+    return pack_matrix({b.data + first * b.column_stride, b.row_stride, b.column_stride}, size.depth, count,
+                       local.scratch<float>(packed_size(size.depth, count)), local);
   };
-  // A group of panels is packed just before its use, and so is still in the cache.
   constexpr int64_t kGroupFloats = 48 << 10;
   const int64_t group = round_up(kGroupFloats / std::max<int64_t>(size.depth, 1) + 1, 4 * panel_width());
-  const int64_t groups = ceil_div(size.columns, group);
-  const auto run_group = [&](int64_t i, Workspace& local) {
-    const ScratchScope group_scope(local);
-    multiply_columns(i * group, std::min(group, size.columns - i * group), local);
-  };
-  if (groups >= 2 * workspace.threads()) return workspace.parallel_for(groups, run_group);
-  for (int64_t i = 0; i < groups; ++i) run_group(i, workspace);
+  gemm_packing(size, a.data, a.row_stride, group, pack, {c, c_stride}, workspace);
 }
 
 }  // namespace

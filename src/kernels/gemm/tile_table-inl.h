@@ -1,0 +1,75 @@
+// The table of tiles, compiled once for each instruction set. docs/adding-a-kernel.md shows how to add one.
+
+#if defined(SARDONYX_KERNELS_GEMM_TILE_TABLE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef SARDONYX_KERNELS_GEMM_TILE_TABLE_INL_H_
+#undef SARDONYX_KERNELS_GEMM_TILE_TABLE_INL_H_
+#else
+#define SARDONYX_KERNELS_GEMM_TILE_TABLE_INL_H_
+#endif
+
+#include "kernels/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sardonyx::kernels::HWY_NAMESPACE {
+
+void multiply_f32(const F32Strip& strip);
+void multiply_u8s8(const Int8Strip& strip);
+void multiply_u8s8_vnni(const Int8Strip& strip);
+void multiply_f32q4(const Int4Strip& strip);
+void multiply_f32q8(const Int4Strip& strip);
+void multiply_s8q4(const Int4Strip& strip);
+
+/// What this instruction set needs by itself.
+inline constexpr CpuFeatures kSet = HWY_TARGET == HWY_AVX3 ? kAvx512 : HWY_TARGET == HWY_AVX2 ? kAvx2 : 0;
+
+// A float tile's sums, one row of its panel and one broadcast element fill the 16 or 32 registers.
+inline constexpr int64_t kF32Vectors = kSet == kAvx512 || HWY_ARCH_ARM_A64 || kLanes == 1 ? 4 : 2;
+inline constexpr int64_t kInt8Rows = kSet == kAvx512 ? 8 : 4;
+
+/// From the multiply-adds, and the weights of a single row, that vectors of 8 lanes get through in a cycle.
+constexpr Tile::Cost per_cycle(double multiply_adds, double weights) {
+  return {kSlowdown / multiply_adds, kSlowdown / weights};
+}
+
+using enum Operands;
+using enum Packing;
+
+/// Operands get the first of their tiles whose features the processor has.
+// clang-format off
+inline constexpr Tile kTiles[] = {
+  // name       operands  features            rows       columns               packing        cost               code
+  {"f32",       kF32F32,  kSet,               6,         kF32Vectors * kLanes, kFloats,       per_cycle(16, 4),  multiply_f32},
+#if HWY_TARGET == HWY_AVX3
+  {"u8s8_vnni", kU8S8,    kSet | kAvx512Vnni, 8,         2 * kLanes,           kQuads,        per_cycle(28, 9),  multiply_u8s8_vnni, true},
+#endif
+  {"u8s8",      kU8S8,    kSet,               kInt8Rows, 2 * kLanes,           kBoundedQuads, per_cycle(28, 9),  multiply_u8s8},
+  {"f32q4",     kF32Q4,   kSet,               1,         4 * kLanes,           kBlocks,       per_cycle(8, 8),   multiply_f32q4},
+  {"f32q8",     kF32Q8,   kSet,               1,         4 * kLanes,           kBlocks,       per_cycle(8, 8),   multiply_f32q8},
+  {"s8q4",      kS8Q4,    kSet,               1,         4 * kLanes,           kBlocks,       per_cycle(20, 20), multiply_s8q4},
+};
+// clang-format on
+
+/// For a tile's code, which takes its shape from its row.
+consteval Tile tile_named(std::string_view name) { return *std::ranges::find(kTiles, name, &Tile::name); }
+
+/// Taken out at compile time, so that the code of other operands is not linked.
+template <Operands kOperands>
+inline constexpr auto kTilesFor = [] {
+  std::array<Tile, std::ranges::count(kTiles, kOperands, &Tile::operands)> tiles{};
+  std::ranges::copy_if(kTiles, tiles.begin(), [](const Tile& tile) { return tile.operands == kOperands; });
+  return tiles;
+}();
+
+template <Operands kOperands>
+const Tile& best_tile() {
+  constexpr auto& kCandidates = kTilesFor<kOperands>;
+  static_assert(kCandidates.back().features == kSet, "the last tile must run wherever its set does");
+  const Tile* tile = kCandidates.data();
+  while (tile != &kCandidates.back() && !may_use(tile->features)) ++tile;
+  return *tile;
+}
+
+}  // namespace sardonyx::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
