@@ -4,9 +4,28 @@
 add_executable(replay replay.cc)
 target_link_libraries(replay PRIVATE sardonyx_core)
 sardonyx_warnings(replay)
+
+add_library(tile_list STATIC tile_list.cc)
+target_include_directories(tile_list PUBLIC .)
+target_link_libraries(tile_list PUBLIC sardonyx_core)
+foreach(set IN ITEMS AVX2 AVX512)
+  target_compile_definitions(tile_list PRIVATE $<$<NOT:$<BOOL:${SARDONYX_${set}}>>:SARDONYX_WITHOUT_${set}>)
+endforeach()
+sardonyx_warnings(tile_list)
+
+# Without GoogleTest, so that it runs under emulation too.
+add_executable(tile_test tile_test.cc)
+target_link_libraries(tile_test PRIVATE tile_list)
+target_compile_options(tile_test PRIVATE -O1)
+sardonyx_warnings(tile_test)
 if(CMAKE_CROSSCOMPILING)
   return()
 endif()
+add_test(NAME tile_test COMMAND tile_test)
+
+add_executable(tile_bench ${PROJECT_SOURCE_DIR}/bench/tiles.cc)
+target_link_libraries(tile_bench PRIVATE tile_list)
+sardonyx_warnings(tile_bench)
 
 sardonyx_find(SARDONYX_GTEST_INCLUDE gtest/gtest.h DEBIAN libgtest-dev FEDORA gtest-devel CONDA gtest)
 foreach(library IN ITEMS gtest_main gtest)
@@ -25,7 +44,7 @@ function(sardonyx_test name library)
 endfunction()
 
 sardonyx_test(api_test sardonyx api_test.cc)
-sardonyx_test(engine_test sardonyx_core cpu_budget_test.cc dim_test.cc mapped_file_test.cc thread_pool_test.cc)
+sardonyx_test(engine_test sardonyx_core cpu_budget_test.cc dim_test.cc gemm_driver_test.cc mapped_file_test.cc thread_pool_test.cc)
 if(SARDONYX_VULKAN)
   sardonyx_test(vulkan_test sardonyx_core vulkan_test.cc)
   target_compile_options(vulkan_test PRIVATE ${SARDONYX_VULKAN_FLAGS})

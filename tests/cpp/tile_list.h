@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/gemm/tile.h"
+
+namespace sardonyx::kernels {
+
+/// Every row of the table that this build and machine can run.
+std::vector<Tile> runnable_tiles();
+
+}  // namespace sardonyx::kernels

@@ -1,0 +1,102 @@
+// Holds every tile that this machine can run to the definition of a product, exactly.
+
+#include <cstdio>
+
+#include "base/thread_pool.h"
+#include "tile_problem.h"
+
+namespace sardonyx::kernels {
+namespace {
+
+void require_equal(const std::vector<float>& actual, const std::vector<float>& expected, ProductSize size,
+                   const TileOptions& options, int threads) {
+  const auto [wrong, right] = std::ranges::mismatch(actual, expected);
+  if (wrong == actual.end()) return;
+  fail(
+      "{} x {} x {} (pieces {}, blocks of {}, zero points {}, epilogue {}, threads {}): element {} is {}, "
+      "not {}",
+      size.rows, size.columns, size.depth, options.pieces, options.block_size, options.has_zero_points,
+      options.has_epilogue, threads, wrong - actual.begin(), *wrong, *right);
+}
+
+void check(const Tile& tile, ProductSize size, const TileOptions& options, Workspace& workspace) {
+  TileProblem problem(tile, size, options, workspace);
+  require_equal(problem.run(workspace), problem.expected(), size, options, workspace.threads());
+}
+
+void check_is_chosen(const Tile& tile) {
+  const Tile& chosen = tile.operands == Operands::kF32F32 ? f32_tile()
+                       : tile.operands == Operands::kU8S8 ? int8_tile()
+                                                          : int4_tile(tile.operands);
+  require(chosen.code == tile.code, "its features choose {}, an earlier row of the table", chosen.name);
+}
+
+void check_edges(const Tile& tile) {
+  Workspace workspace;
+  const int64_t most_rows = std::max<int64_t>(2 * tile.rows + 1, 5);
+  for (const bool is_full : {false, true}) {
+    TileOptions options{.has_zero_points = is_full, .has_epilogue = is_full};
+    for (int64_t rows = 1; rows <= most_rows; ++rows) {
+      // One or two rows may get a tile across several panels.
+      for (int64_t columns = 1; columns <= (rows <= 2 ? 5 : 2) * tile.columns + 1; ++columns)
+        check(tile, {rows, columns, 19}, options, workspace);
+      for (int64_t depth = 0; depth <= 66; ++depth)
+        check(tile, {rows, tile.columns + 1, depth}, options, workspace);
+    }
+    options.pieces = 3;
+    for (const int64_t block_size : {16, 64, 128}) {
+      options.block_size = block_size;
+      for (const int64_t length : {1, 7, 8, 24, 70, 704}) {
+        for (const int64_t rows : {int64_t{1}, most_rows})
+          check(tile, {rows, 4 * tile.columns + 3, options.pieces * length}, options, workspace);
+      }
+    }
+  }
+}
+
+/// These shapes are cut along the columns, the depth, the rows, and into several blocks of rows.
+void check_threads(const Tile& tile, std::span<const std::unique_ptr<ThreadPool>> pools) {
+  Workspace alone;
+  for (const ProductSize size : {ProductSize{1, 768, 2049}, {3, 37, 9000}, {530, 21, 3075}, {50, 150, 330}}) {
+    TileOptions options{.pieces = size.rows == 3 ? 9 : 1, .has_epilogue = true};
+    TileProblem whole(tile, size, options, alone);
+    const std::vector<float> expected = whole.expected();
+    require_equal(whole.run(alone), expected, size, options, 1);
+    options.unit = 0.1F;  // Sums now round, so that their order shows.
+    TileProblem rounding(tile, size, options, alone);
+    const std::vector<float> bits =
+        rounding.run(alone);  // NOLINT(performance-unnecessary-copy-initialization)
+    for (const auto& pool : pools) {
+      Workspace workspace(pool.get());
+      require_equal(rounding.run(workspace), bits, size, options, pool->threads());
+    }
+  }
+}
+
+int check_tiles() {
+  std::vector<std::unique_ptr<ThreadPool>> pools;
+  for (const int threads : {3, 8, 64}) {
+    ThreadPool::Settings settings{.threads = threads};
+    settings.spin = {};
+    pools.push_back(std::make_unique<ThreadPool>(settings));
+  }
+  int failures = 0;
+  for (const Tile& tile : runnable_tiles()) {
+    const std::string name = select_tile(tile);
+    try {
+      check_is_chosen(tile);
+      check_edges(tile);
+      check_threads(tile, pools);
+      std::printf("%s: passed\n", name.c_str());
+    } catch (const std::exception& error) {
+      std::printf("%s: FAILED: %s\n", name.c_str(), error.what());
+      ++failures;
+    }
+  }
+  return failures;
+}
+
+}  // namespace
+}  // namespace sardonyx::kernels
+
+int main() { return sardonyx::kernels::check_tiles() == 0 ? 0 : 1; }
