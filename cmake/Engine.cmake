@@ -48,6 +48,12 @@ sardonyx_warnings(sardonyx_objects)
 target_compile_options(sardonyx_objects PRIVATE
                        $<$<NOT:$<CONFIG:Debug,MinSizeRel>>:-O2> -ffp-contract=off -fno-math-errno
                        -ffunction-sections -fdata-sections)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # On Arm, GCC moves loads up before it allocates registers, and a tile's sums then spill.
+  file(GLOB tile_sources ${PROJECT_SOURCE_DIR}/src/kernels/gemm/*_tile*.cc)
+  set_property(SOURCE ${tile_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
+  set_property(SOURCE ${tile_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON) # They would undo the option.
+endif()
 # Parsing these takes a third of the build. They hold no path of this tree, so ccache still works across clones.
 target_precompile_headers(sardonyx_objects PRIVATE
   <algorithm> <array> <atomic> <chrono> <cmath> <cstring> <deque> <filesystem> <functional> <map> <memory>

@@ -106,6 +106,10 @@ template <class Vector>
 HWY_INLINE void keep_in_register([[maybe_unused]] Vector& vector) {
 #if HWY_TARGET == HWY_AVX2
   asm volatile("" : "+x"(vector.raw));
+#elif HWY_TARGET == HWY_AVX3
+  asm volatile("" : "+v"(vector.raw));
+#elif HWY_ARCH_ARM_A64
+  asm volatile("" : "+w"(vector.raw));
 #endif
 }
 
