@@ -24,13 +24,13 @@ double product_cycles(const ConvShape& shape, int64_t products, double rows) {
 
 }  // namespace
 
-const ConvMethod& choose_conv_method(const ConvShape& typical, bool constant_weights) {
+const ConvMethod& choose_conv_method(const ConvShape& typical, bool may_use_winograd) {
   if (typical.groups == typical.input_channels && typical.groups == typical.output_channels &&
       typical.window.size() <= 2) {
     return kDepthwiseConv;
   }
   const ConvMethod* best = &kDirectConv;
-  if (!constant_weights) return *best;
+  if (!may_use_winograd) return *best;
   double least_cycles =
       product_cycles(typical, typical.taps(), static_cast<double>(typical.output_pixels())) / kLeastGain;
   for (const WinogradOption& option : winograd_options(typical)) {

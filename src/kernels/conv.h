@@ -27,11 +27,11 @@ struct ConvMethod {
   void (*run)(const ConvShape&, const float* x, const float* packed, float* y, const Epilogue&, Workspace&);
 };
 
-/// The fastest method at this size, by a cost model. Winograd's costs too much to pack on every run, so it is
-/// considered for `constant_weights` only.
-const ConvMethod& choose_conv_method(const ConvShape& typical, bool constant_weights);
+/// The fastest method at this size, by a cost model.
+const ConvMethod& choose_conv_method(const ConvShape& typical, bool may_use_winograd);
 
-/// A matrix product whose rows are gathered from the image. It takes every shape.
+/// A matrix product whose rows are gathered from the image. It takes every shape. Each group's weights are
+/// a `PackedMatrix` whose depth runs over taps, then channels.
 extern const ConvMethod kDirectConv;
 /// For one channel in each group, and up to two spatial axes.
 extern const ConvMethod kDepthwiseConv;

@@ -1,10 +1,15 @@
 // Winograd convolution: tiles of the image are transformed, multiplied point by point with the transformed
 // weights (a matrix product over the channels for each point), and transformed back.
+//
+// That spreads the rounding errors of each pixel over its whole tile. So a tile in which some window holds
+// only values far below the tile's largest is convolved directly instead.
 
 #include "kernels/conv_winograd.h"
 
 #include <algorithm>
 #include <array>
+#include <span>
+#include <utility>
 
 #include "kernels/gemm/tile.h"
 #include "kernels/winograd_transforms.h"
@@ -24,6 +29,11 @@ struct TiledAxis {
     return tile / axis.dilation * outputs * axis.dilation + tile % axis.dilation;
   }
 
+  int64_t outputs_inside(int64_t tile) const {
+    return std::min(ceil_div(std::max<int64_t>(axis.output - start_of(tile), 0), axis.dilation), outputs);
+  }
+  WindowAxis of_one_tile() const { return {.input = points, .output = outputs, .kernel = axis.kernel}; }
+
   WindowAxis axis;
   int64_t points;
   int64_t outputs;
@@ -41,8 +51,11 @@ class Winograd {
   int64_t points() const { return down_.points * across_.points; }
   int64_t tiles() const { return shape_.batch * down_.tiles * across_.tiles; }
   int64_t matrix_size() const { return packed_size(shape_.input_channels, shape_.output_channels); }
+  int64_t size() const { return (points() + (keeps_direct_weights() ? shape_.taps() : 0)) * matrix_size(); }
 
   void pack(const float* weights, float* packed, Workspace& workspace) const {
+    if (keeps_direct_weights())
+      kDirectConv.pack(shape_, weights, packed + points() * matrix_size(), workspace);
     const int64_t width = panel_width();
     const int64_t channels = shape_.input_channels;
     const int64_t depth = channels * shape_.taps();
@@ -70,21 +83,38 @@ class Winograd {
     const int64_t block_tiles =
         std::max(kBlockFloats / (points() * (shape_.input_channels + shape_.output_channels)), least_tiles);
     int64_t blocks = ceil_div(tiles(), block_tiles);
+    const ScratchScope scope(workspace);
+    auto* is_uneven = workspace.scratch<bool>(tiles());
     const auto run_block = [&](int64_t block, Workspace& local) {
       const int64_t first = tiles() * block / blocks;
-      convolve_tiles(first, tiles() * (block + 1) / blocks - first, x, packed, y, epilogue, local);
+      convolve_tiles(first, tiles() * (block + 1) / blocks - first, x, packed, y, epilogue, is_uneven, local);
     };
     if (blocks >= workspace.threads()) {
       blocks = round_up(blocks, workspace.threads());
-      return workspace.parallel_for(blocks, run_block);
+      workspace.parallel_for(blocks, run_block);
+    } else {
+      for (int64_t block = 0; block < blocks; ++block) run_block(block, workspace);
     }
-    for (int64_t block = 0; block < blocks; ++block) run_block(block, workspace);
+
+    const int64_t count = std::count(is_uneven, is_uneven + tiles(), true);
+    if (count == 0) return;
+    auto* uneven = workspace.scratch<int64_t>(count);
+    for (int64_t tile = 0, found = 0; found < count; ++tile) {
+      if (is_uneven[tile]) uneven[found++] = tile;
+    }
+    const float* weights = direct_weights(packed, workspace);
+    const int64_t tile_cost = down_.outputs * across_.outputs * shape_.taps() * matrix_size() / 16;
+    workspace.parallel_ranges(count, tile_cost, [&](int64_t begin, int64_t end, Workspace& local) {
+      for (; begin < end; begin += block_tiles) {
+        const std::span block(uneven + begin, static_cast<size_t>(std::min(block_tiles, end - begin)));
+        convolve_directly(block, x, weights, y, epilogue, local);
+      }
+    });
   }
 
  private:
   // One cache line, which spreads the points of a tile over the cache's sets.
   static constexpr int64_t kSkew = 16;
-  static constexpr size_t kMostPoints = 36;
 
   /// Calls `visit(i, offset)` for the pixels of a tile's input or output; the offset is -1 outside the image.
   template <class Visit>
@@ -106,8 +136,71 @@ class Winograd {
     }
   }
 
+  /// Whether the window of one of the tile's outputs holds none of the `prominent` pixels.
+  bool has_faint_window(int64_t tile, uint64_t prominent) const {
+    if (prominent + 1 == uint64_t{1} << points()) return false;
+    uint64_t covered = 0;  // Windows, by their first pixels.
+    for (int64_t i = 0; i < down_.axis.kernel; ++i) {
+      for (int64_t j = 0; j < across_.axis.kernel; ++j) covered |= prominent >> (i * across_.points + j);
+    }
+    uint64_t wanted = 0;
+    const uint64_t row = (uint64_t{1} << across_.outputs_inside(tile % across_.tiles)) - 1;
+    for (int64_t i = down_.outputs_inside(tile / across_.tiles % down_.tiles); i > 0; --i)
+      wanted = wanted << across_.points | row;
+    return (wanted & ~covered) != 0;
+  }
+
+  /// They take up to half as much memory again, so large ones are instead worked out when a run needs them.
+  bool keeps_direct_weights() const {
+    constexpr int64_t kMostKept = 256 << 10;
+    return shape_.taps() * matrix_size() <= kMostKept;
+  }
+
+  /// The weights as `kDirectConv` packs them.
+  const float* direct_weights(const float* packed, Workspace& workspace) const {
+    if (keeps_direct_weights()) return packed + points() * matrix_size();
+    const int64_t taps = shape_.taps();
+    const int64_t size = shape_.input_channels * panel_width();
+    auto* weights = workspace.scratch<float>(taps * matrix_size());
+    workspace.parallel_ranges(taps * matrix_size() / size, size, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        transforms_.tap(i % taps, packed + i / taps * size, matrix_size(), size, weights + i * size);
+    });
+    return weights;
+  }
+
+  /// Copies of the tiles are a batch of small images, without padding or dilation.
+  void convolve_directly(std::span<const int64_t> tiles, const float* x, const float* weights, float* y,
+                         Epilogue epilogue, Workspace& workspace) const {
+    const ScratchScope scope(workspace);
+    const int64_t channels = shape_.input_channels;
+    const int64_t filters = shape_.output_channels;
+    const ConvShape batch{
+        std::ssize(tiles), channels, filters, 1, {down_.of_one_tile(), across_.of_one_tile()}};
+    auto* inputs = workspace.scratch<float>(batch.input_pixels() * channels);
+    auto* outputs = workspace.scratch<float>(batch.output_pixels() * filters);
+    const auto gather = [&](bool of_input, const float* image, int64_t depth, float* to) {
+      for (const int64_t tile : tiles) {
+        for_each_pixel(tile, of_input, [&](int64_t /*i*/, int64_t pixel) {
+          to = pixel >= 0 ? std::copy_n(image + pixel * depth, depth, to) : std::fill_n(to, depth, 0.0F);
+        });
+      }
+    };
+    gather(true, x, channels, inputs);
+    if (epilogue.residual != nullptr)
+      gather(false, std::exchange(epilogue.residual, outputs), filters, outputs);
+    kDirectConv.run(batch, inputs, weights, outputs, epilogue, workspace);
+    for (const int64_t tile : tiles) {
+      for_each_pixel(tile, false, [&](int64_t /*i*/, int64_t pixel) {
+        if (pixel >= 0) std::copy_n(outputs, filters, y + pixel * filters);
+        outputs += filters;
+      });
+    }
+  }
+
+  /// Leaves out the tiles that it marks in `is_uneven`.
   void convolve_tiles(int64_t first, int64_t count, const float* x, const float* packed, float* y,
-                      const Epilogue& epilogue, Workspace& workspace) const {
+                      const Epilogue& epilogue, bool* is_uneven, Workspace& workspace) const {
     const ScratchScope scope(workspace);
     const int64_t channels = shape_.input_channels;
     const int64_t filters = shape_.output_channels;
@@ -119,11 +212,13 @@ class Winograd {
     std::fill_n(zeros, std::max(channels, filters), 0.0F);
 
     workspace.parallel_ranges(count, points() * channels / 2, [&](int64_t begin, int64_t end) {
-      std::array<const float*, kMostPoints> pixels;
+      std::array<const float*, kMostWinogradPoints> pixels;
       for (int64_t tile = begin; tile < end; ++tile) {
         for_each_pixel(first + tile, true, [&](int64_t i, int64_t pixel) {
           pixels[i] = pixel >= 0 ? x + pixel * channels : zeros;
         });
+        is_uneven[first + tile] =
+            has_faint_window(first + tile, transforms_.prominent(pixels.data(), channels));
         transforms_.input(pixels.data(), channels, inputs + tile * channels, input_stride);
       }
     });
@@ -138,9 +233,10 @@ class Winograd {
     workspace.parallel_ranges(
         count, points() * filters / 2, [&](int64_t begin, int64_t end, Workspace& local) {
           auto* discarded = local.scratch<float>(filters);
-          std::array<float*, kMostPoints> pixels;
-          std::array<const float*, kMostPoints> residuals;
+          std::array<float*, kMostWinogradPoints> pixels;
+          std::array<const float*, kMostWinogradPoints> residuals;
           for (int64_t tile = begin; tile < end; ++tile) {
+            if (is_uneven[first + tile]) continue;
             for_each_pixel(first + tile, false, [&](int64_t i, int64_t pixel) {
               pixels[i] = pixel >= 0 ? y + pixel * filters : discarded;
               residuals[i] =
@@ -161,10 +257,7 @@ class Winograd {
 
 template <WinogradForm kForm>
 constexpr ConvMethod kMethod{
-    [](const ConvShape& shape) {
-      const Winograd winograd(shape, kForm);
-      return winograd.points() * winograd.matrix_size();
-    },
+    [](const ConvShape& shape) { return Winograd(shape, kForm).size(); },
     [](const ConvShape& shape, const float* weights, float* packed, Workspace& workspace) {
       Winograd(shape, kForm).pack(weights, packed, workspace);
     },

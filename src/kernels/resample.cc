@@ -37,8 +37,8 @@ void blend_rows(const float* const* rows, const float* weights, int64_t taps, in
 void blend_pixels(const ResampledAxis& axis, const float* weights, int64_t inner, const float* x, float* y) {
   for (int64_t o = 0; o < axis.output; ++o) {
     const float* first = x + axis.first[o] * inner;
-    blend([&](int64_t k) SARDONYX_LOOP_BODY { return first + k * inner; }, weights + o * axis.taps, axis.taps,
-          inner, y + o * inner);
+    blend([&](int64_t k) SARDONYX_LOOP_BODY { return first + k * inner; }, weights + o * axis.taps,
+          axis.counts[o], inner, y + o * inner);
   }
 }
 
@@ -63,15 +63,18 @@ void blend_rows(const double* const* rows, const double* weights, int64_t taps, 
 template <class T>
 void blend_elements(const ResampledAxis& axis, const T* weights, int64_t inner, const T* x, T* y) {
   const int64_t* first = axis.first.data();
+  const int64_t* counts = axis.counts.data();
   if (axis.taps == 2 && inner == 1) {
-    for (int64_t o = 0; o < axis.output; ++o)
-      y[o] = x[first[o]] * weights[2 * o] + x[first[o] + 1] * weights[2 * o + 1];
+    for (int64_t o = 0; o < axis.output; ++o) {
+      const T sum = x[first[o]] * weights[2 * o];
+      y[o] = counts[o] == 2 ? sum + x[first[o] + 1] * weights[2 * o + 1] : sum;
+    }
     return;
   }
   for (int64_t o = 0; o < axis.output; ++o, weights += axis.taps) {
     for (int64_t i = 0; i < inner; ++i) {
       T sum = 0;
-      for (int64_t k = 0; k < axis.taps; ++k) sum += x[(first[o] + k) * inner + i] * weights[k];
+      for (int64_t k = 0; k < counts[o]; ++k) sum += x[(first[o] + k) * inner + i] * weights[k];
       *y++ = sum;
     }
   }
@@ -156,7 +159,7 @@ void Resampler::copy_nearest(const void* x, void* y, size_t element_bytes, Works
 }
 
 template <class T>
-void Resampler::source_rows(const int64_t* position, int64_t* rows, T* weights) const {
+int64_t Resampler::source_rows(const int64_t* position, int64_t* rows, T* weights) const {
   int64_t count = 1;
   rows[0] = 0;
   weights[0] = 1;
@@ -164,17 +167,19 @@ void Resampler::source_rows(const int64_t* position, int64_t* rows, T* weights) 
     const ResampledAxis& axis = outer_[i];
     const bool fixed = axis.first.empty();
     const int64_t first = fixed ? position[i] : axis.first[position[i]];
+    const int64_t taps = fixed ? 1 : axis.counts[position[i]];
     for (int64_t j = count; j-- > 0;) {
       const int64_t row = rows[j] * axis.input + first;
       const T weight = weights[j];
-      for (int64_t k = 0; k < axis.taps; ++k) {
-        rows[j * axis.taps + k] = row + k;
-        weights[j * axis.taps + k] =
+      for (int64_t k = 0; k < taps; ++k) {
+        rows[j * taps + k] = row + k;
+        weights[j * taps + k] =
             fixed ? weight : static_cast<T>(weight * axis.weights[position[i] * axis.taps + k]);
       }
     }
-    count *= axis.taps;
+    count *= taps;
   }
+  return count;
 }
 
 template <class T>
@@ -206,23 +211,24 @@ void Resampler::interpolate(const T* x, T* y, Workspace& workspace) const {
     T* buffer = local.scratch<T>(resamples_first ? sources * output_row : input_row);
     auto* held = local.scratch<int64_t>(sources);
     std::fill_n(held, sources, -1);
+    int64_t count = 0;
     const auto resampled = [&](int64_t row) {
       int64_t slot = std::find(held, held + sources, row) - held;
       if (slot == sources) {
-        for (slot = 0; std::find(rows, rows + sources, held[slot]) != rows + sources;) ++slot;
+        for (slot = 0; std::find(rows, rows + count, held[slot]) != rows + count;) ++slot;
         held[slot] = row;
         resample_row(x + row * input_row, buffer + slot * output_row);
       }
       return buffer + slot * output_row;
     };
     for (T* to = y + begin * output_row; to < y + end * output_row; to += output_row, advance(position)) {
-      source_rows(position, rows, weights);
-      for (int64_t k = 0; k < sources; ++k)
+      count = source_rows(position, rows, weights);
+      for (int64_t k = 0; k < count; ++k)
         pointers[k] = resamples_first ? resampled(rows[k]) : x + rows[k] * input_row;
       if (resamples_first || !resamples) {
-        blend_rows(pointers, weights, sources, output_row, to);
+        blend_rows(pointers, weights, count, output_row, to);
       } else {
-        blend_rows(pointers, weights, sources, input_row, buffer);
+        blend_rows(pointers, weights, count, input_row, buffer);
         resample_row(buffer, to);
       }
     }

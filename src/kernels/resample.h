@@ -6,15 +6,17 @@
 
 namespace sardonyx::kernels {
 
-/// How one axis is resized: output `o` is a weighted sum of `taps` neighbouring inputs, from `first[o]` on.
+/// How one axis is resized: output `o` is a weighted sum of `counts[o]` inputs, from `first[o]` on.
 struct ResampledAxis {
   int64_t input = 1;
   int64_t output = 1;
   int64_t taps = 1;
   /// Empty if the axis stays as it is.
   std::vector<int64_t> first = {};
-  /// `taps` for each output. Empty if the nearest input is taken.
+  /// Room for `taps` for each output. Empty if the nearest input is taken.
   std::vector<double> weights = {};
+  /// Fewer than `taps` near an edge. A weight of 0 would not do for the rest, since it lets a NaN in.
+  std::vector<int64_t> counts = {};
 };
 
 /// Resizes a dense array along any of its axes, an output row at a time. Planned once, run many times.
@@ -33,9 +35,9 @@ class Resampler {
   /// The position of an output row along each of `outer_`.
   int64_t* position_of(int64_t row, Workspace& workspace) const;
   void advance(int64_t* position) const;
-  /// Lists the input rows that an output row blends, with their weights.
+  /// Lists the input rows that an output row blends, with their weights, and returns their number.
   template <class T>
-  void source_rows(const int64_t* position, int64_t* rows, T* weights) const;
+  int64_t source_rows(const int64_t* position, int64_t* rows, T* weights) const;
   template <class T>
   void resample_row(const T* x, T* y) const;
 

@@ -3,6 +3,9 @@
 
 #include "kernels/winograd_transforms.h"
 
+#include <bit>
+#include <span>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/winograd_transforms.cc"
 #include "kernels/foreach_isa.h"
@@ -101,6 +104,21 @@ struct Axis {
     u[kPoints - 1] = g[kTaps - 1];
   }
 
+  /// A tap is the first output's response to an impulse at it.
+  static constexpr auto kSharesOfTaps = [] {
+    std::array<std::array<float, kPoints>, kTaps> shares{};
+    for (int tap = 0; tap < kTaps - 1; ++tap) {
+      shares[tap][0] = tap % 2 == 0 ? kTables.all[tap / 2] : 0;
+      for (int pair = 0; pair < kPairs && tap > 0; ++pair) {
+        const float share = kTables.others[pair][(tap - 1) / 2] * kTables.powers[pair][tap % 2];
+        shares[tap][1 + 2 * pair] = share;
+        shares[tap][2 + 2 * pair] = tap % 2 == 0 ? share : -share;
+      }
+    }
+    shares[kTaps - 1][kPoints - 1] = 1;
+    return shares;
+  }();
+
   static HWY_INLINE void output(const Floats* m, Floats* y) {
     y[0] = m[0];
     y[kOutputs - 1] = m[kPoints - 1];
@@ -123,6 +141,7 @@ struct Flat {
   static constexpr int kTaps = 1;
   static constexpr int kPoints = 1;
   static constexpr int kOutputs = 1;
+  static constexpr std::array<std::array<float, 1>, 1> kSharesOfTaps{{{1}}};
   static HWY_INLINE void input(const Floats* d, Floats* v) { *v = *d; }
   static HWY_INLINE void weights(const Floats* g, Floats* u) { *u = *g; }
   static HWY_INLINE void output(const Floats* m, Floats* y) { *y = *m; }
@@ -147,6 +166,47 @@ HWY_INLINE void transform_grid(const Read& read, const Write& write) {
   }
 }
 
+/// The sum of a grid of rows, each times its shares down and across.
+HWY_NOINLINE void combine(std::span<const float> down, std::span<const float> across, const float* points,
+                          int64_t point_stride, int64_t count, float* sums) {
+  std::fill_n(sums, count, 0.0F);
+  for (const float row_share : down) {
+    for (const float column_share : across) {
+      const float share = row_share * column_share;
+      for (int64_t i = 0; i < count && share != 0; i += kLanes)
+        store(hn::MulAdd(splat(share), load(points + i), load(sums + i)), sums + i);
+      points += point_stride;
+    }
+  }
+}
+
+/// Magnitudes are compared by their bits, which puts NaN above infinity.
+template <int kAtOnce>
+HWY_NOINLINE uint64_t prominent_pixels(const float* const* pixels, int count, int64_t channels) {
+  constexpr hn::RebindToSigned<FloatTag> kBits;
+  constexpr auto kTooLarge = std::bit_cast<int32_t>(0x1p64F);
+  constexpr int32_t kRatio = std::bit_cast<int32_t>(kWidestRatio) - std::bit_cast<int32_t>(1.0F);
+  using Bits = hn::Vec<decltype(kBits)>;
+  Bits by_pixel[kMostWinogradPoints];
+  Bits overall = hn::Zero(kBits);
+  for (int first = 0; first < count; first += kAtOnce) {
+    Bits most[kAtOnce];
+    SARDONYX_UNROLLED(i, kAtOnce) most[i] = hn::Zero(kBits);
+    for (int64_t channel = 0; channel < channels; channel += kLanes) {
+      SARDONYX_UNROLLED(i, kAtOnce)
+      most[i] = hn::Max(most[i], hn::BitCast(kBits, hn::Abs(load(pixels[first + i] + channel))));
+    }
+    SARDONYX_UNROLLED(i, kAtOnce) overall = hn::Max(overall, by_pixel[first + i] = most[i]);
+  }
+  const int32_t largest = hn::GetLane(hn::MaxOfLanes(kBits, overall));
+  if (largest >= kTooLarge) return 0;
+  // Zeros are prominent among zeros only.
+  const Bits faint = hn::Set(kBits, largest == 0 ? -1 : std::max(largest - kRatio, 0));
+  uint64_t prominent = 0;
+  for (int i = count; i-- > 0;) prominent = 2 * prominent + !hn::AllFalse(kBits, hn::Gt(by_pixel[i], faint));
+  return prominent;
+}
+
 #undef SARDONYX_UNROLLED
 
 template <class Down, class Across>
@@ -162,6 +222,16 @@ struct Form {
                                              HWY_ATTR { store(value, points + i * point_stride + lane); });
       }
     }
+  }
+
+  static void tap(int64_t tap, const float* points, int64_t point_stride, int64_t count, float* taps) {
+    combine(Down::kSharesOfTaps[tap / Across::kTaps], Across::kSharesOfTaps[tap % Across::kTaps], points,
+            point_stride, count, taps);
+  }
+
+  static uint64_t prominent(const float* const* pixels, int64_t channels) {
+    constexpr int kAtOnce = Across::kPoints % 4 == 0 ? 4 : Across::kPoints;
+    return prominent_pixels<kAtOnce>(pixels, Down::kPoints * Across::kPoints, channels);
   }
 
   static void input(const float* const* pixels, int64_t channels, float* points, int64_t point_stride) {
@@ -196,7 +266,8 @@ struct Form {
     }
   }
 
-  static constexpr WinogradTransforms kTransforms{kLanes, Across::kPoints, &weights, &input, &output};
+  static constexpr WinogradTransforms kTransforms{kLanes,     Across::kPoints, &weights, &tap,
+                                                  &prominent, &input,          &output};
 };
 
 }  // namespace

@@ -57,6 +57,7 @@ REWRITES = {
     "sequences.cc": Rewrites(("SequenceConstruct SequenceEmpty SplitToSequence",)),
     "spelled_activations.cc": Rewrites((_ELEMENTWISE, "Erf Tanh Sigmoid HardSigmoid Clip Min Max")),
     "transposes.cc": Rewrites(()),
+    "winograd.cc": Rewrites((_CONVS,)),
 }
 
 #: Fused forms that a rule adds only for this operator.

@@ -258,6 +258,7 @@ class Resize {
     if (mode_ != Interpolation::kNearest) {
       axis.taps = std::min(2 * reach, stretch.input);
       axis.weights.reserve(checked_multiply(axis.output, axis.taps));
+      axis.counts.reserve(axis.output);
     }
     // The tables grow as they are filled, since even clearing a large one takes long.
     axis.first.reserve(axis.output);
@@ -275,7 +276,8 @@ class Resize {
         continue;
       }
       const int64_t start = static_cast<int64_t>(std::floor(x)) - reach + 1;
-      axis.first.push_back(std::clamp<int64_t>(start, 0, stretch.input - axis.taps));
+      axis.first.push_back(std::clamp<int64_t>(start, 0, last));
+      axis.counts.push_back(std::clamp<int64_t>(start + 2 * reach - 1, 0, last) - axis.first[o] + 1);
       axis.weights.resize((o + 1) * axis.taps);
       double* weights = &axis.weights[o * axis.taps];
       double total = 0;

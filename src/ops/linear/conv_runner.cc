@@ -47,6 +47,7 @@ void for_each_tap(const kernels::Window& window, StopChecks& checks,
 
 ConvRunner::ConvRunner(const Attributes& attributes, bool transposed)
     : transposed_(transposed),
+      may_use_winograd_(attributes.flag("winograd")),
       groups_(attributes.integer("group", 1)),
       layout_(attributes),
       activation_(fused_activation(attributes)) {
@@ -79,9 +80,11 @@ kernels::ConvShape ConvRunner::shape_of(const Shape& weights, int64_t batch, ker
           std::move(window)};
 }
 
+// Winograd's weights cost too much to pack on every run.
 const kernels::ConvMethod& ConvRunner::method_for(const kernels::ConvShape& shape,
                                                   bool constant_weights) const {
-  return transposed_ ? kernels::kTransposedConv : kernels::choose_conv_method(shape, constant_weights);
+  return transposed_ ? kernels::kTransposedConv
+                     : kernels::choose_conv_method(shape, constant_weights && may_use_winograd_);
 }
 
 void ConvRunner::pack(Preparation& preparation, kernels::Window typical, int64_t typical_batch) {

@@ -42,6 +42,7 @@ class ConvRunner {
   void run_doubles(const kernels::ConvShape& shape, const Args& args) const;
 
   bool transposed_;
+  bool may_use_winograd_;
   int64_t groups_;
   ImageLayout layout_;
   kernels::Activation activation_;

@@ -120,6 +120,7 @@ void resample(const Step& step, const Passes& passes, const DeviceTensor& filler
     const DeviceTensor y = step.temporary(x.type, shape);
     Words firsts;
     for (const int64_t first : table.first) firsts.append({first});
+    for (const int64_t count : table.counts) firsts.append({count});
     Words weights;
     for (const double weight : table.weights) weights.append({static_cast<float>(weight)});
     const int64_t words = words_of(x.type);

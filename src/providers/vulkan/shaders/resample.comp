@@ -9,12 +9,12 @@ layout(push_constant) uniform Parameters {
   uint input_length;
   uint output_length;
   uint inner;
-  uint taps;          // 0 to copy words, or else the number of floats that each output blends.
+  uint taps;          // 0 to copy words, or else the most floats that an output blends.
   uint filler_words;
 };
 
 READS(0, uint, source);
-READS(1, int, firsts);  // The first input of each output; negative for the filler.
+READS(1, int, firsts);  // The first input of each output; negative for the filler. Then how many each blends.
 READS(2, float, weights);
 READS(3, uint, filler);
 WRITES(4, uint, result);
@@ -32,7 +32,8 @@ void main() {
     result[i] = source[at];
   } else {
     float sum = 0.0;
-    for (uint tap = 0; tap < taps; ++tap) {
+    const int blended = firsts[output_length + position];
+    for (int tap = 0; tap < blended; ++tap) {
       sum += weights[position * taps + tap] * uintBitsToFloat(source[at + tap * inner]);
     }
     result[i] = floatBitsToUint(sum);
