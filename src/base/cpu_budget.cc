@@ -1,6 +1,7 @@
 #include "base/cpu_budget.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -15,13 +16,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<int> allowed_processors() {
+/// Those that either of two threads may run on; 0 stands for the calling one.
+std::vector<int> allowed_processors([[maybe_unused]] pid_t one, [[maybe_unused]] pid_t other) {
   std::vector<int> processors;
 #ifdef __linux__
-  cpu_set_t set;
-  if (sched_getaffinity(0, sizeof set, &set) == 0) {
+  cpu_set_t first;
+  cpu_set_t second;
+  if (sched_getaffinity(one, sizeof first, &first) == 0 &&
+      sched_getaffinity(other, sizeof second, &second) == 0) {
     for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
-      if (CPU_ISSET(processor, &set)) processors.push_back(processor);
+      if (CPU_ISSET(processor, &first) || CPU_ISSET(processor, &second)) processors.push_back(processor);
     }
     return processors;
   }
@@ -83,8 +87,11 @@ std::optional<int> cgroup_cpu_quota(const fs::path& root) {
   return tightest;
 }
 
+std::vector<int> thread_processors() { return allowed_processors(0, 0); }
+std::vector<int> process_processors() { return allowed_processors(0, getpid()); }
+
 int default_cpu_budget() {
-  const int cores = std::max(physical_cores(allowed_processors(), "/"), 1);
+  const int cores = std::max(physical_cores(process_processors(), "/"), 1);
   return std::min(cores, cgroup_cpu_quota("/").value_or(cores));
 }
 

@@ -6,7 +6,12 @@
 
 namespace sardonyx {
 
-/// The least of the physical cores in the affinity mask and the cgroup's CPU quota.
+/// The affinity mask of the calling thread, which the threads that it starts inherit.
+std::vector<int> thread_processors();
+/// Those and the main thread's: a thread that pins itself does not speak for the process.
+std::vector<int> process_processors();
+
+/// The least of the physical cores among `process_processors` and the cgroup's CPU quota.
 int default_cpu_budget();
 
 /// The distinct cores behind these processors, according to the `sys` tree under `root`.

@@ -72,7 +72,7 @@ std::vector<std::vector<int>> parse_affinities(std::string_view text, int thread
 }
 
 /// The pools that sessions share. There are several only while sessions differ in how they want to spin, or
-/// were made on either side of `configure`.
+/// were made on either side of `configure` or of a change in the process's affinity.
 class SharedPools {
  public:
   static SharedPools& instance() {
@@ -93,19 +93,24 @@ class SharedPools {
   }
 
   std::shared_ptr<ThreadPool> pool_with(const ThreadPool::Settings& wanted) {
+    const Key key{wanted, process_processors()};
     const std::scoped_lock lock(mutex_);
     std::erase_if(pools_, [](const auto& entry) { return entry.second.expired(); });
-    for (const auto& [settings, living] : pools_) {
-      if (auto pool = settings == wanted ? living.lock() : nullptr) return pool;
+    for (const auto& [made_for, living] : pools_) {
+      if (auto pool = made_for == key ? living.lock() : nullptr) return pool;
     }
     ThreadPool::Settings settings = wanted;
     settings.threads = or_default(settings.threads);
+    if (settings.affinities.empty() && key.second != thread_processors())
+      settings.affinities.assign(settings.threads - 1, key.second);
     auto pool = std::make_shared<ThreadPool>(std::move(settings));
-    pools_.emplace_back(wanted, pool);
+    pools_.emplace_back(key, pool);
     return pool;
   }
 
  private:
+  using Key = std::pair<ThreadPool::Settings, std::vector<int>>;
+
   // The lock is held across fork, so that the child does not inherit it locked.
   SharedPools() {
     pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); }, [] { mutex_.unlock(); });
@@ -113,7 +118,7 @@ class SharedPools {
 
   static inline std::mutex mutex_;
   ThreadPool::Settings configured_{.threads = 0};
-  std::vector<std::pair<ThreadPool::Settings, std::weak_ptr<ThreadPool>>> pools_;
+  std::vector<std::pair<Key, std::weak_ptr<ThreadPool>>> pools_;
 };
 
 }  // namespace

@@ -126,6 +126,34 @@ def test_the_default_keeps_to_the_affinity_mask(python):
     assert printed == "0"
 
 
+two_cores = pytest.mark.skipif(
+    sardonyx._native.default_thread_count() < 2, reason="the default has no workers"
+)
+
+
+@two_cores
+@pytest.mark.parametrize("pinned", ["another thread", "the main thread for a while"])
+def test_a_pinned_thread_does_not_size_the_pool_of_later_sessions(python, pinned):
+    printed = python(f"""
+        import concurrent.futures, os, sardonyx
+        from api.models import PAIR
+
+        allowed = os.sched_getaffinity(0)
+        def load_pinned():
+            os.sched_setaffinity(0, [min(allowed)])
+            return sardonyx.InferenceSession(PAIR)
+
+        executor = concurrent.futures.ThreadPoolExecutor(1)
+        executor.submit(print).result()
+        before = set(os.listdir("/proc/self/task"))
+        first = executor.submit(load_pinned).result() if {pinned == "another thread"} else load_pinned()
+        os.sched_setaffinity(0, allowed)
+        second = sardonyx.InferenceSession(PAIR)
+        print([os.sched_getaffinity(int(t)) == allowed for t in set(os.listdir("/proc/self/task")) - before])
+    """)
+    assert printed.strip() == str([True] * (sardonyx._native.default_thread_count() - 1))
+
+
 def test_workers_are_pinned_only_on_request(workers):
     allowed = os.sched_getaffinity(0)
     session = sardonyx.InferenceSession(PAIR, intra_threads=3)
