@@ -80,7 +80,7 @@ Value independent_copy(const Value& value) {
 class Model {
  public:
   Model(nb::handle path_or_bytes, const Options& options)
-      : loaded_(without_gil([&, source = model_source(path_or_bytes)] {
+      : source_(nb::borrow(path_or_bytes)), loaded_(without_gil([&, source = model_source(path_or_bytes)] {
           return std::make_unique<LoadedModel>(source, options);
         })) {
     for (const ValueInfo& input : loaded_->inputs()) inputs_.push_back(&input);
@@ -186,6 +186,7 @@ class Model {
     }
   }
 
+  nb::object source_;  // The model may read it again.
   std::unique_ptr<LoadedModel> loaded_;
   std::vector<const ValueInfo*> inputs_;
   Positions input_positions_;

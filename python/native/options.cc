@@ -101,7 +101,7 @@ bool RunSettings::releases_memory() const {
 ModelSource model_source(nb::handle path_or_bytes) {
   if (!nb::isinstance<nb::bytes>(path_or_bytes)) return nb::cast<std::filesystem::path>(path_or_bytes);
   const auto bytes = nb::borrow<nb::bytes>(path_or_bytes);
-  return std::span(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  return LastingBytes{{static_cast<const std::byte*>(bytes.data()), bytes.size()}};
 }
 
 void bind_options(nb::module_& module) {

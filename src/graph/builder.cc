@@ -1,5 +1,6 @@
 #include "graph/builder.h"
 
+#include "tensor/element_types.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
@@ -11,7 +12,10 @@ std::vector<Edge*> Builder::emit_many(std::string_view op, std::vector<Edge*> in
     fail(ErrorCode::kNotImplemented, "it needs the operator {}, which this build lacks", op);
   Node* node = graph_->add_node(*def, name_, std::move(inputs), static_cast<int>(output_count),
                                 std::move(attributes), before_);
-  if (before_ != nullptr) node->provider = before_->provider;
+  if (before_ != nullptr) {
+    node->provider = before_->provider;
+    node->moved_channels = before_->moved_channels;
+  }
   return node->outputs;
 }
 
@@ -23,12 +27,19 @@ Edge* Builder::ints(const std::vector<int64_t>& values) { return constant(ints_t
 
 Edge* Builder::scalar_like(double value, Edge* like) {
   const ElementType type = like->type.element;
+  if (is_half(type)) return narrow(constant(scalar_tensor(ElementType::kFloat, value)), type);
   if (type != ElementType::kUndefined) return constant(scalar_tensor(type, value));
   return emit("CastLike", {constant(scalar_tensor(ElementType::kDouble, value)), like});
 }
 
 Edge* Builder::cast(Edge* x, ElementType to) {
   return x->type.element == to ? x : emit("Cast", {x}, {{"to", static_cast<int64_t>(to)}});
+}
+
+Edge* Builder::narrow(Edge* x, ElementType half) {
+  Edge* narrowed = emit("Cast", {x}, {{"to", static_cast<int64_t>(half)}, {"implicit", int64_t{1}}});
+  narrowed->type.element = half;
+  return narrowed;
 }
 
 Edge* Builder::transpose(Edge* x, std::vector<int64_t> permutation) {

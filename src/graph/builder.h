@@ -27,6 +27,8 @@ class Builder {
   Edge* scalar_like(double value, Edge* like);
 
   Edge* cast(Edge* x, ElementType to);
+  /// Gives a float the type of a half. Arithmetic that reads the result still gets the float.
+  Edge* narrow(Edge* x, ElementType half);
   Edge* reshape(Edge* x, const std::vector<int64_t>& shape) { return emit("Reshape", {x, ints(shape)}); }
   Edge* transpose(Edge* x, std::vector<int64_t> permutation);
 

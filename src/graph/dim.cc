@@ -7,6 +7,8 @@
 #include <optional>
 #include <ranges>
 
+#include "base/function_ref.h"
+
 namespace sardonyx {
 namespace {
 
@@ -18,15 +20,17 @@ enum class Operation { kSymbol, kFloorDiv, kMin, kMax, kBroadcast };
 struct Atom {
   Operation operation;
   Dims operands;
+  /// Of a symbol, or of an operation too large to spell out or to simplify.
   std::string name;
   bool nonnegative;
+  bool follows_from_inputs;
   int depth;
 };
 
 using Monomial = std::vector<int>;  // Sorted atom numbers; empty for the constant term.
 using Polynomial = std::map<Monomial, int64_t>;
 
-// Past these an expression becomes unknown, which keeps every operation quick on any model.
+// Past these an expression becomes unknown or opaque, which keeps every operation quick on any model.
 constexpr size_t kMostTerms = 12;
 constexpr size_t kMostFactors = 8;
 constexpr int kMostDepth = 12;
@@ -98,9 +102,12 @@ Dim operation_on(Table& table, Operation operation, const Dims& operands, bool n
     // Weighted by size, so that printing or estimating an expression takes bounded time.
     depth += operand.is_number() ? 0 : (depth_of(operand) + 1) * static_cast<int>(terms_of(operand).size());
   }
-  if (depth > kMostDepth * kMostDepth) return Dim::unknown();
   const auto [entry, added] = table.operation_atoms.try_emplace(key, static_cast<int>(table.atoms.size()));
-  if (added) table.atoms.push_back({operation, operands, {}, nonnegative, depth});
+  if (added) {
+    const bool is_opaque = depth > kMostDepth * kMostDepth || operands.size() > kMostTerms;
+    table.atoms.push_back({operation, operands, is_opaque ? format("?{}", entry->second) : "", nonnegative,
+                           std::ranges::all_of(operands, &Dim::follows_from_inputs), is_opaque ? 0 : depth});
+  }
   return intern(table, {{{entry->second}, 1}});
 }
 
@@ -116,12 +123,12 @@ Dim operation_on_set(Operation operation, const Dim& a, const Dim& b, bool nonne
   Dims operands;
   for (const Dim& dim : {a, b}) {
     const Atom* atom = as_atom(dim);
-    const Dims parts = atom != nullptr && atom->operation == operation ? atom->operands : Dims{dim};
+    const bool is_open = atom != nullptr && atom->operation == operation && atom->name.empty();
+    const Dims parts = is_open ? atom->operands : Dims{dim};
     operands.insert(operands.end(), parts.begin(), parts.end());
   }
   std::ranges::sort(operands, {}, sort_key);
   operands.erase(std::unique(operands.begin(), operands.end()), operands.end());
-  if (operands.size() > kMostTerms) return Dim::unknown();
   return operation_on(table_of(a, b), operation, operands, nonnegative);
 }
 
@@ -152,22 +159,49 @@ bool at_most(const Dim& a, const Dim& b) {
   return is_tame(a) && is_tame(b) && (b - a).is_nonnegative();
 }
 
-double estimate_atom(const Atom& atom, double symbol_value) {
-  if (atom.operation == Operation::kSymbol) return symbol_value;
-  double result = atom.operands[0].estimate(symbol_value);
+using AtomValue = FunctionRef<double(int atom)>;
+
+double value_of(const Dim& dim, AtomValue atom_value) {
+  if (dim.is_number()) return static_cast<double>(dim.number());
+  double sum = 0;
+  for (const auto& [monomial, coefficient] : *dim.expression()->terms) {
+    auto term = static_cast<double>(coefficient);
+    for (const int atom : monomial) term *= atom_value(atom);
+    sum += term;
+  }
+  return sum;
+}
+
+double value_of(const Atom& atom, AtomValue atom_value) {
+  double result = value_of(atom.operands[0], atom_value);
   for (size_t i = 1; i < atom.operands.size(); ++i) {
-    const double operand = atom.operands[i].estimate(symbol_value);
+    const double operand = value_of(atom.operands[i], atom_value);
     if (atom.operation == Operation::kFloorDiv) {
-      result = std::floor(result / std::max(operand, 1.0));
+      result = std::floor(result / (operand != 0 ? operand : 1));
     } else {
-      result = atom.operation == Operation::kMin ? std::min(result, operand) : std::max(result, operand);
+      const bool is_empty = atom.operation == Operation::kBroadcast && result * operand == 0;
+      result = atom.operation == Operation::kMin || is_empty ? std::min(result, operand)
+                                                             : std::max(result, operand);
     }
   }
   return result;
 }
 
+double estimate_atom(const Table& table, int number, double symbol_value) {
+  const Atom& atom = table.atoms[number];
+  if (!atom.name.empty()) return symbol_value;
+  return value_of(atom, [&](int operand) { return estimate_atom(table, operand, symbol_value); });
+}
+
+Dim add_symbol(Table& table, std::string name, bool is_input) {
+  const int number = static_cast<int>(table.atoms.size());
+  if (name.empty()) name = format("?{}", number);
+  table.atoms.push_back({Operation::kSymbol, {}, std::move(name), true, is_input, 0});
+  return intern(table, {{{number}, 1}});
+}
+
 std::string atom_text(const Atom& atom) {
-  if (atom.operation == Operation::kSymbol) return atom.name;
+  if (!atom.name.empty()) return atom.name;
   constexpr const char* kNames[] = {"", "div", "min", "max", "broadcast"};
   const std::string operands = to_text(atom.operands);
   return format("{}({})", kNames[static_cast<int>(atom.operation)], operands.substr(1, operands.size() - 2));
@@ -175,14 +209,18 @@ std::string atom_text(const Atom& atom) {
 
 }  // namespace
 
-SymbolTable::SymbolTable() : interned_(std::make_unique<Interned>()) {}
-SymbolTable::~SymbolTable() = default;
+SymbolTable::SymbolTable() : interned_(std::make_shared<Interned>()) {}
 
-Dim SymbolTable::new_symbol(std::string name) {
-  const int number = static_cast<int>(interned_->atoms.size());
-  if (name.empty()) name = format("?{}", number);
-  interned_->atoms.push_back({Operation::kSymbol, {}, std::move(name), true, 0});
-  return intern(*interned_, {{{number}, 1}});
+Dim SymbolTable::new_input_symbol(std::string name) { return add_symbol(*interned_, std::move(name), true); }
+Dim SymbolTable::new_symbol() { return add_symbol(*interned_, {}, false); }
+
+void SymbolTable::derive(SymbolValues& values) const {
+  values.resize(interned_->atoms.size(), 1);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Atom& atom = interned_->atoms[i];
+    if (atom.operation != Operation::kSymbol)
+      values[i] = value_of(atom, [&](int earlier) { return values[earlier]; });
+  }
 }
 
 bool Dim::is_nonnegative() const {
@@ -195,14 +233,34 @@ bool Dim::is_nonnegative() const {
 }
 
 double Dim::estimate(double symbol_value) const {
-  if (expression_ == nullptr) return known_ ? static_cast<double>(number_) : symbol_value;
-  double sum = 0;
-  for (const auto& [monomial, coefficient] : *expression_->terms) {
-    auto term = static_cast<double>(coefficient);
-    for (const int atom : monomial) term *= estimate_atom(expression_->table->atoms[atom], symbol_value);
-    sum += term;
-  }
-  return sum;
+  if (!known_) return symbol_value;
+  return value_of(*this, [&](int atom) { return estimate_atom(*expression_->table, atom, symbol_value); });
+}
+
+bool Dim::follows_from_inputs() const {
+  if (expression_ == nullptr) return known_;
+  return std::ranges::all_of(*expression_->terms, [&](const auto& term) {
+    return std::ranges::all_of(term.first,
+                               [&](int atom) { return expression_->table->atoms[atom].follows_from_inputs; });
+  });
+}
+
+double Dim::value_for(const SymbolValues& values) const {
+  return value_of(*this, [&](int atom) { return values[atom]; });
+}
+
+std::optional<int> Dim::symbol() const {
+  const Atom* atom = as_atom(*this);
+  if (atom == nullptr || atom->operation != Operation::kSymbol) return std::nullopt;
+  return expression_->terms->begin()->first.front();
+}
+
+bool Dim::vanishes_with(const Dim& other) const {
+  if (*this == other || *this == 0) return true;
+  if (expression_ == nullptr || other.expression_ == nullptr || other.expression_->terms->size() != 1)
+    return false;
+  const Monomial& factors = other.expression_->terms->begin()->first;
+  return exact_quotient(*expression_->terms, {{factors, 1}}).has_value();
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
@@ -281,7 +339,7 @@ Dims broadcast(const Dims& a, const Dims& b) {
     Dim& dim = result[result.size() - shorter.size() + i];
     const Dim& other = shorter[i];
     if (other == 1 || other == dim) continue;
-    require(dim == 1 || !differ(dim, other), "the shapes {} and {} cannot be broadcast together", a, b);
+    require(dim == 1 || !differ(dim, other), "the sizes {} and {} cannot be broadcast together", dim, other);
     if (dim == 1 || other.is_number()) {
       dim = other;
     } else if (!dim.is_number()) {

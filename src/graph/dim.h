@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,9 @@ namespace sardonyx {
 struct NotKnown {};
 
 struct DimExpression;
+
+/// The value of each symbol in one run, by its number. `SymbolTable::derive` adds what follows from those.
+using SymbolValues = std::vector<double>;
 
 /// The size of an axis: a number, an expression over symbols, or unknown.
 /// Expressions are interned in a normal form, so `==` means "provably equal". Unknown equals nothing.
@@ -36,6 +40,13 @@ class Dim {
   bool is_nonnegative() const;
   /// The value if every symbol were `symbol_value`; for weighing sizes.
   double estimate(double symbol_value) const;
+  /// Whether the shapes of the model's inputs decide this; and if so, its value.
+  bool follows_from_inputs() const;
+  double value_for(const SymbolValues& values) const;
+  /// The number of the symbol that this is, if it is one.
+  std::optional<int> symbol() const;
+  /// Whether this is provably 0 whenever `other` is.
+  bool vanishes_with(const Dim& other) const;
 
   friend bool operator==(const Dim& a, const Dim& b) {
     return a.known_ && b.known_ && a.expression_ == b.expression_ && a.number_ == b.number_;
@@ -79,21 +90,40 @@ bool all_numbers(const Dims& dims);
 std::string to_text(const Dim& dim);
 std::string to_text(const Dims& dims);
 
-/// Owns the symbols of one model, and the expressions over them.
+/// What inference has taken for granted, and each run checks: that `size` is positive, or 0 while `excuse`
+/// is.
+struct Assumption {
+  Dim size;
+  Dim excuse = 1;
+
+  bool is_proven() const {
+    return (size - 1).is_nonnegative() || (size.is_nonnegative() && excuse.vanishes_with(size));
+  }
+  bool can_be_checked() const { return size.follows_from_inputs() && excuse.follows_from_inputs(); }
+  bool holds_for(const SymbolValues& values) const {
+    const double value = size.value_for(values);
+    return value > 0 || (value == 0 && excuse.value_for(values) == 0);
+  }
+  bool operator==(const Assumption&) const = default;
+};
+
+/// The symbols of one model, and the expressions over them, which live as long as any copy of this.
 class SymbolTable {
  public:
   SymbolTable();
-  SymbolTable(const SymbolTable&) = delete;
-  SymbolTable& operator=(const SymbolTable&) = delete;
-  ~SymbolTable();
 
-  /// A size that is equal to no other so far, whatever its name: the names in a file are only hints.
-  Dim new_symbol(std::string name = {});
+  /// A size of one of the model's inputs. It is equal to no other, whatever its name: the names in a file are
+  /// only hints.
+  Dim new_input_symbol(std::string name);
+  /// A size that only a run can tell.
+  Dim new_symbol();
+
+  void derive(SymbolValues& values) const;
 
   struct Interned;
 
  private:
-  std::unique_ptr<Interned> interned_;
+  std::shared_ptr<Interned> interned_;
 };
 
 }  // namespace sardonyx

@@ -63,6 +63,8 @@ struct Node {
   int capture_count = 0;
   /// Where the node runs; null until it is placed.
   const Provider* provider = nullptr;
+  /// Whether a change of layout has moved the channels of its images from the second axis to the last.
+  bool moved_channels = false;
   /// Whether the outputs' types follow from the inputs' present types.
   bool inferred = false;
   bool erased = false;
@@ -119,6 +121,10 @@ class Graph {
   /// Records what is known of an edge; if that is news, its users need inferring again.
   static void set_type(Edge* edge, Type type);
 
+  /// What must hold whenever this graph runs, for its types and its rewrites to be right.
+  const std::vector<Assumption>& assumptions() const { return assumptions_; }
+  void add_assumption(const Assumption& assumption) { assumptions_.push_back(assumption); }
+
   /// Erases the node if nothing uses it, and then whatever only it used.
   void erase_if_unused(Node* node);
   void erase_unused();
@@ -133,6 +139,7 @@ class Graph {
   std::deque<Node> nodes_;
   std::vector<Edge*> inputs_;
   std::vector<Edge*> outputs_;
+  std::vector<Assumption> assumptions_;
   Node* first_ = nullptr;
   Node* last_ = nullptr;
 };

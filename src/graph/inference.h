@@ -68,6 +68,11 @@ class Inference {
   /// Throws unless input `j`, if present, is a tensor of input `i`'s type.
   void require_same_type(int i, int j) const;
 
+  /// Whether the rule may rely on this. If it is not proven, it is then checked in each run.
+  bool assume(const Assumption& assumption) const {
+    return assumption.is_proven() || (checks_ && checks_(assumption));
+  }
+
   /// Subgraphs are seen at load only: at run time, their results bring their own shapes.
   bool sees_subgraphs() const { return static_cast<bool>(subgraph_rule_); }
   /// Infers a subgraph from the types of its declared inputs, and returns those of its outputs.
@@ -77,6 +82,8 @@ class Inference {
 
   // For whoever runs the rule.
   void set_subgraphs(SubgraphRule rule, int capture_count);
+  /// `checks` says whether it will see to it that an assumption is checked.
+  void allow_assumptions(std::function<bool(const Assumption&)> checks) { checks_ = std::move(checks); }
   bool value_was_read(int i) const { return inputs_[i].value_was_read; }
 
  private:
@@ -86,6 +93,7 @@ class Inference {
   std::vector<Type> outputs_;
   Type discarded_;
   SubgraphRule subgraph_rule_;
+  std::function<bool(const Assumption&)> checks_;
   int capture_count_ = 0;
 };
 

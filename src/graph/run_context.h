@@ -2,6 +2,7 @@
 
 #include "base/buffer_pool.h"
 #include "base/workspace.h"
+#include "graph/dim.h"
 
 namespace sardonyx {
 
@@ -13,6 +14,8 @@ struct RunContext {
 
   Workspace workspace;
   BufferPool results;
+  /// For a program that has assumptions to check.
+  SymbolValues symbol_values;
   Profiler* profiler = nullptr;
 };
 

@@ -183,7 +183,7 @@ class Importer {
       for (size_t i = 0; i < info.shape->size(); ++i) {
         Dimension& axis = (*info.shape)[i];
         axis = overridden(axis, input.type->denotations[i], settings_);
-        type.shape->push_back(axis.size ? Dim(*axis.size) : model_->symbols.new_symbol(axis.name));
+        type.shape->push_back(axis.size ? Dim(*axis.size) : model_->symbols.new_input_symbol(axis.name));
       }
     }
     scope.edges[input.name] = scope.graph->add_input(info.name, std::move(type));

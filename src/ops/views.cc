@@ -36,29 +36,29 @@ struct Reshape {
         require(!input || axis < input->size(), "the new shape {} copies an axis that the input lacks",
                 target);
         shape[axis] = input ? (*input)[axis] : Dim::unknown();
-      } else if (!target[axis].is_nonnegative()) {
-        require(!target[axis].is_number(), "the new shape {} has a negative size", target);
-        shape[axis] = Dim::unknown();
+      } else if (target[axis].is_number()) {
+        require(target[axis].is_nonnegative(), "the new shape {} has a negative size", target);
+      } else if (!input || axis >= input->size() || (*input)[axis] != target[axis]) {
+        // A size that is computed as 0 copies the input's too. Fusions need it to be what it says.
+        const Dim copied = allow_zero ? 0 : input && axis < input->size() ? (*input)[axis] : 1;
+        if (!node.assume({target[axis], copied})) shape[axis] = Dim::unknown();
       }
     }
+    if (open_axis) shape[*open_axis] = input ? open_size(node, *input, shape, *open_axis) : Dim::unknown();
     const Dim count = input ? product(*input) : Dim::unknown();
-    if (open_axis) shape[*open_axis] = open_size(node, target, shape, count);
     require(!differ(product(shape), count), "{} elements do not fit the new shape {}", count, target);
     set_view_shape(node, std::move(shape));
   }
 
-  /// The size that -1 stands for.
-  Dim open_size(const Inference& node, const Dims& target, const Dims& shape, const Dim& count) const {
-    const Dim others = product(shape);
-    if (others != 0) return floor_div(count, others);
-    // Axes that are carried over cancel out even if empty. The targets that the optimiser writes rely on it.
-    require(!allow_zero, "the new shape {} has both 0 and -1", target);
-    Dims input = node.shape(0);
-    Dims sizes = shape;
-    for (size_t axis = 0; axis < target.size(); ++axis) {
-      if (target[axis] == 0) input[axis] = sizes[axis] = 1;
+  /// The size that -1 stands for. Axes that are carried over cancel out even if they are empty, which the
+  /// optimiser's own targets rely on. Any other empty axis cancels those of the input.
+  static Dim open_size(const Inference& node, Dims input, Dims shape, size_t open_axis) {
+    for (size_t axis = 0; axis < std::min(input.size(), shape.size()); ++axis) {
+      if (axis != open_axis && input[axis] == shape[axis]) input[axis] = shape[axis] = 1;
     }
-    return floor_div(product(input), product(sizes));
+    if (std::erase(shape, Dim(0)) > 0) std::erase(input, Dim(0));
+    const Dim others = product(shape);
+    return node.assume({others}) ? floor_div(product(input), others) : Dim::unknown();
   }
 };
 

@@ -1,10 +1,8 @@
 #include "optimize/constant_folding.h"
 
 #include <algorithm>
-#include <ctime>
 #include <map>
 
-#include "base/workspace.h"
 #include "graph/evaluate.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
@@ -58,42 +56,6 @@ double result_bytes(const Node& node) {
   return total;
 }
 
-bool admit(const Node& node, bool inflate, FoldingBudget& budget) {
-  // Widening a weight may double it, however large it is.
-  const double growth = bytes_of(node.outputs) - bytes_of(node.inputs) * (node.op->has(kInflates) ? 1 : 2);
-  const double bytes = node.op->has(kView) ? 0 : result_bytes(node);
-  if (bytes + bytes_of(node.inputs) > kSmall && (bytes > budget.result_bytes || budget.cpu_seconds <= 0))
-    return false;
-  if (growth > kSmall) {
-    if ((node.op->has(kInflates) && !inflate) || growth > std::min(kMostGrowth, budget.growth_bytes))
-      return false;
-    budget.growth_bytes -= growth;
-  }
-  budget.result_bytes -= bytes;
-  return true;
-}
-
-/// Takes the thread's CPU time during its life off `allowance`, and stops an evaluation that outlasts that.
-class CpuMeter final : public StopSignal {
- public:
-  explicit CpuMeter(double& allowance) : allowance_(allowance) {}
-  CpuMeter(const CpuMeter&) = delete;
-  CpuMeter& operator=(const CpuMeter&) = delete;
-  ~CpuMeter() override { allowance_ -= now() - start_; }
-
-  void check(bool /*on_caller*/) override { require(now() - start_ < allowance_, "folding takes too long"); }
-
- private:
-  static double now() {
-    timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-  }
-
-  double& allowance_;
-  double start_ = now();
-};
-
 void list_constants(const Graph& graph, std::map<const void*, size_t>& sizes) {
   for (const Node* node = graph.first(); node != nullptr; node = node->next) {
     for (const Edge* input : node->inputs) {
@@ -112,21 +74,28 @@ FoldingBudget::FoldingBudget(const Graph& graph) {
   for (const auto& [address, size] : sizes) {
     // A weight may be widened, transposed and scaled, in each of several branches.
     result_bytes += 16 * static_cast<double>(size);
-    cpu_seconds += 1e-7 * static_cast<double>(size);
+    work += 200 * static_cast<double>(size);
   }
 }
 
-std::vector<Edge*> fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& budget,
-                                  const SourceBytes& source) {
+Folded fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& budget,
+                      const SourceBytes& source) {
   if (node.op->has(kRandom) || !node.subgraphs.empty()) return {};
   if (node.outputs.size() == 1) {
-    if (Edge* constant = from_content(graph, node.output()->type)) return {constant};
+    if (Edge* constant = from_content(graph, node.output()->type)) return {{constant}};
   }
   const auto is_variable = [](const Edge* input) { return input != nullptr && !input->constant; };
   const auto is_container = [](const Edge* output) { return !output->type.is_tensor(); };
   if (std::ranges::any_of(node.inputs, is_variable) || std::ranges::any_of(node.outputs, is_container))
     return {};
-  if (!admit(node, inflate, budget)) return {};
+
+  // Widening a weight may double it, however large it is.
+  const double growth = bytes_of(node.outputs) - bytes_of(node.inputs) * (node.op->has(kInflates) ? 1 : 2);
+  if (growth > kSmall && ((node.op->has(kInflates) && !inflate) || growth > kMostGrowth)) return {};
+  const double bytes = node.op->has(kView) ? 0 : result_bytes(node);
+  const bool is_small = bytes + bytes_of(node.inputs) <= kSmall;
+  if (!is_small && (bytes > budget.result_bytes || (growth > kSmall && growth > budget.growth_bytes)))
+    return {.is_over_budget = true};
 
   std::vector<Value> inputs;
   inputs.reserve(node.inputs.size());
@@ -134,11 +103,14 @@ std::vector<Edge*> fold_constants(Graph& graph, Node& node, bool inflate, Foldin
     inputs.push_back(input != nullptr ? Value(*input->constant) : Value());
   std::vector<Value> results;
   try {
-    CpuMeter meter(budget.cpu_seconds);
-    results = evaluate(*node.op, node.kernel(), inputs, node.outputs.size(), &meter);
+    results = evaluate(*node.op, node.kernel(), inputs, node.outputs.size(), &budget.work);
+  } catch (const OutOfWork&) {
+    return {.is_over_budget = true};
   } catch (const Error&) {
     return {};  // The node may lie in a branch that is never taken. If it runs, it reports the error then.
   }
+  if (growth > kSmall) budget.growth_bytes -= growth;
+  budget.result_bytes -= bytes;
   for (const Edge* input : node.inputs) {
     if (input != nullptr) source.evict(input->constant->raw_data(), input->constant->byte_size());
   }
@@ -148,7 +120,7 @@ std::vector<Edge*> fold_constants(Graph& graph, Node& node, bool inflate, Foldin
     constants.push_back(result.kind() == Value::Kind::kTensor ? graph.add_constant(result.tensor())
                                                               : nullptr);
   }
-  return constants;
+  return {std::move(constants)};
 }
 
 }  // namespace sardonyx

@@ -15,12 +15,18 @@ struct FoldingBudget {
   /// By which results may exceed their inputs.
   double growth_bytes = 1 << 30;
   double result_bytes = 1 << 30;
-  double cpu_seconds = 2;
+  /// As `evaluate` counts it.
+  double work = 4e9;
 };
 
-/// The node's outputs as constants; or nothing, if they are not constant, too costly, or an error to compute.
+struct Folded {
+  /// The node's outputs; or nothing, if they are not constant, too costly, or an error to compute.
+  std::vector<Edge*> constants = {};
+  bool is_over_budget = false;
+};
+
 /// `inflate` says whether to fold the large results of `kInflates` operators.
-std::vector<Edge*> fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& budget,
-                                  const SourceBytes& source);
+Folded fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& budget,
+                      const SourceBytes& source);
 
 }  // namespace sardonyx

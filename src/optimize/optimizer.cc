@@ -35,6 +35,8 @@ const std::vector<Rule>& all_rules() {
   return *rules;
 }
 
+const std::string& name_of(const Node& node) { return node.name.empty() ? node.output()->name : node.name; }
+
 int64_t count_nodes(const Graph& graph) {
   int64_t count = 0;
   for (const Node* node = graph.first(); node != nullptr; node = node->next) {
@@ -107,7 +109,7 @@ class Optimizer::Sweep {
     if (!node.inferred) infer(node);
     if (auto outputs = widen_halves(graph_, node); !outputs.empty()) return outputs;
     if (!node.inferred) return {};
-    if (optimizer_.allows(kConstantFolding)) {
+    if (optimizer_.allows(kConstantFolding) && !awaits_widening(node)) {
       if (auto outputs = fold(node, optimizer_.inflates_); !outputs.empty()) return outputs;
     }
     if (optimizer_.allows(kCommonSubexpressions)) {
@@ -134,7 +136,9 @@ class Optimizer::Sweep {
   }
 
   std::vector<Edge*> fold(Node& node, bool inflate) {
-    return fold_constants(graph_, node, inflate, *optimizer_.folding_budget_, optimizer_.source_);
+    Folded folded = fold_constants(graph_, node, inflate, *optimizer_.folding_budget_, optimizer_.source_);
+    if (folded.is_over_budget) optimizer_.left_unfolded_.insert(name_of(node));
+    return std::move(folded.constants);
   }
 
   /// A composite operator has no shape rule, so a copy of the node is expanded in a graph of its own.
@@ -171,7 +175,7 @@ class Optimizer::Sweep {
   }
 
   std::vector<Edge*> apply_rules(Node& node) {
-    const std::string& name = node.name.empty() ? node.output()->name : node.name;
+    const std::string& name = name_of(node);
     for (const Rule* rule : optimizer_.rules_for(*node.op)) {
       if (rule->stage > optimizer_.stage_) break;
       Replacement replacement = try_rule(*rule, graph_, node);
@@ -216,6 +220,7 @@ class Optimizer::Sweep {
       if (node.inputs[i] != nullptr) inputs[i] = {&node.inputs[i]->type, node.constant(i)};
     }
     Inference inference(std::move(inputs), static_cast<int>(node.outputs.size()));
+    inference.allow_assumptions([this](const Assumption& assumption) { return take_on(assumption); });
     size_t subgraphs_inferred = 0;
     if (!node.subgraphs.empty()) {
       const auto rule = [&](std::string_view name, const std::vector<Type>& types) {
@@ -239,6 +244,16 @@ class Optimizer::Sweep {
       record(node.outputs[i], valid ? type : type.without_shape());
     }
     node.inferred = valid;
+  }
+
+  bool take_on(const Assumption& assumption) {
+    // Each is checked in every run.
+    constexpr size_t kMostAssumptions = 256;
+    if (!optimizer_.allows(kAssumingRewrite) || !assumption.can_be_checked()) return false;
+    if (std::ranges::count(graph_.assumptions(), assumption) > 0) return true;
+    if (graph_.assumptions().size() >= kMostAssumptions) return false;
+    graph_.add_assumption(assumption);
+    return true;
   }
 
   std::vector<Type> infer_subgraph(const Node& node, Graph& subgraph, const std::vector<Type>& types) {
@@ -284,7 +299,8 @@ Optimizer::Optimizer(Settings settings, SymbolTable& symbols, const SourceBytes&
     : settings_(std::move(settings)), symbols_(symbols), source_(source) {}
 
 std::vector<std::string> Optimizer::rewrite_names() {
-  std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions, kChannelsLastRewrite};
+  std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions, kChannelsLastRewrite,
+                                   kAssumingRewrite};
   for (const Rule& rule : all_rules()) names.insert(rule.name);
   return {names.begin(), names.end()};
 }
@@ -300,7 +316,10 @@ const std::vector<const Rule*>& Optimizer::rules_for(const OpDef& op) {
 }
 
 void Optimizer::settle_graph(Graph& graph, bool is_subgraph) {
-  if (!folding_budget_) folding_budget_.emplace(graph);
+  if (!folding_budget_) {
+    folding_budget_.emplace(graph);
+    if (!settings_.folds_weights) folding_budget_->result_bytes = 0;
+  }
   for (int sweeps = 1; Sweep(*this, graph, is_subgraph).run() && sweeps < kMostSweeps;) ++sweeps;
 }
 

@@ -17,6 +17,9 @@ namespace sardonyx {
 /// The CPU's change of layout goes by the name of ONNX Runtime's counterpart.
 inline constexpr std::string_view kChannelsLastRewrite = "NchwcTransformer";
 
+/// Taking a size that the model computes for a Reshape as that size, though 0 would mean another.
+inline constexpr std::string_view kAssumingRewrite = "NonzeroSizeAssumption";
+
 /// Infers types, and rewrites a graph and its subgraphs until nothing changes. Whatever the level, it expands
 /// composite operators and widens half-precision arithmetic, since no kernel takes those.
 class Optimizer {
@@ -25,6 +28,8 @@ class Optimizer {
     OptimizationLevel level = OptimizationLevel::kAll;
     /// Names of rewrites that must not be applied.
     std::set<std::string, std::less<>> disabled = {};
+    /// Folds only the small values that shapes hang on.
+    bool folds_weights = true;
   };
 
   /// A rewrite whose pattern was found. The reason is empty if it was applied.
@@ -52,6 +57,9 @@ class Optimizer {
     return settings_.level != OptimizationLevel::kNone && !settings_.disabled.contains(rewrite);
   }
   std::vector<Note> notes() const;
+  /// The names of the nodes that are constant, but were left to each run because folding had spent its
+  /// allowance.
+  const std::set<std::string>& left_unfolded() const { return left_unfolded_; }
 
  private:
   class Sweep;
@@ -68,6 +76,7 @@ class Optimizer {
   bool is_plain_ = false;
   /// Set by the first graph that is settled, which is the whole model.
   std::optional<FoldingBudget> folding_budget_;
+  std::set<std::string> left_unfolded_;
   std::unordered_map<const OpDef*, std::vector<const Rule*>> rules_by_op_;
   std::vector<Note> applied_;
   std::map<std::string, std::map<std::string_view, std::string>> declined_by_node_;

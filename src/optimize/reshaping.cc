@@ -21,6 +21,8 @@ const Dims& known_shape(const Edge* edge) {
 std::optional<Shape> constant_target(const Dims& from, const Dims& to, bool may_forget) {
   Shape target(to.size());
   const Dim* open = nullptr;
+  // As in Reshape's shape rule, axes that are carried over cancel out.
+  Dims rest = from;
   Dim others = 1;
   for (size_t axis = 0; axis < to.size(); ++axis) {
     if (to[axis].is_number() && to[axis] != 0) {
@@ -31,11 +33,14 @@ std::optional<Shape> constant_target(const Dims& from, const Dims& to, bool may_
       target[axis] = -1;
       continue;
     }
-    others = others * to[axis];
+    if (axis < from.size() && from[axis] == to[axis]) {
+      rest[axis] = 1;
+    } else {
+      others = others * to[axis];
+    }
   }
   if (open == nullptr) return target;
-  if (others == 0) return std::nullopt;
-  return may_forget || floor_div(product(from), others) == *open ? std::optional(target) : std::nullopt;
+  return may_forget || floor_div(product(rest), others) == *open ? std::optional(target) : std::nullopt;
 }
 
 Dims without_unit_axes(Dims shape) {

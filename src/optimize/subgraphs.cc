@@ -70,6 +70,7 @@ std::vector<Edge*> inline_constant_branch(Graph& graph, Node& node) {
     }
     return edges;
   };
+  for (const Assumption& assumption : branch.assumptions()) graph.add_assumption(assumption);
   for (Node* inner : branch.nodes()) {
     Node* adopted = graph.adopt_node(*inner, move_all(inner->inputs), &node);
     adopted->provider = inner->provider;

@@ -28,6 +28,8 @@ bool is_discontinuous(const Node& node) {
 }  // namespace
 
 bool needs_widening(const Node& node) {
+  if (node.is("Cast"))
+    return wide_origin(node.inputs[0]) != nullptr && kFloats.contains(node.attributes.element_type("to"));
   if (node.op->has(kTakesHalves) || !node.subgraphs.empty()) return false;
   if (!node.op->has(kMovesData | kReadsShapeOnly)) return std::ranges::any_of(node.inputs, is_half_tensor);
   // Moving data works in any width, but should not force a value that is already wide to be narrowed.
@@ -36,21 +38,33 @@ bool needs_widening(const Node& node) {
          std::ranges::none_of(node.outputs, is_container);
 }
 
+bool awaits_widening(const Node& node) {
+  return wide_origin(node.output()) != nullptr &&
+         std::ranges::any_of(node.output()->uses, [](const Use& use) {
+           return use.node->op->has(kComposite) || needs_widening(*use.node);
+         });
+}
+
 std::vector<Edge*> widen_halves(Graph& graph, Node& node) {
   if (!needs_widening(node)) return {};
   Builder builder(graph, node);
   std::vector<Edge*> inputs = node.inputs;
   for (Edge*& input : inputs) {
     if (!is_half_tensor(input)) continue;
-    Edge* origin = is_discontinuous(node) ? nullptr : wide_origin(input);
-    input = origin != nullptr ? origin : builder.cast(input, ElementType::kFloat);
+    Edge* origin = wide_origin(input);
+    if (origin == nullptr) {
+      input = builder.cast(input, ElementType::kFloat);
+    } else if (is_discontinuous(node)) {
+      input = builder.cast(builder.cast(origin, input->type.element), ElementType::kFloat);
+    } else {
+      input = origin;
+    }
   }
   std::vector<Edge*> outputs =
       builder.emit_many(short_name(*node.op), inputs, node.outputs.size(), node.attributes);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!is_half_tensor(node.outputs[i])) continue;
-    const auto narrow = static_cast<int64_t>(node.outputs[i]->type.element);
-    outputs[i] = builder.emit("Cast", {outputs[i]}, {{"to", narrow}, {"implicit", int64_t{1}}});
+    if (is_half_tensor(node.outputs[i]))
+      outputs[i] = builder.narrow(outputs[i], node.outputs[i]->type.element);
   }
   return outputs;
 }

@@ -18,8 +18,9 @@ struct Compilation {
   std::shared_ptr<WeightArena> weights = std::make_shared<WeightArena>();
   /// Constants already copied out of the file, by where they lay.
   std::map<std::pair<const void*, size_t>, const void*> copies = {};
+  bool has_assumptions = false;
 
-  std::shared_ptr<const Program> compile(Graph& graph);
+  std::shared_ptr<Program> compile(Graph& graph);
 
   Tensor keep(const Tensor& constant) {
     if (!source.contains(constant.raw_data())) return constant;
@@ -86,9 +87,11 @@ class Compiler {
         cells_(graph.edge_count(), Program::kNone),
         prepared_uses_(graph.edge_count()) {}
 
-  std::shared_ptr<const Program> run() {
+  std::shared_ptr<Program> run() {
     graph_.erase_unused();
     program_->weights = compilation_.weights;
+    program_->assumptions = graph_.assumptions();
+    compilation_.has_assumptions |= !graph_.assumptions().empty();
     program_->inputs = cells_of(graph_.inputs());
     const std::vector<Node*> nodes = graph_.nodes();
     for (Node* node : nodes) add_step(*node);
@@ -134,7 +137,8 @@ class Compiler {
                        .inputs = cells_of(node.inputs),
                        .outputs = cells_of(node.outputs),
                        .has_subgraphs = !node.subgraphs.empty(),
-                       .is_region = is_region(node)};
+                       .is_region = is_region(node),
+                       .moved_channels = node.moved_channels};
     NodePreparation preparation(compilation_, node);
     try {
       // A node that failed its shape rule, in a branch not yet taken, has inputs that nothing has validated.
@@ -163,13 +167,24 @@ class Compiler {
   std::vector<const Edge*> edges_;  // By cell.
 };
 
-std::shared_ptr<const Program> Compilation::compile(Graph& graph) { return Compiler(*this, graph).run(); }
+std::shared_ptr<Program> Compilation::compile(Graph& graph) { return Compiler(*this, graph).run(); }
 
 }  // namespace
 
-std::shared_ptr<const Program> Program::compile(Graph& graph, KernelMaker make_kernel,
-                                                const SourceBytes& source) {
-  return Compilation{make_kernel, source}.compile(graph);
+std::shared_ptr<const Program> Program::compile(Graph& graph, const SymbolTable& symbols,
+                                                KernelMaker make_kernel, const SourceBytes& source) {
+  Compilation compilation{make_kernel, source};
+  const std::shared_ptr<Program> program = compilation.compile(graph);
+  if (!compilation.has_assumptions) return program;
+  program->symbols = symbols;
+  for (size_t input = 0; input < graph.inputs().size(); ++input) {
+    const std::optional<Dims>& shape = graph.inputs()[input]->type.shape;
+    for (size_t axis = 0; shape && axis < shape->size(); ++axis) {
+      if (const auto symbol = (*shape)[axis].symbol())
+        program->input_symbols.push_back({*symbol, input, axis});
+    }
+  }
+  return program;
 }
 
 }  // namespace sardonyx

@@ -27,6 +27,7 @@ class Program {
     std::vector<int> outputs;
     bool has_subgraphs = false;
     bool is_region = false;
+    bool moved_channels = false;
     /// Computes sizes from shapes alone, so it runs only when those change.
     bool follows_shapes = false;
     /// The input whose memory output 0 takes over, or `kNone`.
@@ -41,6 +42,13 @@ class Program {
     bool wanted = true;
   };
 
+  /// Where a run finds the size that a symbol stands for.
+  struct InputSymbol {
+    int symbol;
+    size_t input;
+    size_t axis;
+  };
+
   struct MadeKernel {
     std::unique_ptr<Kernel> kernel;
     std::string_view provider;
@@ -48,13 +56,18 @@ class Program {
   using KernelMaker = FunctionRef<MadeKernel(Node&)>;
 
   /// Consumes the graph's kernels and constants. The program keeps no pointer into `source`.
-  static std::shared_ptr<const Program> compile(Graph& graph, KernelMaker make_kernel,
-                                                const SourceBytes& source);
+  static std::shared_ptr<const Program> compile(Graph& graph, const SymbolTable& symbols,
+                                                KernelMaker make_kernel, const SourceBytes& source);
 
   std::vector<Step> steps;
   std::vector<CellPlan> cells;
   std::vector<int> inputs;
   std::vector<int> outputs;
+  /// Checked as each run starts.
+  std::vector<Assumption> assumptions;
+  /// In the main program, if it or a subprogram has assumptions.
+  std::optional<SymbolTable> symbols;
+  std::vector<InputSymbol> input_symbols;
   /// For each slot, the most bytes that it is known to need; it grows if shapes ask for more.
   std::vector<size_t> slot_sizes;
   /// What the kernels have packed, and the constants copied out of the file. Subprograms share it.

@@ -1,5 +1,8 @@
 #include "runtime/runner.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "runtime/profiler.h"
 #include "tensor/values.h"
 
@@ -29,6 +32,23 @@ struct Runner::StepState {
       if (!identical(cell->tensor(), value)) return true;
     }
     return false;
+  }
+
+  /// In the model's own layout.
+  std::vector<std::string> input_texts() const {
+    std::vector<std::string> texts;
+    for (int i = 0; i < args.input_count(); ++i) {
+      Type type = args.has_input(i) ? Type::of(args.input_value(i)) : Type{};
+      // A convolution's weights stay as they are.
+      const bool is_image = type.rank() >= 3 && (variable[i] || step->op->has(kElementwise | kMovesData));
+      if (step->moved_channels && is_image) {
+        std::rotate(type.shape->begin() + 1, type.shape->end() - 1, type.shape->end());
+        texts.push_back(to_text(type));
+      } else {
+        texts.push_back(args.has_input(i) ? to_text(args.input_value(i)) : "none");
+      }
+    }
+    return texts;
   }
 
   const Program::Step* step;
@@ -119,7 +139,29 @@ void Runner::execute(StepState& state) {
   for (const Cell* cell : state.args.output_cells()) cell->notify_watchers();
 }
 
+void Runner::check_assumptions() {
+  SymbolValues& values = context_.symbol_values;
+  if (program_.symbols) {
+    if (values.empty()) program_.symbols->derive(values);
+    bool changed = false;
+    for (const auto& [symbol, input, axis] : program_.input_symbols) {
+      const Value& value = cells_[program_.inputs[input]].value();
+      if (value.kind() != Value::Kind::kTensor) continue;
+      const auto size = static_cast<double>(value.tensor().shape()[axis]);
+      changed |= std::exchange(values[symbol], size) != size;
+    }
+    if (changed) program_.symbols->derive(values);
+  }
+  for (const Assumption& assumption : program_.assumptions) {
+    if (assumption.holds_for(values)) continue;
+    throw BrokenAssumption(
+        ErrorCode::kFail,
+        format("The model was optimised for inputs in which {} is positive.", assumption.size));
+  }
+}
+
 void Runner::run() {
+  check_assumptions();
   for (StepState& state : steps_) {
     context_.workspace.check_stop();
     try {
@@ -130,12 +172,11 @@ void Runner::run() {
         execute(state);
         context_.profiler->record_step(*state.step, state.args, start);
       }
+    } catch (const BrokenAssumption&) {
+      throw;
     } catch (const Error& error) {
-      std::vector<std::string> inputs;
-      for (const Cell* cell : state.args.input_cells())
-        inputs.push_back(cell != nullptr ? to_text(cell->value()) : "none");
-      fail(error.code(), "{} node '{}' with inputs ({}): {}", state.step->op->name, state.step->name, inputs,
-           error.what());
+      throw StepError(error.code(), format("{} node '{}' with inputs ({}): {}", state.step->op->name,
+                                           state.step->name, state.input_texts(), error.what()));
     }
   }
 }

@@ -8,6 +8,18 @@
 
 namespace sardonyx {
 
+/// What a step has thrown, with the step's name and inputs.
+class StepError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The program was optimised for other shapes than those of this run.
+class BrokenAssumption : public Error {
+ public:
+  using Error::Error;
+};
+
 /// One caller's shapes, bindings and buffers for a program. A step is bound again only when the shapes or
 /// deciding values of its inputs have changed, right before it runs: so shapes may depend on data.
 class Runner {
@@ -30,6 +42,7 @@ class Runner {
  private:
   struct StepState;
 
+  void check_assumptions();
   static void bind(StepState& state);
   static void execute(StepState& state);
 

@@ -8,10 +8,12 @@
 #include <new>
 
 #include "base/atomic_file.h"
+#include "runtime/runner.h"
 #include "session/config.h"
 #include "session/config_names.h"
 #include "session/deployment.h"
 #include "session/fastest.h"
+#include "session/misfits.h"
 #include "session/retained_source.h"
 #include "session/saving.h"
 
@@ -59,16 +61,24 @@ FileIdentities files_of(const OpenedSource& source, const Options& options, cons
   return files;
 }
 
-/// What a session on any provider but the CPU keeps, to move on if that fails in a run.
+/// What a session keeps to load its model again: for another provider, for other shapes, or to explain an
+/// error.
 struct Retreat {
   Retreat(const OpenedSource& opened, const FileIdentities& files, ProviderPlan first)
       : plan(std::move(first)), source(opened, files, plan.asked()) {}
+
+  ProviderPlan present_plan() {
+    const std::scoped_lock lock(mutex);
+    return plan;
+  }
 
   std::mutex mutex;
   ProviderPlan plan;
   RetainedSource source;
   /// None ends before the session, since runs and the profiler may still point into it.
   std::vector<std::unique_ptr<Deployment>> later;
+  /// The one among them for runs that break an assumption of the current one.
+  std::atomic<Deployment*> unassuming = nullptr;
 };
 
 }  // namespace
@@ -86,12 +96,73 @@ struct LoadedModel::State {
     files = files_of(opened, plan.options(), first->compiled());
     if (saving) files = save_model(opened, plan.options(), *saving, interface(), files);
     warn_of_unknown_names(plan.options(), log_of(options));
-    if (!first->is_cpu_alone()) retreat = std::make_unique<Retreat>(opened, files, std::move(plan));
+    constexpr size_t kLargestSpareCopy = size_t{4} << 20;
+    if (!first->is_cpu_alone() || RetainedSource::bytes_to_copy(opened, options) <= kLargestSpareCopy)
+      retreat = std::make_unique<Retreat>(opened, files, std::move(plan));
     if (profiling) profiler.record_phase("session_initialization", start);
   }
 
   Deployment& now() const { return *current.load(std::memory_order_acquire); }
   const Interface& interface() const { return first->compiled().interface; }
+
+  std::unique_ptr<Deployment> deploy_again(ProviderPlan& plan) const {
+    std::unique_ptr<Deployment> next = deploy(retreat->source.reopen(), plan);
+    retreat->source.require_unchanged();
+    return next;
+  }
+
+  /// For a run that has broken an assumption. The deployment is kept only if the run turns out to be valid.
+  std::vector<Value> run_unassuming(const BrokenAssumption& broken,
+                                    FunctionRef<std::vector<Value>(Deployment&)> run) {
+    const auto fail_to_reload = [&](std::string_view cause) {
+      fail(ErrorCode::kFail, "{} Loading it again for these failed: {} Or add {} to the config entry {}.",
+           broken.what(), cause, kAssumingRewrite, keys::kDisabledOptimizers);
+    };
+    if (!retreat) fail_to_reload("the session keeps no copy of a large model. Load it from a file.");
+    if (Deployment* kept = retreat->unassuming) return run(*kept);
+    ProviderPlan plan = retreat->present_plan();
+    plan.silence();
+    plan.asked().config[std::string(keys::kDisabledOptimizers)] += format(";{}", kAssumingRewrite);
+    std::unique_ptr<Deployment> deployment;
+    try {
+      deployment = deploy_again(plan);
+    } catch (const Error& error) {
+      fail_to_reload(error.what());
+    }
+    std::vector<Value> outputs = run(*deployment);
+    const std::scoped_lock lock(retreat->mutex);
+    if (retreat->unassuming == nullptr)
+      retreat->unassuming = retreat->later.emplace_back(std::move(deployment)).get();
+    return outputs;
+  }
+
+  /// Nothing if the model cannot be read again, or its shapes are not at fault.
+  std::optional<std::string> misfit_of(std::span<const Value> inputs) const {
+    if (!retreat) return std::nullopt;
+    try {
+      return find_misfit(retreat->source.reopen(), retreat->present_plan().options(), inputs);
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  std::vector<Value> run(Deployment& deployment, std::span<const Value> inputs, const RunOptions& options,
+                         const std::function<void()>& poll) {
+    try {
+      try {
+        return deployment.run(inputs, options, poll, profiling ? &profiler : nullptr);
+      } catch (const BrokenAssumption& broken) {
+        return run_unassuming(broken,
+                              [&](Deployment& other) { return other.run(inputs, options, poll, nullptr); });
+      }
+    } catch (const StepError& error) {
+      if (error.code() != ErrorCode::kInvalidArgument) throw;
+      // Where the step says the same, it also names the control flow around it.
+      const std::optional<std::string> misfit = misfit_of(inputs);
+      if (!misfit || std::string_view(error.what()).ends_with(*misfit)) throw;
+      fail(error.code(), "{}", *misfit);
+    }
+  }
 
   /// Replaces the deployment that failed, unless another run has. If it throws, the session stays as it was.
   void fall_back(Deployment& failed, const ProviderFailure& failure) {
@@ -101,9 +172,8 @@ struct LoadedModel::State {
     plan.give_up_in_run(failure, allows_fallback);
     failed.release_memory();
     try {
-      std::unique_ptr<Deployment> next = deploy(retreat->source.reopen(), plan);
-      retreat->source.require_unchanged();
-      current = retreat->later.emplace_back(std::move(next)).get();
+      current = retreat->later.emplace_back(deploy_again(plan)).get();
+      retreat->unassuming = nullptr;
     } catch (const Error& error) {
       fail(ErrorCode::kProviderFailure, "{} Falling back failed too: {}", failure.what(), error.what());
     }
@@ -164,7 +234,7 @@ std::vector<Value> LoadedModel::run(std::span<const Value> inputs, const RunOpti
     for (;;) {
       Deployment& deployment = state.now();
       try {
-        return deployment.run(inputs, options, poll, state.profiling ? &state.profiler : nullptr);
+        return state.run(deployment, inputs, options, poll);
       } catch (const ProviderFailure& failure) {
         state.fall_back(deployment, failure);
       }

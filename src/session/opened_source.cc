@@ -12,7 +12,9 @@ OpenedSource::OpenedSource(const ModelSource& source) {
     file_ = std::make_shared<const MappedFile>(path_);
     bytes_ = file_->bytes();
   } else {
-    const auto span = std::get<std::span<const std::byte>>(source);
+    is_lasting_ = std::holds_alternative<LastingBytes>(source);
+    const std::span<const std::byte> span =
+        is_lasting_ ? std::get<LastingBytes>(source) : std::get<std::span<const std::byte>>(source);
     bytes_ = {reinterpret_cast<const char*>(span.data()), span.size()};
   }
 }

@@ -14,8 +14,11 @@
 
 namespace sardonyx {
 
+/// Bytes that outlive the session, so that it need keep no copy of them.
+struct LastingBytes : std::span<const std::byte> {};
+
 /// A model's file, or its bytes.
-using ModelSource = std::variant<std::filesystem::path, std::span<const std::byte>>;
+using ModelSource = std::variant<std::filesystem::path, std::span<const std::byte>, LastingBytes>;
 
 /// A source that can be read any number of times, even if it is a pipe.
 class OpenedSource {
@@ -27,6 +30,7 @@ class OpenedSource {
   /// Null likewise.
   const std::shared_ptr<const MappedFile>& file() const { return file_; }
   std::string_view bytes() const { return bytes_; }
+  bool is_lasting() const { return is_lasting_; }
 
   // Each of these parses the model.
   Metadata metadata() const;
@@ -37,6 +41,7 @@ class OpenedSource {
   std::filesystem::path path_;
   std::shared_ptr<const MappedFile> file_;
   std::string_view bytes_;
+  bool is_lasting_ = false;
 };
 
 }  // namespace sardonyx

@@ -91,13 +91,20 @@ Pipeline::Pipeline(const OpenedSource& source, const Options& options, const Pro
     growing_inputs_ = grows_caches ? grow_caches_in_place(graph) : std::vector<bool>(graph.inputs().size());
     verify(graph);
   });
+  if (const std::set<std::string>& left = optimizer_->left_unfolded(); !left.empty()) {
+    constexpr size_t kMostNamed = 8;
+    log.warning("Constant folding has reached its limits, so each run computes {} constant node{}: {}{}.",
+                left.size(), left.size() == 1 ? "" : "s",
+                std::vector(left.begin(), std::next(left.begin(), std::min(left.size(), kMostNamed))),
+                left.size() > kMostNamed ? " and others" : "");
+  }
 }
 
 std::shared_ptr<const Program> Pipeline::compile() {
   std::shared_ptr<const Program> program;
   naming_the_model([&] {
     program = Program::compile(
-        model_->graph,
+        model_->graph, model_->symbols,
         [&](Node& node) { return Program::MadeKernel{providers_.compile(node), node.provider->name()}; },
         parsed_.bytes);
   });

@@ -4,12 +4,25 @@
 
 namespace sardonyx {
 
+namespace {
+
+bool can_be_reopened(const OpenedSource& source) { return source.file() && source.file()->identity(); }
+
+}  // namespace
+
+size_t RetainedSource::bytes_to_copy(const OpenedSource& source, const Options& options) {
+  size_t bytes = can_be_reopened(source) || source.is_lasting() ? 0 : source.bytes().size();
+  for (const auto& [name, tensor] : options.initializers) bytes += tensor.byte_size();
+  for (const auto& [name, content] : options.data_files) bytes += content.size();
+  return bytes;
+}
+
 RetainedSource::RetainedSource(const OpenedSource& source, FileIdentities files, Options& options)
     : files_(std::move(files)) {
-  if (source.file() && source.file()->identity()) {
+  if (can_be_reopened(source)) {
     path_ = std::filesystem::absolute(source.path());
   } else {
-    bytes_ = source.bytes();
+    bytes_ = source.is_lasting() ? source.bytes() : std::string_view(copy_ = source.bytes());
   }
   for (auto& [name, tensor] : options.initializers) tensor = tensor.clone();
   for (auto& [name, content] : options.data_files)

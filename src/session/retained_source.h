@@ -7,7 +7,7 @@
 
 namespace sardonyx {
 
-/// What it takes to load a model again later, for another provider: its path, or a copy of what no file
+/// What it takes to load a model again later: its path, or a copy of what no file
 /// holds.
 class RetainedSource {
  public:
@@ -15,6 +15,9 @@ class RetainedSource {
   RetainedSource(const OpenedSource& source, FileIdentities files, Options& options);
   RetainedSource(const RetainedSource&) = delete;
   RetainedSource& operator=(const RetainedSource&) = delete;
+
+  /// The memory that retaining would take.
+  static size_t bytes_to_copy(const OpenedSource& source, const Options& options);
 
   /// Throws unless its files are still those that were loaded.
   void require_unchanged() const;
@@ -24,7 +27,8 @@ class RetainedSource {
  private:
   std::filesystem::path path_;
   FileIdentities files_;
-  std::string bytes_;
+  std::string copy_;
+  std::string_view bytes_;
   std::map<std::string, std::vector<std::byte>> data_files_;
 };
 

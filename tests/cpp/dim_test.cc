@@ -9,8 +9,8 @@ namespace {
 
 TEST(Dim, EqualExpressionsAreOne) {
   SymbolTable symbols;
-  const Dim n = symbols.new_symbol("n");
-  const Dim m = symbols.new_symbol("m");
+  const Dim n = symbols.new_input_symbol("n");
+  const Dim m = symbols.new_input_symbol("m");
   EXPECT_TRUE((n + m) * (n - m) == n * n - m * m);
   EXPECT_TRUE(floor_div(n * m * 384, m * 12) == n * 32);
   EXPECT_TRUE(floor_div(n - 1, 2) + 1 == ceil_div(n, 2));
@@ -21,8 +21,8 @@ TEST(Dim, EqualExpressionsAreOne) {
 
 TEST(Dim, NothingElseIsEqual) {
   SymbolTable symbols;
-  const Dim n = symbols.new_symbol("n");
-  EXPECT_FALSE(n == symbols.new_symbol("n"));
+  const Dim n = symbols.new_input_symbol("n");
+  EXPECT_FALSE(n == symbols.new_input_symbol("n"));
   EXPECT_FALSE(floor_div(n, 2) * 2 == n);
   EXPECT_FALSE(Dim::unknown() == Dim::unknown());
   EXPECT_FALSE((n - 1).is_nonnegative());
@@ -52,6 +52,23 @@ TEST(Dim, SymbolicArithmeticAgreesWithNumbers) {
       ASSERT_TRUE(!symbolic.is_nonnegative() || number.number() >= 0) << to_text(symbolic);
     }
   }
+}
+
+TEST(Dim, AnExpressionTooLargeToSpellOutStillHasAValue) {
+  SymbolTable symbols;
+  const Dim n = symbols.new_input_symbol("n");
+  Dim symbolic = n;
+  Dim number = 1000;
+  for (int step = 0; step < 200; ++step) {
+    symbolic = min(floor_div(symbolic * 3, 2), n + step);
+    number = min(floor_div(number * 3, 2), 1000 + step);
+  }
+  SymbolValues values{1000};
+  symbols.derive(values);
+  ASSERT_TRUE(symbolic.follows_from_inputs());
+  EXPECT_EQ(symbolic.value_for(values), number.number());
+  EXPECT_LT(to_text(symbolic).size(), 1000);
+  EXPECT_FALSE((symbolic + symbols.new_symbol()).follows_from_inputs());
 }
 
 }  // namespace

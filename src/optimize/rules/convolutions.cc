@@ -31,7 +31,7 @@ Edge* per_channel(Match& m, const Edge* constant, const Edge* image) {
   if (value.rank() > rank) return nullptr;
   if (value.size() == 1) return m.emit("Expand", {m.constant(value.reshaped({1})), m.ints({channels})});
   const int axis = value.rank() - rank + 1;
-  return value.size() == channels && axis >= 0 && value.shape()[axis] == channels
+  return channels > 0 && value.size() == channels && axis >= 0 && value.shape()[axis] == channels
              ? m.constant(value.reshaped({channels}))
              : nullptr;
 }

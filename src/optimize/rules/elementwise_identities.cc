@@ -22,19 +22,33 @@ bool keeps_shape(const Edge* x, const Edge* constant) {
                     [](int64_t size, const Dim& own) { return size == 1 || own == size; });
 }
 
-bool is_filled_with(const Tensor& tensor, double value) {
-  if (tensor.size() == 0 || !kNumbers.contains(tensor.type())) return false;
+/// The one value that the tensor holds throughout.
+std::optional<double> filling_of(const Tensor& tensor) {
+  if (tensor.size() == 0 || !kNumbers.contains(tensor.type())) return std::nullopt;
   const auto* bytes = static_cast<const char*>(tensor.raw_data());
   const size_t width = size_of(tensor.type());
-  return to_double(Tensor::borrow(tensor.type(), {}, bytes)) == value &&
-         std::memcmp(bytes, bytes + width, tensor.byte_size() - width) == 0;
+  if (std::memcmp(bytes, bytes + width, tensor.byte_size() - width) != 0) return std::nullopt;
+  return to_double(Tensor::borrow(tensor.type(), {}, bytes));
+}
+
+/// Whether anything could tell that a sum has turned -0 into 0, as a later division by it would.
+bool shows_sign_of_zero(const Node& sum, const Edge& operand, double zero) {
+  const Edge* result = sum.output();
+  if (!is_float(result->type.element) || std::signbit(zero) == sum.is("Add")) return false;
+  if (operand.made_by("Exp") != nullptr || operand.made_by("Sigmoid") != nullptr) return false;
+  const auto hides_it = [](const Use& use) {
+    return use.node->is("Softmax") || use.node->is("Exp") || use.node->is("MatMul") || use.node->is("Conv");
+  };
+  return result->output_refs > 0 || !std::ranges::all_of(result->uses, hides_it);
 }
 
 Rule neutral_operand(std::string_view operators, double neutral) {
   const Var x;
   const Constant c;
   return {"NoopElimination", Stage::kSimplify, op(operators, x, c), [=](Match& m) -> Replacement {
-            if (!keeps_shape(m[x], m[c]) || !is_filled_with(*m[c]->constant, neutral)) return {};
+            const std::optional<double> value =
+                keeps_shape(m[x], m[c]) ? filling_of(*m[c]->constant) : std::nullopt;
+            if (value != neutral || (neutral == 0 && shows_sign_of_zero(m.root(), *m[x], *value))) return {};
             return m[x];
           }};
 }

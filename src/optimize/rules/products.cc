@@ -27,8 +27,8 @@ Edge* as_row(Match& m, Edge* constant, const Node& linear) {
   const int64_t columns = columns_of(linear);
   if (value.rank() > std::max(linear.output()->type.rank(), 1)) return nullptr;
   if (value.size() == 1) return m.emit("Expand", {m.constant(value.reshaped({1})), m.ints({columns})});
-  return value.size() == columns && value.shape().back() == columns ? m.constant(value.reshaped({columns}))
-                                                                    : nullptr;
+  const bool is_row = columns > 0 && value.size() == columns && value.shape().back() == columns;
+  return is_row ? m.constant(value.reshaped({columns})) : nullptr;
 }
 
 bool exchanges_last_axes(const Node& transpose) {

@@ -14,11 +14,10 @@ constexpr std::string_view kViews = "Reshape|Flatten|Squeeze|Unsqueeze";
 /// Bounds the search for the origin of a size.
 constexpr int kMostSteps = 256;
 
-/// Whether a Reshape target's every element is a size, and none is a -1 or a 0 that stands for another.
-bool lists_sizes(const Edge* target) {
-  const std::optional<Dims>& content = target->type.content;
-  return content &&
-         std::ranges::all_of(*content, [](const Dim& size) { return size.is_nonnegative() && size != 0; });
+/// Whether every element of the node's target is a size, and none is a -1 or a 0 that stands for another.
+bool lists_sizes(const Node& view) {
+  const std::optional<Dims>& shape = view.output()->type.shape;
+  return view.is("Reshape") && shape && view.input(1)->type.content == shape;
 }
 
 /// The axis of a value that has this size, or -1.
@@ -94,7 +93,7 @@ SARDONYX_RULE(view_of_view) {
             if (from == to) return m[x];
             if (const auto target = constant_target(from.value_or(Dims(1)), *to))
               return m.reshape(m[x], *target);
-            if (!m.root().is("Reshape") || !lists_sizes(m.root().input(1))) return {};
+            if (!lists_sizes(m.root())) return {};
             return m.emit("Reshape", {m[x], m.root().input(1)}, {{"allowzero", int64_t{1}}});
           }};
 }
@@ -105,9 +104,9 @@ SARDONYX_RULE(reshape_to_computed_shape) {
   return {"ReshapeFusion", Stage::kSimplify, op("Reshape", x, computed), [=](Match& m) -> Replacement {
             const std::optional<Dims>& to = m.root().output()->type.shape;
             if (m[computed]->constant || !to) return {};
-            // A target that names every size can say more about the result than a -1 would.
-            const auto target =
-                constant_target(m[x]->type.shape.value_or(Dims(1)), *to, !lists_sizes(m[computed]));
+            // A size that the target names can say more about the result than a -1 would.
+            const bool is_open = std::ranges::count(m[computed]->type.content.value_or(Dims()), Dim(-1)) > 0;
+            const auto target = constant_target(m[x]->type.shape.value_or(Dims(1)), *to, is_open);
             return target ? m.reshape(m[x], *target) : Replacement{};
           }};
 }

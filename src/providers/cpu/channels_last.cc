@@ -67,6 +67,7 @@ class Conversion {
   std::vector<Edge*> emit() {
     std::vector<Edge*> outputs =
         graph_.emit_many(short_name(*node_.op), inputs_, node_.outputs.size(), attributes_);
+    outputs.front()->producer->moved_channels = true;
     for (Edge*& output : outputs) output = graph_.transpose(output, to_first_);
     return outputs;
   }

@@ -33,6 +33,7 @@ def load_confined(python, tmp_path):
 
             resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
             resource.setrlimit(resource.RLIMIT_AS, (_memory_bytes("VmSize") + (3 << 30),) * 2)
+            sardonyx.set_default_logger_severity(3)
             try:
                 sardonyx.InferenceSession({str(path)!r}, intra_threads=1)
                 print("loaded")

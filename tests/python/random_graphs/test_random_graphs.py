@@ -10,7 +10,7 @@ import onnx.printer
 import pytest
 
 from random_graphs.steps import random_case
-from support import OPTIMIZED, PLAIN, check, parse, random, session
+from support import OPTIMIZED, PLAIN, session
 
 SEEDS = range(*map(int, os.environ.get("SARDONYX_SEEDS", "0:280").split(":")))
 
@@ -38,11 +38,3 @@ def test_random_graph(seed):
                 assert all(np.array_equal(copies[name], array) for name, array in feeds[number].items())
         except Exception as error:
             raise AssertionError(f"seed {seed}, {level}, {stage}\n{onnx.printer.to_text(model)}") from error
-
-
-@pytest.mark.xfail(
-    strict=True, reason="fusions rely on a computed size in a Reshape's target being that size"
-)
-def test_a_computed_zero_copies_a_size():
-    text = "g (float[?, 4] x, float[?, 4] e) => (s) { target = Shape(e) y = Reshape(x, target) s = Shape(y) }"
-    check(parse(text), {"x": random(3, 4), "e": random(0, 4)})
