@@ -232,7 +232,7 @@ RowFate fate_of(const Edge& output, const Dependence& dependence, const Dim& row
 
 }  // namespace
 
-Dim new_row_count(SymbolTable& symbols) { return symbols.new_symbol(std::string(kRowCountName)); }
+Dim new_row_count(SymbolTable& symbols) { return symbols.new_input_symbol(std::string(kRowCountName)); }
 
 std::vector<RowFate> trace_rows(const Graph& graph, const std::vector<const Edge*>& batched, Dim row_count) {
   std::vector<Dependence> inputs;
