@@ -1,6 +1,6 @@
 // The engine's ways with files, so that Python writes and recognises them alike.
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -8,7 +8,7 @@
 
 #include <optional>
 
-#include "base/atomic_file.h"
+#include "base/os/atomic_file.h"
 #include "bindings.h"
 
 namespace sardonyx::python {

@@ -3,7 +3,6 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -15,6 +14,7 @@
 #include <vector>
 
 #include "arrays.h"
+#include "base/os/process.h"
 #include "descriptions.h"
 #include "gil.h"
 #include "options.h"
@@ -238,7 +238,7 @@ void bind_model(nb::module_& module) {
   main_thread =
       nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   // The thread that forks is the child's main thread.
-  pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
+  os::on_fork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
 
   nb::class_<Model>(module, "Model")
       .def(nb::init<nb::handle, const Options&>())

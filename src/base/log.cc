@@ -1,46 +1,20 @@
 #include "base/log.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdio>
 #include <memory>
-#include <mutex>
+
+#include "base/process_wide.h"
 
 namespace sardonyx {
 namespace {
 
 std::atomic<LogLevel> process_level{LogLevel::kWarning};
 
-class ProcessSink {
- public:
-  static ProcessSink& instance() {
-    // Never destroyed, because sessions may log while the process exits.
-    static auto* const sink = new ProcessSink;
-    return *sink;
-  }
-
-  std::shared_ptr<const LogSink> get() const {
-    const std::scoped_lock lock(mutex_);
-    return sink_;
-  }
-
-  /// The former sink ends outside the lock.
-  void set(std::shared_ptr<const LogSink> sink) {
-    const std::scoped_lock lock(mutex_);
-    sink_.swap(sink);
-  }
-
- private:
-  // The lock is held across fork, so that the child does not inherit it locked.
-  ProcessSink() {
-    pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); }, [] { mutex_.unlock(); });
-  }
-
-  static inline std::mutex mutex_;
-  std::shared_ptr<const LogSink> sink_;
+struct ProcessSink {
+  std::shared_ptr<const LogSink> sink;
 };
 
 }  // namespace
@@ -56,7 +30,8 @@ void write_to_standard_error(const LogMessage& message) {
 }
 
 void set_log_sink(LogSink sink) {
-  ProcessSink::instance().set(sink ? std::make_shared<const LogSink>(std::move(sink)) : nullptr);
+  auto shared = sink ? std::make_shared<const LogSink>(std::move(sink)) : nullptr;
+  ProcessWide<ProcessSink>()->sink.swap(shared);  // The former sink ends outside the lock.
 }
 
 void Log::set_process_level(LogLevel level) { process_level = level; }
@@ -67,7 +42,7 @@ void Log::write(LogLevel severity, std::string_view text) const {
   if (severity < level()) return;
   const LogMessage message{severity, id_, text};
   if (sink_) return sink_(message);
-  if (const std::shared_ptr<const LogSink> sink = ProcessSink::instance().get()) return (*sink)(message);
+  if (const std::shared_ptr<const LogSink> sink = ProcessWide<ProcessSink>()->sink) return (*sink)(message);
   write_to_standard_error(message);
 }
 

@@ -1,19 +1,15 @@
 #include "base/memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdint>
-#include <cstdlib>
+#include <new>
 
 #include "base/error.h"
 #include "base/memory_cap.h"
+#include "base/os/pages.h"
 
 namespace sardonyx {
 namespace {
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kLargestBlock = std::size_t{1} << 46;
 
 #if defined(__SANITIZE_ADDRESS__) || defined(SARDONYX_EXACT_ALLOCATIONS)
@@ -35,35 +31,15 @@ constexpr std::size_t align_up(std::size_t size, std::size_t alignment) {
        "Failed to allocate memory for a buffer of {} bytes. Use smaller inputs or free memory.", size);
 }
 
-std::byte* map_pages(std::size_t size) {
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t length = align_up(size, page);
-  const std::size_t slack = size >= kHugePage ? kHugePage : 0;
-  void* mapping = mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return nullptr;
-  auto* start = static_cast<std::byte*>(mapping);
-  if (slack == 0) return start;
-
-  const auto address = reinterpret_cast<std::uintptr_t>(start);
-  const std::size_t lead = align_up(address, kHugePage) - address;
-  if (lead > 0) munmap(start, lead);
-  munmap(start + lead + length, slack - lead);
-#ifdef MADV_HUGEPAGE
-  madvise(start + lead, length, MADV_HUGEPAGE);
-#endif
-  return start + lead;
-}
-
 }  // namespace
 
 Block::Block(std::size_t size) : size_(size), cap_(MemoryCapScope::current()) {
   if (size >= kLargestBlock) fail_allocation(size);
   if (cap_) cap_->take(size);
   if (size >= kSmallestMapping) {
-    data_ = map_pages(size);
-  } else if (void* memory = nullptr;
-             posix_memalign(&memory, kCacheLine, std::max<std::size_t>(size, 1)) == 0) {
-    data_ = static_cast<std::byte*>(memory);
+    data_ = os::map_pages(size);
+  } else {
+    data_ = static_cast<std::byte*>(::operator new(size, std::align_val_t{kCacheLine}, std::nothrow));
   }
   if (data_ != nullptr) return;
   if (cap_) cap_->give_back(size);
@@ -73,9 +49,9 @@ Block::Block(std::size_t size) : size_(size), cap_(MemoryCapScope::current()) {
 Block::~Block() {
   if (cap_) cap_->give_back(size_);
   if (size_ >= kSmallestMapping) {
-    munmap(data_, size_);
+    os::unmap_pages(data_, size_);
   } else {
-    std::free(data_);
+    ::operator delete(data_, std::align_val_t{kCacheLine});
   }
 }
 

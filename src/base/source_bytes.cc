@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "base/files.h"
+#include "base/os/files.h"
 
 namespace sardonyx {
 namespace {

@@ -3,12 +3,12 @@
 #include <thread>
 #include <utility>
 
-#include "base/cpu_budget.h"
+#include "base/os/threads.h"
 
 namespace sardonyx::c_api {
 
 void JobQueue::submit(std::function<void()> job) {
-  static const int most_threads = default_cpu_budget();
+  static const int most_threads = os::cpu_budget();
   const std::scoped_lock lock(mutex_);
   // The thread comes first: if it cannot start, the job must not run later.
   if (threads_ < most_threads) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "base/source_bytes.h"
 #include "onnx/proto.h"
 #include "tensor/bit_packing.h"

@@ -1,7 +1,7 @@
 #include "onnx/writer.h"
 
-#include "base/atomic_file.h"
-#include "base/files.h"
+#include "base/os/atomic_file.h"
+#include "base/os/files.h"
 
 namespace sardonyx::onnx {
 namespace {
@@ -104,10 +104,9 @@ class Writer {
 
   /// Two files cannot be replaced at once. So the model first moves on to the new data under another name.
   void replace_pair(const EncodedModel& pair) const {
-    Draft interim(data_, kInterim, data_);
-    if (!interim.file().is_open()) fail_writing(data_);
-    pair.data.write([&](std::string_view bytes) { write_all(interim.file(), bytes, data_); }, source_);
-    if (fsync(interim.file().number()) != 0) fail_writing(data_);
+    Draft interim(data_, kInterim, data_, data_);
+    pair.data.write([&](std::string_view bytes) { interim.write(bytes); }, source_);
+    interim.flush();
     const fs::path interim_location = fs::path(location_).replace_filename(interim.path().filename());
     AtomicFile interim_model(settings_.path);
     AtomicFile model(settings_.path);

@@ -2,28 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <fstream>
-#include <optional>
 
 #include "base/format.h"
+#include "base/os/hardware.h"
 
 namespace sardonyx {
 namespace {
 
-namespace fs = std::filesystem;
-
-constexpr std::uint32_t kAmd = 0x1002;
-constexpr std::uint32_t kAmdProcessors = 0x1022;
-constexpr std::uint32_t kNvidia = 0x10DE;
-constexpr std::uint32_t kArm = 0x13B5;
-constexpr std::uint32_t kIntel = 0x8086;
-
-constexpr std::array<std::pair<std::uint32_t, std::string_view>, 14> kVendors{{{kAmd, "AMD"},
-                                                                               {kAmdProcessors, "AMD"},
-                                                                               {kNvidia, "NVIDIA"},
-                                                                               {kArm, "Arm"},
-                                                                               {kIntel, "Intel"},
+constexpr std::array<std::pair<std::uint32_t, std::string_view>, 14> kVendors{{{0x1002, "AMD"},
+                                                                               {0x1022, "AMD"},
+                                                                               {0x10DE, "NVIDIA"},
+                                                                               {0x13B5, "Arm"},
+                                                                               {0x8086, "Intel"},
                                                                                {0x1010, "Imagination"},
                                                                                {0x102B, "Matrox"},
                                                                                {0x106B, "Apple"},
@@ -34,125 +24,22 @@ constexpr std::array<std::pair<std::uint32_t, std::string_view>, 14> kVendors{{{
                                                                                {0x1AF4, "Red Hat"},
                                                                                {0x5143, "Qualcomm"}}};
 
-std::optional<std::uint32_t> parse_hex(std::string_view text) {
-  if (text.starts_with("0x")) text.remove_prefix(2);
-  std::uint32_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number, 16);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
-}
-
-std::optional<std::uint32_t> read_hex(const fs::path& file) {
-  std::string word;
-  std::ifstream(file) >> word;
-  return parse_hex(word);
-}
-
-/// The first record of a file of lines such as "key : value".
-std::map<std::string, std::string> read_fields(const fs::path& file, char separator) {
-  std::map<std::string, std::string> fields;
-  std::ifstream stream(file);
-  for (std::string line; std::getline(stream, line) && !line.empty();) {
-    const size_t split = line.find(separator);
-    const size_t value = split == std::string::npos ? split : line.find_first_not_of(" \t", split + 1);
-    if (value == std::string::npos || split == 0) continue;
-    fields.emplace(line.substr(0, line.find_last_not_of(" \t", split - 1) + 1), line.substr(value));
-  }
-  return fields;
-}
-
-/// Shorter names first, so that card2 comes before card10.
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error))
-    entries.push_back(entry->path());
-  std::ranges::sort(entries, {}, [](const fs::path& path) { return std::pair(path.native().size(), path); });
-  return entries;
-}
-
-/// The digits of a name such as "card0". Connectors such as "card0-HDMI-A-1" have none.
-std::string number_after(std::string_view prefix, const fs::path& entry) {
-  const std::string name = entry.filename().string();
-  const bool fits =
-      name.starts_with(prefix) && name.find_first_not_of("0123456789", prefix.size()) == std::string::npos;
-  return fits ? name.substr(prefix.size()) : "";
-}
-
 const std::string* field(const HardwareDevice& device, const std::string& key) {
   const auto found = device.metadata.find(key);
   return found != device.metadata.end() ? &found->second : nullptr;
 }
 
-HardwareDevice read_cpu(const fs::path& root) {
-  // Only the first processor is read, since the kernel is slow to describe hundreds.
-  std::map<std::string, std::string> fields = read_fields(root / "proc/cpuinfo", ':');
-  HardwareDevice cpu;
-  if (fields["vendor_id"] == "GenuineIntel") cpu.vendor_id = kIntel;
-  if (fields["vendor_id"] == "AuthenticAMD") cpu.vendor_id = kAmdProcessors;
-  if (fields["CPU implementer"] == "0x41") cpu.vendor_id = kArm;
-  cpu.vendor = cpu.vendor_id != 0 ? vendor_name(cpu.vendor_id) : fields["vendor_id"];
-  if (!fields["model name"].empty()) cpu.metadata["Description"] = fields["model name"];
-  return cpu;
-}
-
-/// Linux has no flag for this, so it is told from what each maker's devices show.
-std::optional<bool> looks_discrete(const HardwareDevice& gpu, const fs::path& folder) {
-  std::error_code error;
-  const std::string* bus = field(gpu, "pci_bus_id");
-  if (gpu.vendor_id == kNvidia) return true;
-  if (gpu.vendor_id == kIntel && bus != nullptr) return !bus->ends_with(":00:02.0");
-  if (gpu.vendor_id == kAmd && fs::exists(folder / "mem_info_vram_vendor", error)) return true;
-  return std::nullopt;
-}
-
-HardwareDevice read_device(DeviceType type, const fs::path& folder) {
-  HardwareDevice device{type, read_hex(folder / "vendor").value_or(0),
-                        read_hex(folder / "device").value_or(0)};
-  device.vendor = vendor_name(device.vendor_id);
-  std::map<std::string, std::string> event = read_fields(folder / "uevent", '=');
-  if (!event["DRIVER"].empty()) device.metadata["driver"] = event["DRIVER"];
-  std::error_code error;
-  const std::string name = fs::canonical(folder, error).filename().string();
-  if (!event["PCI_SLOT_NAME"].empty()) {
-    device.metadata["pci_bus_id"] = event["PCI_SLOT_NAME"];
-  } else if (std::ranges::count(name, ':') == 2) {
-    device.metadata["pci_bus_id"] = name;
-  }
-  if (const auto discrete = type == DeviceType::kGpu ? looks_discrete(device, folder) : std::nullopt)
-    device.metadata["Discrete"] = *discrete ? "1" : "0";
-  return device;
-}
-
-std::optional<DeviceType> type_of_pci_class(std::uint32_t code) {
-  constexpr std::uint32_t kVga = 0x0300, k3dController = 0x0302, kOtherDisplay = 0x0380,
-                          kAccelerator = 0x1200;
-  const std::uint32_t kind = code >> 8;
-  if (kind == kVga || kind == k3dController || kind == kOtherDisplay) return DeviceType::kGpu;
-  return kind == kAccelerator ? std::optional(DeviceType::kNpu) : std::nullopt;
-}
-
 }  // namespace
 
-std::vector<HardwareDevice> discover_hardware(const fs::path& root) {
-  std::vector<HardwareDevice> devices{read_cpu(root)};
-  for (const fs::path& card : entries_of(root / "sys/class/drm")) {
-    const std::string number = number_after("card", card);
-    // A card without a vendor is a framebuffer or a display controller.
-    if (number.empty() || !read_hex(card / "device/vendor")) continue;
-    devices.emplace_back(read_device(DeviceType::kGpu, card / "device")).metadata["card_idx"] = number;
-  }
-  for (const fs::path& accelerator : entries_of(root / "sys/class/accel")) {
-    if (!number_after("accel", accelerator).empty())
-      devices.push_back(read_device(DeviceType::kNpu, accelerator / "device"));
-  }
-  // The bus also shows devices whose driver is missing, or is not one of the kernel's own.
-  const std::vector<HardwareDevice> with_drivers = devices;
-  for (const fs::path& slot : entries_of(root / "sys/bus/pci/devices")) {
-    const std::optional<DeviceType> type = type_of_pci_class(read_hex(slot / "class").value_or(0));
-    if (!type) continue;
-    HardwareDevice device = read_device(*type, slot);
+std::vector<HardwareDevice> discover_hardware(const std::filesystem::path& root) {
+  const os::Hardware found = os::list_hardware(root);
+  std::vector<HardwareDevice> devices = found.working;
+  for (const HardwareDevice& device : found.on_bus) {
     const auto is_it = [&](const HardwareDevice& listed) { return is_same_hardware(listed, device); };
-    if (std::ranges::none_of(with_drivers, is_it)) devices.push_back(std::move(device));
+    if (std::ranges::none_of(found.working, is_it)) devices.push_back(device);
+  }
+  for (HardwareDevice& device : devices) {
+    if (device.vendor_id != 0) device.vendor = vendor_name(device.vendor_id);
   }
   return devices;
 }

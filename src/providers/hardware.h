@@ -9,8 +9,7 @@
 
 namespace sardonyx {
 
-/// The CPU, and then the GPUs and NPUs, according to the `proc` and `sys` trees under `root`. Whatever is
-/// missing there is left out quietly, except the CPU.
+/// The CPU, and then the GPUs and NPUs, as `os::list_hardware` finds them.
 std::vector<HardwareDevice> discover_hardware(const std::filesystem::path& root);
 
 /// This machine's, read once and never destroyed.

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "base/error.h"
-#include "providers/process_list.h"
+#include "base/process_wide.h"
 
 namespace sardonyx {
 namespace {
@@ -13,6 +13,7 @@ struct Registered {
   std::uint64_t id;
   ScopedProvider provider;
 };
+using Registrations = ProcessWide<std::vector<Registered>>;
 
 std::atomic<std::uint64_t> last_id = 0;
 
@@ -29,20 +30,18 @@ Registration::Registration(ScopedProvider provider) : id_(++last_id) {
   require(!provider.provider.name.empty(),
           "A registration needs a provider's name, such as 'VulkanExecutionProvider'.");
   require(!provider.config.contains(""), "A config entry's key may not be empty.");
-  ProcessList<Registered>::change(
-      [&](std::vector<Registered>& all) { all.push_back({id_, std::move(provider)}); });
+  Registrations()->push_back({id_, std::move(provider)});
 }
 
 void Registration::undo() const {
-  ProcessList<Registered>::change([&](std::vector<Registered>& all) {
-    std::erase_if(all, [&](const Registered& each) { return each.id == id_; });
-  });
+  std::erase_if(*Registrations(), [&](const Registered& each) { return each.id == id_; });
 }
 
 std::vector<ScopedProvider> registrations_for(const std::string& label) {
   std::vector<ScopedProvider> in_scope;
-  for (Registered& each : ProcessList<Registered>::snapshot()) {
-    if (is_in_scope(each.provider, label)) in_scope.push_back(std::move(each.provider));
+  const Registrations all;
+  for (const Registered& each : *all) {
+    if (is_in_scope(each.provider, label)) in_scope.push_back(each.provider);
   }
   return in_scope;
 }

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
+#include "base/process_wide.h"
 #include "providers/cpu/cpu_provider.h"
 #include "providers/hardware.h"
-#include "providers/process_list.h"
 #include "providers/vulkan/vulkan_provider.h"
 
 namespace sardonyx {
 namespace {
 
-using AddedFactories = ProcessList<SharedFactory>;
+using AddedFactories = ProcessWide<std::vector<SharedFactory>>;
 
 const std::vector<SharedFactory>& built_in_factories() {
   static const auto* const factories = new std::vector<SharedFactory>{
@@ -31,7 +31,7 @@ SharedFactory find_among(const std::vector<SharedFactory>& factories, std::strin
 
 std::vector<SharedFactory> provider_factories() {
   std::vector<SharedFactory> factories = built_in_factories();
-  std::ranges::move(AddedFactories::snapshot(), std::back_inserter(factories));
+  std::ranges::copy(*AddedFactories(), std::back_inserter(factories));
   return factories;
 }
 
@@ -39,17 +39,15 @@ SharedFactory find_provider_factory(std::string_view name) { return find_among(p
 
 void add_provider_factory(SharedFactory factory) {
   const bool is_built_in = find_among(built_in_factories(), factory->name()) != nullptr;
-  AddedFactories::change([&](std::vector<SharedFactory>& added) {
-    require(!is_built_in && !find_among(added, factory->name()),
-            "There is a provider named '{}' already. Register this one under another name.", factory->name());
-    added.push_back(std::move(factory));
-  });
+  const AddedFactories added;
+  require(!is_built_in && !find_among(*added, factory->name()),
+          "There is a provider named '{}' already. Register this one under another name.", factory->name());
+  added->push_back(std::move(factory));
 }
 
 void remove_provider_factory(const ProviderFactory& factory) {
-  AddedFactories::change([&](std::vector<SharedFactory>& added) {
-    std::erase_if(added, [&](const SharedFactory& each) { return each.get() == &factory; });
-  });
+  const std::vector<SharedFactory> kept = provider_factories();  // So that it ends outside the lock.
+  std::erase_if(*AddedFactories(), [&](const SharedFactory& each) { return each.get() == &factory; });
 }
 
 Offer offer_of(const ProviderFactory& factory) {

@@ -1,9 +1,8 @@
 #include "runtime/profiler.h"
 
-#include <unistd.h>
-
 #include <atomic>
 
+#include "base/os/process.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
@@ -47,8 +46,8 @@ void Profiler::add_event(std::string_view category, std::string_view name, Time 
   if (events_.size() == kMostEvents) return;
   events_.push_back(format(
       R"({{"cat": "{}", "pid": {}, "tid": {}, "dur": {:.3f}, "ts": {:.3f}, "ph": "X", "name": {}, "args": {{{}}}}})",
-      category, getpid(), number_of_this_thread(), microseconds(end - start), microseconds(start - origin_),
-      json_quoted(name), details));
+      category, os::process_id(), number_of_this_thread(), microseconds(end - start),
+      microseconds(start - origin_), json_quoted(name), details));
 }
 
 void Profiler::record_step(const Program::Step& step, const Args& args, Time start) {
@@ -77,7 +76,8 @@ void Profiler::record_step(const Program::Step& step, const Args& args, Time sta
 void Profiler::record_phase(std::string_view name, Time start) {
   const Time end = now();
   const std::scoped_lock lock(mutex_);
-  add_event("Session", name, start, end, "");
+  add_event("Session", name, start, end,
+            format(R"("steady_clock_us": {:.3f})", microseconds(start.time_since_epoch())));
 }
 
 std::vector<Profiler::Total> Profiler::totals() const {

@@ -1,11 +1,9 @@
 #include "session/compiled_model.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <map>
-#include <mutex>
 
+#include "base/process_wide.h"
 #include "onnx/tensor_reader.h"
 #include "session/config.h"
 #include "session/pipeline.h"
@@ -17,44 +15,26 @@ namespace {
 using SharedModel = std::shared_ptr<const CompiledModel>;
 
 /// The compiled models that sessions hold, by `key_of`. Those under one key differ in their data files.
-class Registry {
- public:
-  static Registry& instance() {
-    // Never destroyed, because sessions may end while the process exits.
-    static auto* const registry = new Registry;
-    return *registry;
-  }
+using Registry = ProcessWide<std::multimap<std::string, std::weak_ptr<const CompiledModel>>>;
 
-  std::vector<SharedModel> find(const std::string& key) {
-    std::vector<SharedModel> models;  // Outlives the lock, which a model's deleter takes.
-    const std::scoped_lock lock(mutex_);
-    models.reserve(entries_.count(key));
-    for (auto [entry, end] = entries_.equal_range(key); entry != end; ++entry) {
-      if (SharedModel model = entry->second.lock()) models.push_back(std::move(model));
-    }
-    return models;
+std::vector<SharedModel> registered_under(const std::string& key) {
+  std::vector<SharedModel> models;  // Outlives the lock, which a model's deleter takes.
+  const Registry registry;
+  models.reserve(registry->count(key));
+  for (auto [entry, end] = registry->equal_range(key); entry != end; ++entry) {
+    if (SharedModel model = entry->second.lock()) models.push_back(std::move(model));
   }
+  return models;
+}
 
-  SharedModel add(const std::string& key, std::unique_ptr<CompiledModel> compiled) {
-    SharedModel model(compiled.release(), [this](const CompiledModel* last) {
-      delete last;
-      const std::scoped_lock lock(mutex_);
-      std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
-    });
-    const std::scoped_lock lock(mutex_);
-    entries_.emplace(key, model);
-    return model;
-  }
-
- private:
-  // The lock is held across fork, so that the child does not inherit it locked.
-  Registry() {
-    pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); }, [] { mutex_.unlock(); });
-  }
-
-  static inline std::mutex mutex_;
-  std::multimap<std::string, std::weak_ptr<const CompiledModel>> entries_;
-};
+SharedModel register_under(const std::string& key, std::unique_ptr<CompiledModel> compiled) {
+  SharedModel model(compiled.release(), [](const CompiledModel* last) {
+    delete last;
+    std::erase_if(*Registry(), [](const auto& entry) { return entry.second.expired(); });
+  });
+  Registry()->emplace(key, model);
+  return model;
+}
 
 /// Any entry that is not known to leave the program alone counts, so that a new one is safe by default.
 bool may_affect_program(std::string_view entry) {
@@ -95,7 +75,7 @@ bool has_same_data(const CompiledModel& model, const std::filesystem::path& path
 }
 
 SharedModel find_living(const std::string& key, const std::filesystem::path& path) {
-  for (const SharedModel& model : Registry::instance().find(key)) {
+  for (const SharedModel& model : registered_under(key)) {
     if (has_same_data(*model, path)) return model;
   }
   return nullptr;
@@ -143,7 +123,7 @@ SharedModel compile_or_share(const OpenedSource& source, const Options& options,
   if (!shareable) return compiled;
   // Another thread may have loaded the same model meanwhile.
   if (SharedModel living = find_living(key, source.path())) return living;
-  return Registry::instance().add(key, std::move(compiled));
+  return register_under(key, std::move(compiled));
 }
 
 }  // namespace sardonyx

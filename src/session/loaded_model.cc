@@ -7,7 +7,8 @@
 #include <mutex>
 #include <new>
 
-#include "base/atomic_file.h"
+#include "base/os/atomic_file.h"
+#include "base/os/clock.h"
 #include "runtime/runner.h"
 #include "session/config.h"
 #include "session/config_names.h"
@@ -34,9 +35,7 @@ auto reporting_exhaustion(const Body& body) {
 
 std::string trace_file_name(const std::string& prefix) {
   const auto now = std::chrono::system_clock::now();
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(now);
-  std::tm local{};
-  localtime_r(&seconds, &local);
+  const std::tm local = os::local_time(now);
   std::array<char, 32> stamp{};
   std::strftime(stamp.data(), stamp.size(), "%Y-%m-%d_%H-%M-%S", &local);
   return format("{}_{}_{:03}.json", prefix, stamp.data(),

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "sardonyx/session.h"
 
 namespace sardonyx {

@@ -1,7 +1,7 @@
 #include "session/pipeline.h"
 
-#include "base/files.h"
 #include "base/float_mode.h"
+#include "base/os/files.h"
 #include "kernels/isa.h"
 #include "onnx/own_format.h"
 #include "onnx/survey.h"

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "onnx/writer.h"
 #include "session/interface.h"
 #include "session/opened_source.h"

@@ -1,12 +1,10 @@
 #include "session/threads.h"
 
-#include <pthread.h>
-
 #include <charconv>
 #include <cstdlib>
-#include <mutex>
 
-#include "base/cpu_budget.h"
+#include "base/os/threads.h"
+#include "base/process_wide.h"
 #include "session/config.h"
 
 namespace sardonyx {
@@ -40,7 +38,7 @@ int threads_in(const Options& options) {
 
 int or_default(int threads) {
   if (threads == 0) threads = threads_in_environment();
-  return threads > 0 ? threads : default_cpu_budget();
+  return threads > 0 ? threads : os::cpu_budget();
 }
 
 std::chrono::microseconds spin_of(const Options& options, std::chrono::microseconds fallback) {
@@ -73,58 +71,33 @@ std::vector<std::vector<int>> parse_affinities(std::string_view text, int thread
 
 /// The pools that sessions share. There are several only while sessions differ in how they want to spin, or
 /// were made on either side of `configure` or of a change in the process's affinity.
-class SharedPools {
- public:
-  static SharedPools& instance() {
-    // Never destroyed, because sessions may be made while the process exits.
-    static auto* const pools = new SharedPools;
-    return *pools;
-  }
-
-  void configure(ThreadPool::Settings settings) {
-    const std::scoped_lock lock(mutex_);
-    configured_ = std::move(settings);
-  }
-
-  /// Its `threads` is 0 where the default applies.
-  ThreadPool::Settings configured() const {
-    const std::scoped_lock lock(mutex_);
-    return configured_;
-  }
-
-  std::shared_ptr<ThreadPool> pool_with(const ThreadPool::Settings& wanted) {
-    const Key key{wanted, process_processors()};
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(pools_, [](const auto& entry) { return entry.second.expired(); });
-    for (const auto& [made_for, living] : pools_) {
-      if (auto pool = made_for == key ? living.lock() : nullptr) return pool;
-    }
-    ThreadPool::Settings settings = wanted;
-    settings.threads = or_default(settings.threads);
-    if (settings.affinities.empty() && key.second != thread_processors())
-      settings.affinities.assign(settings.threads - 1, key.second);
-    auto pool = std::make_shared<ThreadPool>(std::move(settings));
-    pools_.emplace_back(key, pool);
-    return pool;
-  }
-
- private:
+struct SharedPools {
   using Key = std::pair<ThreadPool::Settings, std::vector<int>>;
 
-  // The lock is held across fork, so that the child does not inherit it locked.
-  SharedPools() {
-    pthread_atfork([] { mutex_.lock(); }, [] { mutex_.unlock(); }, [] { mutex_.unlock(); });
-  }
-
-  static inline std::mutex mutex_;
-  ThreadPool::Settings configured_{.threads = 0};
-  std::vector<std::pair<Key, std::weak_ptr<ThreadPool>>> pools_;
+  /// Its `threads` is 0 where the default applies.
+  ThreadPool::Settings configured{.threads = 0};
+  std::vector<std::pair<Key, std::weak_ptr<ThreadPool>>> living;
 };
+
+std::shared_ptr<ThreadPool> shared_pool_with(ThreadPool::Settings settings) {
+  const SharedPools::Key key{settings, os::process_processors()};
+  const ProcessWide<SharedPools> pools;
+  std::erase_if(pools->living, [](const auto& entry) { return entry.second.expired(); });
+  for (const auto& [made_for, living] : pools->living) {
+    if (auto pool = made_for == key ? living.lock() : nullptr) return pool;
+  }
+  settings.threads = or_default(settings.threads);
+  if (settings.affinities.empty() && key.second != os::thread_processors())
+    settings.affinities.assign(settings.threads - 1, key.second);
+  auto pool = std::make_shared<ThreadPool>(std::move(settings));
+  pools->living.emplace_back(key, pool);
+  return pool;
+}
 
 }  // namespace
 
 std::shared_ptr<ThreadPool> thread_pool_for(const Options& options) {
-  SharedPools& shared = SharedPools::instance();
+  ThreadPool::Settings shared = ProcessWide<SharedPools>()->configured;
   const int threads = threads_in(options);
   const std::string* affinities = config_entry(options, keys::kAffinities);
   const bool asks_for_own = threads > 0 || affinities != nullptr;
@@ -134,12 +107,11 @@ std::shared_ptr<ThreadPool> thread_pool_for(const Options& options) {
           "The session's thread budget and affinities are ignored, because use_per_session_threads "
           "is off.");
     }
-    return shared.pool_with(shared.configured());
+    return shared_pool_with(shared);
   }
   if (!asks_for_own && threads_in_environment() == 0) {
-    ThreadPool::Settings settings = shared.configured();
-    settings.spin = spin_of(options, settings.spin);
-    return shared.pool_with(settings);
+    shared.spin = spin_of(options, shared.spin);
+    return shared_pool_with(shared);
   }
   ThreadPool::Settings settings{or_default(threads)};
   settings.spin = spin_of(options, settings.spin);
@@ -154,7 +126,7 @@ void configure_shared_pool(const SharedPoolOptions& options) {
     settings.threads = or_default(settings.threads);
     settings.affinities = parse_affinities(options.affinities, settings.threads);
   }
-  SharedPools::instance().configure(std::move(settings));
+  ProcessWide<SharedPools>()->configured = std::move(settings);
 }
 
 }  // namespace sardonyx

@@ -1,6 +1,6 @@
 #include "session/tooling.h"
 
-#include "base/cpu_budget.h"
+#include "base/os/threads.h"
 #include "base/thread_pool.h"
 #include "kernels/isa.h"
 #include "kernels/machine_limits.h"
@@ -95,7 +95,7 @@ std::vector<std::string> supported_instruction_sets() {
 
 std::string active_instruction_set() { return std::string(kernels::active_isa()); }
 
-int default_thread_count() { return default_cpu_budget(); }
+int default_thread_count() { return os::cpu_budget(); }
 
 MachineLimits measure_machine_limits(int threads) {
   require(threads >= 1 && threads <= 1024, "The number of threads must be from 1 to 1024, but is {}.",

@@ -1,8 +1,8 @@
-#include "base/cpu_budget.h"
+#include "base/os/posix/cpu_budget.h"
 
 #include "sample_tree.h"
 
-namespace sardonyx {
+namespace sardonyx::os {
 namespace {
 
 TEST_F(SampleTree, HasNoQuotaWhenEmpty) {
@@ -39,4 +39,4 @@ TEST_F(SampleTree, SiblingThreadsAreOneCore) {
 }
 
 }  // namespace
-}  // namespace sardonyx
+}  // namespace sardonyx::os

@@ -8,7 +8,7 @@
 #include <cstdio>
 #include <fstream>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "base/source_bytes.h"
 #include "sardonyx/error.h"
 #include "session/pipeline.h"

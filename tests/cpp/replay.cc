@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdio>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "session/tooling.h"
 #include "tensor/element_types.h"
 #include "tensor/values.h"

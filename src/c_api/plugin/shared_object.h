@@ -11,9 +11,8 @@ struct EntryPoints {
   ReleaseFactory release;
 };
 
-/// Loads a plugin library for the rest of the process: vendors' runtimes leave threads and exit handlers
-/// behind, which would crash if their code were unmapped. A path without a folder is also looked for where
-/// the system's loader looks. An error says what is wrong with "it".
+/// Loads a plugin library for the rest of the process. A path without a folder is also looked for where the
+/// system's loader looks. An error says what is wrong with "it".
 EntryPoints load_plugin(const std::filesystem::path& path);
 
 }  // namespace sardonyx::plugin

@@ -1,14 +1,13 @@
 #include "providers/vulkan/api.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
 
 #include "base/error.h"
+#include "base/os/library.h"
+#include "base/os/process.h"
 
 namespace sardonyx::vulkan {
 namespace {
@@ -19,9 +18,12 @@ std::atomic<bool> forked = false;
 std::atomic<bool> exiting = false;
 
 // Registered as the library loads, so that no fork can come between the first use and the handler.
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
-  if (active_uses > 0 || has_lasting_state) forked = true;
-});
+[[maybe_unused]] const bool watches_forks = [] {
+  os::on_fork(nullptr, nullptr, [] {
+    if (active_uses > 0 || has_lasting_state) forked = true;
+  });
+  return true;
+}();
 
 /// Lets other threads' calls end before the driver's own exit handlers run.
 void leave_driver() {
@@ -56,12 +58,19 @@ std::string cause_of(VkResult result) {
 }  // namespace
 
 PFN_vkGetInstanceProcAddr loader() {
-  static void* const library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
-  void* entry = library != nullptr ? dlsym(library, "vkGetInstanceProcAddr") : nullptr;
+  static const auto entry = []() -> PFN_vkGetInstanceProcAddr {
+    try {
+      return os::Library::find(os::Library::kVulkanLoader)
+          .function<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
+    } catch (const Error&) {
+      return nullptr;
+    }
+  }();
   if (entry == nullptr) {
-    fail(ErrorCode::kProviderFailure, "{} is not installed (on Debian: libvulkan1)", "libvulkan.so.1");
+    fail(ErrorCode::kProviderFailure, "{} is not installed (on Debian: libvulkan1)",
+         os::Library::kVulkanLoader);
   }
-  return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);
+  return entry;
 }
 
 InstanceFunctions functions_of(VkInstance instance) {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-#include "base/files.h"
+#include "base/os/files.h"
 #include "fake_provider.h"
 
 namespace sardonyx::testing {

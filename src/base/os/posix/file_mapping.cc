@@ -1,4 +1,4 @@
-#include "base/file_mapping.h"
+#include "base/os/posix/file_mapping.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -1,4 +1,4 @@
-#include "base/files.h"
+#include "base/os/files.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,9 +8,9 @@
 #include <ctime>
 #include <thread>
 
-#include "base/descriptor.h"
 #include "base/error.h"
-#include "base/file_mapping.h"
+#include "base/os/posix/descriptor.h"
+#include "base/os/posix/file_mapping.h"
 
 namespace sardonyx {
 namespace {

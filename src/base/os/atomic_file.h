@@ -1,12 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string_view>
 
-#include "base/descriptor.h"
-
 namespace sardonyx {
+
+/// An open file, as the system has it.
+class Descriptor;
 
 /// Where a chain of symbolic links ends, whether or not a file is there.
 std::filesystem::path link_target(const std::filesystem::path& path);
@@ -17,8 +19,9 @@ class Draft {
  public:
   static constexpr std::string_view kPartial = "partial";
 
-  /// It gets the permissions of `like`, if that exists. On failure it is not open, and `errno` says why.
-  Draft(const std::filesystem::path& base, std::string_view kind, const std::filesystem::path& like);
+  /// It gets the permissions of `like`, if that exists. Errors speak of the file `meant`.
+  Draft(const std::filesystem::path& base, std::string_view kind, const std::filesystem::path& like,
+        std::filesystem::path meant);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft();
@@ -26,20 +29,18 @@ class Draft {
   static void clear_abandoned(const std::filesystem::path& base, std::string_view kind);
 
   const std::filesystem::path& path() const { return path_; }
-  const Descriptor& file() const { return file_; }
+  void write(std::string_view bytes);
+  /// Returns once the bytes are on the disk.
+  void flush();
   /// Whether the file outlives this object.
   void keep(bool keeps = true) { is_kept_ = keeps; }
 
  private:
   std::filesystem::path path_;
-  Descriptor file_;
+  std::filesystem::path meant_;
+  std::unique_ptr<Descriptor> file_;
   bool is_kept_ = false;
 };
-
-/// Writes all the bytes, or throws an error that names `path`.
-void write_all(const Descriptor& file, std::string_view bytes, const std::filesystem::path& path);
-/// Reports `errno`.
-[[noreturn]] void fail_writing(const std::filesystem::path& path);
 
 /// A file that appears under its name whole, on `commit`, or not at all. It is written through links, and
 /// keeps the permissions of the file that it replaces. A device or a pipe is written to directly.
@@ -47,15 +48,18 @@ class AtomicFile {
  public:
   /// If there is no such file yet, it gets the permissions of `like`.
   explicit AtomicFile(std::filesystem::path path, const std::filesystem::path& like = {});
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
 
-  void write(std::string_view bytes) { write_all(draft_ ? draft_->file() : stream_, bytes, path_); }
+  void write(std::string_view bytes);
   void commit();
 
  private:
   std::filesystem::path path_;
   std::filesystem::path target_;
   std::optional<Draft> draft_;
-  Descriptor stream_;
+  std::unique_ptr<Descriptor> stream_;
 };
 
 /// Gives `file` a second name, in place of what `path` leads to. False if the file system cannot.

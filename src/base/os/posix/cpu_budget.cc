@@ -1,39 +1,17 @@
-#include "base/cpu_budget.h"
-
-#include <sched.h>
-#include <unistd.h>
+#include "base/os/posix/cpu_budget.h"
 
 #include <algorithm>
 #include <fstream>
 #include <set>
 #include <string>
-#include <thread>
 
 #include "base/format.h"
+#include "base/os/threads.h"
 
-namespace sardonyx {
+namespace sardonyx::os {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Those that either of two threads may run on; 0 stands for the calling one.
-std::vector<int> allowed_processors([[maybe_unused]] pid_t one, [[maybe_unused]] pid_t other) {
-  std::vector<int> processors;
-#ifdef __linux__
-  cpu_set_t first;
-  cpu_set_t second;
-  if (sched_getaffinity(one, sizeof first, &first) == 0 &&
-      sched_getaffinity(other, sizeof second, &second) == 0) {
-    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
-      if (CPU_ISSET(processor, &first) || CPU_ISSET(processor, &second)) processors.push_back(processor);
-    }
-    return processors;
-  }
-#endif
-  for (unsigned i = 0; i < std::thread::hardware_concurrency(); ++i)
-    processors.push_back(static_cast<int>(i));
-  return processors;
-}
 
 /// The quota of one cgroup folder in CPUs, or 0 if it has none ("max" in v2, -1 in v1).
 double quota_of(const fs::path& group) {
@@ -87,12 +65,9 @@ std::optional<int> cgroup_cpu_quota(const fs::path& root) {
   return tightest;
 }
 
-std::vector<int> thread_processors() { return allowed_processors(0, 0); }
-std::vector<int> process_processors() { return allowed_processors(0, getpid()); }
-
-int default_cpu_budget() {
+int cpu_budget() {
   const int cores = std::max(physical_cores(process_processors(), "/"), 1);
   return std::min(cores, cgroup_cpu_quota("/").value_or(cores));
 }
 
-}  // namespace sardonyx
+}  // namespace sardonyx::os

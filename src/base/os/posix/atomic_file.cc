@@ -1,4 +1,4 @@
-#include "base/atomic_file.h"
+#include "base/os/atomic_file.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -16,11 +16,27 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/os/posix/descriptor.h"
 
 namespace sardonyx {
 namespace {
 
 namespace fs = std::filesystem;
+
+/// Reports `errno`.
+[[noreturn]] void fail_writing(const fs::path& path) {
+  const std::string cause = last_system_error();
+  fail(ErrorCode::kFail, "Cannot write '{}': {}. Check that its folder exists, is writable and has room.",
+       path.string(), cause);
+}
+
+void write_all(const Descriptor& file, std::string_view bytes, const fs::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(file.number(), bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) fail_writing(path);
+    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
+  }
+}
 
 /// How the names of drafts begin. A long name is cut, between characters, to leave room for the rest.
 std::string prefix_of(const fs::path& base) {
@@ -100,20 +116,29 @@ fs::path link_target(const fs::path& path) {
   fail_writing(path);
 }
 
-Draft::Draft(const fs::path& base, std::string_view kind, const fs::path& like) {
+Draft::Draft(const fs::path& base, std::string_view kind, const fs::path& like, fs::path meant)
+    : meant_(std::move(meant)) {
   static std::atomic<unsigned> drafts_made{0};
   struct stat status{};
   const bool inherits = stat(like.c_str(), &status) == 0 && S_ISREG(status.st_mode);
   do {
     path_ = base.parent_path() / format("{}{}-{}.{}", prefix_of(base), getpid(), drafts_made++, kind);
-    file_ = Descriptor();
-    file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, inherits ? 0600 : 0666));
-  } while (file_.is_open() ? !lock(file_) : errno == EEXIST);
-  if (file_.is_open() && inherits) copy_permissions(like, status, file_);
+    file_.reset();
+    file_ = std::make_unique<Descriptor>(
+        open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, inherits ? 0600 : 0666));
+  } while (file_->is_open() ? !lock(*file_) : errno == EEXIST);
+  if (!file_->is_open()) fail_writing(meant_);
+  if (inherits) copy_permissions(like, status, *file_);
 }
 
 Draft::~Draft() {
-  if (file_.is_open() && !is_kept_) unlink(path_.c_str());
+  if (!is_kept_) unlink(path_.c_str());
+}
+
+void Draft::write(std::string_view bytes) { write_all(*file_, bytes, meant_); }
+
+void Draft::flush() {
+  if (fsync(file_->number()) != 0) fail_writing(meant_);
 }
 
 void Draft::clear_abandoned(const fs::path& base, std::string_view kind) {
@@ -130,48 +155,44 @@ void Draft::clear_abandoned(const fs::path& base, std::string_view kind) {
   }
 }
 
-void write_all(const Descriptor& file, std::string_view bytes, const fs::path& path) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(file.number(), bytes.data(), bytes.size());
-    if (count < 0 && errno != EINTR) fail_writing(path);
-    if (count > 0) bytes.remove_prefix(static_cast<std::size_t>(count));
-  }
-}
-
-void fail_writing(const fs::path& path) {
-  const std::string cause = last_system_error();
-  fail(ErrorCode::kFail, "Cannot write '{}': {}. Check that its folder exists, is writable and has room.",
-       path.string(), cause);
-}
-
 AtomicFile::AtomicFile(fs::path path, const fs::path& like) : path_(std::move(path)) {
   struct stat status{};
   const bool exists = stat(path_.c_str(), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
-    stream_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!stream_.is_open()) fail_writing(path_);
+    stream_ = std::make_unique<Descriptor>(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!stream_->is_open()) fail_writing(path_);
     return;
   }
   target_ = link_target(path_);
   Draft::clear_abandoned(target_, Draft::kPartial);
-  if (!draft_.emplace(target_, Draft::kPartial, exists ? target_ : like).file().is_open())
-    fail_writing(path_);
+  draft_.emplace(target_, Draft::kPartial, exists ? target_ : like, path_);
+}
+
+AtomicFile::~AtomicFile() = default;
+
+void AtomicFile::write(std::string_view bytes) {
+  draft_ ? draft_->write(bytes) : write_all(*stream_, bytes, path_);
 }
 
 void AtomicFile::commit() {
   if (!draft_) return;
-  if (fsync(draft_->file().number()) != 0 || rename(draft_->path().c_str(), target_.c_str()) != 0)
-    fail_writing(path_);
+  draft_->flush();
+  if (rename(draft_->path().c_str(), target_.c_str()) != 0) fail_writing(path_);
   draft_->keep();
   draft_.reset();
+  stream_ = std::make_unique<Descriptor>();  // Closed, so that a later write fails.
 }
 
 bool replace_with_hard_link(const fs::path& path, const fs::path& file) {
   // The name of a draft is borrowed, so that a link left by a killed process is cleared away too.
   const fs::path target = link_target(path);
-  const Draft name(target, Draft::kPartial, {});
-  return name.file().is_open() && unlink(name.path().c_str()) == 0 &&
-         link(file.c_str(), name.path().c_str()) == 0 && rename(name.path().c_str(), target.c_str()) == 0;
+  try {
+    const Draft name(target, Draft::kPartial, {}, path);
+    return unlink(name.path().c_str()) == 0 && link(file.c_str(), name.path().c_str()) == 0 &&
+           rename(name.path().c_str(), target.c_str()) == 0;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace sardonyx

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <chrono>
+#include <ctime>
+
+namespace sardonyx::os {
+
+/// A steady clock that is right to a few milliseconds, and cheap enough to read before every step.
+std::chrono::nanoseconds coarse_now();
+
+std::tm local_time(std::chrono::system_clock::time_point time);
+
+}  // namespace sardonyx::os

@@ -1,0 +1,26 @@
+#include "base/os/process.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+
+namespace sardonyx::os {
+namespace {
+
+std::atomic<unsigned> generation{0};
+
+}  // namespace
+
+std::int64_t process_id() { return getpid(); }
+
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  pthread_atfork(before, in_parent, in_child);
+}
+
+unsigned fork_generation() {
+  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+  return generation.load(std::memory_order_relaxed);
+}
+
+}  // namespace sardonyx::os

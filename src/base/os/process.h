@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+
+namespace sardonyx::os {
+
+std::int64_t process_id();
+
+/// Has these called around every fork, by the thread that forks. Any may be null.
+void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
+/// Differs between a process and its forked child.
+unsigned fork_generation();
+
+}  // namespace sardonyx::os
