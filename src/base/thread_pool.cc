@@ -1,79 +1,145 @@
+// A caller posts its job on a board, one word that idle workers watch, and starts on it. Workers join the
+// open job that has the fewest, and move between tasks if another has fewer. Only the first workers look, as
+// many as the jobs have room for, so the others fall asleep and stay so.
+
 #include "base/thread_pool.h"
 
-#include <pthread.h>
-#include <sched.h>
-
-#include <condition_variable>
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <exception>
-#include <mutex>
+#include <memory>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/memory.h"
 #include "base/memory_cap.h"
+#include "base/os/process.h"
+#include "base/os/threads.h"
+#include "base/waiting.h"
 
 namespace sardonyx {
 namespace {
 
-/// Differs between a process and its forked child.
-unsigned fork_generation() {
-  static std::atomic<unsigned> generation{0};
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++generation; });
-  return generation.load(std::memory_order_relaxed);
-}
+using std::int64_t;
+using std::uint32_t;
+using std::uint64_t;
+using std::chrono::microseconds;
+constexpr auto kRelaxed = std::memory_order_relaxed;
 
-void pause_processor() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
-
-/// Spins until `done` or for `limit()`, and says whether it was done. Yields now and then, since the thread
-/// that it waits for may need this very processor.
-template <class Limit, class Condition>
-bool spin_until(const Limit& limit, const Condition& done) {
-  if (limit().count() == 0) return done();
-  std::chrono::steady_clock::time_point start;
-  for (int round = 0;; ++round) {
-    for (int i = 0; i < 256; ++i) {
-      if (done()) return true;
-      pause_processor();
+/// Some tasks, and the workers that help their caller with them. It is reused for job after job.
+class alignas(kCacheLine) Job {
+ public:
+  void prepare(int64_t count, int width, const ThreadPool::Task& task) {
+    if (std::ssize(shares_) < width) shares_ = std::vector<Share>(width);
+    for (int64_t i = 0; i < width; ++i) {
+      shares_[i].next.store((count * i + width - 1) / width, kRelaxed);
+      shares_[i].end = (count * (i + 1) + width - 1) / width;
     }
-    const auto now = std::chrono::steady_clock::now();
-    if (round == 0) start = now;
-    if (now - start >= limit()) return false;
-    if (round > 0) std::this_thread::yield();
+    width_ = width;
+    task_ = &task;
+    flush_denormals_ = FloatModeScope::flushes_denormals();
+    cap_ = MemoryCapScope::current();
   }
-}
+  void open() { state_.fetch_add(static_cast<uint32_t>(width_ - 1) * kOnePlace); }
+  /// True for the first thread to do so.
+  bool close() { return has_places(state_.load(kRelaxed)) && has_places(state_.fetch_and(kHelpers)); }
 
-void pin(std::thread& thread, const std::vector<int>& processors) {
-#ifdef __linux__
-  cpu_set_t set;
-  CPU_ZERO(&set);
-  for (const int processor : processors) CPU_SET(processor, &set);
-  if (pthread_setaffinity_np(thread.native_handle(), sizeof set, &set) == 0) return;
-#endif
-  fail("Cannot pin a worker thread: this process may use none of the processors given for it.");
-}
+  int helpers() const { return static_cast<int>(state_.load(kRelaxed) & kHelpers); }
+  bool has_room() const { return has_room(state_.load()); }
+  /// Must be followed by `leave`, even if it fails.
+  bool join() { return has_room(state_.fetch_add(1)); }
+  void leave() {
+    if (state_.fetch_sub(1) == 1 && caller_sleeps_.load()) finished_.ring();
+  }
+
+  /// Runs tasks as long as `stays()` after each. True if none is left to start, or one has failed.
+  template <class Stays>
+  bool work(int thread, const Stays& stays) noexcept {
+    try {
+      for (int offset = 0; offset < width_; ++offset) {
+        Share& share = shares_[(thread + offset) % width_];
+        while (share.next.load(kRelaxed) < share.end) {
+          const int64_t index = share.next.fetch_add(1, kRelaxed);
+          if (index >= share.end) break;
+          (*task_)(index, thread);
+          if (!stays()) return false;
+        }
+      }
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+    return true;
+  }
+
+  template <class Stays>
+  bool help(int thread, const Stays& stays) {
+    const FloatModeScope mode(flush_denormals_);
+    const MemoryCapScope capped(cap_);
+    return work(thread, stays);
+  }
+
+  /// Waits only for workers that joined: one that is still waking up finds the job closed.
+  std::exception_ptr finish(microseconds spin) {
+    const auto all_left = [&] { return state_.load() == 0; };
+    if (!spin_until([&] { return spin; }, all_left)) {
+      caller_sleeps_.store(true);
+      while (!all_left()) finished_.wait();
+      caller_sleeps_.store(false);
+    }
+    if (cap_) cap_.reset();
+    if (!failed_.load(kRelaxed)) return nullptr;
+    failed_.store(false, kRelaxed);
+    return std::exchange(error_, nullptr);
+  }
+
+ private:
+  // Each thread starts on its own run of indices, so that consecutive steps find their rows in its cache,
+  // and then helps with the others'.
+  struct alignas(kCacheLine) Share {
+    std::atomic<int64_t> next{0};
+    int64_t end = 0;
+  };
+
+  // `state_` holds the places for helpers, of which a closed job has none, and the helpers that are in it.
+  static constexpr uint32_t kOnePlace = 1 << 16;
+  static constexpr uint32_t kHelpers = kOnePlace - 1;
+  static bool has_places(uint32_t state) { return state >= kOnePlace; }
+  static bool has_room(uint32_t state) { return (state & kHelpers) < state / kOnePlace; }
+
+  // What a helper reads as it joins lies in one cache line.
+  std::atomic<uint32_t> state_{0};
+  int width_ = 0;
+  const ThreadPool::Task* task_ = nullptr;
+  std::vector<Share> shares_;
+  std::shared_ptr<MemoryCap> cap_;
+  bool flush_denormals_ = false;
+  std::atomic<bool> failed_{false};
+  std::atomic<bool> caller_sleeps_{false};
+
+  std::exception_ptr error_;
+  Bell finished_;
+};
 
 }  // namespace
 
-/// The workers of one process, and the job they share.
+/// The workers of one process, and the jobs they serve. Worker `w` is thread `w + 1`.
 class ThreadPool::Crew {
  public:
   explicit Crew(const Settings& settings)
-      : spin_(settings.spin),
-        spin_at_rest_(std::min(spin_, 2 * spin_ / (settings.threads - 1))),
-        shares_(settings.threads) {
+      : size_(settings.threads - 1),
+        spin_(settings.spin),
+        spin_at_rest_(std::min(spin_, 2 * spin_ / size_)),
+        cores_(settings.cores),
+        sleepers_((size_ + 63) / 64),
+        bells_(size_) {
     try {
-      for (int thread = 1; thread < settings.threads; ++thread) {
-        workers_.emplace_back([this, thread] { serve(thread); });
-        if (!settings.affinities.empty()) pin(workers_.back(), settings.affinities.at(thread - 1));
+      for (int worker = 0; worker < size_; ++worker) {
+        threads_.emplace_back([this, worker] { serve(worker); });
+        require(settings.affinities.empty() || os::pin(threads_.back(), settings.affinities.at(worker)),
+                "Cannot pin a worker thread: this process may use none of the processors given for it.");
       }
     } catch (const std::system_error& error) {
       dismiss();
@@ -88,147 +154,163 @@ class ThreadPool::Crew {
   Crew& operator=(const Crew&) = delete;
   ~Crew() { dismiss(); }
 
-  bool belongs_to_this_process() const { return generation_ == fork_generation(); }
+  bool belongs_to_this_process() const { return generation_ == os::fork_generation(); }
 
-  void rest() {
-    if (!resting_.load(std::memory_order_relaxed)) resting_.store(true, std::memory_order_relaxed);
+  void add_caller() {
+    // Finding the budget reads files, so a pool that never has two callers goes without.
+    if (callers_.load(kRelaxed) > 0 && cores_.load(kRelaxed) == 0) cores_.store(os::cpu_budget(), kRelaxed);
+    ++callers_;
+  }
+  void remove_caller() {
+    if (--callers_ > 0) wake_some();
   }
 
-  bool try_run(std::int64_t count, Task task) {
-    if (claimed_.exchange(true, std::memory_order_acquire)) return false;
-    open_job(count, task);
-    work(0);
-    close_job();
-    cap_.reset();
-    const std::exception_ptr error = std::exchange(error_, nullptr);
-    claimed_.store(false, std::memory_order_release);
-    if (error) std::rethrow_exception(error);
+  int fair_share() const {
+    const int callers = callers_.load(kRelaxed);
+    return 1 + (callers > 1 ? (on_duty() + callers - 1) / callers : size_);
+  }
+
+  /// False, with nothing done, if the board is full.
+  bool try_run(int64_t count, Task task) {
+    const int helpers = static_cast<int>(std::min<int64_t>(count - 1, size_));
+    uint64_t taken = taken_.load(kRelaxed);
+    uint64_t claim = 0;
+    do {
+      if ((taken & kJobBits) == kJobBits) return false;
+      claim = (uint64_t{1} << std::countr_one(taken)) + helpers * kOneHelper;
+    } while (!taken_.compare_exchange_weak(taken, taken + claim));
+    const auto release = [&](Job*) { taken_.fetch_sub(claim); };
+    const std::unique_ptr<Job, decltype(release)> job(&jobs_[std::countr_one(taken)], release);
+
+    job->prepare(count, helpers + 1, task);
+    const uint64_t bit = claim & kJobBits;
+    uint64_t board = board_.load(kRelaxed);
+    while (!board_.compare_exchange_weak(board, (board & kJobBits) | bit | (taken_.load() & ~kJobBits))) {
+    }
+    job->open();
+    wake_some();
+    if (job->work(0, [&] { return (board_.load(kRelaxed) & bit) != 0; })) close(*job);
+    constexpr microseconds kLeastSpin{50};
+    if (const std::exception_ptr error = job->finish(std::max(spin_, kLeastSpin)))
+      std::rethrow_exception(error);
     return true;
   }
 
  private:
-  // Each thread starts on its own run of indices, so that consecutive steps find their rows in its cache,
-  // and then helps with the others'.
-  struct alignas(kCacheLine) Share {
-    std::atomic<std::int64_t> next{0};
-    std::int64_t end = 0;
-  };
+  // `taken_` has a bit for each job in use, and above those the helpers that they have room for together.
+  // `board_` has a bit for each that is open, and that number as it was when the latest opened.
+  static constexpr int kMostJobs = 48;
+  static constexpr uint64_t kOneHelper = uint64_t{1} << kMostJobs;
+  static constexpr uint64_t kJobBits = kOneHelper - 1;
 
-  // `job_` holds the job's number, whether workers may still join it, and how many are in it.
-  static constexpr std::uint64_t kOpen = 1 << 20;
-  static constexpr std::uint64_t kJoined = kOpen - 1;
-  static constexpr std::uint64_t kNextJob = kOpen << 1;
+  uint64_t bit_of(const Job& job) const { return uint64_t{1} << (&job - jobs_.data()); }
 
-  void open_job(std::int64_t count, const Task& task) {
-    const auto threads = std::ssize(shares_);
-    for (std::int64_t thread = 0; thread < threads; ++thread) {
-      shares_[thread].next.store((count * thread + threads - 1) / threads, std::memory_order_relaxed);
-      shares_[thread].end = (count * (thread + 1) + threads - 1) / threads;
+  void close(Job& job) {
+    if (job.close()) board_.fetch_sub(bit_of(job));
+  }
+
+  /// The workers that have a core beside the callers. One more would only preempt a thread in mid-task.
+  int on_duty() const {
+    return std::clamp(std::max(cores_.load(kRelaxed), size_ + 1) - callers_.load(kRelaxed), 0, size_);
+  }
+  int workers_wanted(uint64_t board) const {
+    return (board & kJobBits) == 0 ? 0 : std::min(static_cast<int>(board / kOneHelper), on_duty());
+  }
+
+  Job* neediest(uint64_t board) {
+    Job* best = nullptr;
+    for (uint64_t bits = board & kJobBits; bits != 0; bits &= bits - 1) {
+      Job& job = jobs_[std::countr_zero(bits)];
+      if (job.has_room() && (best == nullptr || job.helpers() < best->helpers())) best = &job;
     }
-    task_ = &task;
-    flush_denormals_ = FloatModeScope::flushes_denormals();
-    cap_ = MemoryCapScope::current();
-    resting_.store(false, std::memory_order_relaxed);
-    failed_.store(false, std::memory_order_relaxed);
-    job_.fetch_add(kNextJob + kOpen);
-    if (sleepers_.load() > 0) notify(job_opened_);
+    return best;
   }
 
-  // Waits only for workers that joined: one that is still waking up finds the job closed.
-  void close_job() {
-    job_.fetch_sub(kOpen);
-    const auto all_left = [&] { return (job_.load() & kJoined) == 0; };
-    constexpr std::chrono::microseconds kLeastSpin{50};
-    if (spin_until([&] { return std::max(spin_, kLeastSpin); }, all_left)) return;
-    std::unique_lock lock(mutex_);
-    caller_sleeps_.store(true);
-    job_finished_.wait(lock, all_left);
-    caller_sleeps_.store(false);
+  Job* job_for(int worker) {
+    const uint64_t board = board_.load();
+    return worker < workers_wanted(board) ? neediest(board) : nullptr;
   }
 
-  void work(int thread) noexcept {
-    try {
-      for (std::size_t offset = 0; offset < shares_.size(); ++offset) {
-        Share& share = shares_[(thread + offset) % shares_.size()];
-        while (share.next.load(std::memory_order_relaxed) < share.end) {
-          const std::int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-          if (index >= share.end || failed_.load(std::memory_order_relaxed)) break;
-          (*task_)(index, thread);
-        }
-      }
-    } catch (...) {
-      if (!failed_.exchange(true)) error_ = std::current_exception();
-    }
+  bool should_stay(int worker, const Job& job) {
+    const uint64_t board = board_.load(kRelaxed);
+    if ((board & bit_of(job)) == 0 || worker >= on_duty()) return false;
+    const Job* other = neediest(board - bit_of(job));
+    return other == nullptr || other->helpers() + 1 >= job.helpers() || worker >= workers_wanted(board);
   }
 
-  void serve(int thread) {
-    std::uint64_t last_job = 0;
-    const auto has_news = [&] { return job_.load() / kNextJob != last_job || dismissed_.load(); };
-    const auto spin = [&] { return resting_.load(std::memory_order_relaxed) ? spin_at_rest_ : spin_; };
-    while (true) {
+  void serve(int worker) {
+    Job* job = nullptr;
+    const auto has_news = [&] { return (job = job_for(worker)) != nullptr || dismissed_.load(); };
+    const auto spin = [&] {
+      return worker >= on_duty() ? microseconds(0) : callers_.load(kRelaxed) > 0 ? spin_ : spin_at_rest_;
+    };
+    while (!dismissed_.load()) {
       if (!spin_until(spin, has_news)) {
-        std::unique_lock lock(mutex_);
-        ++sleepers_;
-        job_opened_.wait(lock, has_news);
-        --sleepers_;
+        const uint64_t bit = uint64_t{1} << worker % 64;
+        sleepers_[worker / 64].fetch_or(bit);
+        if (!has_news()) bells_[worker].wait();
+        sleepers_[worker / 64].fetch_and(~bit);
+        wake_some();
       }
-      if (dismissed_.load()) return;
-      std::uint64_t job = job_.load();
-      while ((job & kOpen) != 0 && !job_.compare_exchange_weak(job, job + 1)) {
-      }
-      last_job = job / kNextJob;
-      if ((job & kOpen) == 0) continue;
-      {
-        const FloatModeScope mode(flush_denormals_);
-        const MemoryCapScope capped(cap_);
-        work(thread);
-      }
-      job_.fetch_sub(1);
-      if (caller_sleeps_.load()) notify(job_finished_);
+      if (job == nullptr) continue;
+      if (job->join() && job->help(worker + 1, [&] { return should_stay(worker, *job); })) close(*job);
+      job->leave();
     }
   }
 
-  void notify(std::condition_variable& condition) {
-    {
-      const std::scoped_lock lock(mutex_);
+  /// Wakes two of the workers that are wanted. Each does the same, so no thread makes many system calls.
+  void wake_some() {
+    const int wanted = workers_wanted(board_.load());
+    for (int first = 0, woken = 0; first < wanted && woken < 2;) {
+      std::atomic<uint64_t>& word = sleepers_[first / 64];
+      const int place = std::countr_zero(word.load());
+      if (place == 64 || first + place >= wanted) {
+        first += 64;
+      } else if (const uint64_t bit = uint64_t{1} << place; (word.fetch_and(~bit) & bit) != 0) {
+        bells_[first + place].ring();
+        ++woken;
+      }
     }
-    condition.notify_all();
   }
 
   void dismiss() {
     dismissed_.store(true);
-    notify(job_opened_);
-    for (std::thread& worker : workers_) worker.join();
+    for (Bell& bell : bells_) bell.ring();
+    for (std::thread& thread : threads_) thread.join();
   }
 
-  alignas(kCacheLine) std::atomic<std::uint64_t> job_{0};
-  const Task* task_ = nullptr;
-  std::shared_ptr<MemoryCap> cap_;
-  bool flush_denormals_ = false;
-  std::atomic<bool> resting_{true};
+  // Each of these three lines has its own writers: every job, every call, and callers alone.
+  alignas(kCacheLine) std::atomic<uint64_t> board_{0};
+
+  alignas(kCacheLine) std::atomic<int> callers_{0};
   std::atomic<bool> dismissed_{false};
+  const int size_;
+  const microseconds spin_;
+  const microseconds spin_at_rest_;
+  std::atomic<int> cores_;
+  const unsigned generation_ = os::fork_generation();
+  /// A bit for each worker.
+  std::vector<std::atomic<uint64_t>> sleepers_;
 
-  alignas(kCacheLine) std::atomic<bool> failed_{false};
-  std::atomic<bool> caller_sleeps_{false};
-  std::atomic<int> sleepers_{0};
-  const unsigned generation_ = fork_generation();
-  const std::chrono::microseconds spin_;
-  const std::chrono::microseconds spin_at_rest_;
-  std::vector<Share> shares_;
-
-  alignas(kCacheLine) std::atomic<bool> claimed_{false};
-  std::exception_ptr error_;
-  std::mutex mutex_;
-  std::condition_variable job_opened_;
-  std::condition_variable job_finished_;
-  std::vector<std::thread> workers_;
+  alignas(kCacheLine) std::atomic<uint64_t> taken_{0};
+  std::vector<Bell> bells_;
+  std::vector<std::thread> threads_;
+  std::array<Job, kMostJobs> jobs_;
 };
+
+ThreadPool::Call::Call(ThreadPool& pool) : crew_(pool.crew_of_this_process()) {
+  if (crew_ != nullptr) crew_->add_caller();
+}
+
+ThreadPool::Call::~Call() {
+  if (crew_ != nullptr && crew_->belongs_to_this_process()) crew_->remove_caller();
+}
 
 ThreadPool::ThreadPool(Settings settings) : settings_(std::move(settings)) {
   if (settings_.threads > 1) crew_ = new Crew(settings_);
 }
 
-// A crew inherited through fork is abandoned: its threads are gone and its mutex may be held for ever.
+// A crew inherited through fork is abandoned: its threads are gone and its mutexes may be held for ever.
 ThreadPool::~ThreadPool() {
   const Crew* crew = crew_.load();
   if (crew != nullptr && crew->belongs_to_this_process()) delete crew;
@@ -241,14 +323,18 @@ ThreadPool::Crew* ThreadPool::crew_of_this_process() {
   return crew_.compare_exchange_strong(crew, fresh.get()) ? fresh.release() : crew;
 }
 
-void ThreadPool::rest() {
-  if (Crew* crew = crew_.load(std::memory_order_acquire)) crew->rest();
+int ThreadPool::fair_share() const {
+  const Crew* crew = crew_.load(std::memory_order_acquire);
+  return crew != nullptr ? crew->fair_share() : 1;
 }
 
-void ThreadPool::run(std::int64_t count, Task task) {
+void ThreadPool::run(int64_t count, Task task) {
+  if (const auto recorder = job_recorder.load(kRelaxed)) [[unlikely]] {
+    return recorder(count, task);
+  }
   Crew* crew = count > 1 ? crew_of_this_process() : nullptr;
   if (crew != nullptr && crew->try_run(count, task)) return;
-  for (std::int64_t index = 0; index < count; ++index) task(index, 0);
+  for (int64_t index = 0; index < count; ++index) task(index, 0);
 }
 
 }  // namespace sardonyx

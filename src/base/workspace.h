@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "base/function_ref.h"
 #include "base/integers.h"
@@ -24,8 +23,19 @@ class Workspace {
  public:
   /// Without a pool, all work is done by the calling thread.
   explicit Workspace(ThreadPool* pool = nullptr);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  /// Frees the scratch memory of the pool's idle workers too.
+  ~Workspace();
 
-  int threads() const { return workers_.empty() ? 1 : static_cast<int>(workers_.size()); }
+  /// How many to split work for. It stays the same within a step.
+  int threads() const { return threads_; }
+
+  /// Checks for a stop, and takes note of the other callers that share the pool now.
+  void start_step() {
+    check_stop();
+    if (pool_ != nullptr) take_fair_share();
+  }
 
   /// Calls `task` for each index below `count`, with a single-threaded workspace of the thread's own.
   /// The scratch memory that a task takes is released when it returns.
@@ -54,16 +64,23 @@ class Workspace {
   void check_stop() const {
     if (stop_ != nullptr) stop_->check(on_caller_);
   }
-  void set_stop_signal(StopSignal* stop);
+  void set_stop_signal(StopSignal* stop) { stop_ = stop; }
 
  private:
   friend class ScratchScope;
+  class OfWorkers;
 
-  ThreadPool* pool_;
+  void take_fair_share();
+
+  /// Null if there is one thread.
+  ThreadPool* pool_ = nullptr;
+  int threads_ = 1;
   StopSignal* stop_ = nullptr;
   bool on_caller_ = true;
   ScratchStack scratch_;
-  std::vector<std::unique_ptr<Workspace>> workers_;
+  /// What the calling thread's own tasks get.
+  std::unique_ptr<Workspace> own_;
+  std::shared_ptr<OfWorkers> of_workers_;
 };
 
 /// Releases, as it ends, the scratch memory taken since it began.

@@ -163,7 +163,7 @@ void Runner::check_assumptions() {
 void Runner::run() {
   check_assumptions();
   for (StepState& state : steps_) {
-    context_.workspace.check_stop();
+    context_.workspace.start_step();
     try {
       if (context_.profiler == nullptr || state.is_view) {
         execute(state);

@@ -127,7 +127,6 @@ std::vector<Value> Deployment::run(std::unique_ptr<Caller> caller, std::span<con
   caller->context.results.end_run();
   if (profiler != nullptr) profiler->record_phase("model_run", start);
   idle_->put(std::move(caller));
-  pool_->rest();
   return outputs;
 }
 
@@ -148,6 +147,7 @@ std::vector<Value> Deployment::run_under_cap(std::span<const Value> inputs, Stop
 
 std::vector<Value> Deployment::run(std::span<const Value> inputs, const RunOptions& options,
                                    const std::function<void()>& poll, Profiler* profiler) {
+  const ThreadPool::Call call(*pool_);
   const FloatModeScope mode(flush_denormals_);
   RunStopper stopper(options, poll);
   StopSignal* stop = stopper.is_needed() ? &stopper : nullptr;

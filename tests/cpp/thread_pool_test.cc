@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <latch>
 #include <thread>
 
@@ -19,6 +20,14 @@ void expect_each_index_once(ThreadPool& pool, int64_t count) {
   EXPECT_EQ(std::count(calls.begin(), calls.end(), 1), count);
 }
 
+/// Polls for at most 20 seconds.
+template <class Condition>
+bool comes_true(const Condition& condition) {
+  const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(20);
+  while (!condition() && std::chrono::steady_clock::now() < limit) std::this_thread::yield();
+  return condition();
+}
+
 TEST(ThreadPool, RunsEachIndexOnceWhetherWorkersSpinOrSleep) {
   for (const int spin : {0, 500}) {
     ThreadPool pool({.threads = 4, .spin = std::chrono::microseconds(spin)});
@@ -31,9 +40,7 @@ TEST(ThreadPool, WorkersTakePart) {
   std::atomic<int> arrived = 0;
   pool.run(3, [&](int64_t, int) {
     ++arrived;
-    const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(20);
-    while (arrived < 3 && std::chrono::steady_clock::now() < limit) std::this_thread::yield();
-    EXPECT_EQ(arrived, 3);
+    EXPECT_TRUE(comes_true([&] { return arrived == 3; }));
   });
 }
 
@@ -45,6 +52,69 @@ TEST(ThreadPool, ServesSeveralCallers) {
       for (int round = 0; round < 200; ++round) expect_each_index_once(pool, 17);
     });
   }
+}
+
+TEST(ThreadPool, WakesAllOfAWidePoolAndServesMoreCallersThanItsBoardHolds) {
+  ThreadPool pool({.threads = 70, .spin = {}});
+  std::latch all_threads(70);
+  pool.run(70, [&](int64_t, int) { all_threads.arrive_and_wait(); });
+
+  std::latch all_open(60);
+  std::vector<std::jthread> callers(60);
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([&] {
+      std::atomic<int> done = 0;
+      pool.run(2, [&](int64_t, int) {
+        if (done++ == 0) all_open.arrive_and_wait();
+      });
+      EXPECT_EQ(done, 2);
+    });
+  }
+}
+
+TEST(ThreadPool, ANarrowJobLeavesTheOtherWorkersAlone) {
+  ThreadPool pool({.threads = 8});
+  for (int round = 0; round < 50; ++round) {
+    std::latch all_threads(3);
+    pool.run(3, [&](int64_t, int thread) {
+      all_threads.arrive_and_wait();
+      EXPECT_LT(thread, 3);
+    });
+  }
+}
+
+TEST(ThreadPool, WorkersMoveToAJobThatOpensLaterUntilBothHaveAsMany) {
+  ThreadPool pool({.threads = 5, .cores = 6});
+  std::array<std::atomic<int>, 5> job_of_thread{};
+  std::atomic<bool> seen = false;
+  const auto call = [&](int job) {
+    const ThreadPool::Call calling(pool);
+    pool.run(1'000'000, [&](int64_t, int thread) {
+      if (seen) return;
+      if (thread > 0) job_of_thread[thread] = job;
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    });
+  };
+  const std::jthread first(call, 1);
+  EXPECT_TRUE(comes_true([&] { return std::count(job_of_thread.begin(), job_of_thread.end(), 1) == 4; }));
+  const std::jthread second(call, 2);
+  EXPECT_TRUE(comes_true([&] { return std::count(job_of_thread.begin(), job_of_thread.end(), 2) == 2; }));
+  seen = true;
+}
+
+TEST(ThreadPool, WorkersStandBackWhenCallersFillTheCores) {
+  ThreadPool pool({.threads = 4, .cores = 4});
+  const ThreadPool::Call first(pool);
+  EXPECT_EQ(pool.fair_share(), 4);
+  const ThreadPool::Call second(pool);
+  EXPECT_EQ(pool.fair_share(), 2);
+  const ThreadPool::Call third(pool);
+  const ThreadPool::Call fourth(pool);
+  EXPECT_EQ(pool.fair_share(), 1);
+  pool.run(20, [](int64_t, int thread) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+    EXPECT_EQ(thread, 0);
+  });
 }
 
 TEST(ThreadPool, RethrowsAndStaysUsable) {
@@ -75,6 +145,37 @@ TEST(SharedPool, TakesItsConfigurationWholeOrNotAtAll) {
   EXPECT_EQ(thread_pool_for(shares), pool);
   configure_shared_pool({});
   EXPECT_NE(thread_pool_for(shares), pool);
+}
+
+TEST(Workspace, AWorkersScratchServesAllCallersUnderOneCapAndEndsWithThem) {
+  constexpr int64_t kBytes = 1 << 20;
+  ThreadPool pool({.threads = 3});
+  const auto fill_workers = [&, caller = std::this_thread::get_id()](Workspace& workspace) {
+    std::latch all_threads(3);
+    workspace.parallel_for(3, [&](int64_t, Workspace& local) {
+      all_threads.arrive_and_wait();
+      if (std::this_thread::get_id() != caller) local.scratch<char>(kBytes);
+    });
+  };
+  Workspace uncapped(&pool);
+  fill_workers(uncapped);
+  {
+    const auto small = std::make_shared<MemoryCap>(kBytes);
+    const MemoryCapScope scope(small);
+#ifndef SARDONYX_EXACT_ALLOCATIONS  // There, no scratch memory is kept.
+    Workspace workspace(&pool);
+    EXPECT_THROW(fill_workers(workspace), Error);
+#endif
+  }
+  const auto cap = std::make_shared<MemoryCap>(2 * kBytes);
+  const MemoryCapScope scope(cap);
+  {
+    Workspace first(&pool);
+    Workspace second(&pool);
+    fill_workers(first);
+    fill_workers(second);
+  }
+  EXPECT_NO_THROW(cap->take(2 * kBytes));
 }
 
 TEST(Workspace, ScratchMemoryDoesNotOverlapAndIsReused) {

@@ -28,3 +28,31 @@ def test_includes_point_down_the_table():
             if (top in table or top in LIBRARIES) and name not in reach(table, folder):
                 strays.append(f"{path} includes {name}")
     assert strays == []
+
+
+#: C++'s own headers have no ".h"; these do, and are not the operating system's.
+PORTABLE_HEADERS = re.compile(r"(fmt|hwy|protozero|vulkan|nanobind|numpy)/.*|\w*intrin\.h|cpuid\.h|Python\.h")
+SYSTEM_KNOWLEDGE = re.compile(
+    r"\b(__linux__|__unix__|__APPLE__|_WIN32|__EMSCRIPTEN__|__wasi__|CLOCK_[A-Z_]+|pthread_\w+|localtime_r)\b"
+    r'|<csignal>|"/?(proc|sys|dev)/|\.so(\.\d+)*"|"base/os/\w+/'
+)
+
+
+def system_knowledge_in(text):
+    code = re.sub(r"^\s*//.*", "", text, flags=re.MULTILINE)
+    headers = re.findall(r"^#\s*include <(.*\.h)>", code, re.MULTILINE)
+    found = [header for header in headers if not PORTABLE_HEADERS.fullmatch(header)]
+    return found + [match[0] for match in SYSTEM_KNOWLEDGE.finditer(code)]
+
+
+def test_only_the_implementations_of_base_os_know_the_operating_system():
+    root = SOURCES.parent
+    files = [
+        path
+        for top in ("src", "include", "python/native")
+        for path in (root / top).rglob("*")
+        if path.suffix in (".cc", ".h")
+    ]
+    knowing = {path: found for path in files if (found := system_knowledge_in(path.read_text("utf-8")))}
+    assert SOURCES / "base/os/posix/threads.cc" in knowing
+    assert {path: found for path, found in knowing.items() if path.parent.parent != SOURCES / "base/os"} == {}
