@@ -7,6 +7,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
 #include <utility>
 
 #include "arrays.h"
@@ -68,6 +69,33 @@ std::pair<double, double> machine_limits(int threads) {
   return {limits.flops_per_second, limits.bytes_per_second};
 }
 
+/// For each job, the steady clock in microseconds before its first task and after each.
+std::vector<std::vector<double>> recorded_jobs;
+
+void record_job(int64_t count, ThreadPool::Task task) {
+  const auto now = [] {
+    return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch())
+        .count();
+  };
+  std::vector<double>& moments = recorded_jobs.emplace_back(count + 1);
+  moments[0] = now();
+  for (int64_t index = 0; index < count; ++index) {
+    task(index, 0);
+    moments[index + 1] = now();
+  }
+}
+
+/// Nothing else in the process may run a model meanwhile.
+std::vector<std::vector<double>> record_jobs(const nb::callable& run) {
+  recorded_jobs.clear();
+  ThreadPool::job_recorder = record_job;
+  const auto stop = [](auto* recorder) { *recorder = nullptr; };
+  const std::unique_ptr<decltype(ThreadPool::job_recorder), decltype(stop)> recording(
+      &ThreadPool::job_recorder, stop);
+  run();
+  return std::move(recorded_jobs);
+}
+
 }  // namespace
 
 void bind_tooling(nb::module_& module) {
@@ -84,6 +112,7 @@ void bind_tooling(nb::module_& module) {
       .def("active_instruction_set", active_instruction_set)
       .def("default_thread_count", default_thread_count)
       .def("configure_shared_pool", [](int threads) { configure_shared_pool({threads}); })
+      .def("record_jobs", record_jobs)
       .def("measure_machine_limits", machine_limits);
 }
 
