@@ -152,6 +152,22 @@ void weigh_scores(const Attention& attention, const AttentionHead& head, const S
   }
 }
 
+void merge_softmax(const RunningSoftmax& other, int64_t queries, int64_t value_depth,
+                   const RunningSoftmax& running) {
+  for (int64_t row = 0; row < queries; ++row) {
+    const float peak = std::max(running.peaks[row], other.peaks[row]);
+    const float shift = peak == kMaskedScore ? 0 : peak;
+    const Floats keep = exp_nonpositive(splat(std::exchange(running.peaks[row], peak) - shift));
+    const Floats weight = exp_nonpositive(splat(other.peaks[row] - shift));
+    running.sums[row] = running.sums[row] * hn::GetLane(keep) + other.sums[row] * hn::GetLane(weight);
+    float* outputs = running.outputs + row * value_depth;
+    for_each_span(value_depth, [&](auto span) HWY_ATTR {
+      const Floats terms = span.load(other.outputs + row * value_depth);
+      span.store(hn::MulAdd(terms, weight, hn::Mul(span.load(outputs), keep)), outputs);
+    });
+  }
+}
+
 void write_attended(const Attention& attention, const AttentionHead& head, int64_t first_query,
                     int64_t queries, const RunningSoftmax& running) {
   const HeadMatrices<void>& output = attention.output;
@@ -181,6 +197,11 @@ namespace sardonyx::kernels {
 void weigh_scores(const Attention& attention, const AttentionHead& head, const ScoreTile& tile,
                   const RunningSoftmax& running) {
   SARDONYX_DISPATCH(weigh_scores)(attention, head, tile, running);
+}
+
+void merge_softmax(const RunningSoftmax& other, int64_t queries, int64_t value_depth,
+                   const RunningSoftmax& running) {
+  SARDONYX_DISPATCH(merge_softmax)(other, queries, value_depth, running);
 }
 
 void write_attended(const Attention& attention, const AttentionHead& head, int64_t first_query,

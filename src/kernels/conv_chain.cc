@@ -95,43 +95,47 @@ class Pipeline {
   std::array<Buffer, kLongestChain> buffers_;
 };
 
-void convolve_one_by_one(std::span<const ChainLink> links, const float* x, const float* residual, float* y,
-                         Workspace& workspace) {
+/// Makes the first link's whole result, which the rest of the chain then reads.
+void convolve_first_alone(std::span<const ChainLink> links, const float* x, const float* residual, float* y,
+                          Workspace& workspace) {
   const ScratchScope scope(workspace);
-  for (const ChainLink& link : links) {
-    const bool is_last = &link == &links.back();
-    float* result = is_last ? y
-                            : workspace.scratch<float>(
-                                  checked_multiply(link.shape.output_pixels(), link.shape.output_channels));
-    if (link.shape.output_pixels() > 0) {
-      link.method->run(link.shape, x, link.weights, result,
-                       {link.bias, is_last ? residual : nullptr, link.activation}, workspace);
-    }
-    x = result;
+  const ChainLink& link = links[0];
+  const bool is_last = links.size() == 1;
+  const int64_t pixels = link.shape.output_pixels();
+  float* result =
+      is_last ? y : workspace.scratch<float>(checked_multiply(pixels, link.shape.output_channels));
+  if (pixels > 0) {
+    link.method->run(link.shape, x, link.weights, result,
+                     {link.bias, is_last ? residual : nullptr, link.activation}, workspace);
   }
+  if (!is_last) convolve_chain(links.subspan(1), result, residual, y, workspace);
 }
 
 }  // namespace
 
 void convolve_chain(std::span<const ChainLink> links, const float* x, const float* residual, float* y,
                     Workspace& workspace) {
-  const ConvShape& last = links.back().shape;
-  const int64_t height = last.window[0].output;
-  const int64_t rows = last.batch * height;
-  int64_t band_rows = ceil_div(kLeastPixels, last.window[1].output);
-  // Each task makes the rows along its edges again, so tasks are as few as keep the threads busy.
-  const int64_t tasks = std::max<int64_t>(workspace.threads(), rows * footprint(links, 1) >> 24);
   const auto is_empty = [](const ChainLink& link) {
     return link.shape.input_pixels() == 0 || link.shape.output_pixels() == 0;
   };
+  if (links.size() == 1 || std::ranges::any_of(links, is_empty))
+    return convolve_first_alone(links, x, residual, y, workspace);
+  const ConvShape& last = links.back().shape;
+  const int64_t height = last.window[0].output;
+  const int64_t rows = last.batch * height;
   // The rows that two bands share are moved, and those that two tasks share are made twice.
   int64_t overlap = 0;
   for (const ChainLink& link : links.subspan(1))
     overlap += std::max<int64_t>(link.shape.window[0].extent() - link.shape.window[0].stride, 0);
-  band_rows = std::max(band_rows, overlap);
-  const int64_t least_rows = tasks == 1 ? band_rows : tasks * std::max({band_rows, 3 * overlap, int64_t{4}});
-  if (rows < least_rows || std::ranges::any_of(links, is_empty))
-    return convolve_one_by_one(links, x, residual, y, workspace);
+  int64_t band_rows = std::max(ceil_div(kLeastPixels, last.window[1].output), overlap);
+  // So tasks are as few as keep the threads busy. Where even those are too thin, the chain is cut before the
+  // link that overlaps, and what follows stays joined down to a row for each task.
+  const int64_t wanted_tasks = std::max<int64_t>(workspace.threads(), rows * footprint(links, 1) >> 24);
+  const int64_t task_rows = ceil_div(rows, wanted_tasks);
+  const bool is_too_thin = task_rows < (wanted_tasks == 1 ? band_rows : std::max(band_rows, 3 * overlap));
+  const bool leaves_threads_idle = 5 * rows < 4 * task_rows * workspace.threads();
+  if (is_too_thin || leaves_threads_idle) return convolve_first_alone(links, x, residual, y, workspace);
+  const int64_t tasks = ceil_div(rows, task_rows);
   while (band_rows < height && footprint(links, band_rows + 1) <= kRowsInFlight) ++band_rows;
 
   const int64_t image_size = links[0].shape.window[0].input * input_row_size(links[0]);

@@ -21,6 +21,9 @@ struct Block {
   int64_t runs;
   const float* weights;
   int64_t channels;
+  /// The ones to make.
+  int64_t first_channel;
+  int64_t end_channel;
   int64_t pixels;
   /// Floats from one of those outputs to the next.
   int64_t pixel_stride;
@@ -77,10 +80,10 @@ HWY_INLINE void convolve_vector(const Block& block, int64_t channel) {
 template <int kTaps, int kStride>
 void convolve_block(const Block& shared) {
   const Block block = shared;  // A copy, which the stores cannot alias.
-  int64_t channel = 0;
-  for (; channel + kLanes <= block.channels; channel += kLanes)
+  int64_t channel = block.first_channel;
+  for (; channel + kLanes <= block.end_channel; channel += kLanes)
     convolve_vector<kTaps, kStride, true>(block, channel);
-  if (channel < block.channels) convolve_vector<kTaps, kStride, false>(block, channel);
+  if (channel < block.end_channel) convolve_vector<kTaps, kStride, false>(block, channel);
 }
 
 /// How the taps of one kernel row are cut into runs.
@@ -119,10 +122,10 @@ struct Runs {
 
 }  // namespace
 
-/// Blocks `begin..end`, counted along each line and through the batch.
-void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t channels, int64_t begin,
-                     int64_t end, const float* x, const float* weights, float* y, const Epilogue& epilogue,
-                     Workspace& workspace) {
+/// Blocks `begin..end`, counted along each line and through the batch, for whole vectors of their channels.
+void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t channels,
+                     int64_t first_channel, int64_t end_channel, int64_t begin, int64_t end, const float* x,
+                     const float* weights, float* y, const Epilogue& epilogue, Workspace& workspace) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const Runs runs(across);
   const int64_t runs_in_row = across.kernel / runs.taps;
@@ -133,6 +136,8 @@ void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t c
   Block block{};
   block.inputs = table;
   block.channels = channels;
+  block.first_channel = first_channel;
+  block.end_channel = end_channel;
   block.pixel_stride = runs.spacing * channels;
   block.bias = epilogue.bias != nullptr ? epilogue.bias : zeros;
   block.low = clips ? epilogue.activation.alpha : -kInfinity;
@@ -171,7 +176,8 @@ void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t c
       block.residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
       runs.convolve(block);
       if (epilogue.activation.kind > Activation::Kind::kClip) {
-        activate_block(epilogue.activation, block.y, block.pixels, channels, block.pixel_stride);
+        activate_block(epilogue.activation, block.y + first_channel, block.pixels,
+                       end_channel - first_channel, block.pixel_stride);
       }
     }
   }
@@ -181,12 +187,20 @@ void run_depthwise(const ConvShape& shape, const float* x, const float* packed, 
                    const Epilogue& epilogue, Workspace& workspace) {
   const WindowAxis down = shape.window.size() == 2 ? shape.window[0] : WindowAxis{};
   const WindowAxis& across = shape.window.back();
-  const int64_t block_cost = (shape.taps() + 6) * ceil_div(shape.groups, 2) * kSlowdown;
-  workspace.parallel_ranges(shape.batch * down.output * Runs(across).blocks_in_line(across), block_cost,
-                            [&](int64_t begin, int64_t end, Workspace& local) {
-                              convolve_blocks(down, across, shape.groups, begin, end, x, packed, y, epilogue,
-                                              local);
-                            });
+  const int64_t blocks = shape.batch * down.output * Runs(across).blocks_in_line(across);
+  if (blocks == 0 || shape.groups == 0) return;
+  // A small image has fewer blocks than there are threads, but many channels.
+  const int64_t size = round_up(ceil_div(shape.groups, ceil_div(workspace.threads(), blocks)), 64);
+  const int64_t cost = (shape.taps() + 6) * ceil_div(std::min(size, shape.groups), 2) * kSlowdown;
+  workspace.parallel_ranges(
+      ceil_div(shape.groups, size) * blocks, cost, [&](int64_t begin, int64_t end, Workspace& local) {
+        for (int64_t slice = begin / blocks; slice * blocks < end; ++slice) {
+          convolve_blocks(down, across, shape.groups, slice * size,
+                          std::min((slice + 1) * size, shape.groups),
+                          std::max<int64_t>(begin - slice * blocks, 0),
+                          std::min(end - slice * blocks, blocks), x, packed, y, epilogue, local);
+        }
+      });
 }
 
 }  // namespace sardonyx::kernels::HWY_NAMESPACE

@@ -80,23 +80,39 @@ class DirectConv {
     const int64_t rows = shape_.output_pixels();
     const int64_t columns = shape_.output_channels / shape_.groups;
 
-    const auto run_groups = [&](int64_t begin, int64_t end, Workspace& local) {
-      for (int64_t group = begin; group < end; ++group) {
-        const float* channels = images + group * (shape_.input_channels / shape_.groups);
-        const auto locate = [&](int64_t first, int64_t count, const float** starts) {
-          locate_rows(channels, first, count, starts);
-        };
-        const int64_t offset = group * columns;
-        gemm({rows, locate, offsets}, group_weights(shape_, packed, group), y + offset,
-             shape_.output_channels,
-             {epilogue.bias != nullptr ? epilogue.bias + offset : nullptr,
-              epilogue.residual != nullptr ? epilogue.residual + offset : nullptr, epilogue.activation},
-             local);
-      }
+    // Each group is a job for all the threads only if that makes more tasks than the groups' rows do.
+    constexpr int64_t kLeastRows = 24;
+    const int64_t group_cost = rows * group_depth(shape_) * ceil_div(columns, 16) + 100;
+    const int64_t wanted_tasks = 2 * int64_t{workspace.threads()};
+    const int64_t parts = std::clamp<int64_t>(rows / kLeastRows, 1, ceil_div(wanted_tasks, shape_.groups));
+    const bool shares_groups =
+        shape_.groups > 1 &&
+        shape_.groups * parts >=
+            std::min(wanted_tasks, workspace.task_count(static_cast<double>(group_cost)));
+
+    const auto multiply = [&](int64_t group, int64_t first_row, int64_t end_row, Workspace& local) {
+      const float* channels = images + group * (shape_.input_channels / shape_.groups);
+      const auto locate = [&](int64_t first, int64_t count, const float** starts) {
+        locate_rows(channels, first_row + first, count, starts);
+      };
+      const int64_t offset = first_row * shape_.output_channels + group * columns;
+      gemm({end_row - first_row, locate, offsets}, group_weights(shape_, packed, group), y + offset,
+           shape_.output_channels,
+           {epilogue.bias != nullptr ? epilogue.bias + group * columns : nullptr,
+            epilogue.residual != nullptr ? epilogue.residual + offset : nullptr, epilogue.activation},
+           local);
     };
-    if (shape_.groups < 2 * workspace.threads()) return run_groups(0, shape_.groups, workspace);
-    workspace.parallel_ranges(shape_.groups, rows * group_depth(shape_) * ceil_div(columns, 16) + 100,
-                              run_groups);
+    if (!shares_groups) {
+      for (int64_t group = 0; group < shape_.groups; ++group) multiply(group, 0, rows, workspace);
+      return;
+    }
+    workspace.parallel_ranges(
+        shape_.groups * parts, group_cost / parts, [&](int64_t begin, int64_t end, Workspace& local) {
+          for (int64_t i = begin; i < end; ++i) {
+            const int64_t part = i / shape_.groups;
+            multiply(i % shape_.groups, rows * part / parts, rows * (part + 1) / parts, local);
+          }
+        });
   }
 
  private:
@@ -110,24 +126,30 @@ class DirectConv {
     const int64_t before = std::clamp<int64_t>(-origin_[last], 0, span_[last]) * channels;
     const int64_t after =
         std::clamp(shape_.window[last].input - origin_[last], before / channels, span_[last]) * channels;
+    // By pixels, since a signal is one long line.
     workspace.parallel_ranges(
-        shape_.batch * image_stride_ / length, length / 2 + 30, [&](int64_t begin, int64_t end) {
-          for (int64_t line = begin; line < end; ++line) {
+        shape_.batch * image_stride_ / channels, channels / 2 + 1, [&](int64_t begin, int64_t end) {
+          for (int64_t line = begin / span_[last]; line * span_[last] < end; ++line) {
             int64_t rest = line;
             int64_t source = origin_[last];
             int64_t stride = shape_.window[last].input;
-            bool inside = after > before;
+            bool inside = true;
             for (int64_t i = last; i-- > 0; stride *= shape_.window[i].input) {
               const int64_t position = rest % span_[i] + origin_[i];
               inside = inside && position >= 0 && position < shape_.window[i].input;
               source += inside ? position * stride : 0;
               rest /= span_[i];
             }
+            const int64_t first = std::max<int64_t>(begin * channels - line * length, 0);
+            const int64_t limit = std::min(end * channels - line * length, length);
+            const int64_t copy_first = inside ? std::clamp(before, first, limit) : limit;
+            const int64_t copy_end = std::clamp(after, copy_first, limit);
             float* to = padded + line * length;
-            std::fill_n(to, inside ? before : length, 0.0F);
-            if (!inside) continue;
-            std::copy_n(images + ((source + rest * stride) * channels + before), after - before, to + before);
-            std::fill(to + after, to + length, 0.0F);
+            std::fill(to + first, to + copy_first, 0.0F);
+            if (copy_end > copy_first)
+              std::copy_n(images + ((source + rest * stride) * channels + copy_first), copy_end - copy_first,
+                          to + copy_first);
+            std::fill(to + copy_end, to + limit, 0.0F);
           }
         });
     return padded;

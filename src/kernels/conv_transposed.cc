@@ -1,6 +1,7 @@
 // Transposed convolution: one product gives what every input pixel adds at every tap, and each output pixel
 // then sums the parts that land on it.
 
+#include <memory>
 #include <span>
 
 #include "base/stop_checks.h"
@@ -15,12 +16,12 @@ HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
 /// Sums a line of output pixels, for `channels` of their channels. The parts that land on pixel `i` are at
-/// each of `line_offsets` plus each of `offsets[starts[i]..starts[i + 1])`.
-void sum_parts(const float* parts, std::span<const int64_t> line_offsets, const int64_t* offsets,
-               const int64_t* starts, int64_t pixels, int64_t channels, const float* bias, float* y,
-               int64_t y_stride) {
+/// each of `line_offsets` plus each of `landing[i]`.
+void sum_parts(const float* parts, std::span<const int64_t> line_offsets,
+               const std::span<const int64_t>* landing, int64_t pixels, int64_t channels, const float* bias,
+               float* y, int64_t y_stride) {
   for (int64_t pixel = 0; pixel < pixels; ++pixel, y += y_stride) {
-    const std::span<const int64_t> own(offsets + starts[pixel], offsets + starts[pixel + 1]);
+    const std::span<const int64_t> own = landing[pixel];
     int64_t i = 0;
     for (; i + kLanes <= channels; i += kLanes) {
       Floats sum = bias != nullptr ? load(bias + i) : hn::Zero(kF32);
@@ -111,10 +112,18 @@ const float* multiply_parts(const ConvShape& shape, const float* x, const float*
   }
   const int64_t depth = shape.input_channels / shape.groups;
   const int64_t columns = group_columns(shape);
-  for (int64_t group = 0; group < shape.groups; ++group) {
-    gemm(pixels, x + group * depth, shape.input_channels,
-         {packed + group * group_size(shape), depth, columns, depth * panel_width()}, parts + group * columns,
-         pixel_stride, {}, workspace);
+  const auto multiply_groups = [&](int64_t begin, int64_t end, Workspace& local) {
+    for (int64_t group = begin; group < end; ++group) {
+      gemm(pixels, x + group * depth, shape.input_channels,
+           {packed + group * group_size(shape), depth, columns, depth * panel_width()},
+           parts + group * columns, pixel_stride, {}, local);
+    }
+  };
+  const int64_t group_cost = pixels * (depth + 8) * ceil_div(columns, 16) + 100;
+  if (shape.groups > 1 && shape.groups >= workspace.task_count(static_cast<double>(group_cost))) {
+    workspace.parallel_ranges(shape.groups, group_cost, multiply_groups);
+  } else {
+    multiply_groups(0, shape.groups, workspace);
   }
   return parts;
 }
@@ -149,14 +158,18 @@ void run_transposed(const ConvShape& shape, const float* x, const float* packed,
   const int64_t pixel_stride = taps * shape.output_channels;
 
   // What lands on each position of a line is the same for every line.
-  auto* starts = workspace.scratch<int64_t>(across.input + 1);
-  auto* landing = workspace.scratch<int64_t>(checked_multiply(across.output, across.kernel));
-  constexpr int64_t kNoOffset = 0;
-  starts[0] = 0;
-  for (int64_t i = 0; i < across.input; ++i) {
-    starts[i + 1] =
-        starts[i] + extend_offsets(across, i, pixel_stride, channels, &kNoOffset, 1, landing + starts[i]);
-  }
+  const int64_t most_landing =
+      std::min({ceil_div(across.extent(), across.stride), across.kernel, across.output});
+  auto* offsets = workspace.scratch<int64_t>(checked_multiply(across.input, most_landing));
+  auto* landing = workspace.scratch<std::span<const int64_t>>(across.input);
+  workspace.parallel_ranges(across.input, 20 + 4 * most_landing, [&](int64_t begin, int64_t end) {
+    constexpr int64_t kNoOffset = 0;
+    for (int64_t i = begin; i < end; ++i) {
+      int64_t* own = offsets + i * most_landing;
+      std::construct_at(landing + i, own,
+                        extend_offsets(across, i, pixel_stride, channels, &kNoOffset, 1, own));
+    }
+  });
 
   const int64_t parts_per_pixel = shape.output_pixels() * taps / std::max<int64_t>(shape.input_pixels(), 1);
   const int64_t pixel_cost = (shape.output_channels + 8) * (1 + parts_per_pixel / 4);
@@ -182,8 +195,8 @@ void run_transposed(const ConvShape& shape, const float* x, const float* packed,
           float* line = y + pixel * shape.output_channels;
           for (int64_t channel = 0; channel < shape.output_channels; channel += channels) {
             SARDONYX_DISPATCH(sum_parts)(parts + rest * line_stride + channel * taps,
-                                         {of_line, static_cast<size_t>(count)}, landing,
-                                         starts + pixel % across.input, length, channels,
+                                         {of_line, static_cast<size_t>(count)},
+                                         landing + pixel % across.input, length, channels,
                                          epilogue.bias != nullptr ? epilogue.bias + channel : nullptr,
                                          line + channel, shape.output_channels);
           }

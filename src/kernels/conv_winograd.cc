@@ -82,18 +82,18 @@ class Winograd {
     const int64_t least_tiles = 5 * f32_tile().rows;
     const int64_t block_tiles =
         std::max(kBlockFloats / (points() * (shape_.input_channels + shape_.output_channels)), least_tiles);
-    int64_t blocks = ceil_div(tiles(), block_tiles);
+    if (tiles() == 0) return;
+    const int64_t blocks = block_count(ceil_div(tiles(), block_tiles), workspace.threads());
     const ScratchScope scope(workspace);
     auto* is_uneven = workspace.scratch<bool>(tiles());
     const auto run_block = [&](int64_t block, Workspace& local) {
       const int64_t first = tiles() * block / blocks;
       convolve_tiles(first, tiles() * (block + 1) / blocks - first, x, packed, y, epilogue, is_uneven, local);
     };
-    if (blocks >= workspace.threads()) {
-      blocks = round_up(blocks, workspace.threads());
-      workspace.parallel_for(blocks, run_block);
+    if (blocks == 1) {
+      run_block(0, workspace);
     } else {
-      for (int64_t block = 0; block < blocks; ++block) run_block(block, workspace);
+      workspace.parallel_for(blocks, run_block);
     }
 
     const int64_t count = std::count(is_uneven, is_uneven + tiles(), true);
@@ -115,6 +115,34 @@ class Winograd {
  private:
   // One cache line, which spreads the points of a tile over the cache's sets.
   static constexpr int64_t kSkew = 16;
+
+  /// Either each thread gets whole blocks and reads all the weights, or the threads share each stage of one
+  /// block and pass the transformed tiles to each other.
+  int64_t block_count(int64_t blocks_for_cache, int64_t threads) const {
+    const int64_t share = tiles() / threads;
+    const bool weights_are_less =
+        matrix_size() <= 4 * share * (shape_.input_channels + shape_.output_channels);
+    const bool has_blocks_for_all =
+        blocks_for_cache >= threads || (share >= 2 * f32_tile().rows && weights_are_less);
+    return has_blocks_for_all ? round_up(blocks_for_cache, threads) : 1;
+  }
+
+  /// Calls `visit(tile, first_channel, channels, spare)` to cover `count` tiles, whole ones if there are
+  /// enough for the threads. `spare` is room for a pixel.
+  template <class Visit>
+  void share_tiles(int64_t count, int64_t channels, Workspace& workspace, const Visit& visit) const {
+    constexpr int64_t kUnit = 32;
+    const int64_t size = round_up(ceil_div(channels, ceil_div(workspace.threads(), count)), kUnit);
+    const int64_t slices = ceil_div(channels, size);
+    workspace.parallel_ranges(count * slices, points() * size,
+                              [&](int64_t begin, int64_t end, Workspace& local) {
+                                auto* spare = local.scratch<float>(size);
+                                for (int64_t i = begin; i < end; ++i) {
+                                  const int64_t first = i % slices * size;
+                                  visit(i / slices, first, std::min(size, channels - first), spare);
+                                }
+                              });
+  }
 
   /// Calls `visit(i, offset)` for the pixels of a tile's input or output; the offset is -1 outside the image.
   template <class Visit>
@@ -211,42 +239,41 @@ class Winograd {
     auto* zeros = workspace.scratch<float>(std::max(channels, filters));
     std::fill_n(zeros, std::max(channels, filters), 0.0F);
 
-    workspace.parallel_ranges(count, points() * channels / 2, [&](int64_t begin, int64_t end) {
+    share_tiles(count, channels, workspace, [&](int64_t tile, int64_t channel, int64_t size, float*) {
       std::array<const float*, kMostWinogradPoints> pixels;
-      for (int64_t tile = begin; tile < end; ++tile) {
-        for_each_pixel(first + tile, true, [&](int64_t i, int64_t pixel) {
-          pixels[i] = pixel >= 0 ? x + pixel * channels : zeros;
-        });
+      for_each_pixel(first + tile, true, [&](int64_t i, int64_t pixel) {
+        pixels[i] = pixel >= 0 ? x + pixel * channels + channel : zeros;
+      });
+      if (channel == 0)
         is_uneven[first + tile] =
             has_faint_window(first + tile, transforms_.prominent(pixels.data(), channels));
-        transforms_.input(pixels.data(), channels, inputs + tile * channels, input_stride);
-      }
+      transforms_.input(pixels.data(), size, inputs + tile * channels + channel, input_stride);
     });
+    const int64_t width = panel_width();
+    const int64_t panels = ceil_div(filters, width);
     workspace.parallel_ranges(
-        points(), count * channels * filters / 16, [&](int64_t begin, int64_t end, Workspace& local) {
-          for (int64_t point = begin; point < end; ++point) {
-            gemm(count, inputs + point * input_stride, channels,
-                 {packed + point * matrix_size(), channels, filters, channels * panel_width()},
-                 products + point * product_stride, filters, {}, local);
+        points() * panels, count * channels * width / 16, [&](int64_t begin, int64_t end, Workspace& local) {
+          for (int64_t point = begin / panels; point * panels < end; ++point) {
+            const int64_t column = std::max<int64_t>(begin - point * panels, 0) * width;
+            const int64_t columns = std::min((end - point * panels) * width, filters) - column;
+            const PackedMatrix weights{packed + point * matrix_size(), channels, filters, channels * width};
+            gemm(count, inputs + point * input_stride, channels, weights.column_range(column, columns),
+                 products + point * product_stride + column, filters, {}, local);
           }
         });
-    workspace.parallel_ranges(
-        count, points() * filters / 2, [&](int64_t begin, int64_t end, Workspace& local) {
-          auto* discarded = local.scratch<float>(filters);
-          std::array<float*, kMostWinogradPoints> pixels;
-          std::array<const float*, kMostWinogradPoints> residuals;
-          for (int64_t tile = begin; tile < end; ++tile) {
-            if (is_uneven[first + tile]) continue;
-            for_each_pixel(first + tile, false, [&](int64_t i, int64_t pixel) {
-              pixels[i] = pixel >= 0 ? y + pixel * filters : discarded;
-              residuals[i] =
-                  pixel >= 0 && epilogue.residual != nullptr ? epilogue.residual + pixel * filters : zeros;
-            });
-            transforms_.output(products + tile * filters, product_stride, filters,
-                               epilogue.bias != nullptr ? epilogue.bias : zeros, residuals.data(),
-                               epilogue.activation, pixels.data());
-          }
-        });
+    share_tiles(count, filters, workspace, [&](int64_t tile, int64_t filter, int64_t size, float* discarded) {
+      if (is_uneven[first + tile]) return;
+      std::array<float*, kMostWinogradPoints> pixels;
+      std::array<const float*, kMostWinogradPoints> residuals;
+      for_each_pixel(first + tile, false, [&](int64_t i, int64_t pixel) {
+        const int64_t offset = pixel * filters + filter;
+        pixels[i] = pixel >= 0 ? y + offset : discarded;
+        residuals[i] = pixel >= 0 && epilogue.residual != nullptr ? epilogue.residual + offset : zeros;
+      });
+      transforms_.output(products + tile * filters + filter, product_stride, size,
+                         epilogue.bias != nullptr ? epilogue.bias + filter : zeros, residuals.data(),
+                         epilogue.activation, pixels.data());
+    });
   }
 
   const ConvShape& shape_;

@@ -31,7 +31,11 @@ struct ColumnBlock {
 inline void for_column_blocks(const Slices& slices, double element_cost, Workspace& workspace,
                               FunctionRef<void(const ColumnBlock&)> body) {
   // Long columns come in narrower blocks, which stay in the cache from one pass to the next.
-  const int64_t width = slices.length > 64 ? ColumnBlock::kMostColumns / 4 : ColumnBlock::kMostColumns;
+  int64_t width = slices.length > 64 ? ColumnBlock::kMostColumns / 4 : ColumnBlock::kMostColumns;
+  const int64_t threads = std::min<int64_t>(
+      workspace.threads(),
+      workspace.task_count(element_cost * static_cast<double>(slices.outer * slices.length * slices.inner)));
+  while (width > 32 && slices.outer * ceil_div(slices.inner, width) < threads) width /= 2;
   const int64_t blocks = ceil_div(slices.inner, width);
   const double cost =
       element_cost * static_cast<double>(slices.length * std::clamp<int64_t>(slices.inner, 8, width));

@@ -1,5 +1,6 @@
 """Builds small models, and checks Sardonyx on them against a known answer."""
 
+import functools
 import re
 
 import numpy as np
@@ -73,6 +74,26 @@ def session(model, level=OPTIMIZED, threads=1, **config):
     return sardonyx.InferenceSession(model.SerializeToString(), options)
 
 
+def _on_shared_pool(model, threads):
+    # Workers that spun would keep the cores from those with work.
+    sardonyx.set_global_thread_pool_sizes(threads, 0)
+    try:
+        return session(model, threads=0, **{"session.intra_op.allow_spinning": "0"})
+    finally:
+        sardonyx.set_global_thread_pool_sizes(0, 0)
+
+
+@functools.cache
+def _keep_pool(threads):
+    return _on_shared_pool(parse("g (float x) => (float y) { y = Neg(x) }"), threads)
+
+
+def session_on_lasting_pool(model, threads):
+    """Starting 64 threads for each session would take longer than most tests."""
+    _keep_pool(threads)
+    return _on_shared_pool(model, threads)
+
+
 def reference(model, feed):
     """What onnx.reference computes."""
     with np.errstate(all="ignore"):
@@ -109,6 +130,21 @@ def assert_same(actual, expected, tolerance=1e-5):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest)
 
 
+def assert_same_bits(actual, expected):
+    """As `assert_same` with no tolerance, and zeros have the same sign."""
+    if isinstance(expected, list):
+        for a, e in zip(actual, expected, strict=True):
+            assert_same_bits(a, e)
+    elif actual.dtype.kind == "O" or actual.tobytes() != expected.tobytes():
+        assert_same(actual, expected, 0)
+        # Only a NaN's sign and payload may differ: they hang on the order of an instruction's operands.
+        if "float" in actual.dtype.name:
+            a, e = actual.astype(np.float64), expected.astype(np.float64)
+            np.testing.assert_array_equal(np.signbit(a[a == 0]), np.signbit(e[e == 0]))
+    else:
+        assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+
+
 def on_checked(model, feed, outputs):
     """Where recorder.py listens."""
 
@@ -116,15 +152,18 @@ def on_checked(model, feed, outputs):
 def check(model, *feeds, expected=reference, tolerance=1e-5):
     """Runs the feeds through one session with the optimiser off and one with it on.
 
-    `expected` is a list of outputs, or a function of model and feed. Two threads must give the bits of one.
+    `expected` is a list of outputs, or a function of model and feed. Any number of threads must give the
+    same bits.
     """
-    plain, optimized, threaded = session(model, PLAIN), session(model), session(model, threads=2)
+    plain, optimized = session(model, PLAIN), session(model)
+    threaded = [session_on_lasting_pool(model, threads) for threads in (3, 8, 64)]
     for feed in feeds or [{}]:
         wanted = expected(model, feed) if callable(expected) else expected
         assert_same(plain.run(None, feed), wanted, tolerance)
         outputs = optimized.run(None, feed)
         assert_same(outputs, wanted, tolerance)
-        assert_same(threaded.run(None, feed), outputs, 0)
+        for each in threaded:
+            assert_same_bits(each.run(None, feed), outputs)
         on_checked(model, feed, outputs)
 
 

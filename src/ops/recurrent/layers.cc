@@ -151,15 +151,7 @@ class RecurrentLayer {
       require(lengths[i] >= 0 && lengths[i] <= sizes.steps, "the sequence length {} is outside 0..{}",
               lengths[i], sizes.steps);
     }
-    const auto run_one = [&](int64_t direction, Workspace& workspace) {
-      const ScratchScope scope(workspace);
-      dispatch_kept(kFloats, args.input(kX).type(), [&]<class T>() {
-        run_direction<T>(static_cast<int>(direction), sizes, args, workspace);
-      });
-    };
-    if (runs_directions_side_by_side(sizes, args.workspace()))
-      return args.workspace().parallel_for(2, run_one);
-    for (int direction = 0; direction < directions_; ++direction) run_one(direction, args.workspace());
+    dispatch_kept(kFloats, args.input(kX).type(), [&]<class T>() { run_directions<T>(sizes, args); });
   }
 
   double flops(const Args& args) const {
@@ -229,7 +221,36 @@ class RecurrentLayer {
   }
 
   template <class T>
-  void run_direction(int direction, const Sizes& sizes, const Args& args, Workspace& workspace) const {
+  T* project_inputs(int direction, const Sizes& sizes, const Args& args, Workspace& workspace) const {
+    const int64_t width = gates_ * sizes.hidden;
+    T* inputs = workspace.scratch<T>(checked_multiply(sizes.steps * sizes.batch, width));
+    projection<T>(direction, kOfInput, sizes, args, workspace)
+        .apply(sizes.steps * sizes.batch, args.in<T>(kX), inputs, width, workspace);
+    return inputs;
+  }
+
+  template <class T>
+  void run_directions(const Sizes& sizes, const Args& args) const {
+    Workspace& workspace = args.workspace();
+    const bool side_by_side = runs_directions_side_by_side(sizes, workspace);
+    // The inputs of all steps are one product, which further threads can share.
+    T* projected[2] = {};
+    for (int direction = 0; side_by_side && workspace.threads() > 2 && direction < 2; ++direction)
+      projected[direction] = project_inputs<T>(direction, sizes, args, workspace);
+    const auto run_one = [&](int64_t index, Workspace& local) {
+      const ScratchScope scope(local);
+      const auto direction = static_cast<int>(index);
+      T* inputs =
+          projected[index] != nullptr ? projected[index] : project_inputs<T>(direction, sizes, args, local);
+      run_direction(direction, inputs, sizes, args, local);
+    };
+    if (side_by_side) return workspace.parallel_for(2, run_one);
+    for (int direction = 0; direction < directions_; ++direction) run_one(direction, workspace);
+  }
+
+  template <class T>
+  void run_direction(int direction, T* inputs, const Sizes& sizes, const Args& args,
+                     Workspace& workspace) const {
     const RecurrentCell& cell = cells_[direction];
     const int64_t size = sizes.hidden;
     const int64_t width = gates_ * size;
@@ -239,9 +260,6 @@ class RecurrentLayer {
     T* hidden = load_state(args.optional_in<T>(kInitialHidden), direction, sizes, workspace);
     T* memory = load_state(args.optional_in<T>(kInitialCell), direction, sizes, workspace);
     T* recurrent = workspace.scratch<T>(sizes.batch * width);
-    T* inputs = workspace.scratch<T>(checked_multiply(sizes.steps * sizes.batch, width));
-    projection<T>(direction, kOfInput, sizes, args, workspace)
-        .apply(sizes.steps * sizes.batch, args.in<T>(kX), inputs, width, workspace);
     const Projection<T> of_hidden = projection<T>(direction, kOfHidden, sizes, args, workspace);
     const Projection<T> of_reset = projection<T>(direction, kOfReset, sizes, args, workspace);
 

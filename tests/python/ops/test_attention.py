@@ -27,6 +27,23 @@ def test_tiles_and_windows(queries, keys, attributes):
     check_attention(qkv(queries, keys), **attributes)
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(1, 9000), (5, 700), (13, 1500), (48, 2500)])
+@pytest.mark.parametrize("attributes", [{}, {"is_causal": 1, "left_window_size": 400}])
+def test_few_queries_take_their_keys_in_chunks(queries, keys, attributes):
+    lengths = np.array([keys, 60 + queries, keys // 2])
+    check_attention(
+        [*qkv(queries, keys, batch=3, heads=6, key_heads=1), None, None, None, lengths], **attributes
+    )
+
+
+def test_a_decoded_token_depends_on_neither_the_capacity_nor_the_batch():
+    query, key, value = qkv(1, 20_000)
+    lengths = np.array([700, 20_000])
+    (together,) = run_node("Attention", [query, key, value, None, None, None, lengths], opset=25)
+    (alone,) = run_node("Attention", [query[:1], key[:1, :, :700], value[:1, :, :700]], opset=25)
+    assert_same(together[:1], alone, 0)
+
+
 def test_window_skips_leading_tiles():
     check_attention(qkv(700, 700, batch=1, heads=2, key_heads=1), is_causal=1, left_window_size=70)
 
@@ -42,8 +59,9 @@ def test_masks(queries, leading, covered, is_bool):
     check_attention([*qkv(queries, 300), mask > 0 if is_bool else mask])
 
 
-def test_rising_scores_do_not_overflow():
-    query, key, value = qkv(9, 600)
+@pytest.mark.parametrize("queries", [1, 9, 60])
+def test_rising_scores_do_not_overflow(queries):
+    query, key, value = qkv(queries, 600)
     check_attention([query, key, value, np.linspace(-500, 500, 600, dtype=np.float32)[None]], tolerance=1e-4)
 
 

@@ -149,6 +149,13 @@ def test_dilated_depthwise_lines(dilation):
     check_conv((2, 20, 9, 43), (20, 1, 5, 5), group=20, pads=[4] * 4, dilations=[dilation] * 2)
 
 
+def test_small_images_are_shared_among_threads_by_channels_and_groups():
+    check_conv((1, 333, 6, 7), (333, 1, 7, 7), group=333, pads=[3] * 4)
+    check_conv((1, 80, 13, 11), (60, 16, 3, 3), group=5, pads=[1] * 4, strides=[1, 2])
+    check_conv((1, 24, 3001), (5, 24, 4), pads=[700, 2], strides=[3])
+    check_conv((1, 176, 12, 12), (208, 176, 3, 3), pads=[1] * 4)
+
+
 def test_taps_that_see_only_padding():
     check_conv((3, 50, 1), (9, 50, 3), pads=[1, 1])
     check_conv((2, 50, 20, 30), (19, 50, 3, 2), pads=[12, 9, 12, 20], dilations=[12, 25], strides=[2, 1])
