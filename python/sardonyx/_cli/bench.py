@@ -29,10 +29,13 @@ def bench(
         str | None,
         typer.Option("--threads", "-t", metavar="N,N", help="Thread counts to try, such as 1,2,4."),
     ] = None,
+    callers: Annotated[
+        int, typer.Option(min=1, max=1024, metavar="N", help="Call one session from N threads at once.")
+    ] = 1,
     seconds: Annotated[float, typer.Option(help="How long to time each runtime at each thread count.")] = 2.0,
     as_json: arguments.Json = False,
 ) -> None:
-    """Measure latency, CPU use, start-up and memory."""
+    """Measure latency, throughput, CPU use, start-up and memory."""
     counts = [_native.default_thread_count()] if threads is None else arguments.thread_counts(threads)
     arguments.require_positive(seconds, "--seconds")
     peers = list(dict.fromkeys(peer.value for peer in vs or ()))
@@ -44,7 +47,9 @@ def bench(
     contests = []
     for count in counts:
         with terminal.progress(f"Timing on {units.count(count, 'thread')}") as report:
-            contest = hold_contest(path, [feed], peers=peers, threads=count, seconds=seconds, report=report)
+            contest = hold_contest(
+                path, [feed], peers=peers, threads=count, seconds=seconds, callers=callers, report=report
+            )
         if SARDONYX in contest.errors:
             raise terminal.CommandError(contest.errors[SARDONYX])
         contests.append(contest)
@@ -52,20 +57,23 @@ def bench(
     knee = find_knee(contests) if len(contests) > 1 else None
     if as_json:
         measured = [dataclasses.asdict(contest) for contest in contests]
-        terminal.show_json({"inputs": shapes_of(feed), "contests": measured, "knee": knee})
+        terminal.show_json(
+            {"inputs": shapes_of(feed), "callers": callers, "contests": measured, "knee": knee}
+        )
     else:
-        _show_table(f"{model} on {units.inputs(shapes_of(feed))}", contests, peers)
+        title = f"{model} on {units.inputs(shapes_of(feed))}"
+        _show_table(title if callers == 1 else f"{title}, from {callers} callers", contests, peers, callers)
         _show_findings(contests, knee)
     if failures := {peer: error for contest in contests for peer, error in contest.errors.items()}:
         raise terminal.CommandError("\n".join(f"{peer} failed: {error}" for peer, error in failures.items()))
 
 
-def _show_table(title: str, contests: list[Contest], peers: list[str]) -> None:
+def _show_table(title: str, contests: list[Contest], peers: list[str], callers: int) -> None:
     headers = [
         ">Threads",
         "Runtime",
         ">Median",
-        ">p95",
+        *([">p95"] if callers == 1 else [">p99", ">Calls/s"]),
         ">Cores",
         ">CPU/run",
         ">Start-up",
@@ -76,7 +84,11 @@ def _show_table(title: str, contests: list[Contest], peers: list[str]) -> None:
             str(contest.threads),
             runtime,
             units.duration(result.seconds),
-            units.duration(result.p95_seconds),
+            *(
+                [units.duration(result.p95_seconds)]
+                if callers == 1
+                else [units.duration(result.p99_seconds), f"{result.calls_per_second:,.1f}"]
+            ),
             f"{result.cores_busy:.1f}",
             units.duration(result.cpu_seconds),
             units.duration(result.startup_seconds),

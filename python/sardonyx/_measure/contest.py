@@ -30,6 +30,9 @@ class Measurement:
     peak_bytes: int | None
     #: How far Sardonyx's outputs are from this peer's, as a share of the largest.
     difference: float | None
+    p99_seconds: float = 0.0
+    #: Of all callers together.
+    calls_per_second: float = 0.0
 
 
 @dataclass
@@ -77,6 +80,7 @@ class _Entrant:
         ]
         calls = sorted(seconds for times in by_feed.values() for seconds in times)
         cpu_seconds = sum(timed.cpu_seconds for timed in self.rounds)
+        wall_seconds = sum(timed.wall_seconds for timed in self.rounds)
         peaks = [start.peak_bytes for start in self.starts if start.peak_bytes is not None]
         return Measurement(
             version=self.starts[0].version,
@@ -84,11 +88,13 @@ class _Entrant:
             round_seconds=[typical * pace for pace in paces],
             p95_seconds=calls[len(calls) * 95 // 100],
             calls=len(calls),
-            cores_busy=cpu_seconds / sum(timed.wall_seconds for timed in self.rounds),
+            cores_busy=cpu_seconds / wall_seconds,
             cpu_seconds=cpu_seconds / len(calls),
             startup_seconds=statistics.median(start.seconds for start in self.starts),
             peak_bytes=statistics.median_low(peaks) if peaks else None,
             difference=self.difference,
+            p99_seconds=calls[len(calls) * 99 // 100],
+            calls_per_second=len(calls) / wall_seconds,
         )
 
 
@@ -99,6 +105,7 @@ def hold_contest(
     peers: Sequence[str],
     threads: int,
     seconds: float,
+    callers: int = 1,
     fewest_rounds: int = 3,
     starts: int = 1,
     report: Callable[[float], object] = lambda _share_done: None,
@@ -134,7 +141,10 @@ def hold_contest(
                 if name != SARDONYX and SARDONYX in outputs:
                     entrant.difference = difference(outputs[SARDONYX], outputs[name])
 
-        round_seconds = min(_LONGEST_ROUND_SECONDS, seconds / fewest_rounds)
+        round_seconds = seconds / fewest_rounds
+        # Several callers get long rounds, since fewer are left as each one ends.
+        if callers == 1:
+            round_seconds = min(round_seconds, _LONGEST_ROUND_SECONDS)
         rounds = 0
         # Without Sardonyx there is nothing to compare with.
         while SARDONYX in entrants and any(
@@ -142,7 +152,7 @@ def hold_contest(
         ):
             for name, entrant in list(entrants.items()):
                 with dropping_on_failure(name):
-                    entrant.rounds.append(entrant.subject.time_round(round_seconds))
+                    entrant.rounds.append(entrant.subject.time_round(round_seconds, callers))
             rounds += 1
             report(min(rounds * round_seconds / seconds, rounds / fewest_rounds, 1.0))
 

@@ -41,8 +41,8 @@ class IsolatedSubject:
     def outputs(self) -> list[list[Any]]:
         return cast(list[list[Any]], self._ask("outputs"))
 
-    def time_round(self, seconds: float) -> Round:
-        return cast(Round, self._ask("time_round", seconds))
+    def time_round(self, seconds: float, callers: int = 1) -> Round:
+        return cast(Round, self._ask("time_round", seconds, callers))
 
     def close(self) -> None:
         self._process.kill()

@@ -66,5 +66,16 @@ class Runtime:
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
         }
-        request = self.module.Core().compile_model(model, "CPU", config).create_infer_request()
-        return lambda feed: list(request.infer(feed, share_inputs=True).values())
+        compiled = self.module.Core().compile_model(model, "CPU", config)
+        idle = [compiled.create_infer_request()]
+
+        def run(feed: Feed) -> list[Any]:
+            try:
+                request = idle.pop()
+            except IndexError:  # A request serves one caller at a time.
+                request = compiled.create_infer_request()
+            outputs = list(request.infer(feed, share_inputs=True).values())
+            idle.append(request)
+            return outputs
+
+        return run

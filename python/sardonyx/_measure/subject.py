@@ -1,9 +1,11 @@
 """One runtime running one model, as seen from inside the process that measures it."""
 
 import contextlib
+import itertools
 import re
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,7 +36,7 @@ class Subject:
         self._model = model
         self._feeds = feeds
         self._threads = threads
-        self._calls_made = 0
+        self._call_numbers = itertools.count()
 
     def start(self) -> Start:
         with contextlib.suppress(OSError):
@@ -63,17 +65,22 @@ class Subject:
         _wait_until_quiet()
         return outputs
 
-    def time_round(self, seconds: float) -> Round:
-        """Makes at least one call, going on through the feeds from where the last round stopped."""
-        calls: list[tuple[int, float]] = []
+    def time_round(self, seconds: float, callers: int) -> Round:
+        """Each caller makes at least one call. The feeds go on from where the last round stopped."""
         cpu_began, began = time.process_time(), time.perf_counter()
-        while not calls or time.perf_counter() < began + seconds:
-            index = (self._calls_made + len(calls)) % len(self._feeds)
-            calls.append((index, self._time_call(index)))
+        with ThreadPoolExecutor(callers) as threads:
+            others = [threads.submit(self._call_until, began + seconds) for _ in range(callers - 1)]
+            calls = self._call_until(began + seconds) + [call for other in others for call in other.result()]
         timed = Round(calls, time.perf_counter() - began, time.process_time() - cpu_began)
-        self._calls_made += len(calls)
         _wait_until_quiet()
         return timed
+
+    def _call_until(self, end: float) -> list[tuple[int, float]]:
+        calls: list[tuple[int, float]] = []
+        while not calls or time.perf_counter() < end:
+            index = next(self._call_numbers) % len(self._feeds)
+            calls.append((index, self._time_call(index)))
+        return calls
 
     def _time_call(self, index: int) -> float:
         run, feed, clock = self._run, self._feeds[index], time.perf_counter

@@ -26,6 +26,16 @@ def test_bench_measures_each_runtime_at_each_thread_count(cli, dense):
         assert 0 < result["peak_bytes"] < 100e6
 
 
+def test_bench_calls_one_session_from_several_threads(cli, save):
+    model = save("g (float[400, 400] x) => (float[400, 400] y) { y = MatMul(x, x) }")
+    report = cli("bench", model, "--callers", 4, "-t", 1, "--seconds", 0.3, "--json").json
+    result = report["contests"][0]["results"]["sardonyx"]
+    assert result["seconds"] <= result["p95_seconds"] <= result["p99_seconds"]
+    # Only calls that overlap can take longer together than the clock shows.
+    assert result["calls_per_second"] * result["p99_seconds"] > 2
+    assert "Calls/s" in cli("bench", model, "--callers", 2, *BRIEFLY).out
+
+
 def test_bench_shows_a_table_and_its_findings(cli, dense):
     shown = cli("bench", dense, "--vs", "onnxruntime", "-t", "1,2", *BRIEFLY).out
     for expected in ("CPU/run", "the speed of onnxruntime", "Outputs agree", "knee"):
