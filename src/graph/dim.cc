@@ -6,8 +6,10 @@
 #include <map>
 #include <optional>
 #include <ranges>
+#include <set>
 
 #include "base/function_ref.h"
+#include "graph/dim_dependence.h"
 
 namespace sardonyx {
 namespace {
@@ -261,6 +263,23 @@ bool Dim::vanishes_with(const Dim& other) const {
     return false;
   const Monomial& factors = other.expression_->terms->begin()->first;
   return exact_quotient(*expression_->terms, {{factors, 1}}).has_value();
+}
+
+bool depends_on(const Dim& size, const Dim& symbol) {
+  const std::optional<int> wanted = symbol.symbol();
+  if (!wanted) return false;
+  std::set<int> reached;
+  for (Dims pending{size}; !pending.empty();) {
+    const DimExpression* expression = pending.back().expression();
+    pending.pop_back();
+    if (expression == nullptr) continue;
+    for (const int atom : *expression->terms | std::views::keys | std::views::join) {
+      if (atom == wanted) return true;
+      const Dims& operands = expression->table->atoms[atom].operands;
+      if (reached.insert(atom).second) pending.insert(pending.end(), operands.begin(), operands.end());
+    }
+  }
+  return false;
 }
 
 Dim operator+(const Dim& a, const Dim& b) {

@@ -3,19 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "graph/dim_dependence.h"
 #include "graph/rows/axis_rules.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
 
 namespace sardonyx {
 namespace {
-
-/// An expression's text shows whether the count is part of it. A namesake in the model only fails the proof.
-constexpr std::string_view kRowCountName = "<rows>";
-
-bool involves_row_count(const Dim& size) {
-  return !size.is_number() && to_text(size).find(kRowCountName) != std::string::npos;
-}
 
 std::optional<Dim> exact_quotient(const Dim& a, const Dim& b) {
   if (b == 0) return {};
@@ -84,6 +78,10 @@ class Tracer {
   Dependence of(const Edge* edge) const { return edge != nullptr ? edges_[edge->id] : Dependence{}; }
 
  private:
+  auto involves_row_count() const {
+    return [this](const Dim& size) { return depends_on(size, row_count_); };
+  }
+
   const Edge* first_input(const Node& node, Kind kind) const {
     const auto found = std::ranges::find(node.inputs, kind, [&](const Edge* edge) { return of(edge).kind; });
     return found != node.inputs.end() ? *found : nullptr;
@@ -119,7 +117,9 @@ class Tracer {
     const Type& type = node.outputs[output]->type;
     if (type.has_fixed_shape() &&
         (!takes_rows || (node.op->has(kReadsShapeOnly) && !node.op->has(kRandom)))) {
-      const auto is_free = [](const Dim& size) { return !size.is_unknown() && !involves_row_count(size); };
+      const auto is_free = [&](const Dim& size) {
+        return !size.is_unknown() && !depends_on(size, row_count_);
+      };
       const bool is_constant = type.content && std::ranges::all_of(*type.content, is_free);
       return {is_constant ? Kind::kNone : Kind::kCount};
     }
@@ -152,7 +152,7 @@ class Tracer {
       if (of(node.inputs[i]).kind != Kind::kCount) continue;
       const std::optional<Dims>& sizes = node.inputs[i]->type.content;
       if (!is_target_shape(node, i) || !sizes || std::ranges::any_of(*sizes, &Dim::is_unknown) ||
-          std::ranges::count_if(*sizes, involves_row_count) > 1) {
+          std::ranges::count_if(*sizes, involves_row_count()) > 1) {
         return false;
       }
     }
@@ -190,10 +190,10 @@ class Tracer {
   }
 
   /// A value that is repeated for each row, such as an initial state.
-  static std::optional<Dependence> repeated(const Node& node) {
+  std::optional<Dependence> repeated(const Node& node) const {
     if (node.is("Resize")) return {};
     const Dims& shape = *node.output()->type.shape;
-    const auto found = std::ranges::find_if(shape, involves_row_count);
+    const auto found = std::ranges::find_if(shape, involves_row_count());
     if (found == shape.end()) return {};
     return Dependence::rows(static_cast<int>(found - shape.begin()), 1);
   }
@@ -211,11 +211,11 @@ class Tracer {
   }
 
   bool holds_rows(const Type& type, const Dependence& rows) const {
-    if (rows.axis >= type.rank() || involves_row_count(rows.rounds)) return false;
+    if (rows.axis >= type.rank() || depends_on(rows.rounds, row_count_)) return false;
     Dims others = *type.shape;
     const std::optional<Dim> each = exact_quotient(others[rows.axis], rows.rounds * row_count_);
     others[rows.axis] = each.value_or(0);
-    return each && std::ranges::none_of(others, involves_row_count);
+    return each && std::ranges::none_of(others, involves_row_count());
   }
 
   Dim row_count_;
@@ -232,7 +232,7 @@ RowFate fate_of(const Edge& output, const Dependence& dependence, const Dim& row
 
 }  // namespace
 
-Dim new_row_count(SymbolTable& symbols) { return symbols.new_input_symbol(std::string(kRowCountName)); }
+Dim new_row_count(SymbolTable& symbols) { return symbols.new_input_symbol("rows"); }
 
 std::vector<RowFate> trace_rows(const Graph& graph, const std::vector<const Edge*>& batched, Dim row_count) {
   std::vector<Dependence> inputs;

@@ -146,6 +146,13 @@ def test_the_node_that_mixes_is_named_even_in_a_function_in_a_branch(caplog):
     assert "DynamicQuantizeLinear node" in caplog.text
 
 
+@pytest.mark.parametrize("steps", range(1, 17))
+def test_the_number_of_rows_is_seen_in_an_expression_of_any_depth(steps):
+    halvings = " ".join(f"s{i} = Add(h{i}, n) h{i + 1} = Div(s{i}, two)" for i in range(steps))
+    body = f"n = Shape<end = 1>(x) h0 = Div(n, two) {halvings} f = Cast<to = 1>(h{steps}) y = Add(x, f)"
+    np.testing.assert_array_equal(worker(model(body))({"x": X})["y"], X)
+
+
 def test_a_constant_that_differs_by_position_counts_as_mixing():
     proto = model("y = Add(x, w)", 4)
     np.testing.assert_array_equal(worker(proto)({"x": X})["y"], X + WEIGHTS["w"][0])
