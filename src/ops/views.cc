@@ -56,7 +56,10 @@ struct Reshape {
     for (size_t axis = 0; axis < std::min(input.size(), shape.size()); ++axis) {
       if (axis != open_axis && input[axis] == shape[axis]) input[axis] = shape[axis] = 1;
     }
-    if (std::erase(shape, Dim(0)) > 0) std::erase(input, Dim(0));
+    if (std::erase(shape, Dim(0)) > 0) {
+      if (!all_numbers(input)) return Dim::unknown();  // Only a run shows which are empty.
+      std::erase(input, Dim(0));
+    }
     const Dim others = product(shape);
     return node.assume({others}) ? floor_div(product(input), others) : Dim::unknown();
   }

@@ -73,6 +73,15 @@ def test_an_empty_batch_keeps_its_width():
     check_node("Reshape", inputs, constant=[1], allowzero=1, expected=[random(0, 4)])
 
 
+@pytest.mark.parametrize("target", [[0, -1], [-1, 0]])
+@pytest.mark.parametrize("shape", [(0,), (0, 1), (0, 2, 2)])
+def test_the_width_of_an_empty_batch_is_not_counted_from_its_rows(shape, target):
+    sizes = ", ".join(["?", *map(str, shape[1:])])
+    text = f"g (float[{sizes}] x) => (s) {{ y = Reshape<allowzero = 1>(x, target) s = Shape(y) }}"
+    expected = np.where(np.equal(target, -1), np.prod(shape[1:], dtype=np.int64), 0)
+    check(parse(text, target=np.int64(target)), {"x": random(*shape)}, expected=[expected])
+
+
 BRANCHES = """g (float[?, 3] a, float[?, 3] b, bool go) => (s) {
     s = If(go) <
         then_branch = t () => (shape) { target = Shape(b) y = Reshape(a, target) shape = Shape(y) },
