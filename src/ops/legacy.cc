@@ -38,6 +38,8 @@ struct ImageScaler {
     const std::vector<float>& bias = node.attributes.reals("bias");
     if (bias.empty()) return {scaled};
     if (rank == 4) unify((*image->type.shape)[1], std::ssize(bias), "the numbers of channels and of biases");
+    // Fails a run with another number of channels, which Add might broadcast.
+    scaled = graph.reshape(scaled, {0, std::ssize(bias), 0, 0});
     Edge* offsets = graph.constant(Tensor::of({std::ssize(bias), 1, 1}, bias));
     return {graph.emit("Add", {scaled, graph.emit("CastLike", {offsets, image})})};
   }
@@ -69,16 +71,18 @@ struct Crop {
             "scale must hold a height and a width, but is {}", size);
     Edge* image = node.input(0);
     const auto end = [&](int axis, Side before, Side after) {
-      if (size.empty()) return border[after] > 0 ? -border[after] : std::numeric_limits<int64_t>::max();
-      const int64_t position = checked_add(border[before], size[axis]);
+      const int64_t needed = checked_add(border[before], size.empty() ? border[after] : size[axis]);
       const Dim length = image->type.rank() == 4 ? (*image->type.shape)[2 + axis] : Dim::unknown();
-      require(!length.is_number() || position <= length.number(),
-              "a crop of {} within the border {} does not fit the input", size, border);
-      return position;
+      require(!length.is_number() || needed <= length.number(), "its border and scale do not fit {}",
+              image->type);
+      if (!size.empty()) return needed;
+      return border[after] > 0 ? -border[after] : std::numeric_limits<int64_t>::max();
     };
-    return {graph.emit("Slice",
-                       {image, graph.ints({border[kTop], border[kLeft]}),
-                        graph.ints({end(0, kTop, kBottom), end(1, kLeft, kRight)}), graph.ints({2, 3})})};
+    Edge* cropped =
+        graph.emit("Slice", {image, graph.ints({border[kTop], border[kLeft]}),
+                             graph.ints({end(0, kTop, kBottom), end(1, kLeft, kRight)}), graph.ints({2, 3})});
+    // Fails a run on a smaller image, of which Slice would take what there is.
+    return {size.empty() ? cropped : graph.reshape(cropped, {0, 0, size[0], size[1]})};
   }
 };
 

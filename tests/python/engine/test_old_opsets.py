@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support import check_node, peer, random
+import sardonyx
+from support import OPTIMIZED, PLAIN, check_node, node_model, peer, random, session
 
 X = random(2, 3, 4, 5)
 
@@ -90,6 +91,21 @@ def test_float_bounds_of_clip_saturate_for_integers(dtype):
 )
 def test_early_forms_agree_with_onnx_runtime(op, opset, inputs, attributes):
     check_node(op, inputs, opset=opset, expected=peer, **attributes)
+
+
+@pytest.mark.parametrize("level", [PLAIN, OPTIMIZED])
+@pytest.mark.parametrize(
+    ("op", "attributes", "symbolic"),
+    [
+        *(("ImageScaler", {"bias": [1.0, 2.0, 3.0]}, symbolic) for symbolic in (False, True)),
+        *(("Crop", {"border": [1, 1, 0, 0], "scale": [4, 4]}, symbolic) for symbolic in (False, True)),
+        ("Crop", {"border": [3, 0, 3, 0]}, False),
+    ],
+)
+def test_an_image_that_does_not_fit_an_early_operator(op, attributes, symbolic, level):
+    model, feed = node_model(op, [random(2, 1, 4, 5)], opset=8, symbolic=symbolic, **attributes)
+    with pytest.raises(sardonyx.InvalidArgument, match=r"do not fit|channels and of biases"):
+        session(model, level).run(None, feed)
 
 
 @pytest.mark.parametrize(
