@@ -144,8 +144,7 @@ void require_supported_operators(const ModelProto& model, bool allow_unknown_ops
   }
   fail(ErrorCode::kNotImplemented,
        "it uses operators that Sardonyx lacks:{}\nExport the model without them; docs/operators.md lists "
-       "those "
-       "that are supported",
+       "those that are supported",
        missing);
 }
 
