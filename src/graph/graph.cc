@@ -25,7 +25,7 @@ std::optional<double> Edge::scalar() const {
   if (!constant || constant->size() != 1) return std::nullopt;
   const ElementType element = constant->type();
   if (!is_float(element) && !is_integer(element) && element != ElementType::kBool) return std::nullopt;
-  return to_double(*constant);
+  return to_double(value());
 }
 
 Node::Node() = default;
@@ -171,6 +171,16 @@ void Graph::replace(Edge* old, Edge* replacement) {
   if (replacement->name.empty()) replacement->name = old->name;
 }
 
+void Graph::substitute(Edge* old, Edge* equal) {
+  std::vector<Node*> inferred;
+  for (const Use& use : old->uses) {
+    if (use.node->inferred) inferred.push_back(use.node);
+  }
+  equal->type = old->type;
+  replace(old, equal);
+  for (Node* node : inferred) node->inferred = true;
+}
+
 void Graph::set_type(Edge* edge, Type type) {
   if (edge->type == type) return;
   edge->type = std::move(type);
@@ -199,7 +209,7 @@ void Graph::erase_if_unused(Node* node) {
     unlink(candidate);
     for (Edge* input : inputs) {
       if (input == nullptr || input->is_used()) continue;
-      input->constant.reset();
+      input->drop_constant();
       candidates.push_back(input->producer);
     }
   }
@@ -208,7 +218,7 @@ void Graph::erase_if_unused(Node* node) {
 void Graph::erase_unused() {
   for (Node* node : nodes()) erase_if_unused(node);
   for (Edge& edge : edges_) {
-    if (!edge.is_used()) edge.constant.reset();
+    if (!edge.is_used()) edge.drop_constant();
   }
 }
 

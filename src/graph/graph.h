@@ -29,6 +29,9 @@ struct Edge {
   Type type;
   /// A large one may lie in the model's file, at any address: see `aligned`.
   std::optional<Tensor> constant;
+  /// For a half-precision constant that was computed: the float result, which `constant` rounds. Arithmetic
+  /// reads this one.
+  std::optional<Tensor> unrounded;
   Node* producer = nullptr;
   std::vector<Use> uses;
   /// How often the graph lists this as an output.
@@ -38,8 +41,11 @@ struct Edge {
   bool is_used_once() const { return uses.size() == 1 && output_refs == 0; }
   /// The producer, if it is the operator of this short name.
   Node* made_by(std::string_view op) const;
-  /// The value of a numeric constant of one element.
+  /// A constant, as arithmetic reads it.
+  const Tensor& value() const { return unrounded ? *unrounded : *constant; }
+  /// The same, for a numeric constant of one element.
   std::optional<double> scalar() const;
+  void drop_constant() { constant = unrounded = std::nullopt; }
 };
 
 struct Subgraph {
@@ -118,6 +124,8 @@ class Graph {
   void set_inputs(Node* node, std::vector<Edge*> inputs);
   /// Makes every user of `old`, the graph's outputs included, use `replacement`.
   void replace(Edge* old, Edge* replacement);
+  /// The same for a new edge that holds the very same value: it takes the type, and the users stay inferred.
+  void substitute(Edge* old, Edge* equal);
   /// Records what is known of an edge; if that is news, its users need inferring again.
   static void set_type(Edge* edge, Type type);
 

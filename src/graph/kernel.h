@@ -2,7 +2,10 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
+#include <type_traits>
+#include <vector>
 
 #include "graph/args.h"
 #include "graph/inference.h"
@@ -13,6 +16,15 @@ class Builder;
 class Program;
 struct Edge;
 struct Node;
+
+/// Names a packed weight. It must hold all that the packed bytes depend on.
+struct WeightKey {
+  /// The constant inputs that it is made from, the weights first. One that the node leaves out may be listed.
+  std::vector<int> inputs;
+  std::string_view format;
+  /// Whatever else matters, besides the inputs' types and shapes and the instruction set.
+  std::vector<int64_t> parameters = {};
+};
 
 /// What a kernel sees once, when its program is built: the chance to pack constant inputs.
 /// A kernel must also run unprepared, as it does in constant folding.
@@ -30,22 +42,27 @@ class Preparation {
   /// The same, but straight from the file and so perhaps misaligned: this spares a large weight a copy.
   virtual const Tensor* unaligned_constant(int i) const = 0;
 
-  /// Memory that lives as long as the program, aligned to a cache line.
+  /// The `count` elements that `fill` writes on the session's threads, unless some node has had them written
+  /// under this key already. They live as long as the program, are aligned to a cache line, and must hold no
+  /// pointer. `run` cannot read the elements of the key's inputs, though their types and shapes stay.
   template <class T>
-  T* allocate(int64_t count) {
-    return static_cast<T*>(allocate_bytes(static_cast<size_t>(checked_multiply(count, sizeof(T)))));
+  const T* packed(const WeightKey& key, int64_t count,
+                  std::type_identity_t<FunctionRef<void(T* to, Workspace&)>> fill) {
+    return reinterpret_cast<const T*>(packed_bytes(
+        key, static_cast<size_t>(checked_multiply(count, sizeof(T))),
+        [&](std::byte* to, Workspace& workspace) { fill(reinterpret_cast<T*>(to), workspace); }));
   }
-
-  /// Says that `run` will not read the elements of constant input `i`, so they need not be kept.
-  /// Its type and shape stay available.
-  virtual void release(int i) = 0;
+  /// The same for a format whose size depends on the values: it is packed in scratch memory, and copied.
+  using Packer = FunctionRef<std::span<const std::byte>(Workspace&)>;
+  virtual const std::byte* packed(const WeightKey& key, Packer pack) = 0;
 
   /// Compiles one of the node's subgraphs.
   virtual std::shared_ptr<const Program> compile(std::string_view subgraph) = 0;
   virtual const Node& node() const = 0;
 
  private:
-  virtual void* allocate_bytes(size_t size) = 0;
+  virtual const std::byte* packed_bytes(const WeightKey& key, size_t size,
+                                        FunctionRef<void(std::byte*, Workspace&)> fill) = 0;
 };
 
 /// What one caller's `bind` leaves for its `run`.

@@ -5,6 +5,7 @@
 
 #include "graph/op.h"
 #include "kernels/gemm/gemm.h"
+#include "ops/linear/packed_weights.h"
 #include "ops/required_shape.h"
 
 namespace sardonyx {
@@ -48,10 +49,8 @@ struct GroupedMatMul {
     const int64_t columns = weights->shape()[transposes ? 1 : 2];
     for (int64_t group = 0; group < weights->shape()[0]; ++group) {
       packed.push_back(
-          kernels::pack_matrix(matrix_of<float>(*weights, group), depth, columns,
-                               preparation.allocate<float>(kernels::packed_size(depth, columns))));
+          pack_weights(preparation, kWeights, matrix_of<float>(*weights, group), depth, columns));
     }
-    preparation.release(kWeights);
   }
 
   template <class T>

@@ -53,18 +53,8 @@ Node* replace_by_region(Graph& graph, const Group& group, const Provider& provid
                                 border.inputs, static_cast<int>(border.outputs.size()), {}, group.back());
   region->subgraphs.push_back({"body", body_of(group, border, provider)});
   region->provider = &provider;
-  // The values are the same, so what was inferred of their readers still holds.
-  std::vector<Node*> inferred{region};
-  for (const Edge* output : border.outputs) {
-    for (const Use& use : output->uses) {
-      if (use.node->inferred) inferred.push_back(use.node);
-    }
-  }
-  for (size_t i = 0; i < border.outputs.size(); ++i) {
-    region->outputs[i]->type = border.outputs[i]->type;
-    graph.replace(border.outputs[i], region->outputs[i]);
-  }
-  for (Node* node : inferred) node->inferred = true;
+  region->inferred = true;
+  for (size_t i = 0; i < border.outputs.size(); ++i) graph.substitute(border.outputs[i], region->outputs[i]);
   for (Node* node : group) graph.erase_if_unused(node);
   return region;
 }

@@ -1,11 +1,8 @@
 #include "runtime/program.h"
 
-#include <algorithm>
-#include <cstring>
-#include <map>
-
 #include "graph/region.h"
 #include "runtime/memory_plan.h"
+#include "runtime/weight_store.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
@@ -14,31 +11,10 @@ namespace {
 /// What a program and its subprograms share while they are compiled.
 struct Compilation {
   Program::KernelMaker make_kernel;
-  const SourceBytes& source;
-  std::shared_ptr<WeightArena> weights = std::make_shared<WeightArena>();
-  /// Constants already copied out of the file, by where they lay.
-  std::map<std::pair<const void*, size_t>, const void*> copies = {};
+  WeightStore& weights;
   bool has_assumptions = false;
 
   std::shared_ptr<Program> compile(Graph& graph);
-
-  Tensor keep(const Tensor& constant) {
-    if (!source.contains(constant.raw_data())) return constant;
-    const size_t size = constant.byte_size();
-    const void*& copy = copies[{constant.raw_data(), size}];
-    if (copy == nullptr) {
-      // In pieces, so that a large table is never resident twice.
-      constexpr size_t kPiece = size_t{4} << 20;
-      auto* to = static_cast<char*>(weights->allocate(size));
-      const auto* from = static_cast<const char*>(constant.raw_data());
-      for (size_t done = 0; done < size; done += kPiece) {
-        std::memcpy(to + done, from + done, std::min(kPiece, size - done));
-        source.evict(from + done, std::min(kPiece, size - done));
-      }
-      copy = to;
-    }
-    return Tensor::borrow(constant.type(), constant.shape(), copy, weights);
-  }
 };
 
 class NodePreparation final : public Preparation {
@@ -60,8 +36,8 @@ class NodePreparation final : public Preparation {
   }
   const Tensor* unaligned_constant(int i) const override { return node_.constant(i); }
 
-  void release(int i) override {
-    if (has_input(i)) released_[i] = true;
+  const std::byte* packed(const WeightKey& key, Packer pack) override {
+    return compilation_.weights.packed(release(key), *node_.constant(key.inputs.front()), pack);
   }
   bool is_released(size_t i) const { return released_[i]; }
 
@@ -71,7 +47,17 @@ class NodePreparation final : public Preparation {
   const Node& node() const override { return node_; }
 
  private:
-  void* allocate_bytes(size_t size) override { return compilation_.weights->allocate(size); }
+  const std::byte* packed_bytes(const WeightKey& key, size_t size,
+                                FunctionRef<void(std::byte*, Workspace&)> fill) override {
+    return compilation_.weights.packed(release(key), size, fill);
+  }
+
+  WeightStore::Key release(const WeightKey& key) {
+    for (const int i : key.inputs) {
+      if (has_input(i)) released_[i] = true;
+    }
+    return compilation_.weights.key_of(node_, key);
+  }
 
   Compilation& compilation_;
   const Node& node_;
@@ -89,7 +75,7 @@ class Compiler {
 
   std::shared_ptr<Program> run() {
     graph_.erase_unused();
-    program_->weights = compilation_.weights;
+    program_->weights = compilation_.weights.memory();
     program_->assumptions = graph_.assumptions();
     compilation_.has_assumptions |= !graph_.assumptions().empty();
     program_->inputs = cells_of(graph_.inputs());
@@ -125,7 +111,7 @@ class Compiler {
 
   void keep_if_constant(const Edge& edge) {
     std::optional<Tensor>& kept = program_->cells[cells_[edge.id]].constant;
-    if (edge.constant && kept->raw_data() == nullptr) kept = compilation_.keep(*edge.constant);
+    if (edge.constant && kept->raw_data() == nullptr) kept = compilation_.weights.keep(*edge.constant);
   }
 
   void add_step(Node& node) {
@@ -152,9 +138,9 @@ class Compiler {
       if (input == nullptr || !input->constant) continue;
       if (!preparation.is_released(i)) keep_if_constant(*input);
       // Each weight is dropped as soon as it is packed, which keeps the peak near the size of the model.
-      if (++prepared_uses_[input->id] < input->uses.size() || input->output_refs > 0) continue;
-      compilation_.source.evict(input->constant->raw_data(), input->constant->byte_size());
-      input->constant.reset();
+      compilation_.weights.evict(*input->constant);
+      if (++prepared_uses_[input->id] == input->uses.size() && input->output_refs == 0)
+        input->drop_constant();
     }
     program_->steps.push_back(std::move(step));
   }
@@ -172,8 +158,8 @@ std::shared_ptr<Program> Compilation::compile(Graph& graph) { return Compiler(*t
 }  // namespace
 
 std::shared_ptr<const Program> Program::compile(Graph& graph, const SymbolTable& symbols,
-                                                KernelMaker make_kernel, const SourceBytes& source) {
-  Compilation compilation{make_kernel, source};
+                                                KernelMaker make_kernel, WeightStore& weights) {
+  Compilation compilation{make_kernel, weights};
   const std::shared_ptr<Program> program = compilation.compile(graph);
   if (!compilation.has_assumptions) return program;
   program->symbols = symbols;

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "base/source_bytes.h"
 #include "graph/graph.h"
 #include "graph/kernel.h"
 
 namespace sardonyx {
+
+class WeightStore;
 
 /// A graph compiled for running: immutable steps over numbered cells, shared by all callers.
 class Program {
@@ -55,9 +56,9 @@ class Program {
   };
   using KernelMaker = FunctionRef<MadeKernel(Node&)>;
 
-  /// Consumes the graph's kernels and constants. The program keeps no pointer into `source`.
+  /// Consumes the graph's kernels and constants. The program keeps no pointer into the model's bytes.
   static std::shared_ptr<const Program> compile(Graph& graph, const SymbolTable& symbols,
-                                                KernelMaker make_kernel, const SourceBytes& source);
+                                                KernelMaker make_kernel, WeightStore& weights);
 
   std::vector<Step> steps;
   std::vector<CellPlan> cells;
@@ -71,7 +72,7 @@ class Program {
   /// For each slot, the most bytes that it is known to need; it grows if shapes ask for more.
   std::vector<size_t> slot_sizes;
   /// What the kernels have packed, and the constants copied out of the file. Subprograms share it.
-  std::shared_ptr<WeightArena> weights;
+  std::shared_ptr<const void> weights;
 };
 
 }  // namespace sardonyx

@@ -90,7 +90,7 @@ bool draws_from_seed(const Graph& graph) {
   });
 }
 
-std::unique_ptr<CompiledModel> compile(Pipeline& pipeline) {
+std::unique_ptr<CompiledModel> compile(Pipeline& pipeline, const Options& options, ThreadPool& pool) {
   const onnx::Model& model = pipeline.model();
   auto compiled = std::make_unique<CompiledModel>(CompiledModel{Interface(model),
                                                                 model.metadata,
@@ -103,14 +103,14 @@ std::unique_ptr<CompiledModel> compile(Pipeline& pipeline) {
     compiled->rewrites.push_back(
         {std::string(note.rule), std::move(note.node), std::move(note.declined_because)});
   }
-  compiled->program = pipeline.compile();
+  compiled->program = pipeline.compile(pool, !options.initializers.empty());
   return compiled;
 }
 
 }  // namespace
 
 SharedModel compile_or_share(const OpenedSource& source, const Options& options,
-                             const ProviderChain& providers) {
+                             const ProviderChain& providers, ThreadPool& pool) {
   const bool follows_from_files = source.file() && options.initializers.empty() && options.data_files.empty();
   const bool may_share = follows_from_files && providers.is_cpu_alone();
   const std::optional<FileIdentity> identity = may_share ? source.file()->identity() : std::nullopt;
@@ -119,7 +119,7 @@ SharedModel compile_or_share(const OpenedSource& source, const Options& options,
 
   Pipeline pipeline(source, options, providers);
   const bool shareable = identity && !draws_from_seed(pipeline.model().graph);
-  std::unique_ptr<CompiledModel> compiled = compile(pipeline);
+  std::unique_ptr<CompiledModel> compiled = compile(pipeline, options, pool);
   if (!shareable) return compiled;
   // Another thread may have loaded the same model meanwhile.
   if (SharedModel living = find_living(key, source.path())) return living;

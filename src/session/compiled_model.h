@@ -24,8 +24,8 @@ struct CompiledModel {
 
 /// Compiles the model, unless a living session has compiled the same files with options that give the same
 /// program: then the two share it. Only the CPU's programs are shared, since any other provider's hold its
-/// state.
+/// state. Weights are packed on `pool`.
 std::shared_ptr<const CompiledModel> compile_or_share(const OpenedSource& source, const Options& options,
-                                                      const ProviderChain& providers);
+                                                      const ProviderChain& providers, ThreadPool& pool);
 
 }  // namespace sardonyx

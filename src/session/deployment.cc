@@ -80,7 +80,7 @@ Deployment::Deployment(const OpenedSource& source, const ProviderPlan& plan, con
       providers_(plan.links(), options, log_of(options)),
       idle_(std::make_unique<IdleCallers>()) {
   const MemoryCapScope capped(cap_);
-  compiled_ = compile_or_share(source, options, providers_);
+  compiled_ = compile_or_share(source, options, providers_, *pool_);
   explanation_ = {plan.notes(), plan.entries(), &compiled_->placement};
   const Log log = log_of(options);
   for (const std::string& fallback : compiled_->placement.fallbacks) log.warning("{}", fallback);

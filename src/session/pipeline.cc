@@ -6,6 +6,7 @@
 #include "onnx/own_format.h"
 #include "onnx/survey.h"
 #include "providers/cpu/growing_caches.h"
+#include "runtime/weight_store.h"
 #include "session/config.h"
 #include "session/config_names.h"
 #include "session/seeding.h"
@@ -100,13 +101,14 @@ Pipeline::Pipeline(const OpenedSource& source, const Options& options, const Pro
   }
 }
 
-std::shared_ptr<const Program> Pipeline::compile() {
+std::shared_ptr<const Program> Pipeline::compile(ThreadPool& pool, bool shares_weights) {
+  WeightStore weights(parsed_.bytes, pool, shares_weights);
   std::shared_ptr<const Program> program;
   naming_the_model([&] {
     program = Program::compile(
         model_->graph, model_->symbols,
         [&](Node& node) { return Program::MadeKernel{providers_.compile(node), node.provider->name()}; },
-        parsed_.bytes);
+        weights);
   });
   return program;
 }

@@ -39,8 +39,9 @@ class Pipeline {
   /// For each input, whether it takes a growing cache as it is.
   const std::vector<bool>& growing_inputs() const { return growing_inputs_; }
 
-  /// Creates the kernels and plans memory. This uses up the graph's constants.
-  std::shared_ptr<const Program> compile();
+  /// Creates the kernels and plans memory. This uses up the graph's constants. The arguments are
+  /// `WeightStore`'s.
+  std::shared_ptr<const Program> compile(ThreadPool& pool, bool shares_weights);
 
  private:
   /// Says which model an error is about. If its files have changed meanwhile, that is the error.

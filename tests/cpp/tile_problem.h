@@ -158,8 +158,12 @@ class TileProblem {
       for (int64_t k = 0; k < depth; ++k) codes[j * depth + k] = static_cast<uint8_t>(code(k, j));
     }
     const ByteWeights weights{{codes.data(), 1, depth}, depth, columns, false, {zero_points.data()}};
-    const PackedBytes b =
-        pack_bytes(weights, [this](int64_t bytes) -> void* { return allocate<std::byte>(bytes); }, workspace);
+    const ScratchScope scope(workspace);
+    const std::span<const std::byte> packed = pack_bytes(weights, workspace);
+    // A copy serves, since the bytes hold no pointer.
+    auto* copy = allocate<std::byte>(std::ssize(packed));
+    std::ranges::copy(packed, copy);
+    const PackedBytes b(copy);
     multiply_ = [this, b](const Epilogue& epilogue, Workspace& local) {
       int8_gemm({bytes_.data(), size_.rows, a_stride_, nullptr, pieces_, {&kRowZeroPoint, 0}}, b,
                 {.kind = IntegerOutput::Kind::kFloats,

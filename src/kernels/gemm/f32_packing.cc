@@ -79,7 +79,7 @@ PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float*
 }
 
 PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float* to, Workspace& workspace) {
-  constexpr int64_t kBriefFloats = 1 << 20;
+  constexpr int64_t kBriefFloats = 1 << 17;
   if (packed_size(depth, columns) <= kBriefFloats) return pack_matrix(b, depth, columns, to);
   const int64_t width = panel_width();
   workspace.parallel_ranges(

@@ -37,6 +37,9 @@ struct PackedMatrix {
   PackedMatrix depth_range(int64_t first, int64_t count) const {
     return {data + first * panel_width(), count, columns, panel_stride};
   }
+  Matrix<float> column(int64_t j) const {
+    return {data + j / panel_width() * panel_stride + j % panel_width(), panel_width()};
+  }
 };
 
 /// Floats that `pack_matrix` writes.
@@ -44,7 +47,7 @@ int64_t packed_size(int64_t depth, int64_t columns);
 
 /// `b.data` may be misaligned; `to` is aligned to a cache line.
 PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float* to);
-/// The same during a run: a large matrix is shared among the threads, and can be stopped.
+/// The same, but a large matrix is shared among the threads, and can be stopped.
 PackedMatrix pack_matrix(Matrix<float> b, int64_t depth, int64_t columns, float* to, Workspace& workspace);
 
 /// What is done to the product before it leaves the cache: `activation(product + bias + residual)`.

@@ -148,13 +148,13 @@ void filter_rows(const ByteRows& a, const PackedBytes& b, const IntegerOutput& o
       int32_t* out = sums + r * kBlockColumns;
       int64_t j = 0;
       for (; j + 4 * kLanes <= columns; j += 4 * kLanes)
-        sum_taps<4>(pixel + j, a.pieces, b.taps + first + j, stride, kLanes, out + j);
+        sum_taps<4>(pixel + j, a.pieces, b.taps() + first + j, stride, kLanes, out + j);
       if (j + 2 * kLanes <= columns) {
-        sum_taps<2>(pixel + j, a.pieces, b.taps + first + j, stride, kLanes, out + j);
+        sum_taps<2>(pixel + j, a.pieces, b.taps() + first + j, stride, kLanes, out + j);
         j += 2 * kLanes;
       }
       for (; j < columns; j += kLanes)
-        sum_taps<1>(pixel + j, a.pieces, b.taps + first + j, stride, columns - j, out + j);
+        sum_taps<1>(pixel + j, a.pieces, b.taps() + first + j, stride, columns - j, out + j);
     }
     finish(a, b, output, {first_row, rows, first, columns}, sums);
   }

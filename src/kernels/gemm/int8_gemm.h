@@ -45,20 +45,55 @@ struct BytePanel {
   bool paired;
 };
 
+/// A view of packed weights. The bytes themselves hold offsets from their start, so they may lie anywhere.
 struct PackedBytes {
-  /// Null if the weights are for `int8_depthwise`, which reads `taps`.
-  const BytePanel* panels = nullptr;
-  const int32_t* taps = nullptr;
-  const int32_t* column_sums = nullptr;
-  int64_t depth = 0;
-  int64_t columns = 0;
+  struct Header {
+    int64_t depth;
+    int64_t columns;
+    int64_t column_sums;
+    /// Of a `PanelHeader` for each panel, or of the taps.
+    int64_t body;
+  };
+  struct PanelHeader {
+    int64_t words;
+    int64_t extra_offsets;
+    int32_t extra_counts[2];
+    int64_t paired;
+  };
+
+  /// `packed` is aligned to a cache line.
+  explicit PackedBytes(const std::byte* packed)
+      : data(packed),
+        depth(at<Header>(0)->depth),
+        columns(at<Header>(0)->columns),
+        column_sums(at<int32_t>(at<Header>(0)->column_sums)) {}
+
+  /// Of what `pack_bytes` has packed.
+  BytePanel panel(int64_t i) const {
+    const PanelHeader& header = at<PanelHeader>(at<Header>(0)->body)[i];
+    return {at<int32_t>(header.words),
+            at<int32_t>(header.extra_offsets),
+            {header.extra_counts[0], header.extra_counts[1]},
+            header.paired != 0};
+  }
+  /// Of what `pack_depthwise_bytes` has packed.
+  const int32_t* taps() const { return at<int32_t>(at<Header>(0)->body); }
+
+  const std::byte* data;
+  int64_t depth;
+  int64_t columns;
+  const int32_t* column_sums;
+
+ private:
+  template <class T>
+  const T* at(int64_t offset) const {
+    return reinterpret_cast<const T*>(data + offset);
+  }
 };
 
-/// Gives memory of that many bytes, aligned to a cache line.
-using Allocator = FunctionRef<void*(int64_t bytes)>;
-
-PackedBytes pack_bytes(const ByteWeights& weights, Allocator allocate, Workspace& workspace);
-PackedBytes pack_depthwise_bytes(const ByteWeights& weights, Allocator allocate);
+/// For `int8_gemm` and for `int8_depthwise`. The result lies in the workspace's scratch memory.
+std::span<const std::byte> pack_bytes(const ByteWeights& weights, Workspace& workspace);
+std::span<const std::byte> pack_depthwise_bytes(const ByteWeights& weights, Workspace& workspace);
 
 /// A left-hand side of uint8 codes. Row `i` starts at `starts[i]`, or at `i * stride` if `starts` is null. It
 /// is made of equally long pieces at these distances from its start, such as the lines of a window.

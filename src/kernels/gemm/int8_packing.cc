@@ -94,6 +94,7 @@ struct Draft {
   int32_t* extra_offsets;
   int32_t zero_points[kPanelColumns] = {};
   int32_t extra_counts[2] = {};
+  bool paired = false;
 };
 
 /// Fills the draft's steps. Gives up on `paired` once its extra steps would cost more than pairing saves.
@@ -133,45 +134,109 @@ bool split_into_steps(Draft& draft, bool is_signed, bool paired, int32_t* column
   return true;
 }
 
-}  // namespace
-
-PackedBytes pack_bytes(const ByteWeights& weights, Allocator allocate, Workspace& workspace) {
-  require(weights.depth < int64_t{1} << 28, "an integer product cannot have a depth of {}", weights.depth);
-  const int64_t panel_count = ceil_div(weights.columns, kPanelColumns);
-  auto* panels = static_cast<BytePanel*>(allocate(checked_multiply(panel_count, sizeof(BytePanel))));
-  auto* column_sums =
-      static_cast<int32_t*>(allocate(checked_multiply(panel_count, kPanelColumns * sizeof(int32_t))));
-  const int64_t steps = round_up(weights.depth, 8) / 4;
-  Draft draft{steps, workspace.scratch<int32_t>(steps * kPanelColumns),
-              workspace.scratch<int32_t>((1 + kMostExtras) * steps * kPanelColumns),
-              workspace.scratch<int32_t>(2 * kMostExtras * steps)};
-  StopChecks checks(workspace);
-  for (int64_t first = 0; first < weights.columns; first += kPanelColumns) {
-    checks.count(8 * weights.depth * kPanelColumns);
-    for (int64_t j = 0; j < kPanelColumns; ++j) {
-      const uint8_t code = first + j < weights.columns ? weights.zero_points.value_or(first + j, 0) : 0;
-      draft.zero_points[j] = code ^ (weights.is_signed ? 0x80 : 0);
-    }
-    gather_quads(weights, first, steps, draft.quads);
-    const bool paired =
-        !has_dot_instruction() && split_into_steps(draft, weights.is_signed, true, column_sums + first);
-    if (!paired) split_into_steps(draft, weights.is_signed, false, column_sums + first);
-
-    const int64_t extras = int64_t{draft.extra_counts[0]} + draft.extra_counts[1];
-    const int64_t word_count = steps * kPanelColumns + extras * kLanes;
-    auto* words = static_cast<int32_t*>(allocate((word_count + extras) * int64_t{sizeof(int32_t)}));
-    std::copy_n(draft.words, word_count, words);
-    std::copy_n(draft.extra_offsets, extras, words + word_count);
-    panels[first / kPanelColumns] = {
-        words, words + word_count, {draft.extra_counts[0], draft.extra_counts[1]}, paired};
+void draft_panel(const ByteWeights& weights, int64_t first, Draft& draft, int32_t* column_sums) {
+  for (int64_t j = 0; j < kPanelColumns; ++j) {
+    const uint8_t code = first + j < weights.columns ? weights.zero_points.value_or(first + j, 0) : 0;
+    draft.zero_points[j] = code ^ (weights.is_signed ? 0x80 : 0);
   }
-  return {panels, nullptr, column_sums, weights.depth, weights.columns};
+  gather_quads(weights, first, draft.steps, draft.quads);
+  draft.paired = !has_dot_instruction() && split_into_steps(draft, weights.is_signed, true, column_sums);
+  if (!draft.paired) split_into_steps(draft, weights.is_signed, false, column_sums);
 }
 
-PackedBytes pack_depthwise_bytes(const ByteWeights& weights, Allocator allocate) {
+/// Packed weights as they are written in scratch memory: sections that each start on a cache line.
+class Sections {
+ public:
+  Sections(int64_t expected_bytes, Workspace& workspace)
+      : workspace_(workspace), capacity_(expected_bytes), start_(workspace.scratch<std::byte>(capacity_)) {}
+
+  /// Returns the section's offset. The earlier ones may move.
+  template <class T>
+  int64_t add(int64_t count) {
+    const int64_t bytes = checked_multiply(count, sizeof(T));
+    const int64_t end = size_ + round_up(bytes, int64_t{kCacheLine});
+    if (end > capacity_) {
+      capacity_ = std::max(end, 2 * capacity_);
+      start_ = static_cast<std::byte*>(std::memcpy(workspace_.scratch<std::byte>(capacity_), start_, size_));
+    }
+    // Equal weights must give equal bytes.
+    std::fill(start_ + size_ + bytes, start_ + end, std::byte{0});
+    return std::exchange(size_, end);
+  }
+  template <class T>
+  T* at(int64_t offset) const {
+    return reinterpret_cast<T*>(start_ + offset);
+  }
+  std::span<const std::byte> bytes() const { return {start_, static_cast<size_t>(size_)}; }
+
+ private:
+  Workspace& workspace_;
+  int64_t capacity_;
+  std::byte* start_;
+  int64_t size_ = 0;
+};
+
+using Header = PackedBytes::Header;
+using PanelHeader = PackedBytes::PanelHeader;
+
+PanelHeader add_panel(const Draft& draft, Sections& packed) {
+  const int64_t extras = int64_t{draft.extra_counts[0]} + draft.extra_counts[1];
+  const int64_t word_count = draft.steps * kPanelColumns + extras * kLanes;
+  const int64_t words = packed.add<int32_t>(word_count + extras);
+  const int64_t extra_offsets = words + word_count * int64_t{sizeof(int32_t)};
+  std::copy_n(draft.words, word_count, packed.at<int32_t>(words));
+  std::copy_n(draft.extra_offsets, extras, packed.at<int32_t>(extra_offsets));
+  return {words, extra_offsets, {draft.extra_counts[0], draft.extra_counts[1]}, draft.paired ? 1 : 0};
+}
+
+}  // namespace
+
+std::span<const std::byte> pack_bytes(const ByteWeights& weights, Workspace& workspace) {
+  require(weights.depth < int64_t{1} << 28, "an integer product cannot have a depth of {}", weights.depth);
+  const int64_t panel_count = ceil_div(weights.columns, kPanelColumns);
+  const int64_t steps = round_up(weights.depth, 8) / 4;
+  const int64_t panel_words = steps * kPanelColumns;
+  // A panel's place depends on the sizes of those before it, so the threads draft a batch, and one adds it.
+  const int64_t batch = std::min<int64_t>(panel_count, 4 * (workspace.threads() - 1) + 1);
+  auto* drafts = workspace.scratch<Draft>(batch);
+  for (int64_t i = 0; i < batch; ++i) {
+    drafts[i] = {steps, workspace.scratch<int32_t>(panel_words),
+                 workspace.scratch<int32_t>((1 + kMostExtras) * panel_words),
+                 workspace.scratch<int32_t>(2 * kMostExtras * steps)};
+  }
+  // Half as much again covers the extra steps of trained weights.
+  Sections packed(checked_multiply(panel_count + 1, 6 * panel_words + 256), workspace);
+  packed.add<Header>(1);
+  const Header header{weights.depth, weights.columns, packed.add<int32_t>(panel_count * kPanelColumns),
+                      packed.add<PanelHeader>(panel_count)};
+  *packed.at<Header>(0) = header;
+  StopChecks checks(workspace);
+  for (int64_t first = 0; first < panel_count; first += batch) {
+    const int64_t count = std::min(batch, panel_count - first);
+    checks.count(32 * panel_words * count);
+    workspace.parallel_ranges(count, 8 * panel_words, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t column = (first + i) * kPanelColumns;
+        draft_panel(weights, column, drafts[i], packed.at<int32_t>(header.column_sums) + column);
+      }
+    });
+    for (int64_t i = 0; i < count; ++i) {
+      const PanelHeader panel = add_panel(drafts[i], packed);
+      packed.at<PanelHeader>(header.body)[first + i] = panel;
+    }
+  }
+  return packed.bytes();
+}
+
+std::span<const std::byte> pack_depthwise_bytes(const ByteWeights& weights, Workspace& workspace) {
   const int64_t stride = round_up(weights.columns, kLanes);
   const int64_t count = checked_multiply(weights.depth + 1, stride);
-  auto* taps = static_cast<int32_t*>(allocate(checked_multiply(count, sizeof(int32_t))));
+  Sections packed(kCacheLine, workspace);
+  packed.add<Header>(1);
+  const int64_t body = packed.add<int32_t>(count);
+  *packed.at<Header>(0) = {weights.depth, weights.columns,
+                           body + weights.depth * stride * int64_t{sizeof(int32_t)}, body};
+  auto* taps = packed.at<int32_t>(body);
   std::fill_n(taps, count, 0);
   int32_t* column_sums = taps + weights.depth * stride;
   const CodeType type{8, weights.is_signed};
@@ -184,7 +249,7 @@ PackedBytes pack_depthwise_bytes(const ByteWeights& weights, Allocator allocate)
     }
     column_sums[j] = static_cast<int32_t>(sum);
   }
-  return {nullptr, taps, column_sums, weights.depth, weights.columns};
+  return packed.bytes();
 }
 
 }  // namespace sardonyx::kernels::HWY_NAMESPACE
@@ -193,12 +258,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sardonyx::kernels {
 
-PackedBytes pack_bytes(const ByteWeights& weights, Allocator allocate, Workspace& workspace) {
-  return SARDONYX_DISPATCH(pack_bytes)(weights, allocate, workspace);
+std::span<const std::byte> pack_bytes(const ByteWeights& weights, Workspace& workspace) {
+  return SARDONYX_DISPATCH(pack_bytes)(weights, workspace);
 }
 
-PackedBytes pack_depthwise_bytes(const ByteWeights& weights, Allocator allocate) {
-  return SARDONYX_DISPATCH(pack_depthwise_bytes)(weights, allocate);
+std::span<const std::byte> pack_depthwise_bytes(const ByteWeights& weights, Workspace& workspace) {
+  return SARDONYX_DISPATCH(pack_depthwise_bytes)(weights, workspace);
 }
 
 }  // namespace sardonyx::kernels

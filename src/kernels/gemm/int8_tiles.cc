@@ -116,12 +116,12 @@ void multiply_panels(const Int8Strip& strip) {
   const PackedBytes& b = strip.b;
   for (int64_t j = 0; j < strip.columns; j += kPanelColumns) {
     const int64_t column = strip.first_column + j;
-    const BytePanel* panel = b.panels + column / kPanelColumns;
-    const BytePanel& next = column + kPanelColumns < b.columns ? panel[1] : b.panels[0];
+    const BytePanel panel = b.panel(column / kPanelColumns);
+    const BytePanel next = b.panel(column + kPanelColumns < b.columns ? column / kPanelColumns + 1 : 0);
     const auto multiply = kPacking == kQuads ? multiply_panel<kTileRows, Steps::kDotInstruction>
-                          : panel->paired    ? multiply_panel<kTileRows, Steps::kPaired>
+                          : panel.paired     ? multiply_panel<kTileRows, Steps::kPaired>
                                              : multiply_panel<kTileRows, Steps::kSingle>;
-    multiply(strip.row_starts, strip.rows, {strip.pieces, strip.piece_length}, *panel, next.words,
+    multiply(strip.row_starts, strip.rows, {strip.pieces, strip.piece_length}, panel, next.words,
              strip.sums + j);
   }
 }

@@ -4,6 +4,7 @@
 
 #include "graph/op.h"
 #include "ops/fused_activation.h"
+#include "ops/linear/conv_runner.h"
 #include "ops/linear/residual_plan.h"
 #include "ops/window_attributes.h"
 
@@ -64,23 +65,20 @@ struct ConvChain {
       require(preparation.unaligned_constant(i) != nullptr || (i % 2 == 1 && !preparation.has_input(i)),
               "input {} must be constant", i);
     }
-    Workspace workspace;
     for (size_t i = 0; i < links.size(); ++i) {
       Link& link = links[i];
-      const Tensor& weights = *preparation.unaligned_constant(weights_input(i));
-      const Shape& sizes = weights.shape();
+      const int weights = weights_input(i);
+      const Shape& sizes = preparation.unaligned_constant(weights)->shape();
       const kernels::ConvShape shape{1, sizes[1] * link.groups, sizes[0], link.groups,
                                      link.window.geometry({sizes[2], sizes[3]})};
       const kernels::ConvMethod& method = kernels::choose_conv_method(shape, false);
-      auto* packed = preparation.allocate<float>(method.packed_size(shape));
-      method.pack(shape, weights.data<float>(), packed, workspace);
-      link.packed = {shape, &method, packed, nullptr, link.activation};
-      preparation.release(weights_input(i));
-      if (const Tensor* bias = preparation.constant(weights_input(i) + 1)) {
-        auto* copy = preparation.allocate<float>(bias->size());
-        copy_elements(ElementType::kFloat, bias->data<float>(), copy, bias->size());
-        link.packed.bias = copy;
-        preparation.release(weights_input(i) + 1);
+      link.packed = {shape, &method, pack_filters(preparation, weights, method, shape), nullptr,
+                     link.activation};
+      if (const Tensor* bias = preparation.constant(weights + 1)) {
+        link.packed.bias = preparation.packed<float>(
+            {{weights + 1}, "copy"}, bias->size(), [&](float* to, Workspace& /*workspace*/) {
+              copy_elements(ElementType::kFloat, bias->data<float>(), to, bias->size());
+            });
       }
     }
   }

@@ -45,6 +45,15 @@ void for_each_tap(const kernels::Window& window, StopChecks& checks,
 
 }  // namespace
 
+const float* pack_filters(Preparation& preparation, int i, const kernels::ConvMethod& method,
+                          const kernels::ConvShape& shape) {
+  const auto* weights = preparation.unaligned_constant(i)->data<float>();
+  const int64_t size = method.packed_size(shape);
+  return preparation.packed<float>(
+      {{i}, "filters", {reinterpret_cast<intptr_t>(&method), shape.groups, size}}, size,
+      [&](float* to, Workspace& workspace) { method.pack(shape, weights, to, workspace); });
+}
+
 ConvRunner::ConvRunner(const Attributes& attributes, bool transposed)
     : transposed_(transposed),
       may_use_winograd_(attributes.flag("winograd")),
@@ -92,11 +101,7 @@ void ConvRunner::pack(Preparation& preparation, kernels::Window typical, int64_t
   if (weights.type() != ElementType::kFloat || weights.size() == 0) return;
   const kernels::ConvShape shape = shape_of(weights.shape(), typical_batch, std::move(typical));
   method_ = &method_for(shape, true);
-  auto* packed = preparation.allocate<float>(method_->packed_size(shape));
-  Workspace workspace;
-  method_->pack(shape, weights.data<float>(), packed, workspace);
-  packed_ = packed;
-  preparation.release(1);
+  packed_ = pack_filters(preparation, 1, *method_, shape);
 }
 
 ConvRunner::Plan ConvRunner::bind(const Args& args, kernels::Window window) const {

@@ -8,6 +8,10 @@
 
 namespace sardonyx {
 
+/// Packs the constant float input `i` for a method.
+const float* pack_filters(Preparation& preparation, int i, const kernels::ConvMethod& method,
+                          const kernels::ConvShape& shape);
+
 /// What Conv and ConvTranspose share once their shapes are known: weights, layouts, epilogues and element
 /// types. The inputs are the image, the weights, and optionally a bias and a residual.
 class ConvRunner {

@@ -9,7 +9,9 @@
 #include "kernels/gemm/gemm.h"
 #include "ops/fused_activation.h"
 #include "ops/kept_types.h"
+#include "ops/linear/packed_weights.h"
 #include "ops/linear/residual_plan.h"
+#include "ops/movement/copies.h"
 
 namespace sardonyx {
 namespace {
@@ -45,10 +47,8 @@ kernels::PackedMatrix pack_weights(Preparation& preparation, int i, bool transpo
   const Tensor* weights = preparation.unaligned_constant(i);
   if (weights == nullptr || weights->rank() != 2 || weights->type() != ElementType::kFloat) return {};
   const Operand b(weights->shape(), transposed, false);
-  preparation.release(i);
-  return kernels::pack_matrix(matrix_at(weights->data<float>(), b.rows, b.columns, transposed), b.rows,
-                              b.columns,
-                              preparation.allocate<float>(kernels::packed_size(b.rows, b.columns)));
+  return pack_weights(preparation, i, matrix_at(weights->data<float>(), b.rows, b.columns, transposed),
+                      b.rows, b.columns);
 }
 
 /// Also our TransposedMatMul, whose `transA` and `transB` exchange an operand's last two axes.
@@ -184,6 +184,45 @@ struct Linear {
   }
 };
 
+/// Gathers columns of a product's weights, which are transposed if `transB`, each as a row of the result. It
+/// reads what the product has packed, so a tied embedding is held once.
+struct GatherColumns {
+  bool transposed;
+  kernels::PackedMatrix packed;
+
+  explicit GatherColumns(const Attributes& attributes) : transposed(attributes.flag("transB")) {}
+
+  void infer(Inference& node) const {
+    node.require_type(0, Types<float>{});
+    node.require_type(1, kIndices);
+    Dims shape = node.shape(1);
+    shape.push_back(node.shape(0, 2)[transposed ? 1 : 0]);
+    node.set_shape(0, std::move(shape));
+  }
+
+  void prepare(Preparation& preparation) { packed = pack_weights(preparation, 0, transposed); }
+
+  void run(const Args& args) const {
+    const Operand b(args.input(0).shape(), transposed, false);
+    const Tensor& indices = args.input(1);
+    const std::span columns(args.workspace().scratch<int64_t>(indices.size()), indices.size());
+    read_indices(indices, {&b.columns, 1}, columns);
+    const auto column_at = [&](int64_t column) -> kernels::Matrix<float> {
+      if (packed.data != nullptr) return packed.column(column);
+      const auto whole = matrix_at(args.in<float>(0), b.rows, b.columns, transposed);
+      return {whole.data + column * whole.column_stride, whole.row_stride};
+    };
+    // Each element lies in a cache line of its own.
+    args.workspace().parallel_ranges(indices.size(), 16 * b.rows, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const kernels::Matrix<float> from = column_at(columns[i]);
+        float* to = args.out<float>(0) + i * b.rows;
+        for (int64_t k = 0; k < b.rows; ++k) to[k] = from.data[k * from.row_stride];
+      }
+    });
+  }
+};
+
 /// `alpha * x`, where an integer `x` is scaled as a double.
 Edge* scaled(Builder& graph, Edge* x, float alpha, Edge* like) {
   if (alpha == 1) return x;
@@ -250,5 +289,6 @@ SARDONYX_OP(onnx, Gemm, Gemm, .inputs = {2, 3});
 SARDONYX_OP(microsoft, FusedGemm, Gemm, .inputs = {2, 3});
 SARDONYX_OP(microsoft, FusedMatMul, FusedMatMul, .inputs = {2, 2});
 SARDONYX_OP(sardonyx, Linear, Linear, .inputs = {2, 4}, .overwritable_input = 3);
+SARDONYX_OP(sardonyx, GatherColumns, GatherColumns, .inputs = {2, 2});
 
 }  // namespace sardonyx

@@ -379,12 +379,13 @@ struct CDist {
   }
 
   void prepare(Preparation& preparation) {
-    const Tensor* others = preparation.constant(1);
+    const Tensor* others = preparation.unaligned_constant(1);
     if (others == nullptr || others->rank() != 2) return;
     dispatch(kFloats, others->type(), [&]<class T>() {
-      packed = pack(*others, preparation.allocate<T>(packed_size<T>(*others)), Workspace());
+      packed = preparation.packed<T>(
+          {{1}, "points"}, packed_size<T>(*others),
+          [&](T* to, Workspace& workspace) { pack(*preparation.constant(1), to, workspace); });
     });
-    preparation.release(1);
   }
 
   void run(const Args& args) const {

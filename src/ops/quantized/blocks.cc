@@ -85,16 +85,17 @@ class MatMulNBits {
     const bool has_zero_points = preparation.has_input(kZeroPoints);
     if (!is_ready(kCodes, Types<uint8_t>{}) || !is_ready(kBlockScales, kScales)) return;
     if (has_zero_points && !is_ready(kZeroPoints, Types<uint8_t, float>{})) return;
-    Workspace workspace;
-    const auto weights =
-        read_weights(*preparation.unaligned_constant(kCodes), *preparation.constant(kBlockScales),
-                     has_zero_points ? preparation.constant(kZeroPoints) : nullptr, workspace);
-    packed_ = kernels::pack_blocks(
-        format_, weights, preparation.allocate<float>(kernels::packed_size(format_, has_zero_points)),
-        workspace);
-    preparation.release(kCodes);
-    preparation.release(kBlockScales);
-    if (has_zero_points) preparation.release(kZeroPoints);
+    const float* packed = preparation.packed<float>(
+        {{kCodes, kBlockScales, kZeroPoints},
+         "blocks",
+         {format_.depth, format_.columns, format_.block_size, format_.bits}},
+        kernels::packed_size(format_, has_zero_points), [&](float* to, Workspace& workspace) {
+          const auto weights =
+              read_weights(*preparation.unaligned_constant(kCodes), *preparation.constant(kBlockScales),
+                           preparation.constant(kZeroPoints), workspace);
+          kernels::pack_blocks(format_, weights, to, workspace);
+        });
+    packed_ = {format_, has_zero_points, packed};
   }
 
   void run(const Args& args) const {

@@ -50,11 +50,11 @@ class IntegerConv {
   void prepare(Preparation& preparation) {
     const ConstantWeights weights(preparation, 0);
     if (!weights.usable || weights.codes->shape()[0] % groups_ != 0) return;
-    Workspace workspace;
-    packed_ = pack(
-        *weights.codes, weights.zero_points,
-        [&](int64_t bytes) -> void* { return preparation.allocate<std::byte>(bytes); }, workspace);
-    preparation.release(kWeights);
+    for (int64_t part = 0; part < part_count(weights.codes->shape()); ++part) {
+      packed_.push_back(preparation.packed(
+          {{kWeights, kWeightZeroPoint}, "byte filters", {groups_, part}},
+          [&](Workspace& workspace) { return pack(*weights.codes, weights.zero_points, part, workspace); }));
+    }
   }
 
   struct Plan {
@@ -108,12 +108,6 @@ class IntegerConv {
   void run(const Plan& plan, const Args& args) const {
     Workspace& workspace = args.workspace();
     const Tensor& weights = args.input(kWeights);
-    const kernels::PackedBytes* packed = packed_;
-    if (packed == nullptr) {
-      packed = pack(
-          weights, optional_input(args, kWeightZeroPoint),
-          [&](int64_t bytes) -> void* { return workspace.scratch<std::byte>(bytes); }, workspace);
-    }
     const uint8_t* zero_point = unsigned_zero_points(args);
     const uint8_t* image = padded_image(plan, args, *zero_point);
     Tensor& y = args.output(0);
@@ -121,7 +115,11 @@ class IntegerConv {
                                          : workspace.scratch<std::byte>(static_cast<int64_t>(y.byte_size()));
     const int64_t channels = weights.shape()[0];
     const bool depthwise = is_depthwise(weights.shape());
-    for (int64_t group = 0; group < (depthwise ? 1 : groups_); ++group) {
+    for (int64_t group = 0; group < part_count(weights.shape()); ++group) {
+      const ScratchScope scope(workspace);
+      const kernels::PackedBytes packed(
+          packed_.empty() ? pack(weights, optional_input(args, kWeightZeroPoint), group, workspace).data()
+                          : packed_[group]);
       const kernels::ByteRows rows{image + group * weights.shape()[1],
                                    std::ssize(plan.window_starts),
                                    0,
@@ -132,7 +130,7 @@ class IntegerConv {
       auto output = output_at(args, result, channels, first, first, activation_);
       output.row_scales = per_channel<float>(optional_input(args, kDataScale));
       output.column_scales = per_channel<float>(optional_input(args, kWeightScale)).from(first);
-      (depthwise ? kernels::int8_depthwise : kernels::int8_gemm)(rows, packed[group], output, workspace);
+      (depthwise ? kernels::int8_depthwise : kernels::int8_gemm)(rows, packed, output, workspace);
     }
     if (!layout_.channels_last) plan.copy_out.run(result, y.raw_data(), workspace);
   }
@@ -174,41 +172,36 @@ class IntegerConv {
     return image;
   }
 
-  /// One entry for each group, or for all of a depthwise convolution.
-  const kernels::PackedBytes* pack(const Tensor& weights, const Tensor* zero_points,
-                                   kernels::Allocator allocate, Workspace& workspace) const {
+  /// Each group is a product of its own, but a depthwise convolution is one.
+  int64_t part_count(const Shape& weights) const { return is_depthwise(weights) ? 1 : groups_; }
+
+  std::span<const std::byte> pack(const Tensor& weights, const Tensor* zero_points, int64_t part,
+                                  Workspace& workspace) const {
     const Shape& shape = weights.shape();
     const int64_t taps = product(shape, 2, shape.size());
     const int64_t depth = shape[1] * taps;
-    const int64_t parts = is_depthwise(shape) ? 1 : groups_;
-    const int64_t columns = shape[0] / parts;
-    const uint8_t* codes = bytes_of(weights);
+    const int64_t columns = shape[0] / part_count(shape);
+    const uint8_t* codes = bytes_of(weights) + part * columns * depth;
     if (taps > 1 && shape[1] > 1) {
-      auto* by_tap = workspace.scratch<uint8_t>(weights.size());
-      kernels::StridedCopy(1, Shape{shape[0], taps, shape[1]}, Shape{depth, 1, taps},
+      auto* by_tap = workspace.scratch<uint8_t>(columns * depth);
+      kernels::StridedCopy(1, Shape{columns, taps, shape[1]}, Shape{depth, 1, taps},
                            Shape{depth, shape[1], 1})
           .run(codes, by_tap, workspace);
       codes = by_tap;
     }
-    auto* packed =
-        static_cast<kernels::PackedBytes*>(allocate(checked_multiply(parts, sizeof(kernels::PackedBytes))));
-    for (int64_t part = 0; part < parts; ++part) {
-      const kernels::ByteWeights matrix{{codes + part * columns * depth, 1, depth},
-                                        depth,
-                                        columns,
-                                        weights.type() == ElementType::kInt8,
-                                        per_channel<uint8_t>(zero_points).from(part * columns)};
-      packed[part] = is_depthwise(shape) ? kernels::pack_depthwise_bytes(matrix, allocate)
-                                         : kernels::pack_bytes(matrix, allocate, workspace);
-    }
-    return packed;
+    const kernels::ByteWeights matrix{{codes, 1, depth},
+                                      depth,
+                                      columns,
+                                      weights.type() == ElementType::kInt8,
+                                      per_channel<uint8_t>(zero_points).from(part * columns)};
+    return (is_depthwise(shape) ? kernels::pack_depthwise_bytes : kernels::pack_bytes)(matrix, workspace);
   }
 
   WindowAttributes window_;
   ImageLayout layout_;
   int64_t groups_;
   kernels::Activation activation_;
-  const kernels::PackedBytes* packed_ = nullptr;
+  std::vector<const std::byte*> packed_;
 };
 
 }  // namespace

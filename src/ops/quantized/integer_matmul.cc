@@ -43,15 +43,14 @@ class IntegerMatMul {
     const ConstantWeights weights(preparation, 1);
     if (!weights.usable || weights.codes->rank() != 2) return;
     const int64_t columns = weights.codes->shape()[1];
-    Workspace workspace;
-    packed_ = kernels::pack_bytes(
-        {{bytes_of(*weights.codes), columns},
-         weights.codes->shape()[0],
-         columns,
-         weights.codes->type() == ElementType::kInt8,
-         per_channel<uint8_t>(weights.zero_points)},
-        [&](int64_t bytes) -> void* { return preparation.allocate<std::byte>(bytes); }, workspace);
-    preparation.release(kWeights);
+    packed_ = preparation.packed({{kWeights, kWeightZeroPoint}, "byte panels"}, [&](Workspace& workspace) {
+      return kernels::pack_bytes({{bytes_of(*weights.codes), columns},
+                                  weights.codes->shape()[0],
+                                  columns,
+                                  weights.codes->type() == ElementType::kInt8,
+                                  per_channel<uint8_t>(weights.zero_points)},
+                                 workspace);
+    });
   }
 
   struct Plan {
@@ -96,16 +95,15 @@ class IntegerMatMul {
       const auto parameter = [&]<class T>(int i, T) {
         return per_index<T>(optional_input(args, i), offset(i), plan.varies[i]);
       };
-      kernels::PackedBytes weights = packed_;
-      if (weights.panels == nullptr) {
+      const std::byte* weights = packed_;
+      if (weights == nullptr) {
         const Tensor& b = args.input(kWeights);
-        weights = kernels::pack_bytes(
-            {{bytes_of(b) + offset(kWeights), columns},
-             depth,
-             columns,
-             b.type() == ElementType::kInt8,
-             parameter(kWeightZeroPoint, uint8_t{})},
-            [&](int64_t bytes) -> void* { return workspace.scratch<std::byte>(bytes); }, workspace);
+        const kernels::ByteWeights matrix{{bytes_of(b) + offset(kWeights), columns},
+                                          depth,
+                                          columns,
+                                          b.type() == ElementType::kInt8,
+                                          parameter(kWeightZeroPoint, uint8_t{})};
+        weights = kernels::pack_bytes(matrix, workspace).data();
       }
       kernels::ByteRows a{data + offset(kData), rows, depth};
       a.zero_points = {zero_points + offset(kDataZeroPoint), plan.varies[kDataZeroPoint] ? 1 : 0};
@@ -113,7 +111,7 @@ class IntegerMatMul {
           output_at(args, args.output(0).raw_data(), columns, 0, product * rows * columns, activation_);
       output.row_scales = parameter(kDataScale, float{});
       output.column_scales = parameter(kWeightScale, float{});
-      kernels::int8_gemm(a, weights, output, workspace);
+      kernels::int8_gemm(a, kernels::PackedBytes(weights), output, workspace);
     };
     const int64_t products = product(plan.batch, 0, plan.batch.size());
     if (products == 1) return multiply(0, args.workspace());
@@ -146,7 +144,7 @@ class IntegerMatMul {
   }
 
   kernels::Activation activation_;
-  kernels::PackedBytes packed_;
+  const std::byte* packed_ = nullptr;
 };
 
 }  // namespace

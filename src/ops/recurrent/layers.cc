@@ -7,6 +7,7 @@
 #include "graph/op.h"
 #include "kernels/gemm/gemm.h"
 #include "ops/kept_types.h"
+#include "ops/linear/packed_weights.h"
 #include "ops/recurrent/cell.h"
 #include "ops/required_shape.h"
 
@@ -135,12 +136,10 @@ class RecurrentLayer {
         for (const Product product : {kOfInput, kOfHidden, kOfReset}) {
           const WeightRows rows = weight_rows(direction, product, shape[1] / gates_, shape[2]);
           if (rows.input != input || rows.count == 0) continue;
-          float* to = preparation.allocate<float>(kernels::packed_size(rows.depth, rows.count));
           packed_[direction][product] =
-              kernels::pack_matrix(rows.transposed<float>(*weights), rows.depth, rows.count, to);
+              pack_weights(preparation, input, rows.transposed<float>(*weights), rows.depth, rows.count);
         }
       }
-      preparation.release(input);
     }
   }
 

@@ -169,16 +169,7 @@ void use_channels_last(Graph& graph, const Provider& provider) {
     const int rank = (node->is("Shape") ? node->inputs[0] : node->output())->type.rank();
     if (rank < 3) continue;
     const std::vector<Edge*> outputs = Conversion(graph, *node, rank).run();
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      // The values are the same, so what was inferred downstream still holds.
-      std::vector<Node*> inferred_users;
-      for (const Use& use : node->outputs[i]->uses) {
-        if (use.node->inferred) inferred_users.push_back(use.node);
-      }
-      outputs[i]->type = node->outputs[i]->type;
-      graph.replace(node->outputs[i], outputs[i]);
-      for (Node* user : inferred_users) user->inferred = true;
-    }
+    for (size_t i = 0; i < outputs.size(); ++i) graph.substitute(node->outputs[i], outputs[i]);
     graph.erase_if_unused(node);
   }
 }

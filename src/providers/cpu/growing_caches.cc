@@ -86,15 +86,9 @@ std::vector<bool> grow_caches_in_place(Graph& graph) {
     if (concat == nullptr) continue;
     Node* append = graph.add_node(kAppendInPlace, concat->name, concat->inputs, 1, {}, concat);
     append->provider = concat->provider;
-    append->output()->type = concat->output()->type;
-    // Its readers see the same type, so they need not be inferred again.
-    std::vector<Node*> inferred{append};
-    for (const Use& use : concat->output()->uses) {
-      if (use.node->inferred) inferred.push_back(use.node);
-    }
-    graph.replace(concat->output(), append->output());
+    append->inferred = true;
+    graph.substitute(concat->output(), append->output());
     graph.erase_if_unused(concat);
-    for (Node* node : inferred) node->inferred = true;
   }
   return grows;
 }
