@@ -82,4 +82,10 @@ std::vector<Value> evaluate(const OpDef& op, const Kernel& kernel, const std::ve
   return results;
 }
 
+Tensor converted(const Tensor& tensor, ElementType to) {
+  if (tensor.type() == to) return tensor;
+  const OpDef& cast = *find_op("Cast");
+  return evaluate(cast, *cast.create({{"to", static_cast<int64_t>(to)}}), {tensor}, 1)[0].tensor();
+}
+
 }  // namespace sardonyx

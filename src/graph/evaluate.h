@@ -17,4 +17,7 @@ struct OutOfWork {};
 std::vector<Value> evaluate(const OpDef& op, const Kernel& kernel, const std::vector<Value>& inputs,
                             size_t output_count, double* allowance = nullptr);
 
+/// As Cast converts it.
+Tensor converted(const Tensor& tensor, ElementType to);
+
 }  // namespace sardonyx

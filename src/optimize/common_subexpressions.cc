@@ -30,7 +30,8 @@ size_t hash_of(const Node& node) {
 }
 
 bool same_value(const Edge* a, const Edge* b) {
-  return a == b || (is_small_constant(a) && is_small_constant(b) && identical(*a->constant, *b->constant));
+  return a == b || (is_small_constant(a) && is_small_constant(b) && a->type.element == b->type.element &&
+                    identical(a->value(), b->value()));
 }
 
 }  // namespace

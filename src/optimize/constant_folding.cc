@@ -4,6 +4,7 @@
 #include <map>
 
 #include "graph/evaluate.h"
+#include "optimize/halves.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
 
@@ -56,6 +57,16 @@ double result_bytes(const Node& node) {
   return total;
 }
 
+/// A half that was computed in float keeps that value too.
+Edge* add_result(Graph& graph, const Edge& output, const Tensor& result) {
+  if (!is_half_tensor(&output)) return graph.add_constant(result);
+  Edge* constant = graph.add_constant(converted(result, output.type.element));
+  if (result.type() == ElementType::kFloat) constant->unrounded = result;
+  if (const Edge* origin = wide_origin(&output))
+    constant->unrounded = converted(*origin->constant, ElementType::kFloat);
+  return constant;
+}
+
 void list_constants(const Graph& graph, std::map<const void*, size_t>& sizes) {
   for (const Node* node = graph.first(); node != nullptr; node = node->next) {
     for (const Edge* input : node->inputs) {
@@ -99,10 +110,14 @@ Folded fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& bud
 
   std::vector<Value> inputs;
   inputs.reserve(node.inputs.size());
-  for (const Edge* input : node.inputs)
-    inputs.push_back(input != nullptr ? Value(*input->constant) : Value());
   std::vector<Value> results;
   try {
+    const bool widens = needs_widening(node);
+    for (const Edge* input : node.inputs) {
+      inputs.push_back(input == nullptr                  ? Value()
+                       : widens && is_half_tensor(input) ? Value(widened_constant(node, *input))
+                                                         : Value(*input->constant));
+    }
     results = evaluate(*node.op, node.kernel(), inputs, node.outputs.size(), &budget.work);
   } catch (const OutOfWork&) {
     return {.is_over_budget = true};
@@ -116,9 +131,9 @@ Folded fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& bud
   }
   std::vector<Edge*> constants;
   constants.reserve(results.size());
-  for (const Value& result : results) {
-    constants.push_back(result.kind() == Value::Kind::kTensor ? graph.add_constant(result.tensor())
-                                                              : nullptr);
+  for (size_t i = 0; i < results.size(); ++i) {
+    const bool is_tensor = results[i].kind() == Value::Kind::kTensor;
+    constants.push_back(is_tensor ? add_result(graph, *node.outputs[i], results[i].tensor()) : nullptr);
   }
   return {std::move(constants)};
 }

@@ -6,9 +6,9 @@
 #include "graph/region.h"
 #include "optimize/common_subexpressions.h"
 #include "optimize/constant_folding.h"
+#include "optimize/halves.h"
 #include "optimize/matcher.h"
 #include "optimize/subgraphs.h"
-#include "optimize/widen_halves.h"
 #include "tensor/shapes.h"
 
 namespace sardonyx {
@@ -86,7 +86,9 @@ class Optimizer::Sweep {
     const Node* last_old = node.previous;
     std::vector<Edge*> replacement;
     try {
-      replacement = optimizer_.is_plain_ ? rewrite_plainly(node) : rewrite(node);
+      replacement = optimizer_.is_plain_              ? rewrite_plainly(node)
+                    : optimizer_.lowering_ != nullptr ? lower(node)
+                                                      : rewrite(node);
     } catch (const Error& error) {
       fail(error.code(), "{}: {}", to_text(node), error.what());
     }
@@ -101,21 +103,50 @@ class Optimizer::Sweep {
   }
 
   std::vector<Edge*> rewrite(Node& node) {
+    merge_equal_constants(node);
     if (node.is("Identity")) return node.inputs;
     if (node.op->has(kComposite)) return expand(node);
     if (optimizer_.allows(kConstantFolding)) {
       if (auto outputs = inline_constant_branch(graph_, node); !outputs.empty()) return outputs;
     }
     if (!node.inferred) infer(node);
-    if (auto outputs = widen_halves(graph_, node); !outputs.empty()) return outputs;
     if (!node.inferred) return {};
-    if (optimizer_.allows(kConstantFolding) && !awaits_widening(node)) {
+    if (optimizer_.allows(kConstantFolding)) {
       if (auto outputs = fold(node, optimizer_.inflates_); !outputs.empty()) return outputs;
     }
-    if (optimizer_.allows(kCommonSubexpressions)) {
-      if (const Node* twin = seen_.find_twin(node)) return twin->outputs;
-    }
+    if (const Node* twin = twin_of(node)) return twin->outputs;
     return apply_rules(node);
+  }
+
+  std::vector<Edge*> lower(Node& node) {
+    if (!node.inferred) infer(node);
+    if (const Node* twin = node.inferred ? twin_of(node) : nullptr) return twin->outputs;
+    return (*optimizer_.lowering_)(graph_, node);
+  }
+
+  const Node* twin_of(const Node& node) const {
+    return optimizer_.allows(kCommonSubexpressions) ? seen_.find_twin(node) : nullptr;
+  }
+
+  /// Equal weights get one address and, within a graph, one edge, by which a rule sees that they are shared.
+  void merge_equal_constants(const Node& node) {
+    for (Edge* input : node.inputs) {
+      if (input == nullptr || !input->constant || input->constant->byte_size() < EqualConstants::kSmallest)
+        continue;
+      share_bytes(*input);
+      Edge*& first = weights_[input->value().raw_data()];
+      if (first == nullptr || !first->constant || first->value().raw_data() != input->value().raw_data())
+        first = input;
+      if (first == input || first->type != input->type) continue;
+      graph_.substitute(input, first);
+      input->drop_constant();
+    }
+  }
+
+  void share_bytes(Edge& constant) {
+    if (constant.unrounded) optimizer_.equal_constants_.share(*constant.unrounded);
+    if (optimizer_.equal_constants_.share(*constant.constant) && optimizer_.settings_.folds_weights)
+      optimizer_.folding_budget_->result_bytes += static_cast<double>(constant.constant->byte_size());
   }
 
   std::vector<Edge*> rewrite_plainly(Node& node) {
@@ -138,6 +169,9 @@ class Optimizer::Sweep {
   std::vector<Edge*> fold(Node& node, bool inflate) {
     Folded folded = fold_constants(graph_, node, inflate, *optimizer_.folding_budget_, optimizer_.source_);
     if (folded.is_over_budget) optimizer_.left_unfolded_.insert(name_of(node));
+    for (Edge* constant : folded.constants) {
+      if (constant != nullptr) share_bytes(*constant);
+    }
     return std::move(folded.constants);
   }
 
@@ -293,6 +327,7 @@ class Optimizer::Sweep {
   std::unordered_map<const Rule*, int64_t> firings_;
   bool changed_ = false;
   SeenNodes seen_;
+  std::unordered_map<const void*, Edge*> weights_;  // By address.
 };
 
 Optimizer::Optimizer(Settings settings, SymbolTable& symbols, const SourceBytes& source)
@@ -300,7 +335,7 @@ Optimizer::Optimizer(Settings settings, SymbolTable& symbols, const SourceBytes&
 
 std::vector<std::string> Optimizer::rewrite_names() {
   std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions, kChannelsLastRewrite,
-                                   kAssumingRewrite};
+                                   kAssumingRewrite, kTiedEmbeddingsRewrite};
   for (const Rule& rule : all_rules()) names.insert(rule.name);
   return {names.begin(), names.end()};
 }
@@ -329,6 +364,20 @@ void Optimizer::settle(Graph& graph, Stage stage) {
   settle_graph(graph, false);
 }
 
+bool Optimizer::lower(Graph& graph, Lowering lowering) {
+  bool replaced = false;
+  const auto noting = [&](Graph& owner, Node& node) {
+    std::vector<Edge*> outputs = lowering(owner, node);
+    replaced = replaced || !outputs.empty();
+    return outputs;
+  };
+  const Lowering current = noting;
+  lowering_ = &current;
+  settle(graph, stage_);
+  lowering_ = nullptr;
+  return replaced;
+}
+
 void Optimizer::settle_plainly(Graph& graph) {
   is_plain_ = true;
   settle(graph, Stage::kSimplify);
@@ -336,6 +385,7 @@ void Optimizer::settle_plainly(Graph& graph) {
 }
 
 void Optimizer::optimize(Graph& graph, Stage last) {
+  inflates_ = false;
   if (settings_.level >= OptimizationLevel::kExtended) {
     for (const Stage stage : {Stage::kSimplify, Stage::kRecognize, Stage::kRestructure, Stage::kFuse}) {
       if (stage <= last) settle(graph, stage);

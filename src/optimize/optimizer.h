@@ -7,8 +7,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/source_bytes.h"
 #include "optimize/constant_folding.h"
+#include "optimize/equal_constants.h"
 #include "optimize/rule.h"
 #include "sardonyx/levels.h"
 
@@ -20,8 +22,11 @@ inline constexpr std::string_view kChannelsLastRewrite = "NchwcTransformer";
 /// Taking a size that the model computes for a Reshape as that size, though 0 would mean another.
 inline constexpr std::string_view kAssumingRewrite = "NonzeroSizeAssumption";
 
+/// The CPU's reading of an embedding from the matrix that the output head has packed.
+inline constexpr std::string_view kTiedEmbeddingsRewrite = "TiedEmbeddingSharing";
+
 /// Infers types, and rewrites a graph and its subgraphs until nothing changes. Whatever the level, it expands
-/// composite operators and widens half-precision arithmetic, since no kernel takes those.
+/// composite operators, since no kernel takes those.
 class Optimizer {
  public:
   struct Settings {
@@ -48,10 +53,16 @@ class Optimizer {
   void optimize(Graph& graph, Stage last);
   /// Infers and folds what a provider's lowering has added, and applies the rules up to `stage` to it.
   void settle(Graph& graph, Stage stage);
+  /// Returns what replaces the outputs of a node of this graph, or nothing if the node stays.
+  using Lowering = FunctionRef<std::vector<Edge*>(Graph&, Node&)>;
+  /// Offers each node, in subgraphs too, to a provider's own rewrite, and infers what that adds. No rule is
+  /// applied and nothing is folded. Says whether any node was replaced.
+  bool lower(Graph& graph, Lowering lowering);
   /// Infers and folds, but leaves every other node as the model has it: for a provider that has its own
-  /// kernels for composite operators and for half precision. The graph cannot run until it is optimised.
+  /// kernels for composite operators. The graph cannot run until it is optimised.
   void settle_plainly(Graph& graph);
 
+  const SourceBytes& source() const { return source_; }
   OptimizationLevel level() const { return settings_.level; }
   bool allows(std::string_view rewrite) const {
     return settings_.level != OptimizationLevel::kNone && !settings_.disabled.contains(rewrite);
@@ -74,6 +85,8 @@ class Optimizer {
   /// Whether the large results of `kInflates` operators are folded, which waits until rules have seen them.
   bool inflates_ = false;
   bool is_plain_ = false;
+  const Lowering* lowering_ = nullptr;
+  EqualConstants equal_constants_{source_};
   /// Set by the first graph that is settled, which is the whole model.
   std::optional<FoldingBudget> folding_budget_;
   std::set<std::string> left_unfolded_;

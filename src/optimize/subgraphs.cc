@@ -65,7 +65,10 @@ std::vector<Edge*> inline_constant_branch(Graph& graph, Node& node) {
   const auto move_all = [&](std::vector<Edge*> edges) {
     for (Edge*& edge : edges) {
       if (edge == nullptr) continue;
-      if (moved[edge->id] == nullptr) moved[edge->id] = graph.add_constant(*edge->constant, edge->name);
+      if (moved[edge->id] == nullptr) {
+        moved[edge->id] = graph.add_constant(*edge->constant, edge->name);
+        moved[edge->id]->unrounded = edge->unrounded;
+      }
       edge = moved[edge->id];
     }
     return edges;

@@ -61,7 +61,7 @@ REWRITES = {
 }
 
 #: Fused forms that a rule adds only for this operator.
-_FUSED = {"ConvTranspose": "sardonyx.FusedConvTranspose"}
+_FUSED = {"ConvTranspose": "sardonyx.FusedConvTranspose", "MatMul": "sardonyx.GatherColumns"}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "optimize/halves.h"
+
 namespace sardonyx {
 namespace {
 
@@ -42,12 +44,17 @@ std::optional<Attributes> activation_attributes(const Node& node) {
 }
 
 Replacement with_activation(Match& match, const Node& producer, std::string_view fused) {
-  if (producer.attributes.has("activation") || producer.output()->type.element != ElementType::kFloat)
-    return {};
+  if (producer.attributes.has("activation") || !computes_in_float(producer.output())) return {};
   std::optional<Attributes> attributes = activation_attributes(match.root());
   if (!attributes) return Match::decline("the activation's parameters are not constant");
   for (const auto& [name, value] : producer.attributes.entries()) attributes->set(name, value);
   return match.emit(fused, producer.inputs, *attributes);
+}
+
+bool is_worth_scaling(const Edge& weights) {
+  constexpr int64_t kMostShared = int64_t{1} << 16;
+  constexpr int64_t kMostOwn = int64_t{1} << 22;
+  return weights.constant->size() <= (weights.is_used_once() ? kMostOwn : kMostShared);
 }
 
 bool may_add_elementwise(const Edge& a, const Edge& b) {

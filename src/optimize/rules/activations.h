@@ -20,4 +20,8 @@ Replacement with_activation(Match& match, const Node& producer, std::string_view
 /// Whether the two have the same rank and no axis along which one is known to be broadcast.
 bool may_add_elementwise(const Edge& a, const Edge& b);
 
+/// Whether a factor should move into a copy of these constant weights. Behind large ones a pass over the
+/// result costs next to nothing, whereas the copy could not be shared with other nodes or with an embedding.
+bool is_worth_scaling(const Edge& weights);
+
 }  // namespace sardonyx

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "optimize/halves.h"
 #include "optimize/rule.h"
 #include "optimize/view_tracing.h"
 
@@ -234,7 +235,7 @@ SARDONYX_RULE(attention) {
           [=](Match& m) -> Replacement {
             const int64_t axis = m.node(softmax).attributes.integer("axis", -1);
             const int rank = m[scores]->type.rank();
-            if (m[values]->type.element != ElementType::kFloat || m[values]->type.rank() < 2) return {};
+            if (!computes_in_float(m[values]) || m[values]->type.rank() < 2) return {};
             if (rank < 2 || (axis != -1 && axis != rank - 1)) return {};
             if (m[guarded] != nullptr && m.node(guarded).input(1)->type.rank() > rank) return {};
             if (m[reshaped] != nullptr && !same_matrices(m[reshaped], m[scores])) return {};

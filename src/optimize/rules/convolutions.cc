@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "optimize/halves.h"
 #include "optimize/rule.h"
 #include "optimize/rules/activations.h"
 #include "optimize/view_tracing.h"
@@ -17,22 +18,21 @@ bool is_transposed(const Node& conv) { return conv.op->name.ends_with("Transpose
 
 /// Whether the node ends in its bias, so that a scale or an addend can still move into it.
 bool is_linear(const Node& conv) {
-  return conv.output()->type.element == ElementType::kFloat && conv.output()->type.rank() >= 3 &&
-         conv.input(3) == nullptr && !conv.attributes.has("activation") &&
-         !conv.attributes.flag("channels_last");
+  return computes_in_float(conv.output()) && conv.output()->type.rank() >= 3 && conv.input(3) == nullptr &&
+         !conv.attributes.has("activation") && !conv.attributes.flag("channels_last");
 }
 
 /// A constant as a vector with an element for each channel of `image`; or null, if it varies along other
 /// axes.
-Edge* per_channel(Match& m, const Edge* constant, const Edge* image) {
+Edge* per_channel(Match& m, Edge* constant, const Edge* image) {
   const Tensor& value = *constant->constant;
   const int rank = image->type.rank();
   const int64_t channels = (*image->type.shape)[1].number();
   if (value.rank() > rank) return nullptr;
-  if (value.size() == 1) return m.emit("Expand", {m.constant(value.reshaped({1})), m.ints({channels})});
+  if (value.size() == 1) return m.emit("Expand", {m.reshape(constant, {1}), m.ints({channels})});
   const int axis = value.rank() - rank + 1;
   return channels > 0 && value.size() == channels && axis >= 0 && value.shape()[axis] == channels
-             ? m.constant(value.reshaped({channels}))
+             ? m.reshape(constant, {channels})
              : nullptr;
 }
 
@@ -54,12 +54,12 @@ Edge* with_affine(Match& m, const Node& conv, Edge* scale, Edge* shift) {
 
 /// An inference-mode batch normalisation with constant statistics, as a scale and a shift for each channel.
 std::optional<std::pair<Edge*, Edge*>> affine_of(Match& m, const Node& norm) {
-  const auto is_float_vector = [](const Edge* edge) {
-    return edge->constant && edge->type.rank() == 1 && edge->type.element == ElementType::kFloat;
+  const auto is_like_data = [&](const Edge* edge) {
+    return edge->constant && edge->type.rank() == 1 && edge->type.element == norm.inputs[0]->type.element;
   };
   if (norm.attributes.flag("training_mode") || norm.outputs.size() > 1 ||
-      norm.inputs[0]->type.element != ElementType::kFloat ||
-      !std::all_of(norm.inputs.begin() + 1, norm.inputs.end(), is_float_vector)) {
+      !computes_in_float(norm.inputs[0]) ||
+      !std::all_of(norm.inputs.begin() + 1, norm.inputs.end(), is_like_data)) {
     return std::nullopt;
   }
   Edge* epsilon = m.scalar_like(norm.attributes.real("epsilon", 1e-5F), norm.inputs[4]);
@@ -67,7 +67,9 @@ std::optional<std::pair<Edge*, Edge*>> affine_of(Match& m, const Node& norm) {
   return std::pair{scale, m.emit("Sub", {norm.inputs[2], m.emit("Mul", {norm.inputs[3], scale})})};
 }
 
-bool has_scalable_weights(const Node& conv) { return is_linear(conv) && conv.constant(1)->size() > 0; }
+bool has_scalable_weights(const Node& conv) {
+  return is_linear(conv) && conv.constant(1)->size() > 0 && is_worth_scaling(*conv.inputs[1]);
+}
 
 }  // namespace
 
@@ -100,7 +102,7 @@ SARDONYX_RULE(conv_scale) {
   const Constant factor;
   return {"ConvMulFusion", Stage::kSimplify, conv * factor, [=](Match& m) -> Replacement {
             Edge* scale = has_scalable_weights(m.node(conv)) ? per_channel(m, m[factor], m[conv]) : nullptr;
-            if (scale == nullptr || !is_moderate(*m[factor]->constant)) return {};
+            if (scale == nullptr || !is_moderate(m[factor]->value())) return {};
             return with_affine(m, m.node(conv), scale, nullptr);
           }};
 }

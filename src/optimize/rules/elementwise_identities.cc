@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "optimize/halves.h"
 #include "optimize/rule.h"
 #include "tensor/element_types.h"
 #include "tensor/values.h"
@@ -12,6 +13,8 @@ namespace sardonyx {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+bool is_real(const Edge* x) { return computes_in_float(x) || x->type.element == ElementType::kDouble; }
 
 /// Whether broadcasting `x` with the constant provably leaves its shape as it is.
 bool keeps_shape(const Edge* x, const Edge* constant) {
@@ -24,7 +27,8 @@ bool keeps_shape(const Edge* x, const Edge* constant) {
 
 /// The one value that the tensor holds throughout.
 std::optional<double> filling_of(const Tensor& tensor) {
-  if (tensor.size() == 0 || !kNumbers.contains(tensor.type())) return std::nullopt;
+  if (tensor.size() == 0 || !(kNumbers.contains(tensor.type()) || is_half(tensor.type())))
+    return std::nullopt;
   const auto* bytes = static_cast<const char*>(tensor.raw_data());
   const size_t width = size_of(tensor.type());
   if (std::memcmp(bytes, bytes + width, tensor.byte_size() - width) != 0) return std::nullopt;
@@ -47,7 +51,7 @@ Rule neutral_operand(std::string_view operators, double neutral) {
   const Constant c;
   return {"NoopElimination", Stage::kSimplify, op(operators, x, c), [=](Match& m) -> Replacement {
             const std::optional<double> value =
-                keeps_shape(m[x], m[c]) ? filling_of(*m[c]->constant) : std::nullopt;
+                keeps_shape(m[x], m[c]) ? filling_of(m[c]->value()) : std::nullopt;
             if (value != neutral || (neutral == 0 && shows_sign_of_zero(m.root(), *m[x], *value))) return {};
             return m[x];
           }};
@@ -76,7 +80,7 @@ struct Bounds {
 
 /// Of a Relu, or of a Clip of floats whose bounds are constant numbers in their proper order.
 std::optional<Bounds> bounds_of(const Node& node) {
-  if (!kFloats.contains(node.output()->type.element)) return std::nullopt;
+  if (!is_real(node.output())) return std::nullopt;
   if (node.is("Relu")) return Bounds{0, kInfinity};
   const std::optional<double> low = node.input(1) != nullptr ? node.input(1)->scalar() : -kInfinity;
   const std::optional<double> high = node.input(2) != nullptr ? node.input(2)->scalar() : kInfinity;
@@ -110,11 +114,10 @@ SARDONYX_RULE(exponent_in_type_of_base) {
   return {"ExponentConversion", Stage::kSimplify, op("Pow", x, exponent), [=](Match& m) -> Replacement {
             const ElementType type = m[x]->type.element;
             const double value = *m[exponent]->scalar();
-            if (!kFloats.contains(type) || m[exponent]->type.element == type) return {};
+            if (!is_real(m[x]) || m[exponent]->type.element == type) return {};
             if (std::abs(value) > 1 << 24 || static_cast<float>(value) != value) return {};
-            return m.emit(
-                "Pow",
-                {m[x], m.constant(scalar_tensor(type, value).reshaped(m[exponent]->constant->shape()))});
+            const Shape& shape = m[exponent]->constant->shape();
+            return m.emit("Pow", {m[x], m.reshape(m.scalar_like(value, m[x]), shape)});
           }};
 }
 
@@ -134,6 +137,8 @@ SARDONYX_RULE(cast_after_lossless_cast) {
             const ElementType through = m[middle]->type.element;
             const ElementType to = m.root().output()->type.element;
             if (!is_lossless(from, through) || to == ElementType::kString) return {};
+            // Arithmetic hands a half on unrounded, and only a float or a double takes it as it is.
+            if (is_half(from) && !kFloats.contains(to) && !is_rounded(m[x])) return {};
             if (from == to) return m[x];
             // An integer that is out of range wraps, where a float may saturate.
             if (is_float(through) && !is_float(from) && is_integer(to) && !is_lossless(from, to)) return {};
@@ -160,7 +165,7 @@ SARDONYX_RULE(extreme_with_scalar) {
   const Scalar bound;
   return {"MinMaxToClip", Stage::kSimplify, op("Min|Max", x, bound), [=](Match& m) -> Replacement {
             const double value = *m[bound]->scalar();
-            if (m.root().inputs.size() != 2 || !kFloats.contains(m[x]->type.element)) return {};
+            if (m.root().inputs.size() != 2 || !is_real(m[x])) return {};
             if (std::isnan(value) || !keeps_shape(m[x], m[bound])) return {};
             return emit_clip(m, m[x], m.root().is("Max") ? Bounds{.low = value} : Bounds{.high = value});
           }};

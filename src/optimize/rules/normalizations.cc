@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "optimize/halves.h"
 #include "optimize/rule.h"
 #include "optimize/statistics.h"
 #include "optimize/view_tracing.h"
@@ -75,10 +76,10 @@ Edge* emit_bare_norm(Match& m, const Deviation& deviation) {
   // Only a scale of a row's full size can take in another.
   const bool full_scale = all_numbers(row) && product(row).number() <= kLongestScale;
   // A double's epsilon would not survive as an attribute.
-  if (x->type.element != ElementType::kFloat || (!trailing && (count > 1 || !full_scale))) return nullptr;
+  if (!computes_in_float(x) || (!trailing && (count > 1 || !full_scale))) return nullptr;
   Tensor scale(ElementType::kFloat, full_scale ? to_numbers(row) : Shape{1});
   std::fill_n(scale.data<float>(), scale.size(), 1.0F);
-  Edge* ones = m.constant(scale);
+  Edge* ones = m.cast(m.constant(scale), x->type.element);
   Attributes attributes{{"axis", first - std::ssize(axes)}, {"epsilon", deviation.epsilon}};
   if (trailing)
     return m.emit(deviation.centered ? "LayerNormalization" : "RMSNormalization", {x, ones}, attributes);
@@ -120,7 +121,8 @@ Rule spelled_out_norm(bool centered) {
 Edge* as_parameter(Match& m, const Node& norm, Edge* operand) {
   const Type& data = norm.input(0)->type;
   const auto varies = [](const Edge* edge) { return edge != nullptr && !edge->constant; };
-  if (!data.shape || norm.outputs.size() > 1 || varies(norm.input(1)) || varies(norm.input(2)))
+  if (!data.shape || norm.outputs.size() > 1 || norm.input(1)->type.element != operand->type.element ||
+      varies(norm.input(1)) || varies(norm.input(2)))
     return nullptr;
   const int rank = data.rank();
   const int64_t axis = norm.attributes.integer("axis", -1);
@@ -148,7 +150,7 @@ Rule absorb_parameter(std::string_view name, std::string_view norms) {
             const bool adds = m.root().is("Add");
             Edge* parameter =
                 adds && node.is("RMSNormalization") ? nullptr : as_parameter(m, node, m[operand]);
-            if (parameter == nullptr || (!adds && !is_moderate(*m[operand]->constant))) return {};
+            if (parameter == nullptr || (!adds && !is_moderate(m[operand]->value()))) return {};
             std::vector<Edge*> inputs{node.input(0),
                                       adds ? node.input(1) : m.emit("Mul", {node.input(1), parameter})};
             if (node.input(2) != nullptr) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "optimize/halves.h"
 #include "optimize/rule.h"
 #include "optimize/rules/activations.h"
 #include "optimize/view_tracing.h"
@@ -13,7 +14,7 @@ namespace {
 constexpr std::string_view kProducts = "MatMul|sardonyx.TransposedMatMul";
 
 bool is_float_matrix(const Edge* edge) {
-  return edge->constant && edge->constant->rank() == 2 && edge->type.element == ElementType::kFloat;
+  return edge->constant && edge->constant->rank() == 2 && computes_in_float(edge);
 }
 
 int64_t columns_of(const Node& linear) {
@@ -26,9 +27,9 @@ Edge* as_row(Match& m, Edge* constant, const Node& linear) {
   const Tensor& value = *constant->constant;
   const int64_t columns = columns_of(linear);
   if (value.rank() > std::max(linear.output()->type.rank(), 1)) return nullptr;
-  if (value.size() == 1) return m.emit("Expand", {m.constant(value.reshaped({1})), m.ints({columns})});
+  if (value.size() == 1) return m.emit("Expand", {m.reshape(constant, {1}), m.ints({columns})});
   const bool is_row = columns > 0 && value.size() == columns && value.shape().back() == columns;
-  return is_row ? m.constant(value.reshaped({columns})) : nullptr;
+  return is_row ? m.reshape(constant, {columns}) : nullptr;
 }
 
 bool exchanges_last_axes(const Node& transpose) {
@@ -68,8 +69,10 @@ SARDONYX_RULE(linear_scale) {
   return {"MatMulScaleFusion", Stage::kFuse, linear * factor, [=](Match& m) -> Replacement {
             const Node& node = m.node(linear);
             if (node.attributes.has("activation") || node.input(3) != nullptr) return {};
+            if (!is_worth_scaling(*node.inputs[1]))
+              return Match::decline("its weights are too large to copy for a factor");
             Edge* row = as_row(m, m[factor], node);
-            if (row == nullptr || !is_moderate(*m[factor]->constant)) return {};
+            if (row == nullptr || !is_moderate(m[factor]->value())) return {};
             Edge* weights = m.emit(
                 "Mul", {node.inputs[1], node.attributes.flag("transB") ? m.reshape(row, {-1, 1}) : row});
             Edge* bias = node.input(2) != nullptr ? m.emit("Mul", {node.inputs[2], row}) : nullptr;

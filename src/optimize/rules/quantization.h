@@ -2,6 +2,7 @@
 
 // What the rules for quantised graphs ask about QuantizeLinear and DequantizeLinear nodes.
 
+#include "optimize/halves.h"
 #include "optimize/rule.h"
 #include "tensor/element_types.h"
 
@@ -13,11 +14,12 @@ inline bool holds_bytes(const Edge* edge) { return Types<int8_t, uint8_t>::conta
 
 inline Edge* codes_of(const Node& node) { return node.is("QuantizeLinear") ? node.output() : node.inputs[0]; }
 
-/// Whether the node converts between float and integer codes, with a float scale and in float precision.
+/// Whether the node converts between floats or halves and integer codes, in float precision and with a
+/// scale of the values' type.
 inline bool is_float_conversion(const Node& node) {
   const Edge* values = node.is("QuantizeLinear") ? node.inputs[0] : node.output();
   const ElementType codes = codes_of(node)->type.element;
-  return values->type.element == ElementType::kFloat && node.inputs[1]->type.element == ElementType::kFloat &&
+  return computes_in_float(values) && node.inputs[1]->type.element == values->type.element &&
          is_integer(codes) && bits_of(codes) <= 16 &&
          node.attributes.integer("precision", 0) <= static_cast<int64_t>(ElementType::kFloat);
 }

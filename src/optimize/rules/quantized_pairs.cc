@@ -124,15 +124,17 @@ SARDONYX_RULE(pool_of_bytes) {
 SARDONYX_RULE(round_trip_through_codes) {
   const Var x;
   const Term codes = op("QuantizeLinear", x);
-  return {"QDQFinalCleanupTransformer", Stage::kFuse, op("DequantizeLinear", codes),
-          [=](Match& m) -> Replacement {
-            if (!convert_alike(m.node(codes), m.root())) return {};
-            const Conversion conversion = *constant_conversion(m.root());
-            return m.emit("sardonyx.QuantizeDequantize", {m[x]},
-                          {{"type", static_cast<int64_t>(conversion.type)},
-                           {"scale", conversion.scale},
-                           {"zero_point", conversion.zero_point}});
-          }};
+  return {
+      "QDQFinalCleanupTransformer", Stage::kFuse, op("DequantizeLinear", codes),
+      [=](Match& m) -> Replacement {
+        if (!convert_alike(m.node(codes), m.root()) || m[x]->type.element != m.root().output()->type.element)
+          return {};
+        const Conversion conversion = *constant_conversion(m.root());
+        return m.emit("sardonyx.QuantizeDequantize", {m[x]},
+                      {{"type", static_cast<int64_t>(conversion.type)},
+                       {"scale", conversion.scale},
+                       {"zero_point", conversion.zero_point}});
+      }};
 }
 
 }  // namespace sardonyx

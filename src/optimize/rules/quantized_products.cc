@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "graph/integer_product.h"
+#include "optimize/halves.h"
 #include "optimize/rules/activations.h"
 #include "optimize/rules/quantization.h"
 #include "tensor/values.h"
@@ -202,7 +203,8 @@ SARDONYX_RULE(product_with_dequantized_blocks) {
           Edge* given = node.input(2) != nullptr
                             ? m.cast(node.input(2), ElementType::kFloat)
                             : m.constant(zeros(ElementType::kFloat, m[scales]->constant->shape()));
-          zero_points = by_column(m.emit("Add", {given, m.scalar_like(sign_bit, m[scales])}));
+          zero_points =
+              by_column(m.emit("Add", {given, m.constant(scalar_tensor(ElementType::kFloat, sign_bit))}));
         }
         return m.emit("microsoft.MatMulNBits",
                       {m[x], m.constant(pack_columns(matrix, depth_axis, block_size, sign_bit)),
@@ -221,7 +223,7 @@ SARDONYX_RULE(quantized_product_add) {
             const Node& node = m.node(result);
             const size_t bias = has_blocks(node) ? 5 : size_t{kBias};
             const size_t residual = bias + 1;
-            if (m[result]->type.element != ElementType::kFloat || m[addend] == m[result]) return {};
+            if (!computes_in_float(m[result]) || m[addend] == m[result]) return {};
             if (node.attributes.has("activation") || node.input(residual) != nullptr) return {};
             if (node.input(bias) == nullptr && is_per_channel(m[addend], node))
               return with_inputs(m, node, bias, {as_vector(m, m[addend])});

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "optimize/halves.h"
 #include "optimize/rule.h"
 
 namespace sardonyx {
@@ -135,7 +136,7 @@ using Recognizer = Edge* (*)(Builder&, const Spelling&);
 Rule spelled_with(std::string_view name, std::string_view core_op, Recognizer recognize) {
   const auto rewrite = [=](Match& m) -> Replacement {
     // Doubles are left alone: their constants would have to be exact.
-    if (m.root().output()->type.element != ElementType::kFloat) return {};
+    if (!computes_in_float(m.root().output())) return {};
     const Node* core = find_core(m.root(), core_op);
     if (core == nullptr) return {};
     Edge* x = core->inputs[0];
@@ -245,7 +246,7 @@ SARDONYX_RULE(hard_sigmoid_scaled_after_clip) {
 
 SARDONYX_RULE(hard_sigmoid_scaled_before_clip) {
   return {"HardSigmoidFusion", Stage::kRecognize, op("Clip", Var(), 0.0, 1.0), [](Match& m) -> Replacement {
-            const bool is_float = m.root().output()->type.element == ElementType::kFloat;
+            const bool is_float = computes_in_float(m.root().output());
             Edge* result = is_float ? emit_hard_sigmoid(m, m.root(), 1) : nullptr;
             return result != nullptr ? result : Replacement();
           }};

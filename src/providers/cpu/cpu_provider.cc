@@ -2,6 +2,8 @@
 
 #include "optimize/optimizer.h"
 #include "providers/cpu/channels_last.h"
+#include "providers/cpu/tied_embeddings.h"
+#include "providers/widen_halves.h"
 #include "sardonyx/session.h"
 
 namespace sardonyx {
@@ -15,11 +17,14 @@ class CpuProvider final : public Provider {
   std::optional<std::string> decline(const Node& /*node*/) const override { return std::nullopt; }
 
   void lower(Graph& graph, Optimizer& optimizer) const override {
+    // A cast between halves and floats may have hidden a fusion.
+    if (widen_halves(graph, *this, optimizer)) optimizer.optimize(graph, Stage::kFuse);
     if (optimizer.level() == OptimizationLevel::kAll && optimizer.allows(kChannelsLastRewrite)) {
       use_channels_last(graph, *this);
       optimizer.settle(graph, Stage::kFuse);
     }
     optimizer.settle(graph, Stage::kGather);
+    if (optimizer.allows(kTiedEmbeddingsRewrite)) share_tied_embeddings(graph, optimizer);
   }
 
   std::unique_ptr<Kernel> compile(Node& node) const override { return node.take_kernel(); }

@@ -4,6 +4,8 @@
 #include <functional>
 #include <unordered_map>
 
+#include "optimize/halves.h"
+
 namespace sardonyx::vulkan {
 namespace {
 
@@ -36,7 +38,7 @@ const Operator* find_operator(const OpDef& op) {
 }
 
 Objection unless_floats(const Node& node) {
-  return object_to_inputs(node, [](ElementType type) { return type != ElementType::kFloat; });
+  return object_to_inputs(node, [](ElementType type) { return !computes_in_float(type); });
 }
 
 Objection if_doubles(const Node& node) {

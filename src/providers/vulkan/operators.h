@@ -41,7 +41,7 @@ std::span<const Operator> reduction_operators();
 
 // Objections that several operators make.
 
-/// Unless every input that the device reads is a float.
+/// Unless every input that the device reads is a float or a half.
 Objection unless_floats(const Node& node);
 /// Doubles can be moved, but not computed with.
 Objection if_doubles(const Node& node);

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "graph/evaluate.h"
-#include "graph/kernel.h"
 #include "tensor/element_types.h"
 
 namespace sardonyx::vulkan {
@@ -11,12 +10,6 @@ namespace {
 
 ElementType stored_type(ElementType type) {
   return size_of(type) >= 4 ? type : is_half(type) ? ElementType::kFloat : ElementType::kInt32;
-}
-
-Tensor converted(const Tensor& tensor, ElementType to) {
-  if (tensor.type() == to) return tensor;
-  const OpDef& cast = *find_op("Cast");
-  return evaluate(cast, *cast.create({{"to", static_cast<int64_t>(to)}}), {tensor}, 1)[0].tensor();
 }
 
 }  // namespace

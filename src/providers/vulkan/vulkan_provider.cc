@@ -7,6 +7,7 @@
 #include "providers/regions.h"
 #include "providers/vulkan/region.h"
 #include "providers/vulkan/support.h"
+#include "providers/widen_halves.h"
 #include "sardonyx/session.h"
 
 namespace sardonyx {
@@ -25,7 +26,11 @@ class VulkanProvider final : public Provider {
     return vulkan::objection_to(node, device_.largest_binding());
   }
 
-  void lower(Graph& graph, Optimizer& /*optimizer*/) const override { gather_regions(graph, *this); }
+  void lower(Graph& graph, Optimizer& optimizer) const override {
+    // The device holds halves as floats, so a Cast of a weight costs nothing there.
+    widen_halves(graph, *this, optimizer);
+    gather_regions(graph, *this);
+  }
 
   std::unique_ptr<Kernel> compile(Node& node) const override {
     return vulkan::compile_region(node.subgraph("body"), device_);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "ops/elementwise/function.h"
+#include "optimize/halves.h"
 #include "providers/vulkan/operators.h"
 #include "providers/vulkan/ops/boxes.h"
 
@@ -66,7 +67,7 @@ Objection object_to_power(const Node& node) {
   // As a float, a large integer would lose its parity.
   const std::optional<double> exponent = node.inputs[1]->scalar();
   const bool converts = is_integer(node.inputs[1]->type.element) && exponent && std::abs(*exponent) < 0x1p24;
-  return converts && node.inputs[0]->type.element == ElementType::kFloat ? std::nullopt : unless_floats(node);
+  return converts && computes_in_float(node.inputs[0]) ? std::nullopt : unless_floats(node);
 }
 
 void where(const Step& step) {

@@ -1,0 +1,35 @@
+#pragma once
+
+// What float16 and bfloat16 mean in a graph. Nodes and weights keep those types through every rewrite, but
+// arithmetic on them is done in float, and hands its result unrounded to the next such node. A value is
+// rounded at a Cast to a narrow type, before a step function, and where it leaves a graph or a provider.
+
+#include "graph/graph.h"
+#include "tensor/element_types.h"
+
+namespace sardonyx {
+
+inline bool computes_in_float(ElementType type) { return type == ElementType::kFloat || is_half(type); }
+inline bool computes_in_float(const Edge* edge) { return computes_in_float(edge->type.element); }
+
+inline bool is_half_tensor(const Edge* edge) {
+  return edge != nullptr && edge->type.is_tensor() && is_half(edge->type.element);
+}
+
+/// The float that `Builder::narrow` made this edge of, or null.
+Edge* wide_origin(const Edge* edge);
+
+/// Whether the value is sure to be a half exactly.
+bool is_rounded(const Edge* edge);
+
+/// Whether the node's kernel cannot take, or should not be given, the half-precision values that it reads.
+bool needs_widening(const Node& node);
+
+/// Such a node must see rounded operands: the floor of 10 * 0.1 is 1 in halves, but 0 if the product stays
+/// wide.
+bool is_discontinuous(const Node& node);
+
+/// A half-precision constant as the float that the node reads.
+Tensor widened_constant(const Node& node, const Edge& input);
+
+}  // namespace sardonyx
