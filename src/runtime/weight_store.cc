@@ -99,7 +99,7 @@ const std::byte* WeightStore::packed(const Key& key, const Tensor& main_source, 
     }
     // Likewise, only two of the source, the scratch and the copy may be resident.
     if (bytes.size() >= kWorthFreeing) evict(main_source);
-    found = add(bytes.size(), [&](std::byte* to) { std::ranges::copy(bytes, to); });
+    found = add(bytes.size(), [&](std::byte* to) { std::memcpy(to, bytes.data(), bytes.size()); });
   }
   drop_large_scratch(bytes.size());
   return found;
