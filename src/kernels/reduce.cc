@@ -104,19 +104,9 @@ HWY_INLINE bool all_within(Floats x, float least) {
 
 }  // namespace
 
-void fold_rows(Fold fold, const float* x, int64_t rows, int64_t length, float* y) {
-  static constexpr std::array kByFold{
-      &fold_each_row<Fold::kSum>,          &fold_each_row<Fold::kSumOfMagnitudes>,
-      &fold_each_row<Fold::kSumOfSquares>, &fold_each_row<Fold::kProduct>,
-      &fold_each_row<Fold::kMax>,          &fold_each_row<Fold::kMin>};
-  kByFold[static_cast<size_t>(fold)](x, rows, length, y);
-}
-
-void fold_columns(Fold fold, const float* x, int64_t length, int64_t stride, int64_t columns, float* y) {
-  static constexpr std::array kByFold{&fold_halves<Fold::kSum>,          &fold_halves<Fold::kSumOfMagnitudes>,
-                                      &fold_halves<Fold::kSumOfSquares>, &fold_halves<Fold::kProduct>,
-                                      &fold_halves<Fold::kMax>,          &fold_halves<Fold::kMin>};
-  kByFold[static_cast<size_t>(fold)](x, length, stride, columns, y);
+template <Fold kFold>
+FoldLoops fold_loops() {
+  return {fold_each_row<kFold>, fold_halves<kFold>};
 }
 
 bool divide_sums(float* sums, int64_t count, float divisor) {
@@ -141,7 +131,7 @@ bool take_roots(float* sums, int64_t count) {
 
 int64_t find_in_row(Extreme extreme, const float* x, int64_t length) {
   float best = 0;
-  fold_rows(extreme.largest ? Fold::kMax : Fold::kMin, x, 1, length, &best);
+  (extreme.largest ? fold_each_row<Fold::kMax> : fold_each_row<Fold::kMin>)(x, 1, length, &best);
   const auto holds_best = [&](int64_t i) SARDONYX_LOOP_BODY {
     const Floats values = load(x + i);
     return !hn::AllFalse(kF32, hn::Or(hn::Eq(values, splat(best)), hn::IsNaN(values)));
@@ -188,11 +178,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sardonyx::kernels {
 
-void fold_slices(Fold fold, const Slices& slices, const float* x, float* y, Workspace& workspace) {
+namespace {
+
+void fold_with(FoldLoops loops, FoldLoops joiner, const Slices& slices, const float* x, float* y,
+               Workspace& workspace) {
   const int64_t length = slices.length;
   const int64_t inner = slices.inner;
-  const auto rows = SARDONYX_DISPATCH(fold_rows);
-  const auto columns = SARDONYX_DISPATCH(fold_columns);
   // A few long slices are cut into pieces for the threads, at places that depend on the shape alone.
   const int64_t piece = 32768 / inner;
   if (slices.outer < 8 && inner <= ColumnBlock::kMostColumns && length > 2 * piece) {
@@ -203,21 +194,36 @@ void fold_slices(Fold fold, const Slices& slices, const float* x, float* y, Work
         const int64_t first = item % pieces * piece;
         const int64_t count = std::min(piece, length - first);
         const float* from = x + (item / pieces * length + first) * inner;
-        inner == 1 ? rows(fold, from, 1, count, partial + item)
-                   : columns(fold, from, count, inner, inner, partial + item * inner);
+        inner == 1 ? loops.rows(from, 1, count, partial + item)
+                   : loops.columns(from, count, inner, inner, partial + item * inner);
       }
     });
-    fold_slices(joining(fold), {slices.outer, pieces, inner}, partial, y, workspace);
+    fold_with(joiner, joiner, {slices.outer, pieces, inner}, partial, y, workspace);
   } else if (inner == 1) {
     workspace.parallel_ranges(slices.outer, length / 4 + 10, [&](int64_t begin, int64_t end) {
-      rows(fold, x + begin * length, end - begin, length, y + begin);
+      loops.rows(x + begin * length, end - begin, length, y + begin);
     });
   } else {
     for_column_blocks(slices, 0.25, workspace, [&](const ColumnBlock& block) {
-      columns(fold, x + block.offset, length, inner, block.columns, y + block.slice);
+      loops.columns(x + block.offset, length, inner, block.columns, y + block.slice);
     });
   }
 }
+
+}  // namespace
+
+template <Fold kFold>
+void fold_slices(const Slices& slices, const float* x, float* y, Workspace& workspace) {
+  fold_with(SARDONYX_DISPATCH(fold_loops<kFold>)(), SARDONYX_DISPATCH(fold_loops<joining(kFold)>)(), slices,
+            x, y, workspace);
+}
+
+template void fold_slices<Fold::kSum>(const Slices&, const float*, float*, Workspace&);
+template void fold_slices<Fold::kSumOfMagnitudes>(const Slices&, const float*, float*, Workspace&);
+template void fold_slices<Fold::kSumOfSquares>(const Slices&, const float*, float*, Workspace&);
+template void fold_slices<Fold::kProduct>(const Slices&, const float*, float*, Workspace&);
+template void fold_slices<Fold::kMax>(const Slices&, const float*, float*, Workspace&);
+template void fold_slices<Fold::kMin>(const Slices&, const float*, float*, Workspace&);
 
 bool divide_sums(float* sums, int64_t count, float divisor) {
   return SARDONYX_DISPATCH(divide_sums)(sums, count, divisor);

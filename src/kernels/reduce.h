@@ -10,8 +10,15 @@ enum class Fold { kSum, kSumOfMagnitudes, kSumOfSquares, kProduct, kMax, kMin };
 /// What joins the results of `fold` over several parts.
 constexpr Fold joining(Fold fold) { return fold < Fold::kProduct ? Fold::kSum : fold; }
 
+/// One fold on one instruction set.
+struct FoldLoops {
+  void (*rows)(const float* x, int64_t rows, int64_t length, float* y);
+  void (*columns)(const float* x, int64_t length, int64_t stride, int64_t columns, float* y);
+};
+
 /// Folds each slice, none of them empty, into `y` of `outer x inner`. Sums are formed pairwise.
-void fold_slices(Fold fold, const Slices& slices, const float* x, float* y, Workspace& workspace);
+template <Fold kFold>
+void fold_slices(const Slices& slices, const float* x, float* y, Workspace& workspace);
 
 /// These two finish sums in place, and tell whether all results are finite and, for roots, not tiny.
 /// If not, a sum may have left the range of floats.

@@ -217,7 +217,7 @@ struct GlobalReduction : GlobalPool {
     return {{slices.outer, slices.length, slices.inner}, {false, true, false}};
   }
   void run(const Reduction& reduction, const Args& args) const {
-    reduction.run(kReducer, args.input(0), args.output(0), args.workspace());
+    reduction.run<kReducer>(args.input(0), args.output(0), args.workspace());
   }
 };
 

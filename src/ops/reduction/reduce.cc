@@ -63,10 +63,6 @@ class Reduce {
     return {shape, mask(args.has_input(1) ? to_ints(args.input(1)) : Shape{}, shape.size())};
   }
 
-  void run(const Reduction& reduction, const Args& args) const {
-    reduction.run(reducer_, args.input(0), args.output(0), args.workspace());
-  }
-
  private:
   std::vector<bool> mask(const Shape& axes, size_t rank) const {
     return axes.empty() ? std::vector<bool>(rank, !empty_means_none_) : named_axes(axes, rank);
@@ -80,6 +76,10 @@ class Reduce {
 template <Reducer kReducer>
 struct ReduceBy : Reduce {
   explicit ReduceBy(const Attributes& attributes) : Reduce(attributes, kReducer) {}
+
+  void run(const Reduction& reduction, const Args& args) const {
+    reduction.run<kReducer>(args.input(0), args.output(0), args.workspace());
+  }
 };
 
 template <class T>

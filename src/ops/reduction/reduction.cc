@@ -13,7 +13,7 @@
 namespace sardonyx {
 namespace {
 
-kernels::Fold fold_of(Reducer reducer) {
+constexpr kernels::Fold fold_of(Reducer reducer) {
   switch (reducer) {
     case Reducer::kL1:
       return kernels::Fold::kSumOfMagnitudes;
@@ -72,8 +72,8 @@ Total Reduction::accumulate(const T* x, Total total, const Step& step, StopCheck
   return total;
 }
 
-template <class T>
-T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output, StopChecks& checks) const {
+template <Reducer kReducer, class T>
+T Reduction::reduce_one(const T* x, int64_t output, StopChecks& checks) const {
   using Limits = std::numeric_limits<T>;
   constexpr bool kReal = std::is_floating_point_v<T>;
   // Integers are added and multiplied as unsigned ones, which wrap around.
@@ -93,7 +93,7 @@ T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output, StopChecks&
         },
         checks);
   };
-  if (reducer == Reducer::kMax || reducer == Reducer::kMin) return extreme(reducer == Reducer::kMax);
+  if (kReducer == Reducer::kMax || kReducer == Reducer::kMin) return extreme(kReducer == Reducer::kMax);
   if constexpr (sizeof(T) == 1) {
     fail("only the largest or smallest of {} elements can be taken", kElementTypeOf<T>);
   } else {
@@ -101,7 +101,7 @@ T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output, StopChecks&
       return accumulate(
           x, decltype(term(T{})){}, [&](auto total, T value) { return total + term(value); }, checks);
     };
-    switch (reducer) {
+    switch (kReducer) {
       case Reducer::kProduct:
         return static_cast<T>(accumulate(
             x, Wide{1}, [](Wide total, T value) { return total * static_cast<Wide>(value); }, checks));
@@ -128,47 +128,49 @@ T Reduction::reduce_one(Reducer reducer, const T* x, int64_t output, StopChecks&
         break;
     }
     const Wide total = sum([](T value) { return static_cast<Wide>(value); });
-    if (reducer == Reducer::kSum) return static_cast<T>(total);
+    if (kReducer == Reducer::kSum) return static_cast<T>(total);
     using Exact = std::conditional_t<kReal, double, std::conditional_t<Limits::is_signed, int64_t, uint64_t>>;
     const auto exact = static_cast<Exact>(total);
-    if (reducer == Reducer::kLogSum) return real_to_element<T>(std::log(static_cast<double>(exact)));
+    if (kReducer == Reducer::kLogSum) return real_to_element<T>(std::log(static_cast<double>(exact)));
     // The mean of nothing is 0 in ONNX Runtime, which PyTorch's EmbeddingBag relies on for an empty bag.
     return count_ == 0 ? T{0} : static_cast<T>(exact / static_cast<Exact>(count_));
   }
 }
 
-void Reduction::run_vectorized(Reducer reducer, const float* x, float* y, int64_t outputs,
-                               Workspace& workspace) const {
+template <Reducer kReducer>
+void Reduction::run_vectorized(const float* x, float* y, int64_t outputs, Workspace& workspace) const {
   const float* from = x;
-  kernels::Fold fold = fold_of(reducer);
+  constexpr kernels::Fold kFold = fold_of(kReducer);
   for (const kernels::Slices& pass : passes_) {
     float* to = &pass == &passes_.back() ? y : workspace.scratch<float>(pass.outer * pass.inner);
-    kernels::fold_slices(fold, pass, from, to, workspace);
-    fold = kernels::joining(fold);
+    const auto fold =
+        &pass == passes_.data() ? kernels::fold_slices<kFold> : kernels::fold_slices<kernels::joining(kFold)>;
+    fold(pass, from, to, workspace);
     from = to;
   }
-  if (reducer == Reducer::kLogSum) {
+  if (kReducer == Reducer::kLogSum) {
     for (int64_t i = 0; i < outputs; ++i) y[i] = std::log(y[i]);
   }
-  const bool in_range = reducer == Reducer::kMean
+  const bool in_range = kReducer == Reducer::kMean
                             ? kernels::divide_sums(y, outputs, static_cast<float>(count_))
-                            : reducer != Reducer::kL2 || kernels::take_roots(y, outputs);
+                            : kReducer != Reducer::kL2 || kernels::take_roots(y, outputs);
   if (in_range) return;
   StopChecks checks(workspace);
   for (int64_t i = 0; i < outputs; ++i) {
-    const bool tiny = reducer == Reducer::kL2 && y[i] < kernels::kSmallestSafeRoot;
-    if (tiny || !std::isfinite(y[i])) y[i] = reduce_one(reducer, x, i, checks);
+    const bool tiny = kReducer == Reducer::kL2 && y[i] < kernels::kSmallestSafeRoot;
+    if (tiny || !std::isfinite(y[i])) y[i] = reduce_one<kReducer>(x, i, checks);
   }
 }
 
-void Reduction::run(Reducer reducer, const Tensor& x, Tensor& y, Workspace& workspace) const {
+template <Reducer kReducer>
+void Reduction::run(const Tensor& x, Tensor& y, Workspace& workspace) const {
   const bool floats = x.type() == ElementType::kFloat && count_ > 0;
-  if (floats && reducer != Reducer::kLogSumExp) {
-    return run_vectorized(reducer, x.data<float>(), y.data<float>(), y.size(), workspace);
+  if (floats && kReducer != Reducer::kLogSumExp) {
+    return run_vectorized<kReducer>(x.data<float>(), y.data<float>(), y.size(), workspace);
   }
   const bool rows = floats && passes_.size() == 1 && passes_[0].inner == 1;
   workspace.parallel_ranges(y.size(), 2 * count_ + 30, [&](int64_t begin, int64_t end, Workspace& local) {
-    if (rows) {
+    if (kReducer == Reducer::kLogSumExp && rows) {
       for (int64_t i = begin; i < end; ++i)
         y.data<float>()[i] = kernels::log_sum_exp(x.data<float>() + i * count_, count_);
       return;
@@ -177,9 +179,20 @@ void Reduction::run(Reducer reducer, const Tensor& x, Tensor& y, Workspace& work
     dispatch_kept(kFloats + kIndices + Types<uint32_t, uint64_t, int8_t, uint8_t, bool>{}, x.type(),
                   [&]<class T>() {
                     for (int64_t i = begin; i < end; ++i)
-                      y.data<T>()[i] = reduce_one(reducer, x.data<T>(), i, checks);
+                      y.data<T>()[i] = reduce_one<kReducer>(x.data<T>(), i, checks);
                   });
   });
 }
+
+template void Reduction::run<Reducer::kSum>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kMean>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kL1>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kL2>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kSumSquare>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kLogSum>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kLogSumExp>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kProduct>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kMax>(const Tensor&, Tensor&, Workspace&) const;
+template void Reduction::run<Reducer::kMin>(const Tensor&, Tensor&, Workspace&) const;
 
 }  // namespace sardonyx

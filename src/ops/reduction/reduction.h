@@ -15,8 +15,9 @@ class Reduction {
  public:
   Reduction(const Shape& shape, const std::vector<bool>& reduced);
 
-  /// `y` has the type of `x`, and is not empty.
-  void run(Reducer reducer, const Tensor& x, Tensor& y, Workspace& workspace) const;
+  /// `y` has the type of `x`, and is not empty. A build links only the reducers that it names.
+  template <Reducer kReducer>
+  void run(const Tensor& x, Tensor& y, Workspace& workspace) const;
 
   /// For a provider that reduces by itself. None if the input is empty.
   const std::vector<kernels::Slices>& passes() const { return passes_; }
@@ -27,10 +28,11 @@ class Reduction {
     Shape strides;
   };
 
-  void run_vectorized(Reducer reducer, const float* x, float* y, int64_t outputs, Workspace& workspace) const;
+  template <Reducer kReducer>
+  void run_vectorized(const float* x, float* y, int64_t outputs, Workspace& workspace) const;
   /// One output, worked out in a wider type.
-  template <class T>
-  T reduce_one(Reducer reducer, const T* x, int64_t output, StopChecks& checks) const;
+  template <Reducer kReducer, class T>
+  T reduce_one(const T* x, int64_t output, StopChecks& checks) const;
   template <class Total, class T, class Step>
   Total accumulate(const T* x, Total total, const Step& step, StopChecks& checks) const;
 
