@@ -60,6 +60,32 @@ REWRITES = {
     "winograd.cc": Rewrites((_CONVS,)),
 }
 
+
+@dataclass(frozen=True)
+class Niche:
+    """Rules that most models have no use for, in a file that most need."""
+
+    #: They are kept if a graph can hold one of these operators.
+    when: str
+    rules: str
+    #: What the other rules of their file never emit without them.
+    emit: str
+
+
+NICHES = {
+    "convolutions.cc": [
+        Niche(
+            "BatchNormalization", "conv_batch_normalization batch_normalization_as_arithmetic", "Div Sqrt Sub"
+        )
+    ],
+    "elementwise_identities.cc": [
+        Niche("Sum Mean Min Max", "few_variadic_inputs", "Add"),
+        Niche("Pow", "exponent_in_type_of_base", "Pow"),
+        Niche("Dropout", "dropout_at_inference", "Expand Shape"),
+        Niche("Clip Min Max", "extreme_with_scalar", "Clip"),
+    ],
+}
+
 #: Fused forms that a rule adds only for this operator.
 _FUSED = {"ConvTranspose": "sardonyx.FusedConvTranspose", "MatMul": "sardonyx.GatherColumns"}
 
@@ -68,6 +94,7 @@ _FUSED = {"ConvTranspose": "sardonyx.FusedConvTranspose", "MatMul": "sardonyx.Ga
 class Needs:
     operators: set[str]
     rule_sources: list[Source]
+    rules: list[str]
 
     def sources(self, *, vulkan: bool) -> set[str]:
         """The files to compile: all but the operators, rules and kernels that nothing kept refers to."""
@@ -113,10 +140,23 @@ def _with_expansions(operators: Iterable[str]) -> set[str]:
 def needs_of(operators: Collection[str]) -> Needs:
     in_graphs = _with_expansions(operators)
     added = [*_ALWAYS.split(), *(_FUSED[name] for name in in_graphs & _FUSED.keys())]
+    if "sardonyx.FusedElementwise" in in_graphs:
+        # A saved one names its steps in an attribute, which no config shows.
+        added += [*source_of_operator()["Add"].operators, *source_of_operator()["Tanh"].operators]
     rule_sources = []
+    niches: list[Niche] = []
     for file, rewrites in REWRITES.items():
         if all(in_graphs.intersection(group.split()) for group in rewrites.when):
             source = read_sources()[f"optimize/rules/{file}"]
             rule_sources.append(source)
-            added += [*source.emitted, *rewrites.adds.split()]
-    return Needs(_with_expansions([*in_graphs, *added]), rule_sources)
+            own = NICHES.get(file, [])
+            niches += own
+            added += source.emitted.difference(*(niche.emit.split() for niche in own))
+            added += rewrites.adds.split()
+    kept = _with_expansions([*in_graphs, *added])
+    while met := [niche for niche in niches if kept.intersection(niche.when.split())]:
+        kept = _with_expansions(kept.union(*(niche.emit.split() for niche in met)))
+        niches = [niche for niche in niches if niche not in met]
+    idle = {rule for niche in niches for rule in niche.rules.split()}
+    rules = [rule for source in rule_sources for rule in source.rules if rule not in idle]
+    return Needs(kept, rule_sources, rules)

@@ -76,7 +76,7 @@ def cmake_plan(config: OperatorConfig, *, vulkan: bool) -> str:
     every_source = {path for path in read_sources() if path.endswith(".cc")}
     variables = {
         "kept_ops": sorted(name if "." in name else f"onnx.{name}" for name in needs.operators),
-        "kept_rules": [rule for source in needs.rule_sources for rule in source.rules],
+        "kept_rules": needs.rules,
         "unneeded_sources": sorted(every_source - needs.sources(vulkan=vulkan)),
     }
     for path, names in dropped_types(listed, needs.operators).items():

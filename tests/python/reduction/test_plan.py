@@ -9,8 +9,8 @@ import pytest
 
 from backend_cases import KNOWN_FAILURES, small_cases
 from reduction import plan
-from reduction.needs import REWRITES, needs_of
-from reduction.sources import read_sources, source_of_operator
+from reduction.needs import NICHES, REWRITES, needs_of
+from reduction.sources import SOURCES, read_sources, source_of_operator
 from reduction_support import missing_from_reduced_build
 from sardonyx import _native
 
@@ -32,6 +32,30 @@ def test_the_sources_show_every_operator_and_rule_file():
     assert set(REWRITES) == {Path(source.path).name for source in read_sources().values() if source.rules}
     named = {name for each in REWRITES.values() for name in " ".join([*each.when, each.adds]).split()}
     assert named <= source_of_operator().keys()
+
+
+@pytest.mark.parametrize("file", NICHES)
+def test_a_niche_names_all_that_its_rules_match_and_nothing_that_others_emit(file):
+    _, *parts = re.split(
+        r"^SARDONYX_RULE\((\w+)\)", (SOURCES / "optimize/rules" / file).read_text(), flags=re.MULTILINE
+    )
+    bodies = dict(zip(parts[::2], parts[1::2], strict=True))
+    for niche in NICHES[file]:
+        for rule in niche.rules.split():
+            roots = re.search(r'Stage::\w+, op\("([\w|]+)"', bodies.pop(rule))[1]
+            assert set(roots.split("|")) <= set(niche.when.split())
+    emitted = re.findall(r'emit\(\s*"([\w.]+)"', "".join(bodies.values()))
+    assert not set(emitted) & {name for niche in NICHES[file] for name in niche.emit.split()}
+
+
+def test_a_niche_rule_and_what_it_emits_come_with_their_operator():
+    plain, normalized = needs_of(["Conv"]), needs_of(["Conv", "BatchNormalization"])
+    assert "conv_batch_normalization" in set(normalized.rules) - set(plain.rules)
+    assert {"Div", "Sqrt", "Sub"} <= normalized.operators - plain.operators
+
+
+def test_a_saved_chain_of_elementwise_steps_may_hold_any():
+    assert {"Div", "Pow", "Tanh"} <= needs_of(["sardonyx.FusedElementwise"]).operators
 
 
 def test_all_operators_need_all_sources():
