@@ -29,6 +29,18 @@ function(sardonyx_write_plan)
   file(CONFIGURE OUTPUT ${SARDONYX_PLAN} CONTENT "${plan}" @ONLY)
 endfunction()
 
+# For code that runs only at load, of which unwind tables would be a fifth.
+set(SARDONYX_SIZE_OPTIONS -Oz -flto -fno-asynchronous-unwind-tables)
+set(SARDONYX_SIZE_LINK_OPTIONS -ffunction-sections -fdata-sections LINKER:-O1)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # A frame pointer spares the tables a row for each push and pop. When GCC writes them itself, it leaves out the
+  # functions that cannot throw, provided that the link too is told of exceptions.
+  list(APPEND SARDONYX_SIZE_OPTIONS -fno-omit-frame-pointer -fno-dwarf2-cfi-asm -flto-partition=one)
+  list(APPEND SARDONYX_SIZE_LINK_OPTIONS -fexceptions)
+  # The assembler shortens the rows only of tables that are marked as DWARF 2.
+  list(APPEND SARDONYX_SIZE_LINK_OPTIONS "$<$<CONFIG:Release,MinSizeRel>:-gdwarf-2;-g0>")
+endif()
+
 # Takes the unneeded files out of the list named `sources_variable`, and sets how the others are compiled.
 function(sardonyx_reduce sources_variable)
   sardonyx_write_plan()
@@ -61,7 +73,7 @@ function(sardonyx_reduce sources_variable)
     # Whatever loops over elements or steps is compiled as in the full build, and the rest for size.
     set(hot "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
     if(SARDONYX_OPS AND (NOT name MATCHES ${hot} OR name MATCHES "^ops/(linear/|views|window_attributes|movement/sizes)"))
-      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -Oz -flto -fno-asynchronous-unwind-tables)
+      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${SARDONYX_SIZE_OPTIONS})
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
     endif()
   endforeach()
@@ -69,15 +81,16 @@ function(sardonyx_reduce sources_variable)
 endfunction()
 
 function(sardonyx_link_for_size target)
-  target_link_options(${target} PRIVATE -Oz -flto=auto -ffunction-sections -fdata-sections LINKER:-O1)
+  target_link_options(${target} PRIVATE ${SARDONYX_SIZE_OPTIONS} ${SARDONYX_SIZE_LINK_OPTIONS})
   include(CheckLinkerFlag)
   check_linker_flag(CXX "LINKER:--fatal-warnings,-z,pack-relative-relocs" SARDONYX_PACKS_RELOCATIONS)
   if(SARDONYX_PACKS_RELOCATIONS)
     target_link_options(${target} PRIVATE LINKER:-z,pack-relative-relocs)
   endif()
   # No message has a number of these kinds, or separators between its digits.
+  target_compile_definitions(sardonyx_objects PRIVATE FMT_USE_INT128=0) # It sets the layout of arguments.
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/base/format.cc APPEND PROPERTY COMPILE_DEFINITIONS
-               FMT_USE_LONG_DOUBLE=0 FMT_USE_FLOAT128=0 FMT_STATIC_THOUSANDS_SEPARATOR=44)
+               FMT_USE_LONG_DOUBLE=0 FMT_USE_FLOAT128=0 FMT_STATIC_THOUSANDS_SEPARATOR=44 FMT_REDUCE_INT_INSTANTIATIONS=1)
 endfunction()
 
 # What `make reduced` runs each model with. It has no path to a library built in, so it takes either one.
