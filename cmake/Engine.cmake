@@ -1,5 +1,5 @@
 # The engine, compiled once and linked twice: `sardonyx` is the shared library with the public API, and
-# `sardonyx_core` a static one whose internals the Python module and the tests can reach.
+# `sardonyx_core` a static one whose internals the tests can reach.
 
 function(sardonyx_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-psabi $<$<BOOL:${SARDONYX_WERROR}>:-Werror>)
@@ -84,6 +84,9 @@ endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/Vulkan.cmake)
 
+if(SARDONYX_OPS AND NOT SARDONYX_PYTHON)
+  target_compile_definitions(sardonyx_objects PRIVATE SARDONYX_HIDE_INTERNALS)
+endif()
 if(SARDONYX_OPS)
   sardonyx_link_for_size(sardonyx)
 endif()

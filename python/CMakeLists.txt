@@ -29,20 +29,15 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 nanobind_add_module(sardonyx_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN sardonyx ${keep_symbols} ${sources})
 set_target_properties(sardonyx_native PROPERTIES OUTPUT_NAME _native)
 target_include_directories(sardonyx_native SYSTEM PRIVATE "${numpy_headers}")
-target_link_libraries(sardonyx_native PRIVATE sardonyx_core)
 sardonyx_warnings(sardonyx_native)
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # The module's copy of the engine must not be mixed with a libsardonyx in the same process.
-  target_link_options(sardonyx_native PRIVATE LINKER:--exclude-libs,ALL)
-endif()
+# The module and native programs share one engine, and so one pool of threads and one copy of each model.
+add_subdirectory(library)
+target_link_libraries(sardonyx_native PRIVATE sardonyx_internals sardonyx_packaged)
+set_target_properties(sardonyx_native PROPERTIES INSTALL_RPATH $ORIGIN/lib BUILD_WITH_INSTALL_RPATH ON)
 
 if(SKBUILD)
   install(TARGETS sardonyx_native LIBRARY DESTINATION sardonyx COMPONENT python)
 else()
   set_target_properties(sardonyx_native PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${SARDONYX_PACKAGE_FOLDER}")
-endif()
-
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  add_subdirectory(library)
 endif()

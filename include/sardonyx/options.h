@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -63,11 +64,17 @@ struct Options {
   std::optional<std::string> label = {};
 };
 
-/// How one run may be stopped. A stopped run throws, and leaves the session usable.
+/// How one run may be stopped, and what follows it. A stopped run throws, and leaves the session usable.
 struct RunOptions {
   /// Stops the run once it is true. Another thread may set it.
   const std::atomic<bool>* terminate = nullptr;
   std::optional<std::chrono::steady_clock::time_point> deadline = {};
+  /// Counted from the start of the run, which for `run_async` comes later than the call.
+  std::optional<std::chrono::steady_clock::duration> timeout = {};
+  /// Called on the run's own thread about every 20 ms of a long run. It may throw to stop it.
+  std::function<void()> poll = {};
+  /// Calls `Session::release_memory` afterwards.
+  bool release_memory = false;
 };
 
 }  // namespace sardonyx

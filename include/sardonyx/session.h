@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -51,7 +53,20 @@ struct NamedValue {
   Value value;
 };
 
-class LoadedModel;
+/// What one run takes and gives, by position. It can be kept and changed from run to run.
+struct Request {
+  struct Output {
+    /// Among `Session::outputs`.
+    std::size_t position = 0;
+    /// Where the result goes, which must have its type and shape. It may be an input's memory.
+    std::optional<Tensor> destination = {};
+  };
+
+  /// One for each of `Session::inputs` and then of `overridable_initializers`; empty where left out.
+  std::vector<Value> inputs;
+  /// None stands for all.
+  std::vector<Output> outputs = {};
+};
 
 /// A loaded model. Any number of threads may call `run` at once. Copies share the model.
 class SARDONYX_API Session {
@@ -65,6 +80,8 @@ class SARDONYX_API Session {
   const std::vector<ValueInfo>& overridable_initializers() const;
   const std::vector<ValueInfo>& outputs() const;
   const Metadata& metadata() const;
+  /// Those that work on one run, the caller included.
+  int threads() const;
   /// The providers in use, in order of preference.
   const std::vector<ProviderChoice>& providers() const;
   /// A row for each node, those of subgraphs included.
@@ -81,6 +98,21 @@ class SARDONYX_API Session {
                          const std::vector<std::string>& output_names = {},
                          const RunOptions& options = {}) const;
 
+  /// These three throw for a name that the model lacks.
+  std::size_t input_position(std::string_view name) const;
+  std::size_t output_position(std::string_view name) const;
+  Request request(const std::vector<NamedValue>& inputs,
+                  const std::vector<std::string>& output_names = {}) const;
+
+  /// As `run`, but an output with a destination is written there, and is that tensor. A run that fails may
+  /// have written to some, though not to one that is also an input, beyond appending to a cache.
+  std::vector<Value> run_request(const Request& request, const RunOptions& options = {}) const;
+
+  /// Gets the outputs, or else the error. It must not throw, and may release the session.
+  using Callback = std::function<void(std::vector<Value> outputs, const std::exception_ptr& error)>;
+  /// Returns at once, and calls back on another thread. Up to `threads()` such runs go on at a time.
+  void run_async(Request request, RunOptions options, Callback done) const;
+
   /// Frees the buffers that are kept between runs. The weights stay, and runs in progress are not disturbed.
   void release_memory() const;
 
@@ -88,9 +120,12 @@ class SARDONYX_API Session {
   std::filesystem::path end_profiling() const;
 
  private:
-  explicit Session(std::shared_ptr<LoadedModel> model);
+  friend class SessionAccess;
+  struct State;
 
-  std::shared_ptr<LoadedModel> model_;
+  explicit Session(std::shared_ptr<State> state);
+
+  std::shared_ptr<State> state_;
 };
 
 /// Such as "0.1.0".

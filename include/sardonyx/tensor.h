@@ -14,7 +14,16 @@ namespace sardonyx {
 
 using Shape = std::vector<std::int64_t>;
 
-/// A dense, row-major array. Copies share their elements; `clone` makes an independent one.
+/// Where a tensor's elements lie.
+struct MemorySpace {
+  /// A position in `provider_devices()`, or -1 for the host's memory, which is all that sessions take as yet.
+  int device = -1;
+
+  bool is_host() const { return device < 0; }
+};
+
+/// An array, dense and row-major unless it was given strides. Copies share their elements; `clone` makes an
+/// independent one.
 class SARDONYX_API Tensor {
  public:
   Tensor() = default;
@@ -32,7 +41,7 @@ class SARDONYX_API Tensor {
     return tensor;
   }
 
-  /// Wraps the caller's memory without copying it. Sardonyx never writes to an input.
+  /// Wraps the caller's memory without copying it. Sardonyx writes to it only as a destination.
   /// The memory must outlive the tensor and its copies, or be kept alive by `owner`.
   static Tensor borrow(ElementType type, Shape shape, const void* data,
                        std::shared_ptr<const void> owner = {});
@@ -42,12 +51,20 @@ class SARDONYX_API Tensor {
     return borrow(kElementTypeOf<T>, std::move(shape), data);
   }
 
+  /// The same memory, read with these distances between neighbours along each axis, in elements.
+  Tensor with_strides(Shape strides) const;
+  /// The same address, taken as one in that space.
+  Tensor in_space(MemorySpace space) const;
+
   ElementType type() const { return type_; }
   const Shape& shape() const { return shape_; }
   int rank() const { return static_cast<int>(shape_.size()); }
   /// The number of elements.
   std::int64_t size() const { return size_; }
   std::size_t byte_size() const { return static_cast<std::size_t>(size_) * size_of(type_); }
+  bool is_dense() const { return strides_.empty(); }
+  Shape strides() const;
+  MemorySpace space() const { return space_; }
 
   /// Typed access. Throws unless `T` is the element type.
   template <class T>
@@ -60,28 +77,34 @@ class SARDONYX_API Tensor {
     if (type_ != kElementTypeOf<T>) throw_type_mismatch(kElementTypeOf<T>);
     return static_cast<T*>(data_);
   }
+  /// Throws unless the tensor is dense.
   template <class T>
   std::span<const T> values() const {
+    if (!is_dense()) throw_not_dense();
     return {data<T>(), static_cast<std::size_t>(size_)};
   }
 
   const void* raw_data() const { return data_; }
   void* raw_data() { return data_; }
 
+  /// Always dense.
   Tensor clone() const;
-  /// The same elements, shared, under another shape of equal size.
+  /// The same elements under another shape of equal size. They are shared if the tensor is dense.
   Tensor reshaped(Shape shape) const;
 
  private:
   friend class TensorAccess;
 
   [[noreturn]] void throw_type_mismatch(ElementType wanted) const;
+  [[noreturn]] void throw_not_dense() const;
   void require_size(std::size_t count) const;
 
   ElementType type_ = ElementType::kUndefined;
+  MemorySpace space_;
   std::int64_t size_ = 0;
   void* data_ = nullptr;
   Shape shape_;
+  Shape strides_;  // Empty if dense.
   std::shared_ptr<const void> owner_;
 };
 

@@ -1,4 +1,4 @@
-# sardonyx/lib: the library for native programs, ONNX Runtime's names for it, and the loader's redirect.
+# sardonyx/lib: the engine, ONNX Runtime's names for it, and the loader's redirect.
 
 function(sardonyx_package_library target file)
   add_library(${target} SHARED ${ARGN})

@@ -122,7 +122,7 @@ nb::object new_array(const Tensor& tensor, void* data) {
 }
 
 Shape byte_strides(const Tensor& tensor) {
-  Shape strides = strides_in_memory(tensor);
+  Shape strides = tensor.strides();
   for (auto& stride : strides) stride *= static_cast<npy_intp>(size_of(tensor.type()));
   return strides;
 }
@@ -211,6 +211,19 @@ Tensor tensor_from_array(nb::handle array, std::string_view input, std::vector<n
           ? nb::borrow(array)
           : checked(PyArray_FromArray(source, as_descriptor(dtype_of(type).inc_ref()), NPY_ARRAY_CARRAY_RO)));
   return Tensor::borrow(type, std::move(shape), PyArray_DATA(as_array(owners.back())));
+}
+
+Tensor destination_from_array(nb::handle array, const std::string& output) {
+  if (!is_numeric_array(array) || !PyArray_IS_C_CONTIGUOUS(as_array(array)) ||
+      !PyArray_ISNOTSWAPPED(as_array(array)) || !PyArray_ISWRITEABLE(as_array(array))) {
+    throw Error(ErrorCode::kInvalidArgument,
+                "The memory given for the output '" + output +
+                    "' is read-only, or is not plain numbers. Make it from a writable, contiguous array.");
+  }
+  PyArrayObject* target = as_array(array);
+  return Tensor::borrow(element_type_of(PyArray_DESCR(target)),
+                        {PyArray_DIMS(target), PyArray_DIMS(target) + PyArray_NDIM(target)},
+                        PyArray_DATA(target));
 }
 
 nb::object array_from_tensor(Value value) {

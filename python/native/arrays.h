@@ -28,6 +28,8 @@ bool is_numeric_array(nb::handle object);
 /// Shares the array's memory where its layout allows. What the tensor points into is added to `owners`.
 /// `input` names the array in errors.
 Tensor tensor_from_array(nb::handle array, std::string_view input, std::vector<nb::object>& owners);
+/// The very memory of the array, which the caller must keep alive.
+Tensor destination_from_array(nb::handle array, const std::string& output);
 
 /// An array that owns the tensor in `value`. It is writable and contiguous, unless that is a growing cache.
 nb::object array_from_tensor(Value value);

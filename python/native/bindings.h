@@ -8,6 +8,7 @@ namespace nb = nanobind;
 
 void bind_options(nb::module_& module);
 void bind_model(nb::module_& module);
+void bind_async_runs();
 void bind_exchange(nb::module_& module);
 void bind_files(nb::module_& module);
 void bind_process(nb::module_& module);

@@ -1,4 +1,4 @@
-// `Model`: a loaded model, and the whole of a call to `run`.
+// `Model`: a `Session`, with feeds and results as Python has them.
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
@@ -6,14 +6,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "arrays.h"
+#include "async_runs.h"
 #include "base/os/process.h"
 #include "descriptions.h"
 #include "gil.h"
@@ -68,49 +67,52 @@ nb::dict as_dict(nb::handle feed) {
   return nb::borrow<nb::dict>(nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(feed));
 }
 
-/// Gives a value that is returned twice memory of its own.
-Value independent_copy(const Value& value) {
-  if (value.kind() == Value::Kind::kTensor) return value.tensor().clone();
-  if (value.kind() != Value::Kind::kSequence) return value;
-  std::vector<Value> items(value.items().size());
-  std::ranges::transform(value.items(), items.begin(), independent_copy);
-  return Value::sequence(std::move(items));
-}
-
 class Model {
  public:
   Model(nb::handle path_or_bytes, const Options& options)
-      : source_(nb::borrow(path_or_bytes)), loaded_(without_gil([&, source = model_source(path_or_bytes)] {
-          return std::make_unique<LoadedModel>(source, options);
+      : source_(nb::borrow(path_or_bytes)), session_(without_gil([&, source = model_source(path_or_bytes)] {
+          return SessionAccess::open(source, options);
         })) {
-    for (const ValueInfo& input : loaded_->inputs()) inputs_.push_back(&input);
-    for (const ValueInfo& input : loaded_->overridable_initializers()) inputs_.push_back(&input);
+    for (const ValueInfo& input : session_.inputs()) inputs_.push_back(&input);
+    for (const ValueInfo& input : session_.overridable_initializers()) inputs_.push_back(&input);
     for (const ValueInfo* input : inputs_) input_positions_.add(input->name);
-    for (const ValueInfo& output : loaded_->outputs()) output_positions_.add(output.name);
+    for (const ValueInfo& output : session_.outputs()) output_positions_.add(output.name);
   }
 
-  const LoadedModel& loaded() const { return *loaded_; }
+  const Session& session() const { return session_; }
 
-  nb::list run(nb::handle output_names, nb::handle input_feed, const RunSettings* settings) const {
+  /// `destinations` is None, or has an array or None for each name.
+  nb::list run(nb::handle output_names, nb::handle input_feed, const RunSettings* settings,
+               nb::handle destinations) const {
     // Another thread may empty the feed during the run, so the arrays are held here.
     std::vector<nb::object> owners;
-    const std::vector<Value> inputs = gather(as_dict(input_feed), owners);
-    const std::vector<std::size_t> wanted = find_outputs(output_names);
-    std::vector<Value> outputs = compute(inputs, settings);
-
-    nb::list results;
-    if (wanted.empty()) {
-      for (Value& output : outputs) results.append(value_to_python(std::move(output)));
+    Request request{gather(as_dict(input_feed), owners), find_outputs(output_names)};
+    for (std::size_t i = 0; i < request.outputs.size() && !destinations.is_none(); ++i) {
+      auto& [position, destination] = request.outputs[i];
+      const nb::object& array = owners.emplace_back(destinations[i]);
+      if (!array.is_none()) destination = destination_from_array(array, session_.outputs()[position].name);
     }
-    for (auto position = wanted.begin(); position != wanted.end(); ++position) {
-      Value& output = outputs[*position];
-      const bool wanted_again = std::find(position + 1, wanted.end(), *position) != wanted.end();
-      results.append(value_to_python(wanted_again ? independent_copy(output) : std::move(output)));
+    std::vector<Value> outputs = compute(request, settings);
+    nb::list results;
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const bool was_given = !request.outputs.empty() && request.outputs[i].destination;
+      results.append(was_given ? nb::object(destinations[i]) : value_to_python(std::move(outputs[i])));
     }
     return results;
   }
 
+  void run_async(nb::handle output_names, nb::handle input_feed, nb::handle settings, nb::object done) const {
+    std::vector<nb::object> owners{nb::find(*this), nb::borrow(settings)};
+    Request request{gather(as_dict(input_feed), owners), find_outputs(output_names)};
+    start_async_run(session_, std::move(request), run_options_of(nb::cast<const RunSettings*>(settings)),
+                    std::move(done), std::move(owners));
+  }
+
  private:
+  static RunOptions run_options_of(const RunSettings* settings) {
+    return settings != nullptr ? settings->run_options() : RunOptions{};
+  }
+
   std::vector<Value> gather(const nb::dict& feed, std::vector<nb::object>& owners) const {
     std::vector<Value> values(inputs_.size());
     owners.reserve(inputs_.size());
@@ -125,12 +127,12 @@ class Model {
     }
     require_inputs(values, feed);
     // The engine words the error.
-    if (unknown.is_valid()) loaded_->input_position(name_from(unknown));
+    if (unknown.is_valid()) session_.input_position(name_from(unknown));
     return values;
   }
 
   void require_inputs(const std::vector<Value>& values, const nb::dict& feed) const {
-    const std::vector<ValueInfo>& declared = loaded_->inputs();
+    const std::vector<ValueInfo>& declared = session_.inputs();
     nb::object missing;
     for (std::size_t i = 0; i < declared.size(); ++i) {
       if (values[i].kind() != Value::Kind::kNone || declared[i].type.starts_with("optional")) continue;
@@ -148,8 +150,8 @@ class Model {
   }
 
   /// Empty for all outputs.
-  std::vector<std::size_t> find_outputs(nb::handle names) const {
-    std::vector<std::size_t> positions;
+  std::vector<Request::Output> find_outputs(nb::handle names) const {
+    std::vector<Request::Output> positions;
     if (names.is_none()) return positions;
     // ONNX Runtime takes whatever is false for all outputs, and programs pass it "". An array has no truth.
     if (!is_array(names) && !nb::bool_(names)) return positions;
@@ -157,28 +159,24 @@ class Model {
       nb::raise_type_error("output_names must be a list of names, or None for all outputs; got %s.",
                            nb::inst_name(names).c_str());
     }
-    positions.reserve(loaded_->outputs().size());
+    positions.reserve(session_.outputs().size());
     for (const nb::handle name : names) {
       const auto position = output_positions_.find(name);
-      positions.push_back(position ? *position : loaded_->output_position(name_from(name)));
+      positions.push_back({position ? *position : session_.output_position(name_from(name))});
     }
     return positions;
   }
 
-  std::vector<Value> compute(const std::vector<Value>& inputs, const RunSettings* settings) const {
-    const RunOptions options = settings != nullptr ? settings->start() : RunOptions{};
-    const bool release_memory = settings != nullptr && settings->releases_memory();
+  std::vector<Value> compute(const Request& request, const RunSettings* settings) const {
+    RunOptions options = run_options_of(settings);
     try {
       ReleasedGil released;
-      std::function<void()> poll;
       if (PyThread_get_thread_ident() == main_thread) {
-        poll = [&released] {
+        options.poll = [&released] {
           if (released.signal_raised()) throw Interrupted();
         };
       }
-      std::vector<Value> outputs = loaded_->run(inputs, options, poll);
-      if (release_memory) loaded_->release_memory();
-      return outputs;
+      return session_.run_request(request, options);
     } catch (...) {
       // Whatever the engine made of `Interrupted`, the handler's exception is the one to raise.
       if (PyErr_Occurred() != nullptr) throw nb::python_error();
@@ -187,7 +185,7 @@ class Model {
   }
 
   nb::object source_;  // The model may read it again.
-  std::unique_ptr<LoadedModel> loaded_;
+  Session session_;
   std::vector<const ValueInfo*> inputs_;
   Positions input_positions_;
   Positions output_positions_;
@@ -195,7 +193,7 @@ class Model {
 
 nb::dict providers_of(const Model& model) {
   nb::dict providers;
-  for (const ProviderChoice& provider : model.loaded().providers()) {
+  for (const ProviderChoice& provider : model.session().providers()) {
     providers[text(provider.name)] = provider.options;
   }
   return providers;
@@ -203,7 +201,7 @@ nb::dict providers_of(const Model& model) {
 
 nb::dict files_of(const Model& model) {
   nb::dict files;
-  for (const auto& [path, identity] : model.loaded().files()) files[nb::cast(path)] = identity;
+  for (const auto& [path, identity] : SessionAccess::files(model.session())) files[nb::cast(path)] = identity;
   return files;
 }
 
@@ -228,7 +226,7 @@ nb::dict describe_rewrite(const RewriteNote& note) {
 }
 
 nb::bytes end_profiling(const Model& model) {
-  const std::string path = without_gil([&] { return model.loaded().end_profiling(); }).string();
+  const std::string path = without_gil([&] { return model.session().end_profiling(); }).string();
   return nb::bytes(path.data(), path.size());
 }
 
@@ -242,25 +240,33 @@ void bind_model(nb::module_& module) {
 
   nb::class_<Model>(module, "Model")
       .def(nb::init<nb::handle, const Options&>())
-      .def("run", &Model::run, "output_names"_a.none(), "input_feed"_a.none(), "run_options"_a.none())
-      .def("inputs", [](const Model& model) { return describe(model.loaded().inputs()); })
+      .def("run", &Model::run, "output_names"_a.none(), "input_feed"_a.none(), "run_options"_a.none(),
+           "destinations"_a.none() = nb::none())
+      .def("run_async", &Model::run_async, "output_names"_a.none(), "input_feed"_a.none(),
+           "run_options"_a.none(), "done"_a)
+      .def("inputs", [](const Model& model) { return describe(model.session().inputs()); })
       .def("overridable_initializers",
-           [](const Model& model) { return describe(model.loaded().overridable_initializers()); })
-      .def("outputs", [](const Model& model) { return describe(model.loaded().outputs()); })
-      .def("metadata", [](const Model& model) { return describe(model.loaded().metadata()); })
+           [](const Model& model) { return describe(model.session().overridable_initializers()); })
+      .def("outputs", [](const Model& model) { return describe(model.session().outputs()); })
+      .def("metadata", [](const Model& model) { return describe(model.session().metadata()); })
       .def("files", files_of)
       .def("providers", providers_of)
-      .def("placement", [](const Model& model) { return describe(model.loaded().placement()); })
-      .def("explanation", [](const Model& model) { return describe(model.loaded().explanation()); })
+      .def("placement", [](const Model& model) { return describe(model.session().placement()); })
+      .def("explanation",
+           [](const Model& model) { return describe(SessionAccess::explanation(model.session())); })
       .def("set_run_fallback",
-           [](const Model& model, bool allowed) { model.loaded().set_run_fallback(allowed); })
-      .def("fallback_count", [](const Model& model) { return model.loaded().fallback_count(); })
-      .def("threads", [](const Model& model) { return model.loaded().threads(); })
-      .def("release_memory", [](const Model& model) { model.loaded().release_memory(); })
+           [](const Model& model, bool allowed) { model.session().set_run_fallback(allowed); })
+      .def("fallback_count", [](const Model& model) { return model.session().fallback_count(); })
+      .def("threads", [](const Model& model) { return model.session().threads(); })
+      .def("release_memory", [](const Model& model) { model.session().release_memory(); })
       .def("step_profiles",
-           [](const Model& model) { return list_of(model.loaded().step_profiles(), describe_step); })
+           [](const Model& model) {
+             return list_of(SessionAccess::step_profiles(model.session()), describe_step);
+           })
       .def("rewrites",
-           [](const Model& model) { return list_of(model.loaded().rewrites(), describe_rewrite); })
+           [](const Model& model) {
+             return list_of(SessionAccess::rewrites(model.session()), describe_rewrite);
+           })
       .def("end_profiling", end_profiling);
 }
 

@@ -61,6 +61,7 @@ NB_MODULE(_native, module) {
   import_numpy();
   bind_options(module);
   bind_model(module);
+  bind_async_runs();
   bind_exchange(module);
   bind_files(module);
   bind_process(module);

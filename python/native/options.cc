@@ -81,21 +81,16 @@ void bind_run_options(nb::module_& module) {
 
 }  // namespace
 
-RunOptions RunSettings::start() const {
+RunOptions RunSettings::run_options() const {
   RunOptions options{.terminate = &terminate};
   if (timeout) {
-    using Clock = std::chrono::steady_clock;
     constexpr double kLongestTimeout = 1e9;  // More would overflow the clock.
     const std::chrono::duration<double> seconds(std::min(*timeout, kLongestTimeout));
-    options.deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(seconds);
+    options.timeout = std::chrono::duration_cast<std::chrono::steady_clock::duration>(seconds);
   }
+  const auto devices = config.empty() ? config.end() : config.find("memory.enable_memory_arena_shrinkage");
+  options.release_memory = devices != config.end() && !devices->second.empty();
   return options;
-}
-
-bool RunSettings::releases_memory() const {
-  if (config.empty()) return false;
-  const auto devices = config.find("memory.enable_memory_arena_shrinkage");
-  return devices != config.end() && !devices->second.empty();
 }
 
 ModelSource model_source(nb::handle path_or_bytes) {

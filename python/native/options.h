@@ -6,7 +6,7 @@
 #include <string>
 
 #include "bindings.h"
-#include "session/loaded_model.h"
+#include "session/session_access.h"
 
 namespace sardonyx::python {
 
@@ -21,9 +21,7 @@ struct RunSettings {
   int log_verbosity_level = 0;
   bool only_execute_path_to_fetches = false;
 
-  /// For a run that starts now.
-  RunOptions start() const;
-  bool releases_memory() const;
+  RunOptions run_options() const;
 };
 
 /// `bytes` are a model's content, which the result points into; anything else is its path.

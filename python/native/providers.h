@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings.h"
-#include "session/loaded_model.h"
+#include "session/session_access.h"
 
 namespace sardonyx::python {
 

@@ -4,12 +4,11 @@ import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sardonyx._memory import OrtDevice, require_host
 from sardonyx._native import RunOptions
-from sardonyx._value import OrtValue, as_value, require_room, value_at
+from sardonyx._value import OrtValue, as_value, overwrite, value_at
 from sardonyx.capi.onnxruntime_pybind11_state import Error
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ class BoundRunError(Error, RuntimeError):
 
 
 class IOBinding:
-    """Inputs are read in place at each run, and outputs with memory of their own are copied into it."""
+    """Inputs are read in place at each run, and outputs with memory of their own are written there."""
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
@@ -111,16 +110,16 @@ class IOBinding:
             raise ValueError("An IOBinding must be used with the session that created it.")
         if not self._outputs:
             raise BoundRunError("No output is bound. Call bind_output() for each that is wanted.")
+        targets = {name: self._outputs[name]._dense() for name in self._fixed}
+        # NumPy's strings are objects, which the engine cannot write.
+        numbers = {name: target for name, target in targets.items() if target.dtype != object}
+        names = list(self._outputs)
         try:
-            results = session._run_to_values(list(self._outputs), self._inputs, run_options)
+            results = session._run_to_values(names, self._inputs, run_options, list(map(numbers.get, names)))
         except (Error, ValueError) as error:
             raise BoundRunError(str(error)) from error
-
-        # All are checked first, so that a mismatch leaves every buffer as it was.
-        fresh = dict(zip(self._outputs, results, strict=True))
-        copies = [(name, self._outputs[name]._dense(), fresh.pop(name)._content) for name in self._fixed]
-        for name, target, result in copies:
-            require_room(target, result, f"The memory bound to output {name!r}")
-        for _, target, result in copies:
-            np.copyto(target, result)
-        self._outputs.update(fresh)
+        for name, result in zip(names, results, strict=True):
+            if name not in targets:
+                self._outputs[name] = result
+            elif name not in numbers:
+                overwrite(targets[name], result._content, f"The memory bound to output {name!r}")

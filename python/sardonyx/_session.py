@@ -3,10 +3,13 @@
 import copy
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from numpy.typing import NDArray
 
 from sardonyx import _native
 from sardonyx._binding import IOBinding
@@ -20,9 +23,7 @@ from sardonyx._plugins import load_plugins
 from sardonyx._providers import ProviderOptions, Providers, provider_choices
 from sardonyx._selection import select_providers
 from sardonyx._value import OrtValue, as_value
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor
+from sardonyx.capi.onnxruntime_pybind11_state import Error
 
 _DISABLED_OPTIMIZERS_KEY = "optimization.disable_specified_optimizers"
 
@@ -91,7 +92,6 @@ class InferenceSession:
         # ONNX Runtime's keyword is on by default, so it is no opt-in; a call of `enable_fallback` is.
         self._run_fallback = None if enable_fallback else False
         self._read_config_from_model = bool(read_config_from_model)
-        self._executors: dict[int, Executor] = {}
         self._files = LoadedFiles()
         self._load_model(provider_choices(providers, provider_options))
 
@@ -140,9 +140,13 @@ class InferenceSession:
         return self._run_to_values(output_names, feed, run_options)
 
     def _run_to_values(
-        self, names: Sequence[str] | None, feed: Mapping[str, Any], run_options: RunOptions | None
+        self,
+        names: Sequence[str] | None,
+        feed: Mapping[str, Any],
+        run_options: RunOptions | None,
+        destinations: Sequence[NDArray[Any] | None] | None = None,
     ) -> list[OrtValue]:
-        results = self._sess.run(names, feed, run_options)
+        results = self._sess.run(names, feed, run_options, destinations)
         types = (
             [self._output_types[name] for name in names] if names else [o.type for o in self._outputs_meta]
         )
@@ -169,28 +173,18 @@ class InferenceSession:
         """
         if not callable(callback):
             raise TypeError(f"callback must be a function of (outputs, user_data, error); got {callback!r}.")
-        model, names, feed = self._sess, copy.copy(output_names), dict(input_feed)
 
-        def run_and_report() -> None:
-            try:
-                outputs, message = model.run(names, feed, run_options), ""
-            except Exception as error:  # noqa: BLE001
-                outputs, message = [], str(error) or type(error).__name__
+        def report(outputs: list[Any], message: str) -> None:
             try:
                 callback(outputs, user_data, message)
             except Exception as error:  # noqa: BLE001
                 sys.excepthook(type(error), error, error.__traceback__)
 
-        self._async_executor().submit(run_and_report)
-
-    def _async_executor(self) -> "Executor":
-        from concurrent.futures import ThreadPoolExecutor
-
-        # One for each process, because a forked child has none of its parent's threads.
-        process = os.getpid()
-        if process not in self._executors:
-            self._executors.setdefault(process, ThreadPoolExecutor(self._sess.threads(), "sardonyx-async"))
-        return self._executors[process]
+        try:
+            self._sess.run_async(output_names, input_feed, run_options, report)
+        except (Error, TypeError, ValueError) as error:
+            # The feed was refused before the run, which the callback hears of like any other failure.
+            threading.Thread(target=report, args=([], str(error))).start()
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
@@ -267,7 +261,7 @@ class InferenceSession:
         return self._profiling_start_time_ns
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_sess": None, "_executors": {}}
+        return {**vars(self), "_sess": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._files = LoadedFiles()  # Pickles of release 0.1.0 do not know theirs.

@@ -219,16 +219,12 @@ def value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int]) 
     )
 
 
-def require_room(target: NDArray[Any], source: Any, what: str) -> None:
+def overwrite(target: NDArray[Any], source: Any, what: str) -> None:
     if not isinstance(source, np.ndarray) or (source.dtype, source.shape) != (target.dtype, target.shape):
         given = f"{source.dtype}{list(source.shape)}" if isinstance(source, np.ndarray) else "no tensor"
         raise RuntimeError(f"{what} is {target.dtype}{list(target.shape)}, and cannot take {given}.")
     if not target.flags.writeable:
         raise RuntimeError(f"{what} is read-only. Make it from a writable array.")
-
-
-def overwrite(target: NDArray[Any], source: Any, what: str) -> None:
-    require_room(target, source, what)
     np.copyto(target, source)
 
 

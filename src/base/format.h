@@ -14,6 +14,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "base/export.h"
 #include "sardonyx/element_type.h"
 
 namespace sardonyx {
@@ -41,7 +42,7 @@ Printable<T> printable(const T& value) {
   }
 }
 
-std::string vformat(fmt::string_view pattern, fmt::format_args args);
+SARDONYX_INTERNAL_API std::string vformat(fmt::string_view pattern, fmt::format_args args);
 
 template <class... Args>
 std::string format_printables(fmt::string_view pattern, const Args&... args) {

@@ -5,13 +5,14 @@
 #include <string_view>
 #include <utility>
 
+#include "base/export.h"
 #include "base/format.h"
 #include "sardonyx/logging.h"
 
 namespace sardonyx {
 
 /// Passes the messages at or above its level to its sink. Both are the process's unless given.
-class Log {
+class SARDONYX_INTERNAL_API Log {
  public:
   explicit Log(std::optional<LogLevel> level = {}, std::string id = {}, LogSink sink = {})
       : level_(level), id_(std::move(id)), sink_(std::move(sink)) {}
@@ -37,6 +38,6 @@ class Log {
 };
 
 /// The default sink.
-void write_to_standard_error(const LogMessage& message);
+SARDONYX_INTERNAL_API void write_to_standard_error(const LogMessage& message);
 
 }  // namespace sardonyx

@@ -306,6 +306,8 @@ ThreadPool::Call::~Call() {
   if (crew_ != nullptr && crew_->belongs_to_this_process()) crew_->remove_caller();
 }
 
+constinit std::atomic<void (*)(std::int64_t, ThreadPool::Task)> ThreadPool::job_recorder{nullptr};
+
 ThreadPool::ThreadPool(Settings settings) : settings_(std::move(settings)) {
   if (settings_.threads > 1) crew_ = new Crew(settings_);
 }

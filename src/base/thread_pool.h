@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/export.h"
 #include "base/function_ref.h"
 
 namespace sardonyx {
@@ -56,7 +57,7 @@ class ThreadPool {
   void run(std::int64_t count, Task task);
 
   /// While set, this runs the jobs of every pool instead: it lets a benchmark time their tasks one by one.
-  static inline std::atomic<void (*)(std::int64_t count, Task task)> job_recorder{nullptr};
+  SARDONYX_INTERNAL_API static std::atomic<void (*)(std::int64_t count, Task task)> job_recorder;
 
  private:
   Crew* crew_of_this_process();

@@ -1,8 +1,5 @@
-#include <optional>
-
 #include "c_api/api.h"
 #include "c_api/arguments.h"
-#include "c_api/job_queue.h"
 #include "c_api/session.h"
 #include "c_api/status.h"
 #include "c_api/value.h"
@@ -12,10 +9,49 @@ namespace {
 
 using Callback = void (*)(void* state, OrtValue** outputs, size_t count, OrtStatus* status);
 
+const char* config_entry(const OrtRunOptions& options, std::string_view key) {
+  const auto entry = options.config.find(std::string(key));
+  return entry != options.config.end() ? entry->second.c_str() : nullptr;
+}
+
+RunOptions run_options_of(const OrtRunOptions* options) {
+  if (options == nullptr) return {};
+  const char* devices =
+      options->config.empty() ? nullptr : config_entry(*options, "memory.enable_memory_arena_shrinkage");
+  return {.terminate = &options->terminate, .release_memory = devices != nullptr && *devices != '\0'};
+}
+
+Request request_for(const Session& session, const std::vector<NamedValue>& inputs,
+                    const std::vector<std::string>& output_names, OrtValue* const* outputs) {
+  require(!output_names.empty(), "No output is asked for. Name at least one.");
+  Request request = session.request(inputs, output_names);
+  for (size_t i = 0; i < output_names.size(); ++i) {
+    if (outputs[i] != nullptr) request.outputs[i].destination = outputs[i]->as_destination();
+  }
+  return request;
+}
+
+void deliver(std::vector<Value> results, const std::vector<std::string>& names, OrtValue** outputs) {
+  std::vector<std::unique_ptr<OrtValue>> made(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    OrtValue result(std::move(results[i]));
+    if (outputs[i] == nullptr) {
+      made[i] = std::make_unique<OrtValue>(std::move(result));
+    } else if (outputs[i]->packed().kind() != Value::Kind::kTensor) {
+      *outputs[i] = std::move(result);
+    } else if (!outputs[i]->as_destination()) {
+      outputs[i]->copy_from(result, names[i]);
+    }
+  }
+  for (size_t i = 0; i < made.size(); ++i) {
+    if (made[i]) outputs[i] = made[i].release();
+  }
+}
+
 /// The arguments of a run, checked and copied.
-struct Request {
-  Request(const char* const* input_names, const OrtValue* const* values, size_t input_count,
-          const char* const* wanted, size_t output_count, OrtValue** results)
+struct Arguments {
+  Arguments(const char* const* input_names, const OrtValue* const* values, size_t input_count,
+            const char* const* wanted, size_t output_count, OrtValue** results)
       : outputs(array_of(results, output_count, "outputs").data()) {
     array_without_nulls(input_names, input_count, "input names");
     array_without_nulls(values, input_count, "inputs");
@@ -33,49 +69,28 @@ struct Request {
 void run_now(OrtSession& model, const OrtRunOptions* options, const char* const* input_names,
              const OrtValue* const* inputs, size_t input_count, const char* const* output_names,
              size_t output_count, OrtValue** outputs) {
-  const Request request(input_names, inputs, input_count, output_names, output_count, outputs);
-  run(model.session, options, request.inputs, request.output_names, request.outputs);
+  const Arguments given(input_names, inputs, input_count, output_names, output_count, outputs);
+  run(model.session, options, given.inputs, given.output_names, given.outputs);
 }
-
-struct AsyncRun {
-  void operator()() {
-    OrtStatus* status = nullptr;
-    try {
-      run(*session, options, request.inputs, request.output_names, request.outputs);
-    } catch (...) {
-      status = detail::status_of_exception();
-    }
-    // Once it has been called back, the program may release everything, and expects it gone then.
-    session.reset();
-    request.inputs.clear();
-    callback(state, request.outputs, status == nullptr ? request.output_names.size() : 0, status);
-  }
-
-  std::optional<Session> session;
-  const OrtRunOptions* options;
-  Request request;
-  Callback callback;
-  void* state;
-};
 
 void run_later(OrtSession& model, const OrtRunOptions* options, const char* const* input_names,
                const OrtValue* const* inputs, size_t input_count, const char* const* output_names,
                size_t output_count, OrtValue** outputs, Callback callback, void* state) {
   require(callback != nullptr, "RunAsync needs a callback.");
-  model.async_runs->submit(AsyncRun{
-      model.session, options, Request(input_names, inputs, input_count, output_names, output_count, outputs),
-      callback, state});
-}
-
-const char* config_entry(const OrtRunOptions& options, std::string_view key) {
-  const auto entry = options.config.find(std::string(key));
-  return entry != options.config.end() ? entry->second.c_str() : nullptr;
-}
-
-bool gives_memory_back(const OrtRunOptions* options) {
-  if (options == nullptr || options->config.empty()) return false;
-  const char* devices = config_entry(*options, "memory.enable_memory_arena_shrinkage");
-  return devices != nullptr && *devices != '\0';
+  Arguments given(input_names, inputs, input_count, output_names, output_count, outputs);
+  Request request = request_for(model.session, std::exchange(given.inputs, {}), given.output_names, outputs);
+  const auto done = [=, names = given.output_names](std::vector<Value> results,
+                                                    const std::exception_ptr& error) {
+    OrtStatus* status = nullptr;
+    try {
+      if (error) std::rethrow_exception(error);
+      deliver(std::move(results), names, outputs);
+    } catch (...) {
+      status = detail::status_of_exception();
+    }
+    callback(state, outputs, status == nullptr ? output_count : 0, status);
+  };
+  model.session.run_async(std::move(request), run_options_of(options), done);
 }
 
 void set_run_options_slots(Table& table) {
@@ -107,25 +122,8 @@ void set_run_options_slots(Table& table) {
 
 void run(const Session& session, const OrtRunOptions* options, const std::vector<NamedValue>& inputs,
          const std::vector<std::string>& output_names, OrtValue** outputs) {
-  require(!output_names.empty(), "No output is asked for. Name at least one.");
-  std::vector<Value> results =
-      session.run(inputs, output_names, {.terminate = options != nullptr ? &options->terminate : nullptr});
-  if (gives_memory_back(options)) session.release_memory();
-
-  std::vector<std::unique_ptr<OrtValue>> made(results.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    OrtValue result(std::move(results[i]));
-    if (outputs[i] == nullptr) {
-      made[i] = std::make_unique<OrtValue>(std::move(result));
-    } else if (outputs[i]->packed().kind() == Value::Kind::kTensor) {
-      outputs[i]->copy_from(result, output_names[i]);
-    } else {
-      *outputs[i] = std::move(result);
-    }
-  }
-  for (size_t i = 0; i < made.size(); ++i) {
-    if (made[i]) outputs[i] = made[i].release();
-  }
+  const Request request = request_for(session, inputs, output_names, outputs);
+  deliver(session.run_request(request, run_options_of(options)), output_names, outputs);
 }
 
 void set_run_slots(Table& table) {

@@ -4,7 +4,6 @@
 
 #include "c_api/api.h"
 #include "c_api/arguments.h"
-#include "c_api/job_queue.h"
 #include "c_api/memory.h"
 #include "c_api/metadata.h"
 #include "c_api/session_options.h"
@@ -23,15 +22,13 @@ uint64_t nanoseconds_now() {
 }
 
 OrtSession* from_file(const OrtEnv& environment, std::string_view path, const OrtSessionOptions* options) {
-  return new OrtSession{nanoseconds_now(), Session(path, options_for(environment, options)),
-                        std::make_shared<JobQueue>()};
+  return new OrtSession{nanoseconds_now(), Session(path, options_for(environment, options))};
 }
 
 OrtSession* from_bytes(const OrtEnv& environment, const void* model, size_t size,
                        const OrtSessionOptions* options) {
   const std::span bytes = array_of(static_cast<const std::byte*>(model), size, "bytes of the model");
-  return new OrtSession{nanoseconds_now(), Session::from_bytes(bytes, options_for(environment, options)),
-                        std::make_shared<JobQueue>()};
+  return new OrtSession{nanoseconds_now(), Session::from_bytes(bytes, options_for(environment, options))};
 }
 
 void release_session(OrtSession* model) {

@@ -14,13 +14,11 @@ struct OrtValue;
 
 namespace sardonyx::c_api {
 class Assignment;
-class JobQueue;
 }  // namespace sardonyx::c_api
 
 struct OrtSession {
   std::uint64_t start_nanoseconds;
   sardonyx::Session session;
-  std::shared_ptr<sardonyx::c_api::JobQueue> async_runs;
   /// Made when first asked for.
   mutable std::shared_ptr<const sardonyx::c_api::Assignment> assignment = {};
   mutable std::once_flag assignment_made = {};

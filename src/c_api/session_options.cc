@@ -32,12 +32,12 @@ OptimizationLevel optimization_from(GraphOptimizationLevel level) {
 // Of the thread setter and the config entry, the later one wins.
 void set_threads(Settings& settings, int threads) {
   settings.options.intra_threads = std::max(threads, 0);
-  settings.options.config.erase(std::string(keys::kThreads));
+  settings.options.config.erase(std::string(keys::kThreads.name));
 }
 
 void add_entry(Settings& settings, std::string_view key, std::string_view value) {
   require(!key.empty(), "A config entry's key must not be empty.");
-  if (key == keys::kThreads) settings.options.intra_threads = 0;
+  if (key == keys::kThreads.name) settings.options.intra_threads = 0;
   settings.options.config[std::string(key)] = value;
 }
 
@@ -127,14 +127,14 @@ void set_slots_without_effect(Table& table) {
 
 Options options_for(const OrtEnv& environment, const OrtSessionOptions* given) {
   Options options = given != nullptr ? given->options : Options();
-  if (environment.flushes_denormals && !config_flag(options, keys::kOwnThreads, true)) {
-    options.config.emplace(keys::kFlushDenormals, "1");
+  if (environment.flushes_denormals && !config_flag(options, keys::kOwnThreads)) {
+    options.config.emplace(keys::kFlushDenormals.name, "1");
   }
-  constexpr std::string_view kUsesEnvironmentsMemory = "session.use_env_allocators";
-  if (config_flag(options, kUsesEnvironmentsMemory, false)) {
-    options.config.erase(std::string(kUsesEnvironmentsMemory));
+  constexpr FlagKey kUsesEnvironmentsMemory{{"session.use_env_allocators"}};
+  if (config_flag(options, kUsesEnvironmentsMemory)) {
+    options.config.erase(std::string(kUsesEnvironmentsMemory.name));
     const auto [allocator, limit] = environment.shared_memory();
-    if (limit > 0) options.config.emplace(keys::kMemoryLimit, std::to_string(limit));
+    if (limit > 0) options.config.emplace(keys::kMemoryLimit.name, std::to_string(limit));
     if (allocator != nullptr && allocator != &default_allocator()) {
       log_of(options).warning("Sessions use their own memory, not the allocator given to RegisterAllocator.");
     }
@@ -152,7 +152,7 @@ void set_session_options_slots(Table& table) {
   table.set<slot::ReleaseSessionOptions, release<Settings>>();
   table.set<slot::SetIntraOpNumThreads, set_threads>();
   table.set<slot::DisablePerSessionThreads>(
-      [](Settings& settings) { add_entry(settings, keys::kOwnThreads, "0"); });
+      [](Settings& settings) { add_entry(settings, keys::kOwnThreads.name, "0"); });
   table.set<slot::AddSessionConfigEntry, add_entry>();
   table.set<slot::HasSessionConfigEntry>([](const Settings& settings, std::string_view key) -> int {
     return config_entry(settings.options, key) != nullptr;

@@ -1,6 +1,8 @@
 #include "c_api/value.h"
 
+#include <atomic>
 #include <cstring>
+#include <mutex>
 
 #include "c_api/api.h"
 #include "c_api/arguments.h"
@@ -166,7 +168,31 @@ void set_value_slots(Table& table) {
 
 using namespace sardonyx;
 
-OrtValue::OrtValue(Value value) : packed_(c_api::with_narrow_tensors(std::move(value), c_api::pack)) {}
+struct OrtValue::DenseCopy {
+  std::once_flag once;
+  std::atomic<bool> is_made = false;
+  Tensor tensor;
+};
+
+OrtValue::OrtValue(Value value) : packed_(c_api::with_narrow_tensors(std::move(value), c_api::pack)) {
+  if (packed_.kind() == Value::Kind::kTensor && !is_plain(packed_))
+    dense_copy_ = std::make_shared<DenseCopy>();
+}
+
+const Tensor& OrtValue::dense() const {
+  if (!dense_copy_) return packed_.tensor();
+  std::call_once(dense_copy_->once, [&] {
+    dense_copy_->tensor = packed_.tensor().clone();
+    dense_copy_->is_made = true;
+  });
+  return dense_copy_->tensor;
+}
+
+std::optional<Tensor> OrtValue::as_destination() const {
+  if (packed_.kind() != Value::Kind::kTensor || c_api::is_narrow(packed_.tensor().type()))
+    return std::nullopt;
+  return dense();
+}
 
 OrtValue OrtValue::from_packed(Value packed, OrtMemoryInfo memory) {
   OrtValue value;
@@ -176,6 +202,7 @@ OrtValue OrtValue::from_packed(Value packed, OrtMemoryInfo memory) {
 }
 
 Value OrtValue::unpacked() const {
+  if (dense_copy_ && dense_copy_->is_made) return dense();  // The program may have written to it.
   if (packed_.kind() == Value::Kind::kTensor && !c_api::is_narrow(packed_.tensor().type())) {
     return aligned(packed_.tensor());
   }
@@ -183,14 +210,14 @@ Value OrtValue::unpacked() const {
 }
 
 std::span<std::byte> OrtValue::bytes() const {
-  const Tensor& tensor = packed_.tensor();
+  const Tensor& tensor = dense();
   return {static_cast<std::byte*>(const_cast<void*>(tensor.raw_data())),
           c_api::byte_count(tensor.type(), tensor.size())};
 }
 
 void OrtValue::copy_from(const OrtValue& source, std::string_view name) const {
-  const Tensor& to = packed_.tensor();
-  const Tensor& from = source.packed_.tensor();
+  const Tensor& to = dense();
+  const Tensor& from = source.dense();
   require(to.type() == from.type() && to.shape() == from.shape(),
           "The tensor given for '{}' is {}, but must be {}.", name, packed_, source.packed_);
   if (to.size() == 0 || to.raw_data() == from.raw_data()) return;

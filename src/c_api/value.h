@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <span>
 
 #include "c_api/memory.h"
@@ -14,6 +16,8 @@ struct OrtValue {
 
   /// For the engine. Shares the memory, unless it is misaligned or must be unpacked.
   sardonyx::Value unpacked() const;
+  /// For the engine to write to; nothing unless this is a tensor whose layout is the engine's too.
+  std::optional<sardonyx::Tensor> as_destination() const;
   /// As C sees it: a tensor of narrow elements has fewer bytes than its `byte_size` says. Use `bytes`.
   const sardonyx::Value& packed() const { return packed_; }
   /// Throws unless this is a tensor. A string tensor's bytes are `std::string`s.
@@ -24,7 +28,12 @@ struct OrtValue {
   void copy_from(const OrtValue& source, std::string_view name) const;
 
  private:
+  /// C knows no strides, so a growing cache is copied when its elements are first asked for.
+  struct DenseCopy;
+  const sardonyx::Tensor& dense() const;
+
   sardonyx::Value packed_;
+  std::shared_ptr<DenseCopy> dense_copy_;
   OrtMemoryInfo memory_;
 };
 

@@ -16,12 +16,15 @@ void Cell::reshape(ElementType type, const Shape& shape) {
 }
 
 void Cell::place_in_own_buffer() {
-  release();
+  std::shared_ptr<const void>& owner = TensorAccess::owner(tensor());
+  owner.reset();
+  if (destination_ != nullptr && destination_->type() == tensor().type() &&
+      destination_->size() == tensor().size())
+    return TensorAccess::set_data(tensor(), destination_->raw_data());
   if (holds_strings_ || pool_ == nullptr) {
     share_elements(Tensor(tensor().type(), tensor().shape()));
     return;
   }
-  std::shared_ptr<const void>& owner = TensorAccess::owner(tensor());
   owner = pool_->take(bytes_);
   TensorAccess::set_data(tensor(), owner.get());
 }
@@ -30,6 +33,7 @@ void Cell::assign(const Value& value) {
   if (value.kind() == Value::Kind::kTensor) {
     reshape(value.tensor().type(), value.tensor().shape());
     share_elements(value.tensor());
+    if (TensorAccess::take_strides(tensor(), value.tensor())) notify_watchers();
   } else {
     value_ = value;
     notify_watchers();

@@ -14,7 +14,9 @@ class Cell {
   /// Where the elements come from: a slot shared with other cells, or else a new buffer on each run.
   void use_slot(Block* slot) { slot_ = slot; }
   void use_pool(BufferPool* pool) { pool_ = pool; }
-  /// `stale` is set whenever the value's kind, type or shape changes.
+  /// Takes the place of a new buffer, until the next `release`, if it is of the value's type and size.
+  void use_destination(const Tensor* destination) { destination_ = destination; }
+  /// `stale` is set whenever the value's kind, type, shape or strides change.
   void add_watcher(bool* stale) { watchers_.push_back(stale); }
   void notify_watchers() const {
     for (bool* stale : watchers_) *stale = true;
@@ -47,6 +49,7 @@ class Cell {
 
   /// Lets go of what the cell keeps alive. The shape stays, so that the next run sees no change.
   void release() {
+    destination_ = nullptr;
     if (value_.kind() == Value::Kind::kTensor) {
       TensorAccess::owner(tensor()).reset();
     } else {
@@ -65,6 +68,7 @@ class Cell {
   bool holds_strings_ = false;
   Block* slot_ = nullptr;
   BufferPool* pool_ = nullptr;
+  const Tensor* destination_ = nullptr;
   std::vector<bool*> watchers_;
 };
 

@@ -9,7 +9,6 @@
 #include <set>
 
 #include "base/function_ref.h"
-#include "graph/dim_dependence.h"
 
 namespace sardonyx {
 namespace {

@@ -72,6 +72,9 @@ Dim max(const Dim& a, const Dim& b);
 /// Whether the two are provably different.
 inline bool differ(const Dim& a, const Dim& b) { return a.is_number() && b.is_number() && a != b; }
 
+/// Whether `symbol` occurs in `size` at any depth. False if it is a number, or anything else but a symbol.
+bool depends_on(const Dim& size, const Dim& symbol);
+
 /// The size that two sizes which must be equal share. Throws if they differ, calling them `what`.
 Dim unify(const Dim& a, const Dim& b, std::string_view what);
 

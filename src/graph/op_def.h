@@ -51,6 +51,14 @@ struct Arity {
   int most = 1;
 };
 
+/// `count` inputs from `input` on, whose next states are the outputs from `output` on. An output may be given
+/// its input's memory. `run` then writes only what is new, and would write the same if it ran again.
+struct Caches {
+  signed char input = 0;
+  signed char output = 0;
+  signed char count = 0;
+};
+
 struct Signature {
   /// The first `least` inputs are checked to be present.
   Arity inputs = {};
@@ -58,6 +66,7 @@ struct Signature {
   unsigned traits = 0;
   /// An input whose memory output 0 may take over, if shape and type are the same; or -1.
   int overwritable_input = -1;
+  Caches caches = {};
 };
 
 /// An operator, in its newest form: src/onnx/upgrade.cc brings older nodes to it.

@@ -14,7 +14,7 @@ struct RunContext {
 
   Workspace workspace;
   BufferPool results;
-  /// For a program that has assumptions to check.
+  /// The main program's runner works these out for all.
   SymbolValues symbol_values;
   Profiler* profiler = nullptr;
 };

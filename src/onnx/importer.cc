@@ -142,7 +142,7 @@ class Importer {
     const auto given = settings_.initializers.find(std::string(tensor.name));
     if (given == settings_.initializers.end()) return tensors_.read(tensor);
     replaced_.insert(tensor.name);
-    return tensors_.read_instead(tensor, given->second);
+    return tensors_.read_instead(tensor, given->second.is_dense() ? given->second : given->second.clone());
   }
 
   void import_initializers(const GraphProto& graph, Scope& scope) {

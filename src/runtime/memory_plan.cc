@@ -24,6 +24,7 @@ class Planner {
         edges_(edges),
         roots_(edges.size()),
         last_reads_(edges.size(), kNone),
+        read_counts_(edges.size()),
         leaves_(edges.size()) {}
 
   void run() {
@@ -38,9 +39,30 @@ class Planner {
         }
       }
     }
+    plan_outputs();
   }
 
  private:
+  void plan_outputs() {
+    std::vector<Program::OutputPlan> by_cell(edges_.size());
+    std::vector<int> input_positions(edges_.size(), kNone);
+    for (int i = 0; i < std::ssize(program_.inputs); ++i) input_positions[program_.inputs[i]] = i;
+    for (const Program::Step& step : program_.steps) {
+      if (step.follows_shapes || step.op->has(kView)) continue;
+      for (const int cell : step.outputs) by_cell[cell].written_cell = cell;
+      const auto [input, output, count] = step.op->signature.caches;
+      for (int i = 0;
+           i < count && input + i < std::ssize(step.inputs) && output + i < std::ssize(step.outputs); ++i) {
+        // Nothing else may see the old state.
+        const int past = step.inputs[input + i];
+        if (past != kNone && read_counts_[past] == 1 && !leaves_[past])
+          by_cell[step.outputs[output + i]].cache_input = input_positions[past];
+      }
+    }
+    for (const int cell : program_.outputs)
+      program_.output_plans.emplace_back(by_cell[roots_[cell]]).type = edges_[cell]->type;
+  }
+
   void mark_shape_followers() {
     std::vector<bool> steady(edges_.size());
     const auto is_steady = [&](int cell) {
@@ -64,7 +86,9 @@ class Planner {
       for (const int cell : step.outputs) last_reads_[roots_[cell]] = index;
       if (step.op->has(kReadsShapeOnly)) continue;
       for (const int cell : step.inputs) {
-        if (cell != kNone) last_reads_[roots_[cell]] = index;
+        if (cell == kNone) continue;
+        last_reads_[roots_[cell]] = index;
+        ++read_counts_[roots_[cell]];
       }
     }
     for (const int cell : program_.outputs) leaves_[roots_[cell]] = true;
@@ -157,6 +181,7 @@ class Planner {
   // By cell.
   std::vector<int> roots_;
   std::vector<int> last_reads_;
+  std::vector<int> read_counts_;
   std::vector<bool> leaves_;
   // By slot.
   std::vector<double> estimates_;

@@ -161,7 +161,7 @@ std::shared_ptr<const Program> Program::compile(Graph& graph, const SymbolTable&
                                                 KernelMaker make_kernel, WeightStore& weights) {
   Compilation compilation{make_kernel, weights};
   const std::shared_ptr<Program> program = compilation.compile(graph);
-  if (!compilation.has_assumptions) return program;
+  program->has_assumptions_anywhere = compilation.has_assumptions;
   program->symbols = symbols;
   for (size_t input = 0; input < graph.inputs().size(); ++input) {
     const std::optional<Dims>& shape = graph.inputs()[input]->type.shape;

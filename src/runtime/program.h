@@ -43,6 +43,15 @@ class Program {
     bool wanted = true;
   };
 
+  /// How an output can be made in the caller's memory.
+  struct OutputPlan {
+    /// The cell that a step writes its elements to, or `kNone` if they lie elsewhere.
+    int written_cell = kNone;
+    /// The input that it is the next state of, and may share its memory with; or `kNone`.
+    int cache_input = kNone;
+    Type type;
+  };
+
   /// Where a run finds the size that a symbol stands for.
   struct InputSymbol {
     int symbol;
@@ -64,9 +73,11 @@ class Program {
   std::vector<CellPlan> cells;
   std::vector<int> inputs;
   std::vector<int> outputs;
+  std::vector<OutputPlan> output_plans;
   /// Checked as each run starts.
   std::vector<Assumption> assumptions;
-  /// In the main program, if it or a subprogram has assumptions.
+  // These three are set in the main program only.
+  bool has_assumptions_anywhere = false;
   std::optional<SymbolTable> symbols;
   std::vector<InputSymbol> input_symbols;
   /// For each slot, the most bytes that it is known to need; it grows if shapes ask for more.

@@ -139,19 +139,38 @@ void Runner::execute(StepState& state) {
   for (const Cell* cell : state.args.output_cells()) cell->notify_watchers();
 }
 
-void Runner::check_assumptions() {
+const SymbolValues& Runner::symbol_values() {
   SymbolValues& values = context_.symbol_values;
-  if (program_.symbols) {
-    if (values.empty()) program_.symbols->derive(values);
-    bool changed = false;
-    for (const auto& [symbol, input, axis] : program_.input_symbols) {
-      const Value& value = cells_[program_.inputs[input]].value();
-      if (value.kind() != Value::Kind::kTensor) continue;
-      const auto size = static_cast<double>(value.tensor().shape()[axis]);
-      changed |= std::exchange(values[symbol], size) != size;
-    }
-    if (changed) program_.symbols->derive(values);
+  if (!program_.symbols || !std::exchange(has_new_inputs_, false)) return values;
+  if (values.empty()) program_.symbols->derive(values);
+  bool changed = false;
+  for (const auto& [symbol, input, axis] : program_.input_symbols) {
+    const Value& value = cells_[program_.inputs[input]].value();
+    if (value.kind() != Value::Kind::kTensor) continue;
+    const auto size = static_cast<double>(value.tensor().shape()[axis]);
+    changed |= std::exchange(values[symbol], size) != size;
   }
+  if (changed) program_.symbols->derive(values);
+  return values;
+}
+
+bool Runner::may_give(size_t output, const Tensor& like) {
+  const Type& type = program_.output_plans[output].type;
+  const auto may_be = [&](const Dim& size, int64_t number) {
+    return !size.follows_from_inputs() || size.value_for(symbol_values()) == static_cast<double>(number);
+  };
+  return type.element == like.type() &&
+         (!type.shape || std::ranges::equal(*type.shape, like.shape(), may_be));
+}
+
+void Runner::set_destination(size_t output, const Tensor& destination) {
+  const int cell = program_.output_plans[output].written_cell;
+  if (cell != Program::kNone) cells_[cell].use_destination(&destination);
+}
+
+void Runner::check_assumptions() {
+  if (program_.assumptions.empty() && !program_.has_assumptions_anywhere) return;
+  const SymbolValues& values = symbol_values();
   for (const Assumption& assumption : program_.assumptions) {
     if (assumption.holds_for(values)) continue;
     throw BrokenAssumption(

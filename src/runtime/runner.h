@@ -30,7 +30,14 @@ class Runner {
   ~Runner();
 
   /// The value's elements must stay in place until the outputs have been taken.
-  void set_input(size_t i, const Value& value) { cells_[program_.inputs[i]].assign(value); }
+  void set_input(size_t i, const Value& value) {
+    cells_[program_.inputs[i]].assign(value);
+    has_new_inputs_ = true;
+  }
+  /// False if the inputs that are set show that the output will have another type or shape.
+  bool may_give(size_t output, const Tensor& like);
+  /// Has the next run make the output in that dense tensor, if it can. The tensor must last until `release`.
+  void set_destination(size_t output, const Tensor& destination);
   void run();
   /// It may borrow from an input or from this runner: keep it with `retained`.
   const Value& output(size_t i) const { return cells_[program_.outputs[i]].value(); }
@@ -42,6 +49,7 @@ class Runner {
  private:
   struct StepState;
 
+  const SymbolValues& symbol_values();
   void check_assumptions();
   static void bind(StepState& state);
   static void execute(StepState& state);
@@ -52,6 +60,7 @@ class Runner {
   std::vector<Cell> cells_;
   std::vector<Cell*> transient_cells_;
   std::vector<StepState> steps_;
+  bool has_new_inputs_ = true;
 };
 
 }  // namespace sardonyx

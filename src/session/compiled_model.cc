@@ -38,9 +38,10 @@ SharedModel register_under(const std::string& key, std::unique_ptr<CompiledModel
 
 /// Any entry that is not known to leave the program alone counts, so that a new one is safe by default.
 bool may_affect_program(std::string_view entry) {
-  return entry != keys::kThreads && entry != keys::kSpinning && entry != keys::kAffinities &&
-         entry != keys::kSpinDuration && entry != keys::kOwnThreads && entry != keys::kFlushDenormals &&
-         !entry.starts_with("session.inter_op");
+  const auto is_harmless = [&](const ConfigKey* key) {
+    return key->name == entry && key->leaves_program_alone;
+  };
+  return std::ranges::none_of(keys::kAll, is_harmless) && !entry.starts_with("session.inter_op");
 }
 
 std::string key_of(const FileIdentity& file, const Options& options, const ProviderChain& providers) {
@@ -109,7 +110,7 @@ std::unique_ptr<CompiledModel> compile(Pipeline& pipeline, const Options& option
 
 }  // namespace
 
-SharedModel compile_or_share(const OpenedSource& source, const Options& options,
+SharedModel compile_or_share(const ModelFile& source, const Options& options,
                              const ProviderChain& providers, ThreadPool& pool) {
   const bool follows_from_files = source.file() && options.initializers.empty() && options.data_files.empty();
   const bool may_share = follows_from_files && providers.is_cpu_alone();

@@ -6,7 +6,7 @@
 #include "providers/chain.h"
 #include "runtime/program.h"
 #include "session/interface.h"
-#include "session/loaded_model.h"
+#include "session/session_access.h"
 
 namespace sardonyx {
 
@@ -25,7 +25,7 @@ struct CompiledModel {
 /// Compiles the model, unless a living session has compiled the same files with options that give the same
 /// program: then the two share it. Only the CPU's programs are shared, since any other provider's hold its
 /// state. Weights are packed on `pool`.
-std::shared_ptr<const CompiledModel> compile_or_share(const OpenedSource& source, const Options& options,
+std::shared_ptr<const CompiledModel> compile_or_share(const ModelFile& source, const Options& options,
                                                       const ProviderChain& providers, ThreadPool& pool);
 
 }  // namespace sardonyx

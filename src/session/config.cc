@@ -1,6 +1,7 @@
 #include "session/config.h"
 
 #include <algorithm>
+#include <charconv>
 
 namespace sardonyx {
 
@@ -9,12 +10,26 @@ const std::string* config_entry(const Options& options, std::string_view key) {
   return entry != options.config.end() ? &entry->second : nullptr;
 }
 
-bool config_flag(const Options& options, std::string_view key, bool fallback) {
-  const std::string* value = config_entry(options, key);
-  if (value == nullptr) return fallback;
-  require(*value == "0" || *value == "1", "The config entry {} is '{}', but must be '0' or '1'.", key,
+bool config_flag(const Options& options, const FlagKey& key) {
+  const std::string* value = config_entry(options, key.name);
+  if (value == nullptr) return key.fallback;
+  require(*value == "0" || *value == "1", "The config entry {} is '{}', but must be '0' or '1'.", key.name,
           *value);
   return *value == "1";
+}
+
+std::optional<int64_t> config_number(const Options& options, const NumberKey& key) {
+  const std::string* value = config_entry(options, key.name);
+  return value != nullptr ? std::optional(parse_number(*value, key)) : std::nullopt;
+}
+
+int64_t parse_number(std::string_view text, const NumberKey& range) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error == std::errc() && end == text.end() && number >= range.least && number <= range.most)
+    return number;
+  fail("{} holds '{}', but takes a whole number{} from {} {}.", range.name, text, range.unit, range.least,
+       range.most == NumberKey{}.most ? "on" : format("to {}", range.most));
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
@@ -34,7 +49,7 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
 std::string how_to_allow_fallback(bool strict) {
   if (strict)
     return format("To let the CPU take over, remove the entry {} and list the CPU last.",
-                  keys::kNoCpuFallback);
+                  keys::kNoCpuFallback.name);
   return "To fall back on the CPU, list 'CPUExecutionProvider' after it, or pass fallback=True.";
 }
 

@@ -3,20 +3,10 @@
 #include <algorithm>
 #include <span>
 
-#include "onnx/survey.h"
 #include "session/config.h"
-#include "session/saving.h"
 
 namespace sardonyx {
 namespace {
-
-constexpr std::string_view kEffectiveKeys[] = {
-    keys::kDisabledOptimizers, keys::kNoCpuFallback,       keys::kThreads,
-    keys::kSpinning,           keys::kSpinDuration,        keys::kOwnThreads,
-    keys::kAffinities,         keys::kMemoryLimit,         keys::kFlushDenormals,
-    keys::kDataFolder,         keys::kGrowCaches,          keys::kSavedDataFile,
-    keys::kSavedFormat,        keys::kSavedDataLeastBytes, keys::kReleasedOpsetsOnly,
-    onnx::kAllowUnknownOpsets};
 
 /// ONNX Runtime's keys that have nothing to set here. One that ends in a dot or an underscore is a prefix.
 constexpr std::string_view kIdleKeys =
@@ -76,12 +66,13 @@ void append_words(std::vector<std::string>& names, std::string_view words) {
 }
 
 std::vector<std::string_view> disabled_names(const Options& options) {
-  const std::string* list = config_entry(options, keys::kDisabledOptimizers);
+  const std::string* list = config_entry(options, keys::kDisabledOptimizers.name);
   return list != nullptr ? split(*list, ",;") : std::vector<std::string_view>();
 }
 
 void warn_of_unknown_key(const std::string& key, const Log& log) {
-  std::vector<std::string> known(std::begin(kEffectiveKeys), std::end(kEffectiveKeys));
+  std::vector<std::string> known;
+  for (const ConfigKey* effective : keys::kAll) known.emplace_back(effective->name);
   if (holds(known, key)) return;
   append_words(known, kIdleKeys);
   const auto is_prefix = [](const std::string& name) { return name.ends_with('.') || name.ends_with('_'); };
@@ -101,7 +92,7 @@ void warn_of_unknown_rewrite(std::string_view name, const Log& log) {
   append_words(known, kAbsentRewrites);
   if (holds(known, name)) return;
   log.warning("{} names '{}', which is no rewrite of Sardonyx that can be switched off.{}",
-              keys::kDisabledOptimizers, name, suggestion(name, known));
+              keys::kDisabledOptimizers.name, name, suggestion(name, known));
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 #include "providers/cpu/cpu_provider.h"
 #include "providers/devices.h"
 #include "session/config.h"
-#include "session/deployment.h"
+#include "session/executable.h"
 #include "tensor/element_types.h"
 #include "tensor/values.h"
 
@@ -82,13 +82,13 @@ bool agree(const Value& actual, const Value& expected) {
   return true;
 }
 
-/// The least time of a run. The deployment has run before, so its buffers and shaders are ready.
-Seconds time_of(Deployment& deployment, std::span<const Value> inputs) {
+/// The least time of a run. The executable has run before, so its buffers and shaders are ready.
+Seconds time_of(Executable& executable, const Request& request) {
   Seconds least = Seconds::max();
   Seconds total{0};
   for (int run = 0; run < kMostRuns && total < kTimePerCandidate; ++run) {
     const auto start = std::chrono::steady_clock::now();
-    deployment.run(inputs, {}, {}, nullptr);
+    executable.run(request);
     const Seconds taken = std::chrono::steady_clock::now() - start;
     least = std::min(least, taken);
     total += taken;
@@ -98,7 +98,7 @@ Seconds time_of(Deployment& deployment, std::span<const Value> inputs) {
 
 class Race {
  public:
-  Race(ProviderPlan& plan, const OpenedSource& model) : plan_(plan), quiet_(plan), model_(model) {
+  Race(ProviderPlan& plan, const ModelFile& model) : plan_(plan), quiet_(plan), model_(model) {
     quiet_.silence();
   }
 
@@ -121,21 +121,21 @@ class Race {
   bool time_cpu() {
     ProviderPlan trial = quiet_;
     const bool is_forbidden = is_strict(trial.asked());
-    trial.asked().config.erase(std::string(keys::kNoCpuFallback));
-    Deployment cpu(model_, trial);
+    trial.asked().config.erase(std::string(keys::kNoCpuFallback.name));
+    Executable cpu(model_, trial, Budget(trial.options()));
     std::string problem;
     for (const int64_t guessed_size : {kGuessedSize, int64_t{1}}) {
       try {
-        inputs_ = made_up_inputs(cpu.compiled().interface, guessed_size);
-        expected_ = cpu.run(inputs_, {}, {}, nullptr);
+        request_.inputs = made_up_inputs(cpu.compiled().interface, guessed_size);
+        expected_ = cpu.run(request_);
       } catch (const Error& error) {
         problem = error.what();
         continue;
       }
-      const Seconds time = time_of(cpu, inputs_);
+      const Seconds time = time_of(cpu, request_);
       std::vector<std::string> shapes;
-      shapes.reserve(inputs_.size());
-      for (const Value& input : inputs_) shapes.push_back(to_text(input));
+      shapes.reserve(request_.inputs.size());
+      for (const Value& input : request_.inputs) shapes.push_back(to_text(input));
       plan_.note(
           format("{} takes {:.3f} ms on made-up inputs ({}).", kCpuProviderName, time.count() * 1e3, shapes));
       if (!is_forbidden) best_ = time;
@@ -157,14 +157,14 @@ class Race {
     try {
       ProviderPlan trial = quiet_;
       trial.choose(device, model_);
-      Deployment deployment(model_, trial);
-      if (std::ranges::none_of(deployment.compiled().placement.nodes, &NodePlacement::partition)) {
+      Executable executable(model_, trial, Budget(trial.options()));
+      if (std::ranges::none_of(executable.compiled().placement.nodes, &NodePlacement::partition)) {
         plan_.note(format("{} would run none of the nodes.", device));
         return std::nullopt;
       }
-      if (!agree(Value::sequence(deployment.run(inputs_, {}, {}, nullptr)), Value::sequence(expected_)))
+      if (!agree(Value::sequence(executable.run(request_)), Value::sequence(expected_)))
         return reject("Its results differ from the CPU's.");
-      const Seconds time = time_of(deployment, inputs_);
+      const Seconds time = time_of(executable, request_);
       plan_.note(format("{} takes {:.3f} ms.", device, time.count() * 1e3));
       return time;
     } catch (const ProviderFailure& failure) {
@@ -176,15 +176,15 @@ class Race {
 
   ProviderPlan& plan_;
   ProviderPlan quiet_;
-  const OpenedSource& model_;
-  std::vector<Value> inputs_;
+  const ModelFile& model_;
+  Request request_;
   std::vector<Value> expected_;
   Seconds best_ = Seconds::max();
 };
 
 }  // namespace
 
-void choose_fastest(ProviderPlan& plan, const OpenedSource& model) {
+void choose_fastest(ProviderPlan& plan, const ModelFile& model) {
   std::vector<ProviderDevice> devices = provider_devices();
   std::erase_if(devices, [](const ProviderDevice& device) { return device.provider == kCpuProviderName; });
   if (devices.empty())

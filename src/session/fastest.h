@@ -6,6 +6,6 @@ namespace sardonyx {
 
 /// Times the model on the CPU and on each other device, with made-up inputs, and has the plan take the
 /// fastest of those whose results agree with the CPU's. The plan's notes get every candidate's outcome.
-void choose_fastest(ProviderPlan& plan, const OpenedSource& model);
+void choose_fastest(ProviderPlan& plan, const ModelFile& model);
 
 }  // namespace sardonyx

@@ -15,7 +15,7 @@ void name_nodes(const Graph& graph) {
 
 }  // namespace
 
-std::optional<std::string> find_misfit(const OpenedSource& source, const Options& options,
+std::optional<std::string> find_misfit(const ModelFile& source, const Options& options,
                                        std::span<const Value> inputs) {
   ParsedModel parsed(source);
   const auto model = onnx::import_model(parsed.proto, parsed.bytes, import_settings(parsed, options));
@@ -27,7 +27,7 @@ std::optional<std::string> find_misfit(const OpenedSource& source, const Options
     // A few elements may be sizes or a condition. A scalar input takes one element of any rank.
     const Tensor given = input->type.rank() == 0 ? inputs[i].tensor().reshaped({}) : inputs[i].tensor();
     if (given.size() <= Type::kMostContent) {
-      graph.replace(input, graph.add_constant(given));
+      graph.replace(input, graph.add_constant(given.clone()));
     } else {
       input->type = Type::of(given);
     }

@@ -4,14 +4,14 @@
 #include <span>
 #include <string>
 
-#include "session/opened_source.h"
+#include "session/model_file.h"
 
 namespace sardonyx {
 
 /// What is wrong with these inputs, in terms of the model's own nodes and shapes, which the steps of an
 /// optimised program no longer are. Nothing if it takes a run to tell. `inputs` must suit the model's
 /// interface.
-std::optional<std::string> find_misfit(const OpenedSource& source, const Options& options,
+std::optional<std::string> find_misfit(const ModelFile& source, const Options& options,
                                        std::span<const Value> inputs);
 
 }  // namespace sardonyx

@@ -26,7 +26,7 @@ void require_all_placed(const Placement& placement, const Options& options) {
 
 }  // namespace
 
-ParsedModel::ParsedModel(const OpenedSource& source)
+ParsedModel::ParsedModel(const ModelFile& source)
     : path(source.path()), origin(source.file() ? format("'{}'", path.string()) : "The given data") {
   const std::string_view content = source.file() ? bytes.add(source.file()) : bytes.add(source.bytes());
   try {
@@ -42,9 +42,9 @@ ParsedModel::ParsedModel(const OpenedSource& source)
 }
 
 onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& options) {
-  const std::string* data_folder = config_entry(options, keys::kDataFolder);
+  const std::string* data_folder = config_entry(options, keys::kDataFolder.name);
   const bool allows_unknown_opsets =
-      config_flag(options, onnx::kAllowUnknownOpsets, !config_flag(options, keys::kReleasedOpsetsOnly, true));
+      config_flag(options, {keys::kUnknownOpsets, !config_flag(options, keys::kReleasedOpsetsOnly)});
   return {parsed.path,          data_folder != nullptr ? *data_folder : "",
           options.dimensions,   options.denoted_dimensions,
           options.initializers, options.data_files,
@@ -66,11 +66,11 @@ void Pipeline::naming_the_model(const Stage& stage) {
   parsed_.bytes.require_unchanged();
 }
 
-Pipeline::Pipeline(const OpenedSource& source, const Options& options, const ProviderChain& providers)
+Pipeline::Pipeline(const ModelFile& source, const Options& options, const ProviderChain& providers)
     : providers_(providers), parsed_(source) {
   kernels::active_isa();  // Reports a bad SARDONYX_ISA now, and not as the fault of some node.
   const Log log = log_of(options);
-  const bool grows_caches = config_flag(options, keys::kGrowCaches, false);
+  const bool grows_caches = config_flag(options, keys::kGrowCaches);
   const onnx::ImportSettings settings = import_settings(parsed_, options);
   naming_the_model([&] {
     onnx::require_known_sardonyx_opset(parsed_.proto);
@@ -94,10 +94,11 @@ Pipeline::Pipeline(const OpenedSource& source, const Options& options, const Pro
   });
   if (const std::set<std::string>& left = optimizer_->left_unfolded(); !left.empty()) {
     constexpr size_t kMostNamed = 8;
-    log.warning("Constant folding has reached its limits, so each run computes {} constant node{}: {}{}.",
-                left.size(), left.size() == 1 ? "" : "s",
-                std::vector(left.begin(), std::next(left.begin(), std::min(left.size(), kMostNamed))),
-                left.size() > kMostNamed ? " and others" : "");
+    log.warning(
+        "Constant folding has reached its limits, so each run computes these constant nodes, and those "
+        "after them: {}{}.",
+        std::vector(left.begin(), std::next(left.begin(), std::min(left.size(), kMostNamed))),
+        left.size() > kMostNamed ? " and others" : "");
   }
 }
 

@@ -9,13 +9,13 @@
 #include "optimize/optimizer.h"
 #include "providers/chain.h"
 #include "runtime/program.h"
-#include "session/opened_source.h"
+#include "session/model_file.h"
 
 namespace sardonyx {
 
 /// A model's bytes, parsed.
 struct ParsedModel {
-  explicit ParsedModel(const OpenedSource& source);
+  explicit ParsedModel(const ModelFile& source);
 
   SourceBytes bytes;
   /// Empty for a model given as bytes.
@@ -31,7 +31,7 @@ onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& o
 /// The way of a model from its bytes to a program. The constructor reads, optimises, places and lowers.
 class Pipeline {
  public:
-  Pipeline(const OpenedSource& source, const Options& options, const ProviderChain& providers);
+  Pipeline(const ModelFile& source, const Options& options, const ProviderChain& providers);
 
   const onnx::Model& model() const { return *model_; }
   std::vector<Optimizer::Note> rewrites() const { return optimizer_->notes(); }

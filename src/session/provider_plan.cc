@@ -39,7 +39,7 @@ ProviderFailure unknown_provider(const std::string& name) {
 
 }  // namespace
 
-ProviderPlan::ProviderPlan(const OpenedSource& model, const Options& options)
+ProviderPlan::ProviderPlan(const ModelFile& model, const Options& options)
     : asked_(options),
       registrations_(registrations_for(options.label.value_or(model.path().stem().string()))) {
   if (!options.providers.empty()) {
@@ -91,7 +91,7 @@ void ProviderPlan::add_listed() {
        LogLevel::kVerbose);
 }
 
-void ProviderPlan::add_selected(const OpenedSource& model) {
+void ProviderPlan::add_selected(const ModelFile& model) {
   const std::vector<ProviderDevice> devices = in_order_of_preference(provider_devices());
   const std::vector<size_t> positions = asked_.device_selector(devices, as_entries(model.metadata()));
   require(!positions.empty() && positions.size() <= kMostSelectedDevices,
@@ -148,7 +148,7 @@ void ProviderPlan::join_registered() {
 }
 
 /// Finds the member's factory, and the options that its devices and registrations add.
-void ProviderPlan::complete(Member& member, const OpenedSource& model) const {
+void ProviderPlan::complete(Member& member, const ModelFile& model) const {
   ProviderChoice& choice = member.choice;
   member.factory = find_provider_factory(choice.name);
   if (!member.factory) throw unknown_provider(choice.name);
@@ -175,7 +175,7 @@ void ProviderPlan::complete(Member& member, const OpenedSource& model) const {
   choice.options = joined_options(choice.options, registrations);
 }
 
-void ProviderPlan::choose(const ProviderDevice& device, const OpenedSource& model) {
+void ProviderPlan::choose(const ProviderDevice& device, const ModelFile& model) {
   Member member{choice_of(device), -1};
   complete(member, model);
   members_.insert(members_.begin(), std::move(member));
@@ -211,7 +211,7 @@ std::vector<ProviderChain::Link> ProviderPlan::links() const {
     fail(ErrorCode::kFail,
          "{} forbids the CPU, and the session has no other provider.{} List another first, or remove the "
          "entry.",
-         keys::kNoCpuFallback, story);
+         keys::kNoCpuFallback.name, story);
   }
   return links;
 }

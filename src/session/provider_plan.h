@@ -7,7 +7,7 @@
 #include "providers/chain.h"
 #include "providers/failure.h"
 #include "sardonyx/registration.h"
-#include "session/opened_source.h"
+#include "session/model_file.h"
 #include "session/registered_entries.h"
 
 namespace sardonyx {
@@ -20,11 +20,11 @@ enum class RunFallback { kIfListed, kAlways, kNever };
 class ProviderPlan {
  public:
   /// If `wants_fastest`, it holds the CPU alone until `choose`.
-  ProviderPlan(const OpenedSource& model, const Options& options);
+  ProviderPlan(const ModelFile& model, const Options& options);
 
   bool wants_fastest() const { return wants_fastest_; }
   /// Puts the device before the CPU. Throws if its registrations cannot be met.
-  void choose(const ProviderDevice& device, const OpenedSource& model);
+  void choose(const ProviderDevice& device, const ModelFile& model);
   /// For a trial: it logs, saves and profiles nothing.
   void silence();
 
@@ -54,11 +54,11 @@ class ProviderPlan {
 
   void add(const ProviderChoice& choice);
   void add_listed();
-  void add_selected(const OpenedSource& model);
+  void add_selected(const ModelFile& model);
   void add_by_policy();
   void join_registered();
   void cut_after_cpu();
-  void complete(Member& member, const OpenedSource& model) const;
+  void complete(Member& member, const ModelFile& model) const;
   void drop(const ProviderFailure& failure, bool strict);
 
   std::vector<Member>::iterator find(std::string_view provider);

@@ -29,7 +29,7 @@ std::vector<ConfigEntry> join(const Settings& callers, std::span<const ScopedPro
       const auto entry = std::ranges::find(entries, key, &ConfigEntry::key);
       if (entry == entries.end()) {
         entries.push_back({key, value, origin});
-      } else if (key == keys::kDisabledOptimizers) {
+      } else if (key == keys::kDisabledOptimizers.name) {
         join_lists(*entry, value, origin);
       } else if (entry->value != value) {
         require(

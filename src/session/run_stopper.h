@@ -1,7 +1,7 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
+#include <optional>
 
 #include "base/workspace.h"
 #include "sardonyx/options.h"
@@ -11,14 +11,14 @@ namespace sardonyx {
 /// Stops one run on request, at its deadline, or when the caller's `poll` throws.
 class RunStopper final : public StopSignal {
  public:
-  RunStopper(const RunOptions& options, const std::function<void()>& poll) : options_(options), poll_(poll) {}
+  explicit RunStopper(const RunOptions& options);
 
-  bool is_needed() const { return options_.terminate != nullptr || options_.deadline || poll_; }
+  bool is_needed() const { return options_.terminate != nullptr || deadline_ || options_.poll; }
   void check(bool on_caller) override;
 
  private:
   const RunOptions& options_;
-  const std::function<void()>& poll_;
+  std::optional<std::chrono::steady_clock::time_point> deadline_;
   std::chrono::nanoseconds next_poll_{0};
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "base/float_mode.h"
 #include "session/config.h"
@@ -89,10 +88,10 @@ class LoneNodeFolder {
 };
 
 void require_onnx_format(const Options& options) {
-  const std::string* name = config_entry(options, keys::kSavedFormat);
+  const std::string* name = config_entry(options, keys::kSavedFormat.name);
   if (name != nullptr && !name->empty()) {
     return require(*name == "ONNX", "The config entry {} is '{}', but Sardonyx saves only 'ONNX'.",
-                   keys::kSavedFormat, *name);
+                   keys::kSavedFormat.name, *name);
   }
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   const std::string extension = options.optimized_model_path.extension().string();
@@ -107,7 +106,7 @@ bool is_same_place(const fs::path& one, const fs::path& other) {
   return !error && real == fs::canonical(other, error);
 }
 
-std::vector<fs::path> write_revised(ParsedModel& parsed, const OpenedSource& source, const Options& options,
+std::vector<fs::path> write_revised(ParsedModel& parsed, const ModelFile& source, const Options& options,
                                     const onnx::SaveSettings& settings, const Interface& interface) {
   std::vector<ValueInfo> inputs = interface.inputs;
   inputs.insert(inputs.end(), interface.overridable_initializers.begin(),
@@ -134,24 +133,20 @@ std::optional<onnx::SaveSettings> save_settings(const Options& options) {
   if (options.optimized_model_path.empty()) return {};
   require_onnx_format(options);
   onnx::SaveSettings settings{options.optimized_model_path};
-  if (const std::string* name = config_entry(options, keys::kSavedDataFile);
+  if (const std::string* name = config_entry(options, keys::kSavedDataFile.name);
       name != nullptr && !name->empty()) {
     const fs::path file = fs::path(*name).lexically_normal();
     require(file.is_relative() && *file.begin() != ".." && file != settings.path.filename(),
             "The config entry {} is '{}', but must name another file in the saved model's folder.",
-            keys::kSavedDataFile, *name);
+            keys::kSavedDataFile.name, *name);
     settings.data_file = file.string();
   }
-  if (const std::string* size = config_entry(options, keys::kSavedDataLeastBytes)) {
-    const char* end = size->data() + size->size();
-    const auto result = std::from_chars(size->data(), end, settings.least_external_bytes);
-    require(result.ec == std::errc() && result.ptr == end && settings.least_external_bytes >= 0,
-            "The config entry {} is '{}', but must be a number of bytes.", keys::kSavedDataLeastBytes, *size);
-  }
+  if (const auto size = config_number(options, keys::kSavedDataLeastBytes))
+    settings.least_external_bytes = *size;
   return settings;
 }
 
-FileIdentities save_model(const OpenedSource& source, const Options& options, onnx::SaveSettings settings,
+FileIdentities save_model(const ModelFile& source, const Options& options, onnx::SaveSettings settings,
                           const Interface& interface, const FileIdentities& files) {
   ParsedModel parsed(source);
   const bool replaces_source = is_same_place(source.path(), settings.path);

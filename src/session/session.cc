@@ -1,69 +1,229 @@
 #include "sardonyx/session.h"
 
-#include "base/error.h"
-#include "base/log.h"
+#include <array>
+#include <atomic>
+#include <ctime>
+#include <new>
+
+#include "base/os/atomic_file.h"
+#include "base/os/clock.h"
 #include "session/config.h"
-#include "session/loaded_model.h"
-#include "tensor/values.h"
+#include "session/config_names.h"
+#include "session/fastest.h"
+#include "session/reloader.h"
+#include "session/run_queue.h"
+#include "session/saving.h"
+#include "session/session_access.h"
 
 namespace sardonyx {
 namespace {
 
-std::shared_ptr<LoadedModel> load(const ModelSource& source, const Options& options) {
-  require(!config_flag(options, keys::kGrowCaches, false),
-          "{} returns arrays with gaps, and a C++ Tensor is always dense. Remove the entry, or use it from "
-          "Python.",
-          keys::kGrowCaches);
-  return std::make_shared<LoadedModel>(source, options);
+/// Turns the standard library's ways of running out of memory into ours.
+template <class Body>
+auto reporting_exhaustion(const Body& body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::kRuntime, "Failed to allocate memory. Use smaller inputs or free memory.");
+  } catch (const std::length_error&) {
+    fail(ErrorCode::kRuntime, "Failed to allocate memory: a size is too large.");
+  }
+}
+
+std::string trace_file_name(const std::string& prefix) {
+  const auto now = std::chrono::system_clock::now();
+  const std::tm local = os::local_time(now);
+  std::array<char, 32> stamp{};
+  std::strftime(stamp.data(), stamp.size(), "%Y-%m-%d_%H-%M-%S", &local);
+  return format("{}_{}_{:03}.json", prefix, stamp.data(),
+                now.time_since_epoch() / std::chrono::milliseconds(1) % 1000);
+}
+
+FileIdentities files_of(const ModelFile& source, const Options& options, const CompiledModel& compiled) {
+  FileIdentities files;
+  if (const auto& file = source.file(); file && file->identity())
+    files[std::filesystem::absolute(source.path())] = *file->identity();
+  for (const onnx::DataFile& file : compiled.data_files) {
+    const std::filesystem::path folder =
+        source.file() ? source.path().parent_path()
+                      : std::filesystem::path(*config_entry(options, keys::kDataFolder.name));
+    files[std::filesystem::absolute(folder / std::filesystem::path(file.location).lexically_normal())] =
+        file.identity;
+  }
+  return files;
 }
 
 }  // namespace
 
-Session::Session(std::shared_ptr<LoadedModel> model) : model_(std::move(model)) {}
+struct Session::State {
+  State(const ModelSource& source, const Options& options)
+      : profile_prefix(options.profile_prefix.value_or("")), profiling(options.profile_prefix.has_value()) {
+    const Profiler::Time start = Profiler::now();
+    const ModelFile opened(source);
+    ProviderPlan plan(opened, options);
+    const std::optional<onnx::SaveSettings> saving = save_settings(plan.options());
+    if (plan.wants_fastest()) choose_fastest(plan, opened);
+    // The budget may come from the registration of a provider, so it is settled with the providers.
+    first = load_by_plan(plan,
+                         [&] { return std::make_unique<Executable>(opened, plan, Budget(plan.options())); });
+    files = files_of(opened, plan.options(), first->compiled());
+    if (saving) files = save_model(opened, plan.options(), *saving, interface(), files);
+    warn_of_unknown_names(plan.options(), log_of(options));
+    reloader.emplace(opened, files, std::move(plan), *first);
+    if (profiling) profiler.record_phase("session_initialization", start);
+  }
+
+  const Interface& interface() const { return first->compiled().interface; }
+  Executable& current() const { return reloader->current(); }
+
+  std::vector<Value> run_on(Executable& executable, const Request& request, const RunOptions& options) {
+    Profiler* recorder = profiling ? &profiler : nullptr;
+    try {
+      return executable.run(request, options, recorder);
+    } catch (const BrokenAssumption& broken) {
+      return reloader->unassuming(broken, request).run(request, options, recorder);
+    }
+  }
+
+  std::vector<Value> run(const Request& request, const RunOptions& options) {
+    for (;;) {
+      Executable& executable = current();
+      try {
+        return run_on(executable, request, options);
+      } catch (const ProviderFailure& failure) {
+        reloader->fall_back(executable, failure, allows_fallback);
+      } catch (const StepError& error) {
+        if (error.code() != ErrorCode::kInvalidArgument) throw;
+        // Where the step says the same, it also names the control flow around it.
+        const std::optional<std::string> misfit = reloader->misfit_of(request);
+        if (!misfit || std::string_view(error.what()).ends_with(*misfit)) throw;
+        fail(error.code(), "{}", *misfit);
+      }
+    }
+  }
+
+  std::string profile_prefix;
+  std::atomic<bool> profiling;
+  Profiler profiler;
+  std::unique_ptr<Executable> first;
+  FileIdentities files;
+  std::optional<Reloader> reloader;
+  std::atomic<RunFallback> allows_fallback = RunFallback::kIfListed;
+  std::shared_ptr<RunQueue> async_runs = std::make_shared<RunQueue>();
+};
+
+Session::Session(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 Session::Session(const std::filesystem::path& model, const Options& options)
-    : Session(load(model, options)) {}
+    : Session(SessionAccess::open(model, options)) {}
 
 Session Session::from_bytes(std::span<const std::byte> model, const Options& options) {
-  return Session(load(model, options));
+  return SessionAccess::open(model, options);
 }
 
-const std::vector<ValueInfo>& Session::inputs() const { return model_->inputs(); }
+const std::vector<ValueInfo>& Session::inputs() const { return state_->interface().inputs; }
 const std::vector<ValueInfo>& Session::overridable_initializers() const {
-  return model_->overridable_initializers();
+  return state_->interface().overridable_initializers;
 }
-const std::vector<ValueInfo>& Session::outputs() const { return model_->outputs(); }
-const Metadata& Session::metadata() const { return model_->metadata(); }
-const std::vector<ProviderChoice>& Session::providers() const { return model_->providers(); }
-const std::vector<NodePlacement>& Session::placement() const { return model_->placement(); }
-void Session::set_run_fallback(bool allowed) const { model_->set_run_fallback(allowed); }
-int Session::fallback_count() const { return model_->fallback_count(); }
-void Session::release_memory() const { model_->release_memory(); }
-std::filesystem::path Session::end_profiling() const { return model_->end_profiling(); }
+const std::vector<ValueInfo>& Session::outputs() const { return state_->interface().outputs; }
+const Metadata& Session::metadata() const { return state_->first->compiled().metadata; }
+int Session::threads() const { return state_->first->budget().pool->threads(); }
+size_t Session::input_position(std::string_view name) const {
+  return state_->interface().input_position(name);
+}
+size_t Session::output_position(std::string_view name) const {
+  return state_->interface().output_position(name);
+}
+
+const std::vector<ProviderChoice>& Session::providers() const { return state_->current().providers(); }
+const std::vector<NodePlacement>& Session::placement() const {
+  return state_->current().compiled().placement.nodes;
+}
+void Session::set_run_fallback(bool allowed) const {
+  state_->allows_fallback = allowed ? RunFallback::kAlways : RunFallback::kNever;
+}
+int Session::fallback_count() const { return state_->reloader->fallback_count(); }
+void Session::release_memory() const { state_->reloader->release_memory(); }
+
+Request Session::request(const std::vector<NamedValue>& inputs,
+                         const std::vector<std::string>& output_names) const {
+  Request request{std::vector<Value>(state_->interface().input_count())};
+  for (const auto& [name, value] : inputs) {
+    Value& input = request.inputs[input_position(name)];
+    require(input.kind() == Value::Kind::kNone, "The input '{}' is given twice.", name);
+    input = value;
+  }
+  request.outputs.reserve(output_names.size());
+  for (const std::string& name : output_names) request.outputs.push_back({output_position(name)});
+  return request;
+}
 
 std::vector<Value> Session::run(const std::vector<NamedValue>& inputs,
                                 const std::vector<std::string>& output_names,
                                 const RunOptions& options) const {
-  std::vector<Value> by_position(this->inputs().size() + overridable_initializers().size());
-  for (const auto& [name, value] : inputs) {
-    Value& input = by_position[model_->input_position(name)];
-    require(input.kind() == Value::Kind::kNone, "The input '{}' is given twice.", name);
-    input = value;
-  }
-  std::vector<size_t> wanted;
-  wanted.reserve(output_names.size());
-  for (const std::string& name : output_names) wanted.push_back(model_->output_position(name));
+  return run_request(request(inputs, output_names), options);
+}
 
-  std::vector<Value> all = model_->run(by_position, options);
-  if (wanted.empty()) return all;
-  std::vector<Value> chosen;
-  chosen.reserve(wanted.size());
-  for (const size_t position : wanted) chosen.push_back(all[position]);
-  all.clear();
-  for (Value& value : chosen) {
-    make_independent(value);  // It may have been asked for twice.
+std::vector<Value> Session::run_request(const Request& request, const RunOptions& options) const {
+  const Interface& interface = state_->interface();
+  require(request.inputs.size() == interface.input_count(), "The model takes {} inputs, but {} were given.",
+          interface.input_count(), request.inputs.size());
+  for (const Request::Output& output : request.outputs) {
+    require(output.position < interface.outputs.size(), "The model has {} outputs, and none at position {}.",
+            interface.outputs.size(), output.position);
   }
-  return chosen;
+  std::vector<Value> outputs = reporting_exhaustion([&] { return state_->run(request, options); });
+  if (options.release_memory) release_memory();
+  return outputs;
+}
+
+void Session::run_async(Request request, RunOptions options, Callback done) const {
+  require(done != nullptr, "An asynchronous run needs a callback.");
+  auto job = [session = std::optional(*this), request = std::move(request), options = std::move(options),
+              done = std::move(done)]() mutable {
+    std::vector<Value> outputs;
+    std::exception_ptr error;
+    try {
+      outputs = session->run_request(request, options);
+    } catch (...) {
+      error = std::current_exception();
+    }
+    // Once it has been called back, the program may release everything, and expects it gone then.
+    session.reset();
+    request = {};
+    done(std::move(outputs), error);
+  };
+  state_->async_runs->submit(std::move(job), threads());
+}
+
+std::filesystem::path Session::end_profiling() const {
+  if (!state_->profiling.exchange(false)) return {};
+  std::filesystem::path path = trace_file_name(state_->profile_prefix);
+  AtomicFile file(path);
+  file.write(state_->profiler.trace());
+  file.commit();
+  return path;
+}
+
+Session SessionAccess::open(const ModelSource& source, const Options& options) {
+  return Session(reporting_exhaustion([&] { return std::make_shared<Session::State>(source, options); }));
+}
+
+const FileIdentities& SessionAccess::files(const Session& session) { return session.state_->files; }
+const Explanation& SessionAccess::explanation(const Session& session) {
+  return session.state_->current().explanation();
+}
+const std::vector<RewriteNote>& SessionAccess::rewrites(const Session& session) {
+  return session.state_->current().compiled().rewrites;
+}
+
+std::vector<StepProfile> SessionAccess::step_profiles(const Session& session) {
+  std::vector<StepProfile> profiles;
+  for (const Profiler::Total& total : session.state_->profiler.totals()) {
+    profiles.push_back({total.step->name, std::string(total.step->op->name), total.shapes, total.calls,
+                        total.seconds, total.flops, total.bytes});
+  }
+  return profiles;
 }
 
 std::string_view version() { return SARDONYX_VERSION; }

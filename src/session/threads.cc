@@ -1,6 +1,5 @@
 #include "session/threads.h"
 
-#include <charconv>
 #include <cstdlib>
 
 #include "base/os/threads.h"
@@ -10,30 +9,23 @@
 namespace sardonyx {
 namespace {
 
-constexpr int kMostThreads = 1024;
-constexpr int kLongestSpin = 1'000'000;  // In microseconds.
-
-int parse_number(std::string_view text, int least, std::string_view origin, int most = kMostThreads) {
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  require(error == std::errc() && end == text.end() && number >= least && number <= most,
-          "{} holds '{}', but takes a whole number from {} to {}.", origin, text, least, most);
-  return number;
+/// A count of threads or a processor's number, which `origin` holds.
+int parse_count(std::string_view text, int least, std::string_view origin) {
+  return static_cast<int>(parse_number(text, {{origin}, least, keys::kThreads.most}));
 }
 
 /// 0 if none is set.
 int threads_in_environment() {
   constexpr const char* kVariable = "ORT_INTRA_OP_NUM_THREADS";
   const char* value = std::getenv(kVariable);
-  return value != nullptr && *value != '\0' ? parse_number(value, 0, kVariable) : 0;
+  return value != nullptr && *value != '\0' ? parse_count(value, 0, kVariable) : 0;
 }
 
 /// 0 if none is set.
 int threads_in(const Options& options) {
   if (options.intra_threads != 0)
-    return parse_number(std::to_string(options.intra_threads), 0, "The thread budget");
-  const std::string* entry = config_entry(options, keys::kThreads);
-  return entry != nullptr ? parse_number(*entry, 0, keys::kThreads) : 0;
+    return parse_count(std::to_string(options.intra_threads), 0, "The thread budget");
+  return static_cast<int>(config_number(options, keys::kThreads).value_or(0));
 }
 
 int or_default(int threads) {
@@ -42,10 +34,8 @@ int or_default(int threads) {
 }
 
 std::chrono::microseconds spin_of(const Options& options, std::chrono::microseconds fallback) {
-  if (!config_flag(options, keys::kSpinning, true)) return {};
-  const std::string* entry = config_entry(options, keys::kSpinDuration);
-  // -1 is how ONNX Runtime spells its default.
-  const int duration = entry != nullptr ? parse_number(*entry, -1, keys::kSpinDuration, kLongestSpin) : -1;
+  if (!config_flag(options, keys::kSpinning)) return {};
+  const int64_t duration = config_number(options, keys::kSpinDuration).value_or(-1);
   return duration >= 0 ? std::chrono::microseconds(duration) : fallback;
 }
 
@@ -56,15 +46,15 @@ std::vector<std::vector<int>> parse_affinities(std::string_view text, int thread
     std::vector<int>& processors = groups.emplace_back();
     for (const std::string_view range : split(group, ",")) {
       const size_t dash = range.find('-');
-      const int first = parse_number(range.substr(0, dash), 1, keys::kAffinities);
+      const int first = parse_count(range.substr(0, dash), 1, keys::kAffinities.name);
       const int last = dash == std::string_view::npos
                            ? first
-                           : parse_number(range.substr(dash + 1), first, keys::kAffinities);
+                           : parse_count(range.substr(dash + 1), first, keys::kAffinities.name);
       for (int processor = first; processor <= last; ++processor) processors.push_back(processor - 1);
     }
   }
   require(std::ssize(groups) == threads - 1,
-          "{} has {} groups, but {} threads need {}: one for each but the caller.", keys::kAffinities,
+          "{} has {} groups, but {} threads need {}: one for each but the caller.", keys::kAffinities.name,
           groups.size(), threads, threads - 1);
   return groups;
 }
@@ -99,9 +89,9 @@ std::shared_ptr<ThreadPool> shared_pool_with(ThreadPool::Settings settings) {
 std::shared_ptr<ThreadPool> thread_pool_for(const Options& options) {
   ThreadPool::Settings shared = ProcessWide<SharedPools>()->configured;
   const int threads = threads_in(options);
-  const std::string* affinities = config_entry(options, keys::kAffinities);
+  const std::string* affinities = config_entry(options, keys::kAffinities.name);
   const bool asks_for_own = threads > 0 || affinities != nullptr;
-  if (!config_flag(options, keys::kOwnThreads, true)) {
+  if (!config_flag(options, keys::kOwnThreads)) {
     if (asks_for_own) {
       log_of(options).warning(
           "The session's thread budget and affinities are ignored, because use_per_session_threads "
@@ -120,7 +110,7 @@ std::shared_ptr<ThreadPool> thread_pool_for(const Options& options) {
 }
 
 void configure_shared_pool(const SharedPoolOptions& options) {
-  ThreadPool::Settings settings{parse_number(std::to_string(options.threads), 0, "The global pool's size")};
+  ThreadPool::Settings settings{parse_count(std::to_string(options.threads), 0, "The global pool's size")};
   if (!options.spins) settings.spin = {};
   if (!options.affinities.empty()) {
     settings.threads = or_default(settings.threads);

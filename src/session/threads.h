@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "base/export.h"
 #include "base/thread_pool.h"
 #include "sardonyx/options.h"
 
@@ -26,6 +27,6 @@ struct SharedPoolOptions {
 
 /// Sets the pool that later sessions share; earlier ones keep theirs. Starts no thread. Throws, and changes
 /// nothing, if the options are invalid.
-void configure_shared_pool(const SharedPoolOptions& options);
+SARDONYX_INTERNAL_API void configure_shared_pool(const SharedPoolOptions& options);
 
 }  // namespace sardonyx

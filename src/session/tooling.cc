@@ -16,7 +16,7 @@
 namespace sardonyx {
 
 ModelSummary summarize_model(const ModelSource& source) {
-  const ParsedModel parsed{OpenedSource(source)};
+  const ParsedModel parsed{ModelFile(source)};
   const onnx::ModelProto& proto = parsed.proto;
   const onnx::Survey survey = onnx::survey(proto);
   parsed.bytes.require_unchanged();
@@ -41,7 +41,7 @@ ModelSummary summarize_model(const ModelSource& source) {
 }
 
 std::string print_optimized_graph(const ModelSource& source, const Options& options) {
-  const OpenedSource opened(source);
+  const ModelFile opened(source);
   ProviderPlan plan(opened, options);
   return load_by_plan(plan, [&] {
     const Options joined = plan.options();
@@ -52,7 +52,7 @@ std::string print_optimized_graph(const ModelSource& source, const Options& opti
 
 std::vector<RowFate> trace_model_rows(const ModelSource& source, const Options& options,
                                       const std::vector<std::string>& batched) {
-  ParsedModel parsed{OpenedSource(source)};
+  ParsedModel parsed{ModelFile(source)};
   const auto model = onnx::import_model(parsed.proto, parsed.bytes, import_settings(parsed, options));
   std::vector<ValueInfo> declared = model->inputs;
   declared.insert(declared.end(), model->overridable_initializers.begin(),

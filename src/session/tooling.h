@@ -10,8 +10,9 @@
 #include <utility>
 #include <vector>
 
+#include "base/export.h"
 #include "graph/rows/row_tracing.h"
-#include "session/loaded_model.h"
+#include "session/session_access.h"
 
 namespace sardonyx {
 
@@ -37,30 +38,30 @@ struct ModelSummary {
 };
 
 /// Works on models that cannot run, too.
-ModelSummary summarize_model(const ModelSource& source);
+SARDONYX_INTERNAL_API ModelSummary summarize_model(const ModelSource& source);
 
 /// The graph as a session with these options would run it, a node a line.
-std::string print_optimized_graph(const ModelSource& source, const Options& options);
+SARDONYX_INTERNAL_API std::string print_optimized_graph(const ModelSource& source, const Options& options);
 
 /// What each output makes of a batch of rows that lie along the first axis of the inputs named `batched`.
-std::vector<RowFate> trace_model_rows(const ModelSource& source, const Options& options,
-                                      const std::vector<std::string>& batched);
+SARDONYX_INTERNAL_API std::vector<RowFate> trace_model_rows(const ModelSource& source, const Options& options,
+                                                            const std::vector<std::string>& batched);
 
 /// Parses a serialised `TensorProto`, as in a `.pb` file, into its name and value.
-std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes);
+SARDONYX_INTERNAL_API std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes);
 
 /// Every operator in this build, as domain and name.
-std::vector<std::pair<std::string, std::string>> operator_names();
+SARDONYX_INTERNAL_API std::vector<std::pair<std::string, std::string>> operator_names();
 
 /// The CPU first.
-std::vector<std::string> available_providers();
+SARDONYX_INTERNAL_API std::vector<std::string> available_providers();
 
 /// The instruction sets that this machine can run, lowest first, by the names that `SARDONYX_ISA` takes.
-std::vector<std::string> supported_instruction_sets();
-std::string active_instruction_set();
+SARDONYX_INTERNAL_API std::vector<std::string> supported_instruction_sets();
+SARDONYX_INTERNAL_API std::string active_instruction_set();
 
 /// The number of threads that a session without a budget uses.
-int default_thread_count();
+SARDONYX_INTERNAL_API int default_thread_count();
 
 struct MachineLimits {
   double flops_per_second = 0;
@@ -68,6 +69,6 @@ struct MachineLimits {
 };
 
 /// Measures peak float32 arithmetic and the read bandwidth of main memory. Takes about a second.
-MachineLimits measure_machine_limits(int threads);
+SARDONYX_INTERNAL_API MachineLimits measure_machine_limits(int threads);
 
 }  // namespace sardonyx

@@ -5,6 +5,7 @@
 #include <bit>
 #include <string>
 
+#include "base/export.h"
 #include "base/integers.h"
 #include "sardonyx/element_type.h"
 
@@ -14,7 +15,7 @@ namespace sardonyx {
 ElementType element_type_from(int64_t number);
 
 /// Bits that one element takes in an ONNX file.
-int bits_of(ElementType type);
+SARDONYX_INTERNAL_API int bits_of(ElementType type);
 /// Of any width.
 bool is_float(ElementType type);
 /// Of any width, signed or not; bool is none.

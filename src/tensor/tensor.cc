@@ -4,6 +4,7 @@
 #include "tensor/element_types.h"
 #include "tensor/growing_cache.h"
 #include "tensor/shapes.h"
+#include "tensor/strides.h"
 
 namespace sardonyx {
 
@@ -33,26 +34,42 @@ Tensor Tensor::borrow(ElementType type, Shape shape, const void* data, std::shar
   return tensor;
 }
 
+Tensor Tensor::with_strides(Shape strides) const {
+  require(strides.size() == shape_.size(), "the shape {} needs a stride for each axis, but has {}", shape_,
+          strides);
+  Tensor view = *this;
+  view.strides_ = size_ == 0 || strides == strides_of(shape_) ? Shape() : std::move(strides);
+  return view;
+}
+
+Tensor Tensor::in_space(MemorySpace space) const {
+  Tensor view = *this;
+  view.space_ = space;
+  return view;
+}
+
+Shape Tensor::strides() const { return is_dense() ? strides_of(shape_) : strides_; }
+
 Tensor Tensor::clone() const {
   if (type_ == ElementType::kUndefined) return {};
   Tensor copy(type_, shape_);
-  if (is_growing_cache(*this)) {
-    copy_matrices(*this, copy, 0, 0, matrix_count(*this));
-  } else {
-    copy_elements(type_, data_, copy.data_, size_);
-  }
+  copy_tensor(*this, copy);
   return copy;
 }
 
 Tensor Tensor::reshaped(Shape shape) const {
   require(element_count(shape) == size_, "cannot reshape {} to {}: their sizes differ", shape_, shape);
-  Tensor view = is_growing_cache(*this) ? clone() : *this;
+  Tensor view = is_dense() && !is_growing_cache(*this) ? *this : clone();
   view.shape_ = std::move(shape);
   return view;
 }
 
 void Tensor::throw_type_mismatch(ElementType wanted) const {
   fail("expected a tensor of {}, but this one holds {}", wanted, type_);
+}
+
+void Tensor::throw_not_dense() const {
+  fail("this tensor has the strides {}, so its values are no span. Take them from a clone()", strides_);
 }
 
 void Tensor::require_size(size_t count) const {

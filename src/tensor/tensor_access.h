@@ -16,6 +16,12 @@ class TensorAccess {
     tensor.size_ = size;
   }
   static void set_data(Tensor& tensor, const void* data) { tensor.data_ = const_cast<void*>(data); }
+  /// Says whether they have changed.
+  static bool take_strides(Tensor& tensor, const Tensor& source) {
+    if (tensor.strides_ == source.strides_) return false;
+    tensor.strides_ = source.strides_;
+    return true;
+  }
   static std::shared_ptr<const void>& owner(Tensor& tensor) { return tensor.owner_; }
   static const std::shared_ptr<const void>& owner(const Tensor& tensor) { return tensor.owner_; }
 

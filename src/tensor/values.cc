@@ -148,10 +148,12 @@ bool identical(const Tensor& a, const Tensor& b) {
   return std::memcmp(a.raw_data(), b.raw_data(), a.byte_size()) == 0;
 }
 
-Tensor aligned(const Tensor& tensor) {
+bool is_aligned(const Tensor& tensor) {
   const size_t alignment = std::min<size_t>(size_of(tensor.type()), 8);
-  return reinterpret_cast<std::uintptr_t>(tensor.raw_data()) % alignment == 0 ? tensor : tensor.clone();
+  return reinterpret_cast<std::uintptr_t>(tensor.raw_data()) % alignment == 0;
 }
+
+Tensor aligned(const Tensor& tensor) { return is_aligned(tensor) ? tensor : tensor.clone(); }
 
 Value retained(const Value& value) {
   if (is_owned(value, std::numeric_limits<long>::max())) return value;
@@ -159,8 +161,18 @@ Value retained(const Value& value) {
       value, [](const Tensor& tensor) { return TensorAccess::owner(tensor) ? tensor : tensor.clone(); });
 }
 
+bool is_plain(const Value& value) {
+  const auto is_plain_tensor = [](const Tensor& tensor) {
+    return tensor.is_dense() && tensor.space().is_host() && !is_growing_cache(tensor);
+  };
+  if (value.kind() == Value::Kind::kSequence) return std::ranges::all_of(value.items(), is_plain);
+  if (value.kind() == Value::Kind::kMap)
+    return is_plain_tensor(value.map_keys()) && is_plain_tensor(value.map_values());
+  return value.kind() != Value::Kind::kTensor || is_plain_tensor(value.tensor());
+}
+
 void make_independent(Value& value) {
-  if (is_owned(value, 1) && !holds_growing_cache(value)) return;
+  if (is_owned(value, 1) && is_plain(value)) return;
   value = with_tensors(value, [](const Tensor& tensor) { return tensor.clone(); });
 }
 

@@ -31,11 +31,15 @@ Tensor zeros(ElementType type, Shape shape);
 /// Equal in type, shape and every bit.
 bool identical(const Tensor& a, const Tensor& b);
 
+bool is_aligned(const Tensor& tensor);
 /// Weights inside a model file lie at any address. Returns the tensor itself, or a copy if it is misaligned.
 Tensor aligned(const Tensor& tensor);
 
 /// The value itself if it keeps its memory alive, or else a copy that does.
 Value retained(const Value& value);
+
+/// Whether kernels can read it as it is: every tensor in it is dense and in the host's memory.
+bool is_plain(const Value& value);
 
 /// Copies whatever the value borrows or shares with another, so that its holder may write to it.
 void make_independent(Value& value);

@@ -4,6 +4,7 @@
 #include <sardonyx/sardonyx.h>
 
 #include <cfenv>
+#include <future>
 #include <thread>
 
 #include "sample_model.h"
@@ -48,6 +49,60 @@ TEST(Session, ReturnsAllOutputsOrTheNamedOnes) {
   EXPECT_NE(twice[0].tensor().raw_data(), twice[1].tensor().raw_data());
 }
 
+TEST(Session, WritesToDestinationsThatMayBeInputs) {
+  const Session session = arithmetic();
+  const Tensor a = floats({6, 8});
+  const Tensor b = floats({2, 4});
+  Request request = session.request({{"a", a}, {"b", b}}, {"sum", "quotient"});
+  request.outputs[0].destination = b;
+  request.outputs[1].destination = a;
+  EXPECT_EQ(session.run_request(request).at(0).tensor().raw_data(), b.raw_data());
+  EXPECT_EQ(floats_of(b), (std::vector<float>{8, 12}));
+  EXPECT_EQ(floats_of(a), (std::vector<float>{3, 2}));
+
+  request.outputs[1].destination = floats({0});
+  expect_error(ErrorCode::kInvalidArgument, "'quotient' is float[1], and cannot take float[2]",
+               [&] { session.run_request(request); });
+  request.outputs = {{.position = 2}};
+  expect_error(ErrorCode::kInvalidArgument, "none at position 2", [&] { session.run_request(request); });
+}
+
+TEST(Session, FollowsStrides) {
+  const Session session = arithmetic();
+  float numbers[] = {1, 10, 2, 20};
+  const Tensor even = Tensor::borrow({2}, numbers).with_strides({2});
+  const Tensor odd_backwards = Tensor::borrow({2}, numbers + 3).with_strides({-2});
+  Request request = session.request({{"a", even}, {"b", odd_backwards}}, {"sum"});
+  request.outputs[0].destination = odd_backwards;
+  session.run_request(request);
+  EXPECT_EQ(std::vector(numbers, numbers + 4), (std::vector<float>{1, 12, 2, 21}));
+  EXPECT_EQ(floats_of(even.clone()), (std::vector<float>{1, 2}));
+  expect_error(ErrorCode::kInvalidArgument, "clone()", [&] { even.values<float>(); });
+}
+
+TEST(Session, RefusesADevicesMemory) {
+  const Session session = arithmetic();
+  const Tensor one = floats({1});
+  const Tensor elsewhere = one.in_space({.device = 1});
+  expect_error(ErrorCode::kInvalidArgument, "device's memory",
+               [&] { session.run({{"a", one}, {"b", elsewhere}}); });
+  const Request request{{one, one}, {{0, elsewhere}}};
+  expect_error(ErrorCode::kInvalidArgument, "host's memory", [&] { session.run_request(request); });
+}
+
+TEST(Session, RunsInTheBackgroundEvenIfReleased) {
+  const auto sum_of = [](const Tensor& b) {
+    const auto sum = std::make_shared<std::promise<Value>>();
+    arithmetic().run_async({{floats({1, 2}), b}}, {},
+                           [sum](std::vector<Value> outputs, const std::exception_ptr& error) {
+                             error ? sum->set_value(Value()) : sum->set_value(std::move(outputs.at(0)));
+                           });
+    return sum->get_future().get();
+  };
+  EXPECT_EQ(floats_of(sum_of(floats({3, 4}))), (std::vector<float>{4, 6}));
+  EXPECT_EQ(sum_of(floats({1, 2, 3})).kind(), Value::Kind::kNone);
+}
+
 TEST(Session, OutputsOutliveIt) {
   const std::vector<float> ones(100'000, 1);
   const Value sum = arithmetic().run({{"a", floats(ones)}, {"b", floats(ones)}}).at(0);
@@ -62,8 +117,6 @@ TEST(Session, NamesWhatIsWrong) {
   expect_error(kInvalid, "'a' is given twice", [&] { session.run({{"a", one}, {"a", one}}); });
   expect_error(kInvalid, "Did you mean 'sum'", [&] { session.run({{"a", one}, {"b", one}}, {"sun"}); });
   expect_error(kInvalid, "of shape [2]", [&] { session.run({{"a", one}, {"b", floats({1, 2})}}); });
-  expect_error(kInvalid, "always dense",
-               [] { arithmetic({.config = {{"session.grow_caches_in_place", "1"}}}); });
   expect_error(ErrorCode::kNoSuchFile, "missing.onnx", [] { Session("missing.onnx"); });
   expect_error(ErrorCode::kProviderFailure, "list 'CPUExecutionProvider' after it",
                [] { arithmetic({.providers = {{"CUDAExecutionProvider"}}}); });

@@ -66,7 +66,7 @@ TEST_F(MappedFiles, AParsedModelKeepsItsNames) {
     pbf_writer(graph, 1).add_string(2, "output");
   }
   std::ofstream(path_) << bytes;
-  const ParsedModel parsed{OpenedSource(path_)};
+  const ParsedModel parsed{ModelFile(path_)};
   write(path_, 'b');
   EXPECT_TRUE(parsed.proto.opsets.contains("domain"));
   EXPECT_EQ(parsed.proto.graph.nodes.at(0).outputs.at(0), "output");

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "base/export.h"
+
 namespace sardonyx {
 
 /// An open file, as the system has it.
@@ -44,7 +46,7 @@ class Draft {
 
 /// A file that appears under its name whole, on `commit`, or not at all. It is written through links, and
 /// keeps the permissions of the file that it replaces. A device or a pipe is written to directly.
-class AtomicFile {
+class SARDONYX_INTERNAL_API AtomicFile {
  public:
   /// If there is no such file yet, it gets the permissions of `like`.
   explicit AtomicFile(std::filesystem::path path, const std::filesystem::path& like = {});

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/export.h"
+
 namespace sardonyx {
 
 class FileMapping;
@@ -19,7 +21,7 @@ using FileIdentity = std::string;
 using FileIdentities = std::map<std::filesystem::path, FileIdentity>;
 
 /// None unless the path leads to a regular file.
-std::optional<FileIdentity> identity_of(const std::filesystem::path& path);
+SARDONYX_INTERNAL_API std::optional<FileIdentity> identity_of(const std::filesystem::path& path);
 
 /// A file's bytes, mapped read-only. Small files, pipes and others that cannot be mapped are read instead.
 ///
@@ -27,7 +29,12 @@ std::optional<FileIdentity> identity_of(const std::filesystem::path& path);
 /// made from them counts until `require_unchanged` has passed.
 class MappedFile {
  public:
+  /// A file that is held open, and so can be read again after it has been removed or replaced.
+  struct Opened;
+
   explicit MappedFile(const std::filesystem::path& path);
+  /// Throws if it has been written to since it was opened.
+  MappedFile(std::filesystem::path path, std::shared_ptr<const Opened> opened);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -39,6 +46,8 @@ class MappedFile {
   /// Throws if `bytes` may have changed. The file may have been renamed, replaced or removed while it is
   /// held open.
   void require_unchanged() const;
+  /// Null once it is closed.
+  const std::shared_ptr<const Opened>& opened() const { return opened_; }
   /// Gives up the descriptor, of which a process has few.
   void close();
   /// For files that only make sense together. Throws unless this one is still at its path, and has been
@@ -49,15 +58,13 @@ class MappedFile {
   void evict(std::string_view part) const;
 
  private:
-  struct Opened;
-
   [[noreturn]] void fail_as_changed() const;
 
   std::filesystem::path path_;
   std::chrono::system_clock::time_point opened_at_ = std::chrono::system_clock::now();
   std::chrono::system_clock::time_point changed_at_;
   std::optional<FileIdentity> identity_;
-  std::unique_ptr<Opened> opened_;
+  std::shared_ptr<const Opened> opened_;
   std::unique_ptr<FileMapping> mapping_;
   std::string read_copy_;
   std::string_view bytes_;

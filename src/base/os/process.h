@@ -2,12 +2,14 @@
 
 #include <cstdint>
 
+#include "base/export.h"
+
 namespace sardonyx::os {
 
 std::int64_t process_id();
 
 /// Has these called around every fork, by the thread that forks. Any may be null.
-void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+SARDONYX_INTERNAL_API void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 
 /// Differs between a process and its forked child.
 unsigned fork_generation();

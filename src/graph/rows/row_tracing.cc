@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "graph/dim_dependence.h"
 #include "graph/rows/axis_rules.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"

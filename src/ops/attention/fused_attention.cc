@@ -16,7 +16,6 @@
 #include "graph/op.h"
 #include "graph/strided_view.h"
 #include "ops/attention/attention_plans.h"
-#include "tensor/growing_cache.h"
 
 namespace sardonyx {
 namespace {
@@ -33,7 +32,7 @@ Dims with_matrix(Dims shape, const Dim& rows, const Dim& columns) {
 class BoundView {
  public:
   BoundView(const StridedView& view, const Tensor& source)
-      : view_(view), source_(source.shape()), strides_(strides_in_memory(source)) {}
+      : view_(view), source_(source.shape()), strides_(source.strides()) {}
 
   /// The last axis is 1 from the end.
   int64_t size(size_t from_end) const {

@@ -29,12 +29,6 @@ enum Input {
 };
 enum Output { kResult, kPresentKey, kPresentValue, kScores };
 
-/// How many tokens of one sequence were cached before, and how many of the new ones are not padding.
-struct Progress {
-  int64_t past;
-  int64_t added;
-};
-
 struct GroupQueryAttention {
   int64_t query_heads;
   int64_t key_heads;
@@ -159,7 +153,7 @@ struct GroupQueryAttention {
     return result;
   }
 
-  /// Each sequence's old tokens, its new ones, and then zeros. Returns the first `total` positions.
+  /// Returns the first `total` positions.
   static Heads update_cache(const Args& args, Input past_input, const Heads& added, Output present_output,
                             std::span<const Progress> progress, int64_t total) {
     const Heads past = args.has_input(past_input) ? Heads::of(args.input(past_input)) : Heads{};
@@ -169,19 +163,12 @@ struct GroupQueryAttention {
         args.wants_output(present_output)
             ? args.out<float>(present_output)
             : args.workspace().scratch<float>(element_count(std::array{cache.batch, cache.batch_stride}));
-    args.workspace().parallel_ranges(
-        cache.batch * cache.count, cache.head_stride / 2, [&](int64_t begin, int64_t end) {
-          for (int64_t i = begin; i < end; ++i) {
-            const int64_t sequence = i / cache.count;
-            const int64_t head = i % cache.count;
-            const int64_t count = std::min(progress[sequence].added, added.length);
-            const int64_t kept = progress[sequence].past + progress[sequence].added - count;
-            copy_positions(past, cache, sequence, head, 0, kept);
-            copy_positions(added, cache, sequence, head, kept, count);
-            std::fill(cache.floats(sequence, head, kept + count), cache.floats(sequence, head, cache.length),
-                      0.0F);
-          }
-        });
+    // A layer that shares another's cache brings no keys of its own.
+    const auto own_progress = [&](int64_t sequence) {
+      const int64_t count = std::min(progress[sequence].added, added.length);
+      return Progress{progress[sequence].past + progress[sequence].added - count, count};
+    };
+    fill_cache(past, added, cache, own_progress, args.workspace());
     cache.length = total;
     return cache;
   }
@@ -227,6 +214,7 @@ struct GroupQueryAttention {
 
 }  // namespace
 
-SARDONYX_OP(microsoft, GroupQueryAttention, GroupQueryAttention, .inputs = {1, 17}, .outputs = {1, 4});
+SARDONYX_OP(microsoft, GroupQueryAttention, GroupQueryAttention, .inputs = {1, 17}, .outputs = {1, 4},
+            .caches = {kPastKey, kPresentKey, 2});
 
 }  // namespace sardonyx

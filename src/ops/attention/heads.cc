@@ -8,6 +8,16 @@
 
 namespace sardonyx {
 
+void copy_positions(const Heads& from, const Heads& to, int64_t sequence, int64_t head, int64_t position,
+                    int64_t count) {
+  if (from.size == 0) return;
+  const int64_t run = from.position_stride == from.size && to.position_stride == to.size ? count : 1;
+  for (int64_t i = 0; i < count; i += run) {
+    std::memcpy(to.address(sequence, head, position + i), from.address(sequence, head, i),
+                run * from.size * from.element_size());
+  }
+}
+
 Dims head_dims(const Dims& shape, int64_t heads) {
   if (shape.size() == 4) return shape;
   require(shape.size() == 3, "heads need rank 3 or 4, but the shape is {}", shape);
@@ -55,14 +65,22 @@ Heads Heads::of(const Tensor& tensor, int64_t heads) {
                shape[3]);
 }
 
-void copy_positions(const Heads& from, const Heads& to, int64_t sequence, int64_t head, int64_t position,
-                    int64_t count) {
-  if (from.size == 0) return;
-  const int64_t run = from.position_stride == from.size && to.position_stride == to.size ? count : 1;
-  for (int64_t i = 0; i < count; i += run) {
-    std::memcpy(to.address(sequence, head, position + i), from.address(sequence, head, i),
-                run * from.size * from.element_size());
-  }
+void fill_cache(const Heads& past, const Heads& added, const Heads& cache,
+                FunctionRef<Progress(int64_t)> progress, Workspace& workspace) {
+  const bool in_place = cache.data == past.data;
+  const int64_t head_cost = (in_place ? added.length : cache.length) * cache.size / 2 + 20;
+  workspace.parallel_ranges(cache.batch * cache.count, head_cost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t sequence = i / cache.count;
+      const int64_t head = i % cache.count;
+      const auto [kept, count] = progress(sequence);
+      copy_positions(added, cache, sequence, head, kept, count);
+      if (in_place) continue;
+      copy_positions(past, cache, sequence, head, 0, kept);
+      std::fill(cache.address(sequence, head, kept + count), cache.address(sequence, head, cache.length),
+                std::byte{0});
+    }
+  });
 }
 
 Heads append_to_cache(const Heads* past, const Heads& added, void* present, Workspace& workspace) {
@@ -73,13 +91,9 @@ Heads append_to_cache(const Heads* past, const Heads& added, void* present, Work
   if (present == nullptr) {
     cache.data = workspace.scratch<std::byte>(cache.batch * cache.batch_stride * cache.element_size());
   }
-  workspace.parallel_ranges(
-      cache.batch * cache.count, cache.head_stride / 2, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          if (past != nullptr) copy_positions(*past, cache, i / cache.count, i % cache.count, 0, kept);
-          copy_positions(added, cache, i / cache.count, i % cache.count, kept, added.length);
-        }
-      });
+  fill_cache(
+      past != nullptr ? *past : Heads{}, added, cache, [&](int64_t) { return Progress{kept, added.length}; },
+      workspace);
   return cache;
 }
 

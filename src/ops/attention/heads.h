@@ -53,6 +53,17 @@ struct Heads {
 void copy_positions(const Heads& from, const Heads& to, int64_t sequence, int64_t head, int64_t position,
                     int64_t count);
 
+/// How many positions of one sequence were cached before, and how many of the new ones are not padding.
+struct Progress {
+  int64_t past;
+  int64_t added;
+};
+
+/// Fills `cache` with each sequence's old positions, its new ones, and then zeros. If it is the memory of
+/// `past`, only the new ones are written.
+void fill_cache(const Heads& past, const Heads& added, const Heads& cache,
+                FunctionRef<Progress(int64_t sequence)> progress, Workspace& workspace);
+
 /// `past`, which may be null, followed by `added`. They are written to `present` unless that is null.
 Heads append_to_cache(const Heads* past, const Heads& added, void* present, Workspace& workspace);
 /// The same for an optional input and output of rank 4.

@@ -264,6 +264,6 @@ SARDONYX_OP(onnx, ScatterElements, ScatterElements, .inputs = {3, 3}, .traits = 
             .overwritable_input = 0);
 SARDONYX_OP(onnx, ScatterND, ScatterND, .inputs = {3, 3}, .traits = kMovesData, .overwritable_input = 0);
 SARDONYX_OP(onnx, TensorScatter, TensorScatter, .inputs = {2, 3}, .traits = kMovesData,
-            .overwritable_input = 0);
+            .overwritable_input = 0, .caches = {0, 0, 1});
 
 }  // namespace sardonyx

@@ -6,6 +6,7 @@
 #include "graph/run_context.h"
 #include "providers/cpu/cpu_provider.h"
 #include "tensor/growing_cache.h"
+#include "tensor/strides.h"
 
 namespace sardonyx {
 namespace {
@@ -24,11 +25,11 @@ struct AppendInPlace {
     }
   }
 
-  static void copy(const Tensor& from, Tensor& to, int64_t position, Workspace& workspace) {
-    const int64_t count = matrix_count(from);
-    workspace.parallel_ranges(count, from.size() / count / 2 + 1, [&](int64_t begin, int64_t end) {
-      copy_matrices(from, to, position, begin, end);
-    });
+  static void copy(const Tensor& from, const Tensor& cache, int64_t position) {
+    if (from.size() == 0) return;
+    Tensor part = Tensor::borrow(from.shape(), cache.data<float>() + position * from.shape().back())
+                      .with_strides(cache.strides());
+    copy_tensor(from, part);
   }
 
   static void run(const Args& args) {
@@ -42,11 +43,10 @@ struct AppendInPlace {
     std::optional<Tensor> present = extend_in_place(past, added.shape().end()[-2]);
     if (!present) {
       present = new_growing_cache(past.type(), shape, args.context().results);
-      copy(past, *present, 0, args.workspace());
+      copy(past, *present, 0);
     }
-    copy(added, *present, kept, args.workspace());
+    copy(added, *present, kept);
     args.set_output(0, *present);
-    args.output_cells()[0]->notify_watchers();  // The strides may change though the shape does not.
   }
 };
 

@@ -23,7 +23,7 @@ if(NOT SARDONYX_ORT_INCLUDE)
 endif()
 
 sardonyx_test(signature_test sardonyx_core signature_test.cc)
-sardonyx_test(c_api_test sardonyx session_test.cc value_test.cc)
+sardonyx_test(c_api_test sardonyx cache_test.cc session_test.cc value_test.cc)
 foreach(test IN ITEMS signature_test c_api_test)
   target_include_directories(${test} SYSTEM PRIVATE ${SARDONYX_ORT_INCLUDE})
 endforeach()

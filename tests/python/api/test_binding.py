@@ -103,7 +103,7 @@ def test_a_mismatch_leaves_every_buffer_alone():
     buffers = {"sum": np.zeros(3, "f"), "product": np.zeros(2, "f")}
     for name, buffer in buffers.items():
         binding.bind_ortvalue_output(name, sardonyx.OrtValue.ortvalue_from_numpy(buffer))
-    with pytest.raises(RuntimeError, match=r"'product' is float32\[2\], and cannot take float32\[3\]"):
+    with pytest.raises(RuntimeError, match=r"'product' is float\[2\], and cannot take float\[3\]"):
         session.run_with_iobinding(binding)
     assert not buffers["sum"].any()
 

@@ -89,22 +89,34 @@ BRANCHES = """g (float[?, 3] a, float[?, 3] b, bool go) => (s) {
 }"""
 
 
-def test_only_a_branch_that_runs_is_held_to_its_assumptions(tmp_path):
+ZERO_ROWS = {"a": random(2, 3), "b": random(0, 3)}
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_the_file_need_not_stay(tmp_path, replaced):
+    onnx.save(parse(COPIES_A_SIZE), path := tmp_path / "model.onnx")
+    loaded = sardonyx.InferenceSession(path)
+    path.unlink()
+    if replaced:
+        onnx.save(parse(BRANCHES), path)
+    assert loaded.run(["s"], ZERO_ROWS)[0].tolist() == [2, 3]
+
+
+def test_only_a_branch_that_runs_needs_the_model_again(tmp_path):
     onnx.save(parse(BRANCHES), path := tmp_path / "model.onnx")
     loaded, bereft = sardonyx.InferenceSession(path), sardonyx.InferenceSession(path)
-    feed = {"a": random(2, 3), "b": random(0, 3)}
-    assert loaded.run(None, feed | {"go": np.array(True)})[0].tolist() == [2, 3]
-    path.unlink()
-    assert bereft.run(None, feed | {"go": np.array(False)})[0].tolist() == [0, 3]
+    assert loaded.run(None, ZERO_ROWS | {"go": np.array(True)})[0].tolist() == [2, 3]
+    path.write_bytes(b"overwritten")
+    assert bereft.run(None, ZERO_ROWS | {"go": np.array(False)})[0].tolist() == [0, 3]
     with pytest.raises(sardonyx.Fail, match="add NonzeroSizeAssumption to the config entry"):
-        bereft.run(None, feed | {"go": np.array(True)})
+        bereft.run(None, ZERO_ROWS | {"go": np.array(True)})
 
 
 def test_the_assumption_can_be_switched_off(tmp_path):
     onnx.save(parse(COPIES_A_SIZE), path := tmp_path / "model.onnx")
     loaded = sardonyx.InferenceSession(path, disabled_optimizers=["NonzeroSizeAssumption"])
-    path.unlink()
-    assert loaded.run(["s"], {"a": random(2, 3), "b": random(0, 3)})[0].tolist() == [2, 3]
+    path.write_bytes(b"overwritten")
+    assert loaded.run(["s"], ZERO_ROWS)[0].tolist() == [2, 3]
 
 
 @pytest.mark.parametrize("op", ["Mul", "Add"])
@@ -166,4 +178,4 @@ def test_folding_stops_at_a_count_of_work_and_says_so(capfd):
     assert operators(costly_products(8)) == ["Add"]
     assert capfd.readouterr().err == ""
     assert len(operators(costly_products(10))) == 2 + 1
-    assert "each run computes 1 constant node: m9." in capfd.readouterr().err
+    assert "each run computes these constant nodes, and those after them: m9." in capfd.readouterr().err

@@ -98,8 +98,10 @@ struct MappedFile::Opened {
   }
 };
 
-MappedFile::MappedFile(const std::filesystem::path& path) : path_(path), opened_(new Opened) {
-  auto& [file, status] = *opened_;
+MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
+  const auto opened = std::make_shared<Opened>();
+  opened_ = opened;
+  auto& [file, status] = *opened;
   file = Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.is_open() || fstat(file.number(), &status) != 0) {
     if (errno == ENOENT || errno == ENOTDIR) {
@@ -127,6 +129,14 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path), opened_
   }
   bytes_ = read_copy_ = read_up_to(size, file, path, size);
   if (!opened_->is_unchanged()) fail_as_changed();
+}
+
+MappedFile::MappedFile(std::filesystem::path path, std::shared_ptr<const Opened> opened)
+    : path_(std::move(path)), identity_(identity_from(opened->status)), opened_(std::move(opened)) {
+  mapping_ = FileMapping::create(opened_->file.number(), static_cast<std::size_t>(opened_->status.st_size));
+  if (!mapping_ || !opened_->is_unchanged())
+    fail(ErrorCode::kFail, "'{}' has changed since it was loaded. Create a new session.", path_.string());
+  bytes_ = mapping_->bytes();
 }
 
 MappedFile::~MappedFile() = default;

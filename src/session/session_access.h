@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/export.h"
+#include "sardonyx/session.h"
+#include "session/explanation.h"
+#include "session/model_file.h"
+
+namespace sardonyx {
+
+/// Time that one step of the program took, summed over the profiled runs.
+struct StepProfile {
+  std::string name;
+  std::string op_type;
+  std::string shapes;
+  std::int64_t calls = 0;
+  double seconds = 0;
+  double flops = 0;
+  double bytes = 0;
+};
+
+/// A rewrite whose pattern was found, and what became of it.
+struct RewriteNote {
+  std::string rule;
+  std::string node;
+  /// Empty if the rule was applied.
+  std::string declined_because;
+};
+
+/// What the Python package and its command line need of a session beyond the public API.
+class SARDONYX_INTERNAL_API SessionAccess {
+ public:
+  static Session open(const ModelSource& source, const Options& options);
+
+  /// Those that it would take to load the same model again.
+  static const FileIdentities& files(const Session& session);
+  // After a run has fallen back, these give the new state. What they gave before stays valid.
+  static const Explanation& explanation(const Session& session);
+  static const std::vector<RewriteNote>& rewrites(const Session& session);
+  static std::vector<StepProfile> step_profiles(const Session& session);
+};
+
+}  // namespace sardonyx

@@ -1,0 +1,41 @@
+#include "tensor/strides.h"
+
+#include <utility>
+
+#include "tensor/element_types.h"
+#include "tensor/shapes.h"
+
+namespace sardonyx {
+
+void copy_tensor(const Tensor& from, Tensor& to) {
+  require(from.space().is_host() && to.space().is_host(), "a tensor in a device's memory cannot be copied");
+  if (from.is_dense() && to.is_dense())
+    return copy_elements(from.type(), from.raw_data(), to.raw_data(), from.size());
+  const Shape from_strides = from.strides();
+  const Shape to_strides = to.strides();
+  // The last axes that are dense on both sides make one run.
+  Shape runs = from.shape();
+  int64_t length = 1;
+  for (size_t axis = runs.size(); axis-- > 0 && from_strides[axis] == length && to_strides[axis] == length;)
+    length *= std::exchange(runs[axis], 1);
+  const auto width = static_cast<int64_t>(size_of(from.type()));
+  for (int64_t run = 0; run < from.size() / length; ++run) {
+    copy_elements(from.type(),
+                  static_cast<const std::byte*>(from.raw_data()) + offset_of(run, runs, from_strides) * width,
+                  static_cast<std::byte*>(to.raw_data()) + offset_of(run, runs, to_strides) * width, length);
+  }
+}
+
+Extent::Extent(const Tensor& tensor) {
+  if (tensor.size() == 0) return;
+  begin = reinterpret_cast<std::uintptr_t>(tensor.raw_data());
+  end = begin + tensor.byte_size();
+  if (tensor.is_dense()) return;
+  const auto width = static_cast<int64_t>(size_of(tensor.type()));
+  const Shape strides = tensor.strides();
+  end = begin + width;
+  for (size_t axis = 0; axis < strides.size(); ++axis)
+    (strides[axis] < 0 ? begin : end) += (tensor.shape()[axis] - 1) * strides[axis] * width;
+}
+
+}  // namespace sardonyx
