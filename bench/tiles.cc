@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <deque>
 
-#include "kernels/machine_limits.h"
+#include "kernels/simd/machine_limits.h"
 #include "tile_problem.h"
 
 namespace sardonyx::kernels {

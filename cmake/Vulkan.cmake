@@ -63,7 +63,7 @@ set_source_files_properties(${vulkan_generated}/shaders.cc PROPERTIES OBJECT_DEP
 
 file(GLOB_RECURSE vulkan_sources CONFIGURE_DEPENDS ${vulkan_folder}/*.cc)
 set_source_files_properties(${vulkan_sources} PROPERTIES COMPILE_OPTIONS "${SARDONYX_VULKAN_FLAGS}")
-set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/providers/registry.cc APPEND PROPERTY COMPILE_DEFINITIONS SARDONYX_VULKAN)
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/providers/devices/factories.cc APPEND PROPERTY COMPILE_DEFINITIONS SARDONYX_VULKAN)
 target_sources(sardonyx_objects PRIVATE ${vulkan_sources} ${vulkan_generated}/shaders.cc)
 target_link_libraries(sardonyx_core PUBLIC ${CMAKE_DL_LIBS})
 target_link_libraries(sardonyx PRIVATE ${CMAKE_DL_LIBS})

@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "descriptions.h"
 #include "gil.h"
-#include "providers/placement.h"
+#include "providers/partition/placement.h"
 #include "sardonyx/registration.h"
 
 namespace sardonyx::python {

@@ -14,7 +14,7 @@
 #include "descriptions.h"
 #include "gil.h"
 #include "options.h"
-#include "session/threads.h"
+#include "session/config/threads.h"
 
 namespace sardonyx::python {
 namespace {

@@ -7,8 +7,8 @@
 #include "c_api/arguments.h"
 #include "c_api/memory.h"
 #include "c_api/session.h"
-#include "providers/hardware.h"
-#include "providers/registry.h"
+#include "providers/devices/factories.h"
+#include "providers/devices/hardware.h"
 
 enum class OrtHardwareDeviceType : int {};
 

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "c_api/api.h"
 #include "sardonyx/session.h"
-#include "session/threads.h"
+#include "session/config/threads.h"
 
 enum class OrtLanguageProjection : int {};
 

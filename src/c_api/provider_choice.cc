@@ -7,7 +7,7 @@
 #include "c_api/devices.h"
 #include "c_api/session_options.h"
 #include "c_api/status.h"
-#include "providers/registry.h"
+#include "providers/devices/factories.h"
 
 enum class OrtExecutionProviderDevicePolicy : int {};
 

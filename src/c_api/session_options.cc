@@ -5,7 +5,7 @@
 #include "c_api/environment.h"
 #include "c_api/key_values.h"
 #include "c_api/value.h"
-#include "session/config.h"
+#include "session/config/config.h"
 
 enum class GraphOptimizationLevel : int { kNone, kBasic, kExtended, kLayout, kAll = 99 };
 

@@ -3,10 +3,10 @@
 #include <set>
 #include <unordered_map>
 
+#include "onnx/inventory.h"
 #include "onnx/model.h"
 #include "onnx/node_form.h"
 #include "onnx/node_order.h"
-#include "onnx/survey.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/upgrade.h"
 #include "tensor/values.h"

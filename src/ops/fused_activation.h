@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/attributes.h"
-#include "kernels/activation.h"
+#include "kernels/vector/activation.h"
 
 namespace sardonyx {
 

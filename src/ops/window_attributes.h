@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/attributes.h"
-#include "kernels/window.h"
+#include "kernels/image/window.h"
 
 namespace sardonyx {
 

@@ -19,6 +19,11 @@ Edge* wide_origin(const Edge* edge) {
   return is_half_tensor(cast->inputs[0]) ? nullptr : cast->inputs[0];
 }
 
+bool casts_half_to_itself(const Node& node) {
+  return node.is("Cast") && is_half_tensor(node.inputs[0]) &&
+         node.attributes.element_type("to") == node.inputs[0]->type.element;
+}
+
 bool is_rounded(const Edge* edge) {
   while (edge->producer != nullptr && edge->producer->op->has(kMovesData)) {
     const std::vector<Edge*>& inputs = edge->producer->inputs;

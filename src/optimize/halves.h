@@ -19,6 +19,9 @@ inline bool is_half_tensor(const Edge* edge) {
 /// The float that `Builder::narrow` made this edge of, or null.
 Edge* wide_origin(const Edge* edge);
 
+/// Such a Cast is dropped at every level, since it would round at some and not at others.
+bool casts_half_to_itself(const Node& node);
+
 /// Whether the value is sure to be a half exactly.
 bool is_rounded(const Edge* edge);
 

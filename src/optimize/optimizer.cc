@@ -104,7 +104,7 @@ class Optimizer::Sweep {
 
   std::vector<Edge*> rewrite(Node& node) {
     merge_equal_constants(node);
-    if (node.is("Identity")) return node.inputs;
+    if (node.is("Identity") || casts_half_to_itself(node)) return node.inputs;
     if (node.op->has(kComposite)) return expand(node);
     if (optimizer_.allows(kConstantFolding)) {
       if (auto outputs = inline_constant_branch(graph_, node); !outputs.empty()) return outputs;

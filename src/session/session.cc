@@ -7,12 +7,12 @@
 
 #include "base/os/atomic_file.h"
 #include "base/os/clock.h"
-#include "session/config.h"
-#include "session/config_names.h"
-#include "session/fastest.h"
-#include "session/reloader.h"
-#include "session/run_queue.h"
-#include "session/saving.h"
+#include "session/config/config.h"
+#include "session/config/names.h"
+#include "session/load/reloader.h"
+#include "session/load/saving.h"
+#include "session/plan/fastest.h"
+#include "session/run/run_queue.h"
 #include "session/session_access.h"
 
 namespace sardonyx {

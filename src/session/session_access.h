@@ -6,8 +6,8 @@
 
 #include "base/export.h"
 #include "sardonyx/session.h"
-#include "session/explanation.h"
-#include "session/model_file.h"
+#include "session/load/model_file.h"
+#include "session/plan/explanation.h"
 
 namespace sardonyx {
 

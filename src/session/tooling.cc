@@ -2,13 +2,13 @@
 
 #include "base/os/threads.h"
 #include "base/thread_pool.h"
-#include "kernels/isa.h"
-#include "kernels/machine_limits.h"
-#include "onnx/survey.h"
+#include "kernels/simd/isa.h"
+#include "kernels/simd/machine_limits.h"
+#include "onnx/inventory.h"
 #include "onnx/tensor_reader.h"
-#include "session/config.h"
-#include "session/pipeline.h"
-#include "session/provider_plan.h"
+#include "session/config/config.h"
+#include "session/load/pipeline.h"
+#include "session/plan/provider_plan.h"
 
 #include <algorithm>
 #include <set>
@@ -18,7 +18,7 @@ namespace sardonyx {
 ModelSummary summarize_model(const ModelSource& source) {
   const ParsedModel parsed{ModelFile(source)};
   const onnx::ModelProto& proto = parsed.proto;
-  const onnx::Survey survey = onnx::survey(proto);
+  const onnx::Inventory inventory = onnx::take_inventory(proto);
   parsed.bytes.require_unchanged();
   ModelSummary summary;
   summary.ir_version = proto.ir_version;
@@ -32,11 +32,11 @@ ModelSummary summarize_model(const ModelSource& source) {
   }
   for (const onnx::ValueInfoProto& output : proto.graph.outputs)
     summary.outputs.push_back(onnx::describe(output));
-  for (const onnx::OperatorCount& use : survey.operators) {
+  for (const onnx::OperatorCount& use : inventory.operators) {
     summary.operators.push_back({use.domain, use.name, use.opset, use.count, use.supported});
   }
-  summary.parameter_count = survey.parameter_count;
-  summary.parameter_bytes = survey.parameter_bytes;
+  summary.parameter_count = inventory.parameter_count;
+  summary.parameter_bytes = inventory.parameter_bytes;
   return summary;
 }
 

@@ -11,7 +11,7 @@
 #include "base/os/files.h"
 #include "base/source_bytes.h"
 #include "sardonyx/error.h"
-#include "session/pipeline.h"
+#include "session/load/pipeline.h"
 
 namespace sardonyx {
 namespace {

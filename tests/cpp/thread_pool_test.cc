@@ -9,7 +9,7 @@
 
 #include "base/memory_cap.h"
 #include "base/workspace.h"
-#include "session/threads.h"
+#include "session/config/threads.h"
 
 namespace sardonyx {
 namespace {

@@ -2,7 +2,8 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tile_list.cc"
-#include "kernels/foreach_isa.h"
+#include "kernels/simd/foreach_isa.h"
+
 #include "kernels/gemm/tile_table-inl.h"
 
 #if HWY_ONCE

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from reduction.sources import Source, read_sources, source_of_operator
 
@@ -113,11 +114,17 @@ class Needs:
 
 
 def _implements(source: Source, headers: Collection[str]) -> bool:
-    """A source's interface is the header of its name or, unless it declares operators or rules, its first."""
+    """A source's interface is the header of its name or, unless it declares operators or rules, the
+    header named after its folder if it includes that, or else its first.
+    """
     own = source.path.removesuffix(".cc") + ".h"
     if own in read_sources() or source.operators or source.rules:
         return own in headers
-    return source.path.endswith(".cc") and any(header in headers for header in source.includes[:1])
+    folder = PurePosixPath(source.path).parent
+    of_folder = [header for header in source.includes if header == f"{folder}/{folder.name}.h"]
+    return source.path.endswith(".cc") and any(
+        header in headers for header in (of_folder or source.includes)[:1]
+    )
 
 
 def _with_expansions(operators: Iterable[str]) -> set[str]:

@@ -7,7 +7,7 @@
 #define SARDONYX_KERNELS_BYTE_PRODUCTS_INL_H_
 #endif
 
-#include "kernels/quantize-inl.h"
+#include "kernels/vector/quantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <memory>
 
-#include "kernels/elementwise.h"
+#include "kernels/vector/elementwise.h"
 
 namespace sardonyx::kernels {
 namespace {

@@ -2,8 +2,9 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/f32_packing.cc"
-#include "kernels/foreach_isa.h"
-#include "kernels/simd-inl.h"
+#include "kernels/simd/foreach_isa.h"
+
+#include "kernels/simd/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {

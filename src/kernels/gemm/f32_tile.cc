@@ -6,7 +6,8 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/f32_tile.cc"
-#include "kernels/foreach_isa.h"
+#include "kernels/simd/foreach_isa.h"
+
 #include "kernels/gemm/tile_table-inl.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "base/workspace.h"
-#include "kernels/activation.h"
+#include "kernels/vector/activation.h"
 
 namespace sardonyx::kernels {
 

@@ -7,8 +7,9 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/int4_gemm.cc"
-#include "kernels/foreach_isa.h"
-#include "kernels/quantize-inl.h"
+#include "kernels/simd/foreach_isa.h"
+
+#include "kernels/vector/quantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {

@@ -5,7 +5,8 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/int4_tiles.cc"
-#include "kernels/foreach_isa.h"
+#include "kernels/simd/foreach_isa.h"
+
 #include "kernels/gemm/byte_products-inl.h"
 #include "kernels/gemm/tile_table-inl.h"
 

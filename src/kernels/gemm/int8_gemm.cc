@@ -4,7 +4,8 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/int8_gemm.cc"
-#include "kernels/foreach_isa.h"
+#include "kernels/simd/foreach_isa.h"
+
 // Then, once for each instruction set:
 #include "kernels/gemm/byte_products-inl.h"
 

@@ -10,7 +10,7 @@
 
 #include "base/workspace.h"
 #include "kernels/gemm/gemm.h"
-#include "kernels/quantize.h"
+#include "kernels/vector/quantize.h"
 
 namespace sardonyx::kernels {
 

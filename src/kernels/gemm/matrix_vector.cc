@@ -2,8 +2,9 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/matrix_vector.cc"
-#include "kernels/foreach_isa.h"
-#include "kernels/span-inl.h"
+#include "kernels/simd/foreach_isa.h"
+
+#include "kernels/simd/span-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {

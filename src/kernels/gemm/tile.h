@@ -8,7 +8,7 @@
 #include <variant>
 
 #include "kernels/gemm/gemm.h"
-#include "kernels/isa.h"
+#include "kernels/simd/isa.h"
 
 namespace sardonyx::kernels {
 

@@ -7,7 +7,7 @@
 #define SARDONYX_KERNELS_GEMM_TILE_TABLE_INL_H_
 #endif
 
-#include "kernels/simd-inl.h"
+#include "kernels/simd/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {

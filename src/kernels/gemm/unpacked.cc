@@ -5,7 +5,7 @@
 
 #include "base/stop_checks.h"
 #include "kernels/gemm/gemm.h"
-#include "kernels/strided_copy.h"
+#include "kernels/vector/strided_copy.h"
 
 namespace sardonyx::kernels {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "graph/args.h"
 #include "graph/inference.h"
-#include "kernels/attention.h"
+#include "kernels/attention/attention.h"
 
 namespace sardonyx {
 

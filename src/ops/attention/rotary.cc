@@ -1,7 +1,7 @@
 #include "ops/attention/rotary.h"
 
 #include "graph/op.h"
-#include "kernels/rotary.h"
+#include "kernels/attention/rotary.h"
 #include "ops/required_shape.h"
 
 namespace sardonyx {

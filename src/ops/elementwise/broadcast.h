@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "graph/args.h"
-#include "kernels/elementwise.h"
+#include "kernels/vector/elementwise.h"
 
 namespace sardonyx {
 

@@ -7,7 +7,7 @@
 #include "base/stop_checks.h"
 #include "graph/builder.h"
 #include "graph/op.h"
-#include "kernels/convert.h"
+#include "kernels/vector/convert.h"
 #include "ops/elementwise/content.h"
 #include "ops/elementwise/function.h"
 #include "tensor/narrow_floats.h"

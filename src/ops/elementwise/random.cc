@@ -9,7 +9,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
-#include "kernels/elementwise.h"
+#include "kernels/vector/elementwise.h"
 #include "tensor/narrow_floats.h"
 
 namespace sardonyx {

@@ -4,7 +4,7 @@
 
 #include "graph/args.h"
 #include "graph/attributes.h"
-#include "kernels/resample.h"
+#include "kernels/image/resample.h"
 
 namespace sardonyx {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/activation.h"
-#include "kernels/distances.h"
 #include "kernels/gemm/gemm.h"
+#include "kernels/vector/activation.h"
+#include "kernels/vector/distances.h"
 #include "ops/ml/scores.h"
 
 namespace sardonyx {

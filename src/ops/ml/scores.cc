@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/activation.h"
-#include "kernels/softmax.h"
+#include "kernels/vector/activation.h"
+#include "kernels/vector/softmax.h"
 
 namespace sardonyx::ml {
 namespace {

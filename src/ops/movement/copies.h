@@ -5,7 +5,7 @@
 #include <span>
 
 #include "graph/args.h"
-#include "kernels/strided_copy.h"
+#include "kernels/vector/strided_copy.h"
 #include "tensor/shapes.h"
 
 namespace sardonyx {

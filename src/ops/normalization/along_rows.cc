@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "graph/op.h"
-#include "kernels/normalize.h"
-#include "kernels/softmax.h"
+#include "kernels/vector/normalize.h"
+#include "kernels/vector/softmax.h"
 #include "ops/kept_types.h"
 #include "ops/real_elements.h"
 #include "ops/reduction/slicing.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "graph/op.h"
-#include "kernels/normalize.h"
+#include "kernels/vector/normalize.h"
 #include "ops/real_elements.h"
 #include "ops/window_attributes.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
-#include "kernels/pool.h"
+#include "kernels/image/pool.h"
 #include "ops/kept_types.h"
 #include "ops/reduction/reduction.h"
 #include "ops/window_attributes.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/op.h"
-#include "kernels/strided_copy.h"
+#include "kernels/vector/strided_copy.h"
 #include "ops/quantized/codes.h"
 
 namespace sardonyx {

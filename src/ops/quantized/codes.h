@@ -4,7 +4,7 @@
 
 #include "graph/args.h"
 #include "graph/inference.h"
-#include "kernels/quantize.h"
+#include "kernels/vector/quantize.h"
 
 namespace sardonyx {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/op.h"
-#include "kernels/strided_copy.h"
+#include "kernels/vector/strided_copy.h"
 #include "ops/fused_activation.h"
 #include "ops/quantized/integer_operands.h"
 #include "ops/window_attributes.h"

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <cmath>
 
-#include "kernels/activation.h"
-#include "kernels/recurrent.h"
+#include "kernels/vector/activation.h"
+#include "kernels/vector/recurrent.h"
 
 namespace sardonyx {
 namespace {

@@ -7,7 +7,7 @@
 #include "graph/op.h"
 #include "kernels/gemm/gemm.h"
 #include "ops/kept_types.h"
-#include "ops/linear/packed_weights.h"
+#include "ops/matrix/packed_weights.h"
 #include "ops/recurrent/cell.h"
 #include "ops/required_shape.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
-#include "kernels/activation.h"
 #include "kernels/gemm/matrix_vector.h"
+#include "kernels/vector/activation.h"
 #include "ops/attention/heads.h"
 #include "ops/required_shape.h"
 

@@ -1,6 +1,6 @@
 // The Reduce operators, and ArgMax, ArgMin and Hardmax.
 
-#include "kernels/reduce.h"
+#include "kernels/vector/reduce.h"
 
 #include <cmath>
 #include <cstring>

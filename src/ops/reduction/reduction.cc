@@ -3,8 +3,8 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/reduce.h"
-#include "kernels/softmax.h"
+#include "kernels/vector/reduce.h"
+#include "kernels/vector/softmax.h"
 #include "ops/kept_types.h"
 #include "ops/real_elements.h"
 #include "tensor/element_types.h"

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/stop_checks.h"
-#include "kernels/slices.h"
+#include "kernels/vector/slices.h"
 #include "sardonyx/tensor.h"
 
 namespace sardonyx {

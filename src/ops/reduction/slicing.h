@@ -2,7 +2,7 @@
 
 #include "graph/attributes.h"
 #include "graph/inference.h"
-#include "kernels/slices.h"
+#include "kernels/vector/slices.h"
 #include "tensor/shapes.h"
 
 namespace sardonyx {

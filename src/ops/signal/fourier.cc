@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "graph/op.h"
-#include "kernels/fft.h"
+#include "kernels/vector/fft.h"
 #include "ops/kept_types.h"
 
 namespace sardonyx {

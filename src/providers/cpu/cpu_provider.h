@@ -1,6 +1,6 @@
 #pragma once
 
-#include "providers/factory.h"
+#include "providers/devices/factory.h"
 
 namespace sardonyx {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "providers/hardware.h"
-#include "providers/regions.h"
+#include "providers/devices/hardware.h"
+#include "providers/partition/regions.h"
 #include "providers/vulkan/region.h"
 #include "providers/vulkan/support.h"
 #include "providers/widen_halves.h"

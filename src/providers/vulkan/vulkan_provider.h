@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "providers/factory.h"
+#include "providers/devices/factory.h"
 
 namespace sardonyx {
 

@@ -9,7 +9,7 @@
 #include <memory>
 
 #include "c_api/api.h"
-#include "c_api/plugin/slots.h"
+#include "providers/plugin/slots.h"
 
 namespace sardonyx::c_api {
 namespace {
@@ -59,7 +59,7 @@ TEST(Signatures, OfOrtEpApiAreTheOfficialOnes) {
   size_t checked = 0;
 #define SARDONYX_SLOT(index, name, returns) \
   CHECK_SLOT(OrtEpApi, plugin::ep_api_table(), plugin::ep_slot::name, name)
-#include "c_api/plugin/ep_slots.def"
+#include "providers/plugin/ep_slots.def"
 #undef SARDONYX_SLOT
   EXPECT_EQ(checked, sizeof(OrtEpApi) / sizeof(Table::Function));
 }

@@ -2,8 +2,8 @@
 
 #include "../sample_tree.h"
 #include "fake_provider.h"
-#include "providers/devices.h"
-#include "providers/hardware.h"
+#include "providers/devices/devices.h"
+#include "providers/devices/hardware.h"
 
 namespace sardonyx::testing {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "onnx/model.h"
 #include "optimize/optimizer.h"
-#include "providers/regions.h"
+#include "providers/partition/regions.h"
 #include "runtime/body.h"
 
 namespace sardonyx::testing {

@@ -10,7 +10,7 @@
 #include <set>
 
 #include "models.h"
-#include "providers/registry.h"
+#include "providers/devices/factories.h"
 
 namespace sardonyx::testing {
 

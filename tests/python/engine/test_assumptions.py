@@ -161,6 +161,11 @@ def test_a_sum_of_halves_is_not_rounded_on_its_way_to_float(operand):
     check(parse(text, opset=23, c=x, scale=np.float32([1, 1])), {"x": x}, expected=[np.float32([[1, -1]])])
 
 
+def test_a_cast_of_halves_to_halves_rounds_at_no_level():
+    model = parse("g (float16[1] x) => (y) { s = Add(x, x) h = Cast<to = 10>(s) y = Cast<to = 1>(h) }")
+    check(model, {"x": np.float16([40000])}, expected=[np.float32([80000])])
+
+
 def test_a_cast_to_halves_rounds():
     model = parse("g (float[1] x) => (y) { h = Cast<to = 10>(x) y = Cast<to = 1>(h) }")
     check(model, {"x": np.float32([2049])}, expected=[np.float32([2048])], tolerance=0)

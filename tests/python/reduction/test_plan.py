@@ -77,7 +77,7 @@ def test_a_convolution_brings_its_fusions_and_no_more(tmp_path):
     variables = planned(tmp_path, "ai.onnx;9;Conv,Relu,Upsample,Constant")
     assert {"onnx.Resize", "sardonyx.FusedConv", "onnx.Transpose"} <= variables["kept_ops"]
     assert "conv_activation" in variables["kept_rules"]
-    assert {"kernels/attention.cc", "ops/text/strings.cc"} <= variables["unneeded_sources"]
+    assert {"kernels/attention/attention.cc", "ops/text/strings.cc"} <= variables["unneeded_sources"]
     assert "Tanh" in variables["dropped_ops_ops/elementwise/unary.cc"]
     assert not any(name.startswith("dropped_types") for name in variables)
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/conv/conv_runner.h"
 #include "ops/fused_activation.h"
-#include "ops/linear/conv_runner.h"
 #include "providers/vulkan/operators.h"
 #include "providers/vulkan/ops/boxes.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/slices.h"
+#include "kernels/vector/slices.h"
 #include "providers/vulkan/step.h"
 
 namespace sardonyx::vulkan {

@@ -33,7 +33,7 @@ float hyperbolic_tangent(float x) {
   return with_sign_of(x, abs(x) > 9.5 ? 1.0 : e / (e + 2.0));
 }
 
-// The formula and coefficients of kernels/math-inl.h.
+// The formula and coefficients of kernels/simd/math-inl.h.
 float gelu(float x) {
   const float m = min(abs(x), 8.0);
   float power = 1.0 + m * (0.0498682745 + m * (0.0211322121 + m * (0.00330405752 + m * (3.17712784e-06 +

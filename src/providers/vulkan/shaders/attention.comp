@@ -30,7 +30,7 @@ layout(push_constant) uniform Parameters {
 layout(constant_id = 0) const uint kValueBlocks = 2;
 layout(constant_id = 1) const int kMasks = 0;
 
-// As in kernels/attention.h.
+// As in kernels/attention/attention.h.
 const int kAddsMask = 0, kKeepsWhereTrue = 1;
 const int kZeroesNoRows = 0, kZeroesNanRows = 2;
 

@@ -100,7 +100,7 @@ float angle(float rise, float run) {
   return rise > run ? kHalfPi - small : small;
 }
 
-// The formula and coefficients of kernels/math-inl.h.
+// The formula and coefficients of kernels/simd/math-inl.h.
 float error_function(float x) {
   x = clamped(x, -5.0, 5.0);
   const float t = x * x;

@@ -16,4 +16,4 @@ target_compile_definitions(plugin_test PRIVATE EXAMPLE_PLUGIN="$<TARGET_FILE:cha
 add_dependencies(plugin_test chain_provider)
 
 # What a build with SARDONYX_PLUGINS off has in place of the host.
-sardonyx_test(no_plugins_test sardonyx_core no_plugins_test.cc ${PROJECT_SOURCE_DIR}/src/c_api/plugin/absent.cc)
+sardonyx_test(no_plugins_test sardonyx_core no_plugins_test.cc ${PROJECT_SOURCE_DIR}/src/providers/plugin/absent.cc)

@@ -1,0 +1,16 @@
+#pragma once
+
+// Convolution one tap at a time, each over only the outputs for which it lies inside the image. That skips
+// the padding, which is most of the work under a wide dilation or on a very short signal.
+
+#include "kernels/conv/conv.h"
+
+namespace sardonyx::kernels {
+
+bool tapwise_pays(const ConvShape& shape);
+
+/// The depth of `weights` runs over taps, then channels.
+void convolve_tapwise(const ConvShape& shape, const float* x, const PackedMatrix& weights, float* y,
+                      const Epilogue& epilogue, Workspace& workspace);
+
+}  // namespace sardonyx::kernels

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kernels/vector/slices.h"
+
+namespace sardonyx::kernels {
+
+/// The largest or smallest of numbers that include a NaN is NaN.
+enum class Fold { kSum, kSumOfMagnitudes, kSumOfSquares, kProduct, kMax, kMin };
+
+/// What joins the results of `fold` over several parts.
+constexpr Fold joining(Fold fold) { return fold < Fold::kProduct ? Fold::kSum : fold; }
+
+/// One fold on one instruction set.
+struct FoldLoops {
+  void (*rows)(const float* x, int64_t rows, int64_t length, float* y);
+  void (*columns)(const float* x, int64_t length, int64_t stride, int64_t columns, float* y);
+};
+
+/// Folds each slice, none of them empty, into `y` of `outer x inner`. Sums are formed pairwise.
+template <Fold kFold>
+void fold_slices(const Slices& slices, const float* x, float* y, Workspace& workspace);
+
+/// These two finish sums in place, and tell whether all results are finite and, for roots, not tiny.
+/// If not, a sum may have left the range of floats.
+bool divide_sums(float* sums, int64_t count, float divisor);
+bool take_roots(float* sums, int64_t count);
+inline constexpr float kSmallestSafeRoot = 1e-15F;
+
+/// Which element of a slice to find. A NaN beats every number.
+struct Extreme {
+  bool largest = true;
+  /// Of several equal ones.
+  bool last = false;
+};
+
+/// Writes a position for each slice. Slices are not empty, and shorter than 2^24 if they are columns.
+void find_extremes(Extreme extreme, const Slices& slices, const float* x, int64_t* positions,
+                   Workspace& workspace);
+
+}  // namespace sardonyx::kernels

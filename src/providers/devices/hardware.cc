@@ -1,0 +1,82 @@
+#include "providers/devices/hardware.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/format.h"
+#include "base/os/hardware.h"
+
+namespace sardonyx {
+namespace {
+
+constexpr std::array<std::pair<std::uint32_t, std::string_view>, 14> kVendors{{{0x1002, "AMD"},
+                                                                               {0x1022, "AMD"},
+                                                                               {0x10DE, "NVIDIA"},
+                                                                               {0x13B5, "Arm"},
+                                                                               {0x8086, "Intel"},
+                                                                               {0x1010, "Imagination"},
+                                                                               {0x102B, "Matrox"},
+                                                                               {0x106B, "Apple"},
+                                                                               {0x14E4, "Broadcom"},
+                                                                               {0x15AD, "VMware"},
+                                                                               {0x17CB, "Qualcomm"},
+                                                                               {0x1A03, "ASPEED"},
+                                                                               {0x1AF4, "Red Hat"},
+                                                                               {0x5143, "Qualcomm"}}};
+
+const std::string* field(const HardwareDevice& device, const std::string& key) {
+  const auto found = device.metadata.find(key);
+  return found != device.metadata.end() ? &found->second : nullptr;
+}
+
+}  // namespace
+
+std::vector<HardwareDevice> discover_hardware(const std::filesystem::path& root) {
+  const os::Hardware found = os::list_hardware(root);
+  std::vector<HardwareDevice> devices = found.working;
+  for (const HardwareDevice& device : found.on_bus) {
+    const auto is_it = [&](const HardwareDevice& listed) { return is_same_hardware(listed, device); };
+    if (std::ranges::none_of(found.working, is_it)) devices.push_back(device);
+  }
+  for (HardwareDevice& device : devices) {
+    if (device.vendor_id != 0) device.vendor = vendor_name(device.vendor_id);
+  }
+  return devices;
+}
+
+const std::vector<HardwareDevice>& machine_hardware() {
+  static const auto* const hardware = new std::vector(discover_hardware("/"));
+  return *hardware;
+}
+
+std::string vendor_name(std::uint32_t vendor_id) {
+  const auto* found =
+      std::ranges::find_if(kVendors, [&](const auto& vendor) { return vendor.first == vendor_id; });
+  return found != kVendors.end() ? std::string(found->second) : "";
+}
+
+bool is_same_hardware(const HardwareDevice& a, const HardwareDevice& b) {
+  const std::string* bus_a = field(a, "pci_bus_id");
+  const std::string* bus_b = field(b, "pci_bus_id");
+  if (bus_a != nullptr && bus_b != nullptr) return *bus_a == *bus_b;
+  return a.type == b.type && a.vendor_id == b.vendor_id && a.device_id == b.device_id;
+}
+
+bool is_discrete(const HardwareDevice& device) {
+  const std::string* discrete = field(device, "Discrete");
+  return discrete != nullptr && *discrete == "1";
+}
+
+std::string to_text(DeviceType type) {
+  if (type == DeviceType::kCpu) return "CPU";
+  return type == DeviceType::kGpu ? "GPU" : "NPU";
+}
+
+std::string to_text(const HardwareDevice& device) {
+  if (const std::string* description = field(device, "Description"))
+    return format("{} '{}'", device.type, *description);
+  return format("{} '{}{}{:04x}:{:04x}'", device.type, device.vendor, device.vendor.empty() ? "" : " ",
+                device.vendor_id, device.device_id);
+}
+
+}  // namespace sardonyx

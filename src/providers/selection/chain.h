@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "providers/devices/factories.h"
+#include "providers/partition/placement.h"
+
+namespace sardonyx {
+
+/// A session's providers, started, in order of preference. Each method throws `ProviderFailure` if one fails.
+class ProviderChain {
+ public:
+  struct Link {
+    ProviderChoice choice;
+    SharedFactory factory;
+  };
+
+  /// The CPU may only be the last of `links`. If it is not, it still steers control flow and works out
+  /// shapes.
+  ProviderChain(std::vector<Link> links, const Options& options, const Log& log);
+
+  const std::vector<ProviderChoice>& choices() const { return choices_; }
+  bool is_cpu_alone() const { return providers_.size() == 1; }
+
+  bool surveys() const;
+  /// Shows each provider the model before it is optimised.
+  void survey(const PlainModel& plain) const;
+  /// Gives each node to the first provider that can run it, and leaves those that none can on the CPU.
+  Placement place(Graph& graph) const;
+  void lower(Graph& graph, Optimizer& optimizer) const;
+  std::unique_ptr<Kernel> compile(Node& node) const;
+
+ private:
+  const Provider& cpu() const { return *providers_.back(); }
+  std::span<const std::unique_ptr<Provider>> accelerators() const {
+    return std::span(providers_).first(providers_.size() - 1);
+  }
+
+  std::vector<ProviderChoice> choices_;
+  std::vector<SharedFactory> factories_;  // They outlive their providers.
+  /// The CPU is the last, listed or not.
+  std::vector<std::unique_ptr<Provider>> providers_;
+};
+
+}  // namespace sardonyx

@@ -1,0 +1,117 @@
+#include "session/load/pipeline.h"
+
+#include "base/float_mode.h"
+#include "base/os/files.h"
+#include "kernels/simd/isa.h"
+#include "onnx/inventory.h"
+#include "onnx/own_format.h"
+#include "providers/cpu/growing_caches.h"
+#include "runtime/weight_store.h"
+#include "session/config/config.h"
+#include "session/config/names.h"
+#include "session/load/seeding.h"
+
+namespace sardonyx {
+namespace {
+
+void require_all_placed(const Placement& placement, const Options& options) {
+  if (placement.unplaced.empty()) return;
+  std::string nodes;
+  for (const std::string& node : placement.unplaced) nodes += format("  {}\n", node);
+  const bool strict = is_strict(options);
+  fail(strict ? ErrorCode::kFail : ErrorCode::kNotImplemented,
+       "the session's provider cannot run {} of its nodes, and fallback is not allowed:\n{}{}",
+       placement.unplaced.size(), nodes, how_to_allow_fallback(strict));
+}
+
+}  // namespace
+
+ParsedModel::ParsedModel(const ModelFile& source)
+    : path(source.path()), origin(source.file() ? format("'{}'", path.string()) : "The given data") {
+  const std::string_view content = source.file() ? bytes.add(source.file()) : bytes.add(source.bytes());
+  try {
+    proto = onnx::parse_model(content, origin);
+  } catch (const Error&) {
+    bytes.require_unchanged();
+    throw;
+  }
+  if (source.file()) names.adopt(proto);
+  bytes.require_unchanged();
+  // Parsing has touched a page at the start of every weight, and each fault mapped many more.
+  bytes.evict(content.data(), content.size());
+}
+
+onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& options) {
+  const std::string* data_folder = config_entry(options, keys::kDataFolder.name);
+  const bool allows_unknown_opsets =
+      config_flag(options, {keys::kUnknownOpsets, !config_flag(options, keys::kReleasedOpsetsOnly)});
+  return {parsed.path,          data_folder != nullptr ? *data_folder : "",
+          options.dimensions,   options.denoted_dimensions,
+          options.initializers, options.data_files,
+          allows_unknown_opsets};
+}
+
+template <class Stage>
+void Pipeline::naming_the_model(const Stage& stage) {
+  try {
+    const FloatModeScope mode(false);
+    stage();
+  } catch (const Error& error) {
+    parsed_.bytes.require_unchanged();
+    const std::string_view cause = error.what();
+    fail(error.code() == ErrorCode::kInvalidArgument ? ErrorCode::kInvalidGraph : error.code(),
+         "Cannot load {}: {}{}", parsed_.path.empty() ? "the model" : parsed_.origin, cause,
+         cause.ends_with('.') ? "" : ".");
+  }
+  parsed_.bytes.require_unchanged();
+}
+
+Pipeline::Pipeline(const ModelFile& source, const Options& options, const ProviderChain& providers)
+    : providers_(providers), parsed_(source) {
+  kernels::active_isa();  // Reports a bad SARDONYX_ISA now, and not as the fault of some node.
+  const Log log = log_of(options);
+  const bool grows_caches = config_flag(options, keys::kGrowCaches);
+  const onnx::ImportSettings settings = import_settings(parsed_, options);
+  naming_the_model([&] {
+    onnx::require_known_sardonyx_opset(parsed_.proto);
+    model_ = onnx::import_model(parsed_.proto, parsed_.bytes, settings);
+    optimizer_ = std::make_unique<Optimizer>(optimizer_settings(options), model_->symbols, parsed_.bytes);
+    providers.survey({*model_, parsed_.proto, parsed_.path, *optimizer_});
+    parsed_.proto = {};
+    optimizer_->optimize(model_->graph, Stage::kFuse);
+  });
+  for (const std::string& name : model_->unknown_initializers) {
+    log.warning("The model has no initializer named '{}', so the one given is not used.", name);
+  }
+  if (const std::optional<int64_t> seed = process_seed()) seed_random_operators(model_->graph, *seed);
+  naming_the_model([&] {
+    Graph& graph = model_->graph;
+    placement_ = providers.place(graph);
+    require_all_placed(placement_, options);
+    providers.lower(graph, *optimizer_);
+    growing_inputs_ = grows_caches ? grow_caches_in_place(graph) : std::vector<bool>(graph.inputs().size());
+    verify(graph);
+  });
+  if (const std::set<std::string>& left = optimizer_->left_unfolded(); !left.empty()) {
+    constexpr size_t kMostNamed = 8;
+    log.warning(
+        "Constant folding has reached its limits, so each run computes these constant nodes, and those "
+        "after them: {}{}.",
+        std::vector(left.begin(), std::next(left.begin(), std::min(left.size(), kMostNamed))),
+        left.size() > kMostNamed ? " and others" : "");
+  }
+}
+
+std::shared_ptr<const Program> Pipeline::compile(ThreadPool& pool, bool shares_weights) {
+  WeightStore weights(parsed_.bytes, pool, shares_weights);
+  std::shared_ptr<const Program> program;
+  naming_the_model([&] {
+    program = Program::compile(
+        model_->graph, model_->symbols,
+        [&](Node& node) { return Program::MadeKernel{providers_.compile(node), node.provider->name()}; },
+        weights);
+  });
+  return program;
+}
+
+}  // namespace sardonyx

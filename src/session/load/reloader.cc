@@ -1,0 +1,81 @@
+#include "session/load/reloader.h"
+
+#include "optimize/optimizer.h"
+#include "session/config/config.h"
+#include "session/load/misfits.h"
+
+namespace sardonyx {
+
+Reloader::Reloader(const ModelFile& source, const FileIdentities& files, ProviderPlan plan, Executable& first)
+    : plan_(std::move(plan)), current_(&first) {
+  constexpr size_t kLargestSpareCopy = size_t{4} << 20;
+  Options& options = plan_.asked();
+  if (!first.is_cpu_alone() || source.bytes_to_copy(options) <= kLargestSpareCopy) {
+    source_ = source.closed(files, options, first.compiled().program->has_assumptions_anywhere);
+  } else {
+    options.initializers.clear();
+    options.data_files.clear();
+  }
+}
+
+ProviderPlan Reloader::plan() {
+  const std::scoped_lock lock(mutex_);
+  return plan_;
+}
+
+std::unique_ptr<Executable> Reloader::load(ProviderPlan& plan) const {
+  require(source_.has_value(), "the session keeps no copy of a large model. Load it from a file.");
+  const ModelFile source = source_->reopened();
+  auto executable =
+      load_by_plan(plan, [&] { return std::make_unique<Executable>(source, plan, current().budget()); });
+  source_->require_unchanged();
+  return executable;
+}
+
+void Reloader::fall_back(Executable& failed, const ProviderFailure& failure, RunFallback allowed) {
+  const std::scoped_lock lock(mutex_);
+  if (&current() != &failed) return;
+  ProviderPlan plan = plan_;
+  plan.give_up_in_run(failure, allowed);
+  failed.release_memory();
+  try {
+    current_ = loaded_.emplace_back(load(plan)).get();
+  } catch (const Error& error) {
+    fail(ErrorCode::kProviderFailure, "{} Falling back failed too: {}", failure.what(), error.what());
+  }
+  unassuming_ = nullptr;
+  plan_ = std::move(plan);
+  ++fallback_count_;
+}
+
+Executable& Reloader::unassuming(const BrokenAssumption& broken, const Request& request) {
+  if (Executable* kept = unassuming_) return *kept;
+  // Inputs that no program could run are not worth a second one.
+  if (const std::optional<std::string> misfit = misfit_of(request)) fail("{}", *misfit);
+  const std::scoped_lock lock(mutex_);
+  if (Executable* kept = unassuming_) return *kept;
+  ProviderPlan plan = plan_;
+  plan.silence();
+  plan.asked().config[std::string(keys::kDisabledOptimizers.name)] += format(";{}", kAssumingRewrite);
+  try {
+    return *(unassuming_ = loaded_.emplace_back(load(plan)).get());
+  } catch (const Error& error) {
+    fail(ErrorCode::kFail, "{} Loading it again for these failed: {} Or add {} to the config entry {}.",
+         broken.what(), error.what(), kAssumingRewrite, keys::kDisabledOptimizers.name);
+  }
+}
+
+std::optional<std::string> Reloader::misfit_of(const Request& request) {
+  try {
+    return source_ ? find_misfit(source_->reopened(), plan().options(), request.inputs) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void Reloader::release_memory() {
+  current().release_memory();
+  if (Executable* other = unassuming_) other->release_memory();
+}
+
+}  // namespace sardonyx

@@ -1,0 +1,133 @@
+#include "session/run/executable.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "base/float_mode.h"
+#include "runtime/runner.h"
+#include "session/config/config.h"
+#include "session/run/results.h"
+#include "session/run/run_stopper.h"
+#include "tensor/growing_cache.h"
+#include "tensor/values.h"
+
+namespace sardonyx {
+
+/// What one concurrent call of `run` needs for itself.
+struct Executable::RunState {
+  RunState(const Program& program, ThreadPool* pool) : context(pool), runner(program, context) {}
+
+  RunContext context;
+  Runner runner;
+};
+
+/// States between runs. There is no lock, so none can be inherited through fork.
+class Executable::IdleStates {
+ public:
+  IdleStates() = default;
+  IdleStates(const IdleStates&) = delete;
+  IdleStates& operator=(const IdleStates&) = delete;
+  ~IdleStates() { clear(); }
+
+  std::unique_ptr<RunState> take() {
+    for (std::atomic<RunState*>& place : places_) {
+      if (place.load(std::memory_order_relaxed) == nullptr) continue;
+      if (RunState* state = place.exchange(nullptr)) return std::unique_ptr<RunState>(state);
+    }
+    return nullptr;
+  }
+
+  void put(std::unique_ptr<RunState> state) {
+    for (std::atomic<RunState*>& place : places_) {
+      state.reset(place.exchange(state.release()));
+      if (!state) return;
+    }
+  }
+
+  void clear() {
+    for (std::atomic<RunState*>& place : places_) delete place.exchange(nullptr);
+  }
+
+ private:
+  std::array<std::atomic<RunState*>, 256> places_{};
+};
+
+Executable::Executable(const ModelFile& source, const ProviderPlan& plan, Budget budget)
+    : Executable(source, plan, std::move(budget), plan.options()) {}
+
+Executable::Executable(const ModelFile& source, const ProviderPlan& plan, Budget budget,
+                       const Options& options)
+    : budget_(std::move(budget)),
+      flush_denormals_(config_flag(options, keys::kFlushDenormals)),
+      providers_(plan.links(), options, log_of(options)),
+      idle_(std::make_unique<IdleStates>()) {
+  const MemoryCapScope capped(budget_.cap);
+  compiled_ = compile_or_share(source, options, providers_, *budget_.pool);
+  explanation_ = {plan.notes(), plan.entries(), &compiled_->placement};
+  const Log log = log_of(options);
+  for (const std::string& fallback : compiled_->placement.fallbacks) log.warning("{}", fallback);
+  if (config_flag(options, keys::kGrowCaches) && std::ranges::count(compiled_->growing_inputs, true) == 0) {
+    log.warning(
+        "{} is set, but this model has no cache that can grow in place, so its caches are copied on every "
+        "run. docs/decoding.md says which can.",
+        keys::kGrowCaches.name);
+  }
+}
+
+Executable::~Executable() = default;
+
+void Executable::release_memory() { idle_->clear(); }
+
+void Executable::set_input(RunState& state, size_t position, const Value& given) const {
+  Value scalar;
+  const Value& value = compiled_->interface.accept(position, given, scalar);
+  const bool grows = compiled_->growing_inputs[position] && is_growing_cache(value.tensor());
+  if (grows || is_plain(value)) return state.runner.set_input(position, value);
+  Value dense = value;
+  make_independent(dense);
+  state.runner.set_input(position, dense);
+}
+
+/// If the run fails, its state is dropped, and with it every buffer and half-made binding.
+std::vector<Value> Executable::run(std::unique_ptr<RunState> state, const Request& request, StopSignal* stop,
+                                   Profiler* profiler) {
+  if (!state) state = std::make_unique<RunState>(*compiled_->program, budget_.pool.get());
+  state->context.workspace.set_stop_signal(stop);
+  state->context.profiler = profiler;
+  const Profiler::Time start = profiler != nullptr ? Profiler::now() : Profiler::Time();
+  Runner& runner = state->runner;
+  for (size_t i = 0; i < request.inputs.size(); ++i) set_input(*state, i, request.inputs[i]);
+  offer_destinations(request, *compiled_->program, runner);
+  runner.run();
+  std::vector<Value> outputs = take_results(request, compiled_->interface, runner);
+  state->context.results.end_run();
+  if (profiler != nullptr) profiler->record_phase("model_run", start);
+  idle_->put(std::move(state));
+  return outputs;
+}
+
+/// Buffers kept from earlier runs must not fail one that would fit without them.
+std::vector<Value> Executable::run_under_cap(const Request& request, StopSignal* stop, Profiler* profiler) {
+  const MemoryCapScope capped(budget_.cap);
+  if (std::unique_ptr<RunState> state = idle_->take()) {
+    try {
+      return run(std::move(state), request, stop, profiler);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kRuntime) throw;
+      idle_->clear();
+    }
+  }
+  return run(nullptr, request, stop, profiler);
+}
+
+std::vector<Value> Executable::run(const Request& request, const RunOptions& options, Profiler* profiler) {
+  const ThreadPool::Call call(*budget_.pool);
+  const FloatModeScope mode(flush_denormals_);
+  RunStopper stopper(options);
+  StopSignal* stop = stopper.is_needed() ? &stopper : nullptr;
+  if (stop != nullptr) stopper.check(true);
+  return budget_.cap ? run_under_cap(request, stop, profiler) : run(idle_->take(), request, stop, profiler);
+}
+
+}  // namespace sardonyx
