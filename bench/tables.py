@@ -35,13 +35,6 @@ def _comparison(
     return table
 
 
-def _target(row: Row) -> str:
-    ratio = row.ratio(ONNXRUNTIME)
-    if row.target is None or ratio is None:
-        return units.ratio(row.target)
-    return f"{units.ratio(row.target)} {'met' if ratio >= row.target else 'missed'}"
-
-
 def _tables(results: Results) -> Iterator[Table]:
     peers, by_threads = results.peers, results.by_threads()
     for threads, rows in by_threads.items():
@@ -49,7 +42,6 @@ def _tables(results: Results) -> Iterator[Table]:
             f"Latency on {units.count(threads, 'thread')}", rows, peers, "seconds", units.duration
         )
         if ONNXRUNTIME in peers:
-            table.add_column("Target", list(map(_target, rows)))
             apart = [getattr(row.contest.results.get(ONNXRUNTIME), "difference", None) for row in rows]
             table.add_column(">Difference", list(map(units.difference, apart)))
         if results.limits:
