@@ -60,7 +60,7 @@ $(LAVAPIPE)/ready: tools/unpack-lavapipe
 	tools/unpack-lavapipe $(LAVAPIPE)
 	touch $@
 
-# ARGS=--time-clients also prints the table of docs/compatibility.md.
+# ARGS=--time-clients also prints the table of clients in docs/users/performance.md.
 test-clients: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m "" tests/clients $(ARGS)
 
@@ -102,14 +102,14 @@ bench-tiles: build/dev/with-tests
 	@cmake --build --preset dev --target tile_bench
 	build/dev/tests/cpp/tile_bench $(ARGS)
 
-# See docs/reduced-builds.md. Reading models and checking their results take the full build.
+# See docs/users/reduced-builds.md. Reading models and checking their results take the full build.
 reduced: $(if $(MODELS),build,$(VENV)/ready)
 	@PYTHONPATH=tools $(VENV)/bin/python -m reduction.make
 
 test-reduced: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging/test_reduced.py
 
-# See docs/packages.md. With ccache, the engine is compiled once for both the wheel and the library.
+# See docs/users/install.md. With ccache, the engine is compiled once for both the wheel and the library.
 dist: export CCACHE_BASEDIR := $(CURDIR)
 dist: export CMAKE_CXX_COMPILER_LAUNCHER := $(CCACHE)
 dist: export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))

@@ -1,4 +1,4 @@
-# What a build leaves out. See docs/reduced-builds.md.
+# What a build leaves out. See docs/users/reduced-builds.md.
 
 set(SARDONYX_OPS "" CACHE FILEPATH "An operator config: build only what its operators need")
 option(SARDONYX_AVX2 "Compile the kernels for AVX2 too, on x86-64" ON)

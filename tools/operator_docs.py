@@ -1,4 +1,4 @@
-"""Generates docs/operators.md.
+"""Generates docs/users/operators.md.
 
 With --measure-peer it first runs the backend suite on the installed ONNX Runtime, and records what fails.
 """
@@ -17,7 +17,7 @@ import onnx
 from reduction.sources import DOMAINS, source_of_operator
 
 ROOT = Path(__file__).resolve().parents[1]
-DOCUMENT = ROOT / "docs/operators.md"
+DOCUMENT = ROOT / "docs/users/operators.md"
 PEER_RESULTS = ROOT / "tests/python/backend/onnxruntime_failures.json"
 #: These never reach a kernel: the reader turns them into constants or into their successors.
 READ_AT_LOAD = {"Constant", "Scatter", "Upsample"}

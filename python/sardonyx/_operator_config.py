@@ -1,4 +1,4 @@
-"""ONNX Runtime's format for the operators of a reduced build. See docs/reduced-builds.md.
+"""ONNX Runtime's format for the operators of a reduced build. See docs/users/reduced-builds.md.
 
 The build reads configs before anything is compiled, so this module needs the standard library alone.
 """
@@ -111,7 +111,7 @@ def require_known(operator: Operator, known: Collection[Operator]) -> None:
             f"Its domains are {', '.join(domains)}."
         )
     names = [each.name for each in known if each.domain == operator.domain]
-    hint = _nearest(operator.name, names) or " docs/operators.md lists those that it has."
+    hint = _nearest(operator.name, names) or " docs/users/operators.md lists those that it has."
     raise ConfigError(f"Sardonyx has no operator {operator.name!r} in {operator.domain}.{hint}")
 
 

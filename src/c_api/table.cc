@@ -41,8 +41,8 @@ void* answer_not_implemented(const Slot& slot) noexcept {
   // These release objects that cannot have been made.
   if (slot.returns == Returns::kNothing) return nullptr;
   try {
-    fail(ErrorCode::kNotImplemented, "Sardonyx does not implement {}. docs/c-api.md lists what it does.",
-         slot.name);
+    fail(ErrorCode::kNotImplemented,
+         "Sardonyx does not implement {}. docs/users/c-api.md lists what it does.", slot.name);
   } catch (...) {
     if (slot.returns == Returns::kStatus) return status_of_exception();
     log_exception(slot);

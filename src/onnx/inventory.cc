@@ -143,8 +143,8 @@ void require_supported_operators(const ModelProto& model, bool allow_unknown_ops
          lines);
   }
   fail(ErrorCode::kNotImplemented,
-       "it uses operators that Sardonyx lacks:{}\nExport the model without them; docs/operators.md lists "
-       "those that are supported",
+       "it uses operators that Sardonyx lacks:{}\nExport the model without them; docs/users/operators.md "
+       "lists those that are supported",
        missing);
 }
 

@@ -70,7 +70,7 @@ Executable::Executable(const ModelFile& source, const ProviderPlan& plan, Budget
   if (config_flag(options, keys::kGrowCaches) && std::ranges::count(compiled_->growing_inputs, true) == 0) {
     log.warning(
         "{} is set, but this model has no cache that can grow in place, so its caches are copied on every "
-        "run. docs/decoding.md says which can.",
+        "run. docs/users/outputs.md says which can.",
         keys::kGrowCaches.name);
   }
 }

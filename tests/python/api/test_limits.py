@@ -1,4 +1,4 @@
-"""What docs/limits.md promises of hostile models, under a cap on the process's memory and CPU time."""
+"""What docs/users/limits.md promises of hostile models, under a cap on the process's memory and CPU time."""
 
 import subprocess
 import sys

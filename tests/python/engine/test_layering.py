@@ -1,4 +1,4 @@
-"""The sources include only what the table of folders in docs/architecture.md allows."""
+"""The sources include only what the table of folders in docs/contributors/architecture.md allows."""
 
 import re
 
@@ -8,7 +8,7 @@ LIBRARIES = {"hwy": "Highway", "protozero": "protozero", "fmt": "fmt"}
 
 
 def read_table():
-    text = (SOURCES.parent / "docs/architecture.md").read_text(encoding="utf-8")
+    text = (SOURCES.parent / "docs/contributors/architecture.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `src/([\w/]+)/` \|.*\| (.*) \|$", text, re.MULTILINE)
     return {folder: named.split(", ") for folder, named in rows}
 
