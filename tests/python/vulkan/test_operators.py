@@ -142,6 +142,16 @@ def test_reductions(op, shape, axes):
     check_node(op, random(*shape) + 1, np.int64(axes), constant=(1,))
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((2, 3), [1]), ((300001,), [0]), ((2, 9000, 17), [1]), ((5, 3, 300), [0, 2])]
+)
+def test_a_mean_is_finite_where_the_sum_is_not(shape, axes):
+    x = np.random.default_rng(0).uniform(2e38, 3e38, shape).astype(np.float32)
+    model, feed = node_model("ReduceMean", [x, np.int64(axes)], constant=(1,))
+    expected = x.mean(tuple(axes), np.float64, keepdims=True)
+    np.testing.assert_allclose(session(model).run(None, feed)[0], expected, rtol=1e-5)
+
+
 def test_what_exporters_rely_on():
     nothing = np.zeros((2, 0, 3), np.float32)
     check_node("ReduceMean", nothing, np.int64([1]), constant=[1])

@@ -32,23 +32,27 @@ DeviceTensor folded(const Step& step, const Fold& how, const DeviceTensor& x, co
   return y;
 }
 
-/// Folds input 0 by each of the passes in turn. Terms are mapped in the first, and the result divided in the
-/// last.
+/// Folds input 0 by each of the passes in turn. Terms are mapped in the first.
 DeviceTensor reduced(const Step& step, Fold how, std::vector<kernels::Slices> passes) {
   // A long slice is cut into parts, so that many workgroups share it.
   constexpr int64_t kMostPerLane = 512;
   constexpr int64_t kPerLaneOfPart = 64;
   DeviceTensor x = step.input(0);
   if (x.size() == 0) passes = {{step.output().size(), 0, 1}};
+  // The partial sums of a mean are divided by powers of two, which is exact and keeps them finite.
+  const bool divides = how.divisor != 1;
+  const auto partial = [&](int64_t length) {
+    const auto divisor = static_cast<float>(divides ? std::bit_ceil(static_cast<uint64_t>(length)) : 1);
+    how.divisor /= divisor;
+    return Fold{how.fold, std::exchange(how.term, kIdentity), divisor};
+  };
   for (kernels::Slices& slices : passes) {
     while (slices.length > kMostPerLane * lanes_for(slices)) {
       const int64_t parts = ceil_div(slices.length, kPerLaneOfPart * lanes_for(slices));
-      x = folded(step, {how.fold, std::exchange(how.term, kIdentity)}, x, slices, parts);
+      x = folded(step, partial(ceil_div(slices.length, parts)), x, slices, parts);
       slices.length = parts;
     }
-    x = folded(step,
-               {how.fold, std::exchange(how.term, kIdentity), &slices == &passes.back() ? how.divisor : 1}, x,
-               slices);
+    x = folded(step, &slices == &passes.back() ? how : partial(slices.length), x, slices);
   }
   return x;
 }

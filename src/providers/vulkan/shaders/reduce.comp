@@ -69,6 +69,16 @@ float norm_or_log_sum_exp() {
   return is_finite(largest) ? largest + logarithm(sum) : largest;
 }
 
+// A mean can be finite where the sum is not, so that is then formed again from smaller terms.
+float divided(float sum) {
+  if (divisor == 1.0) return sum;
+  const float kScale = 4294967296.0;
+  precise float smaller = 0.0;
+  for (uint i = begin + lane; !is_finite(sum) && i < end; i += lanes) smaller += real(element_at(i)) / kScale;
+  smaller = sum_of_lanes(smaller) / divisor * kScale;
+  return is_finite(sum) ? quotient(sum, divisor) : smaller;
+}
+
 void main() {
   find_slice();
   const uint piece = (extent + parts - 1) / parts;
@@ -84,7 +94,7 @@ void main() {
     value = element(norm_or_log_sum_exp());
   } else {
     value = folded(kFold, kFold == kAdd ? term : kIdentity);
-    if (kFold == kAdd && is_real(kType)) value = element(quotient(real(value), divisor));
+    if (kFold == kAdd && is_real(kType)) value = element(divided(real(value)));
   }
   if (lane != 0 || slice >= slices) return;
   const int result_type = finds ? kInt64 : kType;
