@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <set>
+#include <utility>
 
 #include "base/float_mode.h"
 #include "session/config/config.h"
@@ -15,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Folds a node as a model of its own. So it sees nothing but its constant inputs: no shape, and nothing
-/// that the optimiser assumes about one.
+/// that the optimiser assumes about one. All nodes draw on one allowance of work.
 class LoneNodeFolder {
  public:
   LoneNodeFolder(const ParsedModel& source, const Options& options)
@@ -29,6 +31,7 @@ class LoneNodeFolder {
     // Runtimes find quantised weights by these nodes.
     if (node.op_type.starts_with("Dequantize")) return {};
     settings_.initializers = std::move(inputs);
+    allow_for_new_constants(node);
     model_.graph = graph_of(node);
     std::vector<Tensor> results;
     try {
@@ -42,6 +45,15 @@ class LoneNodeFolder {
   }
 
  private:
+  /// As in a load, each of the model's own constants adds to the allowance once, and no result does.
+  void allow_for_new_constants(const onnx::NodeProto& node) {
+    constexpr double kWorkPerByte = 200;
+    for (const auto& [name, input] : settings_.initializers) {
+      if (known_.insert(name).second) budget_.work += kWorkPerByte * static_cast<double>(input.byte_size());
+    }
+    for (const std::string_view name : node.outputs) known_.emplace(name);
+  }
+
   onnx::GraphProto graph_of(const onnx::NodeProto& node) const {
     onnx::GraphProto graph;
     graph.nodes.push_back(node);
@@ -57,10 +69,16 @@ class LoneNodeFolder {
     return graph;
   }
 
-  std::vector<Tensor> evaluate() const {
+  std::vector<Tensor> evaluate() {
     SourceBytes borrowed;
     const std::unique_ptr<onnx::Model> model = onnx::import_model(model_, borrowed, settings_);
-    Optimizer({OptimizationLevel::kBasic}, model->symbols, borrowed).settle(model->graph, Stage::kSimplify);
+    Optimizer optimizer({OptimizationLevel::kNone}, model->symbols, borrowed);
+    optimizer.settle(model->graph, Stage::kSimplify);
+    // The model's revision limits the bytes that are kept, so those are allowed anew.
+    budget_.work = std::exchange(budget_, FoldingBudget(model->graph)).work;
+    optimizer.lower(model->graph, [&](Graph& graph, Node& node) {
+      return (node.inferred ? fold_constants(graph, node, false, budget_, borrowed) : Folded{}).constants;
+    });
     std::vector<Tensor> results;
     for (const Edge* output : model->graph.outputs()) {
       if (!output->constant) return {};
@@ -85,6 +103,8 @@ class LoneNodeFolder {
   const SourceBytes& source_;
   onnx::ImportSettings settings_;
   onnx::ModelProto model_;
+  FoldingBudget budget_{Graph()};
+  std::set<std::string> known_;
 };
 
 void require_onnx_format(const Options& options) {

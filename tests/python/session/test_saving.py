@@ -361,3 +361,12 @@ def test_a_model_of_our_old_format_is_never_passed_off_as_portable(path, capfd):
     save(path, path)
     assert "is left as it is" in capfd.readouterr().err
     assert path.read_bytes() == stored.read_bytes()
+
+
+def test_all_nodes_share_one_allowance_of_work(path):
+    """A product is 2^29 units of work, and the allowance 4e9 and 200 for each byte of the constant."""
+    products = " ".join(f"m{i + 1} = MatMul(m{i}, m{i})" for i in range(10))
+    model = parse(f"g (float x) => (y) {{ {products} y = Add(x, m10) }}", m0=np.eye(1024, dtype=np.float32))
+    save(model, path)
+    assert saved_operators(path) == ["MatMul", "MatMul", "Add"]
+    assert_same(run(path, {"x": np.array(1, np.float32)}), [np.eye(1024, dtype=np.float32) + 1], 0)
