@@ -16,7 +16,6 @@ struct Extent {
   explicit Extent(const Tensor& tensor);
 
   bool overlaps(const Extent& other) const { return begin < other.end && other.begin < end; }
-  bool operator==(const Extent&) const = default;
 
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;

@@ -67,7 +67,7 @@ Heads Heads::of(const Tensor& tensor, int64_t heads) {
 
 void fill_cache(const Heads& past, const Heads& added, const Heads& cache,
                 FunctionRef<Progress(int64_t)> progress, Workspace& workspace) {
-  const bool in_place = cache.data == past.data;
+  const bool in_place = cache.data == past.data && cache.length == past.length;
   const int64_t head_cost = (in_place ? added.length : cache.length) * cache.size / 2 + 20;
   workspace.parallel_ranges(cache.batch * cache.count, head_cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {

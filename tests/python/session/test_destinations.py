@@ -95,6 +95,19 @@ def test_attention_appends_to_a_cache_and_leaves_its_tail(lengths):
     assert_same(list(destinations.values()), [y, *presents], 0)
 
 
+def test_an_empty_past_at_the_presents_address_is_no_cache_to_append_to():
+    """The shorter prompt's padding must be zeros all the same."""
+    present = np.full((2, 2, 3, 16), np.nan, np.float32)
+    new = [random(2, 3, 64), random(2, 3, 32), random(2, 3, 32, seed=1)]
+    inputs = [*new, present[:, :, :0], present[:, :, :0], np.int32([0, 2]), np.array(3, np.int32)]
+    model, feed = node_model(
+        "GroupQueryAttention", inputs, outputs=3, domain="com.microsoft", num_heads=4, kv_num_heads=2
+    )
+    loaded = session(model)
+    run_bound(loaded, feed, {"y1": present})
+    assert_same(present, loaded.run(["y1"], feed)[0], 0)
+
+
 def test_a_cache_that_another_node_reads_is_not_changed_under_it():
     text = """g (float[1, 4, 2] past, float[1, 1, 2] new) => (present, change) {
         present = TensorScatter(past, new)
