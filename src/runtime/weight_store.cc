@@ -13,7 +13,7 @@ namespace {
 
 /// Below this, equal constants keep their own addresses, and programs their own copies.
 constexpr size_t kLarge = size_t{16} << 10;
-constexpr size_t kWorthFreeing = size_t{1} << 20;
+constexpr size_t kWorthFreeing = size_t{4} << 20;
 
 template <class T>
 void append(std::string& key, const T& number) {
@@ -135,7 +135,8 @@ const std::byte* WeightStore::add(size_t size, FunctionRef<void(std::byte*)> fil
   return memory_->shared.emplace_back(share(std::move(block)))->data();
 }
 
-/// Scratch would otherwise add the largest weight to the peak, which comes with the last one.
+/// Scratch would otherwise add the largest weight to the peak, which comes with the last one. A little is
+/// kept, since new pages for each weight cost more than the copy out of them.
 void WeightStore::drop_large_scratch(size_t packed_size) {
   if (packed_size >= kWorthFreeing) workspace_.emplace(&pool_);
 }
