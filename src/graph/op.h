@@ -5,14 +5,14 @@
 //   explicit Op(const Attributes&);               reads and checks the attributes
 //   void infer(Inference&) const;                 the shape rule, which also validates the inputs
 //   void prepare(Preparation&);                   packs constant inputs, once
-//   Plan bind(const Args&) const;                 works out, when shapes change, whatever depends on them
-//   alone void run(const Args&) const;                  or run(const Plan&, const Args&) after bind,
+//   Plan bind(const Args&) const;                 works out whatever depends on the shapes alone
+//   void run(const Args&) const;                  or run(const Plan&, const Args&) after bind,
 //                                                 or run(State&, const Args&) with a nested type State that
 //                                                 each caller keeps from run to run
 //   std::vector<Edge*> expand(Builder&, const Node&) const;    instead of infer and run, for a composite
 //   double flops(const Args&) const;              for the profiler
 //
-// `bind` and `run` are skipped when every output is empty. See docs/adding-an-operator.md.
+// `bind` and `run` are skipped when every output is empty. See docs/contributors/adding-an-operator.md.
 
 #include <memory>
 #include <type_traits>

@@ -85,7 +85,7 @@ FoldingBudget::FoldingBudget(const Graph& graph) {
   for (const auto& [address, size] : sizes) {
     // A weight may be widened, transposed and scaled, in each of several branches.
     result_bytes += 16 * static_cast<double>(size);
-    work += 200 * static_cast<double>(size);
+    work += kWorkPerByte * static_cast<double>(size);
   }
 }
 

@@ -10,6 +10,8 @@ namespace sardonyx {
 /// What folding may still spend on one model. The allowances grow with the model's own constants, so that
 /// they bind only where a small file asks for a great deal. Whatever is not folded is computed on each run.
 struct FoldingBudget {
+  static constexpr double kWorkPerByte = 200;
+
   explicit FoldingBudget(const Graph& graph);
 
   /// By which results may exceed their inputs.

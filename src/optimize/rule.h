@@ -1,6 +1,6 @@
 #pragma once
 
-// A rewrite: a pattern, its conditions and its replacement. See docs/adding-a-rule.md.
+// A rewrite: a pattern, its conditions and its replacement. See docs/contributors/adding-a-rule.md.
 
 #include <functional>
 #include <span>

@@ -26,7 +26,20 @@ struct TiledAxis {
         tiles(ceil_div(window.output, outputs * window.dilation) * window.dilation) {}
 
   int64_t start_of(int64_t tile) const {
+    if (axis.dilation == 1) return tile * outputs;
     return tile / axis.dilation * outputs * axis.dilation + tile % axis.dilation;
+  }
+
+  /// A tile's input or output, in an image of `size`.
+  struct Pixels {
+    int64_t first;
+    int64_t step;
+    int64_t count;
+    int64_t size;
+  };
+  Pixels pixels_of(int64_t tile, bool of_input) const {
+    return of_input ? Pixels{start_of(tile) - axis.pad_before, axis.dilation, points, axis.input}
+                    : Pixels{start_of(tile), axis.dilation, outputs, axis.output};
   }
 
   int64_t outputs_inside(int64_t tile) const {
@@ -147,20 +160,15 @@ class Winograd {
   /// Calls `visit(i, offset)` for the pixels of a tile's input or output; the offset is -1 outside the image.
   template <class Visit>
   void for_each_pixel(int64_t tile, bool of_input, const Visit& visit) const {
-    const auto size = of_input ? &WindowAxis::input : &WindowAxis::output;
-    const auto count = of_input ? &TiledAxis::points : &TiledAxis::outputs;
-    const int64_t image = tile / across_.tiles / down_.tiles;
-    const int64_t top =
-        down_.start_of(tile / across_.tiles % down_.tiles) - (of_input ? down_.axis.pad_before : 0);
-    const int64_t left = across_.start_of(tile % across_.tiles) - (of_input ? across_.axis.pad_before : 0);
-    for (int64_t i = 0; i < down_.*count; ++i) {
-      const int64_t row = top + i * down_.axis.dilation;
-      for (int64_t j = 0; j < across_.*count; ++j) {
-        const int64_t column = left + j * across_.axis.dilation;
-        const bool inside = row >= 0 && row < down_.axis.*size && column >= 0 && column < across_.axis.*size;
-        visit(i * across_.*count + j,
-              inside ? (image * down_.axis.*size + row) * across_.axis.*size + column : -1);
-      }
+    // Copies stay in registers, whatever `visit` writes.
+    const TiledAxis::Pixels rows = down_.pixels_of(tile / across_.tiles % down_.tiles, of_input);
+    const TiledAxis::Pixels columns = across_.pixels_of(tile % across_.tiles, of_input);
+    const int64_t first_row = tile / across_.tiles / down_.tiles * rows.size;
+    for (int64_t i = 0, row = rows.first; i < rows.count; ++i, row += rows.step) {
+      const int64_t width = row >= 0 && row < rows.size ? columns.size : 0;
+      const int64_t line = (first_row + row) * columns.size;
+      for (int64_t j = 0, column = columns.first; j < columns.count; ++j, column += columns.step)
+        visit(i * columns.count + j, column >= 0 && column < width ? line + column : -1);
     }
   }
 

@@ -1,4 +1,4 @@
-// The table of tiles, compiled once for each instruction set. docs/adding-a-kernel.md shows how to add one.
+// The table of tiles, compiled once for each instruction set: see docs/contributors/adding-a-kernel.md.
 
 #if defined(SARDONYX_KERNELS_GEMM_TILE_TABLE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SARDONYX_KERNELS_GEMM_TILE_TABLE_INL_H_

@@ -1,4 +1,4 @@
-// Compiles the including file once for each instruction set; docs/adding-a-kernel.md has an example.
+// Compiles the including file once for each instruction set: see docs/contributors/adding-a-kernel.md.
 //
 // Ordinary headers come first so that their inline functions are compiled for the baseline: the linker keeps
 // one copy of each for all callers. Dispatch is our own, which leaves Highway a header-only dependency.

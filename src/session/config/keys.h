@@ -1,6 +1,6 @@
 #pragma once
 
-// Every config entry that has an effect. docs/configuration.md says which.
+// Every config entry that has an effect. docs/users/configuration.md says which.
 
 #include <cstdint>
 #include <limits>

@@ -47,9 +47,9 @@ class LoneNodeFolder {
  private:
   /// As in a load, each of the model's own constants adds to the allowance once, and no result does.
   void allow_for_new_constants(const onnx::NodeProto& node) {
-    constexpr double kWorkPerByte = 200;
     for (const auto& [name, input] : settings_.initializers) {
-      if (known_.insert(name).second) budget_.work += kWorkPerByte * static_cast<double>(input.byte_size());
+      if (known_.insert(name).second)
+        budget_.work += FoldingBudget::kWorkPerByte * static_cast<double>(input.byte_size());
     }
     for (const std::string_view name : node.outputs) known_.emplace(name);
   }
