@@ -14,7 +14,7 @@ constexpr auto kStartOf = [](const auto& region) { return static_cast<const void
 
 std::string_view SourceBytes::insert(Region region) {
   const auto place = std::ranges::upper_bound(regions_, kStartOf(region), std::less{}, kStartOf);
-  return regions_.insert(place, std::move(region))->bytes;
+  return regions_.insert(place, region)->bytes;
 }
 
 std::string_view SourceBytes::add(std::shared_ptr<const MappedFile> file) {
