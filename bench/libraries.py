@@ -74,7 +74,7 @@ class Contestant:
             calls.append(self.time_call())
         return statistics.median(calls)
 
-    def time_call(self, destinations: Sequence[int] = ()) -> float:
+    def time_call(self, destinations: Sequence[int | None] = ()) -> float:
         """`destinations` are the values that the first outputs are written to."""
         outputs = (c_void_p * len(self.output_names))(*destinations)
         given = self.input_names, self.inputs, c_size_t(len(self.inputs))

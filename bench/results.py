@@ -40,7 +40,6 @@ class Row:
 
     workload: str
     title: str
-    target: float | None
     tolerance: float
     contest: Contest
     share_of_limit: float | None

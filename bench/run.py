@@ -72,9 +72,7 @@ def measure(workload: zoo.Workload, counts: list[int], results: Results, options
             work = work or profile_model(model, feeds, threads=max(counts), seconds=0)
             floor, _ = results.limits[threads].floor(work.flops, work.streamed_bytes)
             share = floor / contest.results[SARDONYX].seconds or None
-        results.rows.append(
-            Row(workload.name, workload.title, workload.target, workload.tolerance, contest, share)
-        )
+        results.rows.append(Row(workload.name, workload.title, workload.tolerance, contest, share))
 
 
 def main() -> int:

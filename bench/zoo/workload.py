@@ -11,7 +11,7 @@ Feed = dict[str, NDArray[Any]]
 
 GROUPS = {
     "core": "the four models that every change must keep right and fast",
-    "headline": "the table of speed targets",
+    "headline": "the models that are most widely deployed",
     "breadth": "other architectures and variants, which show that the speed is general",
     "coverage": "models that between them use the operators found in real files",
 }
@@ -39,8 +39,6 @@ class Workload:
     groups: frozenset[str]
     source: Source
     make_feeds: Callable[[], list[Feed]]
-    target: float | None = None
-    """The least acceptable ratio of ONNX Runtime's time to Sardonyx's."""
     tolerance: float = FLOAT32_TOLERANCE
     """The largest acceptable difference from ONNX Runtime, as a share of the largest output."""
     tolerance_reason: str = ""

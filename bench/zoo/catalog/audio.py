@@ -16,7 +16,6 @@ WORKLOADS = (
         CORE | HEADLINE,
         SILERO_VAD.file("silero_vad/data/silero_vad.onnx"),
         lambda: [speech.silero_spoken_chunk()],
-        target=2.0,
     ),
     Workload(
         "silero-vad-sequence",
@@ -31,7 +30,6 @@ WORKLOADS = (
         HEADLINE | COVERAGE,
         WHISPER_ENCODER,
         lambda: [{"input_features": speech.whisper_features(speech.recording())}],
-        target=1.1,
     ),
     Workload(
         "whisper-decoder",

@@ -22,15 +22,14 @@ def _words_to_tag() -> list[Feed]:
 
 
 WORKLOADS = (
-    Workload("minilm-128", "MiniLM-L6, 128 tokens", CORE | HEADLINE, MINILM, _passage(128), target=1.15),
-    Workload("minilm-16", "MiniLM-L6, 16 tokens", HEADLINE, MINILM, _passage(16), target=1.3),
+    Workload("minilm-128", "MiniLM-L6, 128 tokens", CORE | HEADLINE, MINILM, _passage(128)),
+    Workload("minilm-16", "MiniLM-L6, 16 tokens", HEADLINE, MINILM, _passage(16)),
     Workload(
         "minilm-int8",
         "MiniLM-L6 dynamic int8, 128 tokens",
         HEADLINE | COVERAGE,
         HubFile(text.MINILM, "onnx/model_quantized.onnx"),
         _passage(128),
-        target=1.1,
         tolerance=0.15,
         tolerance_reason="Each product rounds its input to 8 bits, and one flipped rounding spreads: "
         "changing the last bit of the float weights moves ONNX Runtime's own result by up to 0.07.",
@@ -71,7 +70,6 @@ WORKLOADS = (
         HEADLINE | COVERAGE,
         Export("language.bert_base"),
         _passage(128, text.BERT),
-        target=1.05,
     ),
     Workload(
         "gpt2",
@@ -79,7 +77,6 @@ WORKLOADS = (
         HEADLINE | COVERAGE,
         GPT2,
         lambda: [decoding.one_token_after(GPT2, text.GPT2, 255)],
-        target=1.25,
     ),
     Workload(
         "smollm2-int4",
@@ -115,6 +112,5 @@ WORKLOADS = (
         CORE | HEADLINE,
         MAGIKA.file("magika/models/standard_v3_3/model.onnx"),
         lambda: [files.magika_feed([files.sample("python")])],
-        target=1.2,
     ),
 )

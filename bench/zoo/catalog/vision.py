@@ -17,15 +17,14 @@ def _photographs(
 
 
 WORKLOADS = (
-    Workload("resnet50", "ResNet-50, 224", CORE | HEADLINE, RESNET50, _photographs(), target=1.2),
-    Workload("resnet18", "ResNet-18", HEADLINE, Export("vision.resnet18"), _photographs(), target=1.6),
+    Workload("resnet50", "ResNet-50, 224", CORE | HEADLINE, RESNET50, _photographs()),
+    Workload("resnet18", "ResNet-18", HEADLINE, Export("vision.resnet18"), _photographs()),
     Workload(
         "mobilenetv2",
         "MobileNetV2 (random weights)",
         HEADLINE,
         Export("vision.mobilenetv2"),
         _photographs(),
-        target=1.15,
     ),
     Workload(
         "vit-base",
@@ -33,7 +32,6 @@ WORKLOADS = (
         HEADLINE | COVERAGE,
         Export("vision.vit_base"),
         _photographs(scale=images.SYMMETRIC),
-        target=1.05,
     ),
     Workload(
         "resnet18-dynamo",

@@ -23,7 +23,7 @@ def row(title, ours, theirs, difference=0.0):
         name: Measurement("1.0", seconds, [seconds], seconds, 9, 1.0, seconds, 0.5, 10**6, apart)
         for name, seconds, apart in [("sardonyx", ours, None), ("onnxruntime", theirs, difference)]
     }
-    return Row(title, title, 1.5, 1e-4, Contest(1, results), 0.8)
+    return Row(title, title, 1e-4, Contest(1, results), 0.8)
 
 
 @pytest.fixture
