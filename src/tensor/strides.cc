@@ -16,8 +16,10 @@ void copy_tensor(const Tensor& from, Tensor& to) {
   // The last axes that are dense on both sides make one run.
   Shape runs = from.shape();
   int64_t length = 1;
-  for (size_t axis = runs.size(); axis-- > 0 && from_strides[axis] == length && to_strides[axis] == length;)
+  for (size_t axis = runs.size(); axis-- > 0;) {
+    if (from_strides[axis] != length || to_strides[axis] != length) break;
     length *= std::exchange(runs[axis], 1);
+  }
   const auto width = static_cast<int64_t>(size_of(from.type()));
   for (int64_t run = 0; run < from.size() / length; ++run) {
     copy_elements(from.type(),

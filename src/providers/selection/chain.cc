@@ -38,8 +38,6 @@ ProviderChain::ProviderChain(std::vector<Link> links, const Options& options, co
   }
 }
 
-bool ProviderChain::surveys() const { return std::ranges::any_of(providers_, &Provider::decides_in_survey); }
-
 void ProviderChain::survey(const PlainModel& plain) const {
   for (size_t i = 0; i < accelerators().size(); ++i) {
     const auto taken = [&](const Node& node) {

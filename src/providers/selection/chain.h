@@ -25,7 +25,6 @@ class ProviderChain {
   const std::vector<ProviderChoice>& choices() const { return choices_; }
   bool is_cpu_alone() const { return providers_.size() == 1; }
 
-  bool surveys() const;
   /// Shows each provider the model before it is optimised.
   void survey(const PlainModel& plain) const;
   /// Gives each node to the first provider that can run it, and leaves those that none can on the CPU.
