@@ -46,8 +46,8 @@ def test_latencies_are_compared_round_by_round():
 
 def test_markdown_shows_losses_too(results):
     text = markdown(results)
-    assert "| Fast <&> | 1.00 ms | 8.00 ms | 8.00x | 1.50x met | 0 | 80% |" in text
-    assert "| Slow | 2.00 ms | 1.00 ms | 0.50x | 1.50x missed | 0 | 80% |" in text
+    assert "| Fast <&> | 1.00 ms | 8.00 ms | 8.00x | 0 | 80% |" in text
+    assert "| Slow | 2.00 ms | 1.00 ms | 0.50x | 0 | 80% |" in text
     assert "| Geometric mean |  |  | 2.00x |" in text
     assert "Wrong: outputs differ from ONNX Runtime's by 5.0e-01" in text
 
