@@ -5,6 +5,7 @@
 #include <ctime>
 #include <new>
 
+#include "base/float_mode.h"
 #include "base/os/atomic_file.h"
 #include "base/os/clock.h"
 #include "session/config/config.h"
@@ -18,9 +19,11 @@
 namespace sardonyx {
 namespace {
 
-/// Turns the standard library's ways of running out of memory into ours.
+/// Keeps the caller's floating-point state apart, and turns the standard library's ways of running out of
+/// memory into ours.
 template <class Body>
-auto reporting_exhaustion(const Body& body) {
+auto inside_engine(const Body& body) {
+  const FloatModeScope mode(false);
   try {
     return body();
   } catch (const std::bad_alloc&) {
@@ -172,7 +175,7 @@ std::vector<Value> Session::run_request(const Request& request, const RunOptions
     require(output.position < interface.outputs.size(), "The model has {} outputs, and none at position {}.",
             interface.outputs.size(), output.position);
   }
-  std::vector<Value> outputs = reporting_exhaustion([&] { return state_->run(request, options); });
+  std::vector<Value> outputs = inside_engine([&] { return state_->run(request, options); });
   if (options.release_memory) release_memory();
   return outputs;
 }
@@ -206,7 +209,7 @@ std::filesystem::path Session::end_profiling() const {
 }
 
 Session SessionAccess::open(const ModelSource& source, const Options& options) {
-  return Session(reporting_exhaustion([&] { return std::make_shared<Session::State>(source, options); }));
+  return Session(inside_engine([&] { return std::make_shared<Session::State>(source, options); }));
 }
 
 const FileIdentities& SessionAccess::files(const Session& session) { return session.state_->files; }

@@ -5,7 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "base/float_mode.h"
 #include "session/config/config.h"
 #include "session/config/names.h"
 #include "session/load/pipeline.h"
@@ -131,7 +130,6 @@ std::vector<fs::path> write_revised(ParsedModel& parsed, const ModelFile& source
   std::vector<ValueInfo> inputs = interface.inputs;
   inputs.insert(inputs.end(), interface.overridable_initializers.begin(),
                 interface.overridable_initializers.end());
-  const FloatModeScope mode(false);
   const onnx::ImportSettings import = import_settings(parsed, options);
   onnx::TensorReader tensors(parsed.bytes, import.model_path, import.data_folder, import.data_files);
   LoneNodeFolder folder(parsed, options);
