@@ -6,28 +6,29 @@
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
 
-// The numbers in the `case` labels are the field numbers of onnx.proto.
+// Bare numbers are the field numbers of onnx.proto.
 
 namespace sardonyx::onnx {
 namespace {
 
 std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
-std::pair<std::string_view, std::string_view> parse_entry(std::string_view message) {
-  std::pair<std::string_view, std::string_view> entry;
+template <class Text>
+void parse_entry(std::string_view message, std::map<Text, Text>& entries) {
+  Text key, value;
   for_each_field(message, [&](Field& field) {
-    if (field.number() == 1) entry.first = field.bytes();
-    if (field.number() == 2) entry.second = field.bytes();
+    field.read(1, key);
+    field.read(2, value);
   });
-  return entry;
+  entries[key] = value;
 }
 
 void parse_opset(std::string_view message, Opsets& opsets) {
   std::string_view domain;
   int64_t version = 0;
   for_each_field(message, [&](Field& field) {
-    if (field.number() == 1) domain = field.bytes();
-    if (field.number() == 2) version = field.integer();
+    field.read(1, domain);
+    field.read(2, version);
   });
   opsets[canonical_domain(domain)] = version;
 }
@@ -40,8 +41,8 @@ void parse_shape(std::string_view message, TypeProto& type) {
     std::string_view& denotation = type.denotations.emplace_back();
     for_each_field(axis.bytes(), [&](Field& field) {
       if (field.number() == 1 || field.number() == 2) dimension = {};  // The later of the two counts.
-      if (field.number() == 2) dimension.name = field.bytes();
-      if (field.number() == 3) denotation = field.bytes();
+      field.read(2, dimension.name);
+      field.read(3, denotation);
       // Some exporters write -1 for a size that varies.
       if (const int64_t size = field.number() == 1 ? field.integer() : -1; size >= 0) dimension.size = size;
     });
@@ -109,8 +110,8 @@ ValueInfoProto parse_value_info(std::string_view message) {
   ValueInfoProto info;
   MessageParts type;
   for_each_field(message, [&](Field& field) {
-    if (field.number() == 1) info.name = field.bytes();
-    if (field.number() == 2) type.push_back(field.bytes());
+    field.read(1, info.name);
+    field.read(2, type);
   });
   if (!type.empty()) info.type = parse_type(type);
   return info;
@@ -124,46 +125,19 @@ AttributeProto parse_attribute(std::string_view message, int depth) {
   for_each_field(message, [&](Field& field) {
     const uint32_t number = field.number();
     if (number >= 2 && number <= 9) kind_seen = static_cast<int>(number) - 1;
-    switch (number) {
-      case 1:
-        attribute.name = field.bytes();
-        break;
-      case 2:
-        attribute.real = field.real();
-        break;
-      case 3:
-        attribute.integer = field.integer();
-        break;
-      case 4:
-        attribute.text = field.bytes();
-        break;
-      case 5:
-      case 14:
-      case 22:
-        attribute.message.push_back(field.bytes());
-        break;
-      case 6:
-        if (!attribute.graph) attribute.graph = std::make_shared<GraphProto>();
-        merge_graph(field.bytes(), depth + 1, *attribute.graph);
-        break;
-      case 7:
-        field.append_to(attribute.reals);
-        break;
-      case 8:
-        field.append_to(attribute.integers);
-        break;
-      case 9:
-        attribute.strings.push_back(field.bytes());
-        break;
-      case 20:
-        attribute.kind = static_cast<int>(field.integer());
-        break;
-      case 21:
-        attribute.reference = field.bytes();
-        break;
-      default:
-        break;
-    }
+    field.read(1, attribute.name);
+    field.read(2, attribute.real);
+    field.read(3, attribute.integer);
+    field.read(4, attribute.text);
+    for (const uint32_t message_field : {5, 14, 22}) field.read(message_field, attribute.message);
+    field.read(7, attribute.reals);
+    field.read(8, attribute.integers);
+    field.read(9, attribute.strings);
+    field.read(20, attribute.kind);
+    field.read(21, attribute.reference);
+    if (number != 6) return;
+    if (!attribute.graph) attribute.graph = std::make_shared<GraphProto>();
+    merge_graph(field.bytes(), depth + 1, *attribute.graph);
   });
   if (attribute.kind == AttributeProto::kUndefined) attribute.kind = kind_seen;
   return attribute;
@@ -172,31 +146,13 @@ AttributeProto parse_attribute(std::string_view message, int depth) {
 NodeProto parse_node(std::string_view message, int depth) {
   NodeProto node;
   for_each_field(message, [&](Field& field) {
-    switch (field.number()) {
-      case 1:
-        node.inputs.push_back(field.bytes());
-        break;
-      case 2:
-        node.outputs.push_back(field.bytes());
-        break;
-      case 3:
-        node.name = field.bytes();
-        break;
-      case 4:
-        node.op_type = field.bytes();
-        break;
-      case 5:
-        node.attributes.push_back(parse_attribute(field.bytes(), depth));
-        break;
-      case 7:
-        node.domain = canonical_domain(field.bytes());
-        break;
-      case 8:
-        node.overload = field.bytes();
-        break;
-      default:
-        break;
-    }
+    field.read(1, node.inputs);
+    field.read(2, node.outputs);
+    field.read(3, node.name);
+    field.read(4, node.op_type);
+    field.read(8, node.overload);
+    if (field.number() == 5) node.attributes.push_back(parse_attribute(field.bytes(), depth));
+    if (field.number() == 7) node.domain = canonical_domain(field.bytes());
   });
   return node;
 }
@@ -204,31 +160,13 @@ NodeProto parse_node(std::string_view message, int depth) {
 void merge_graph(std::string_view message, int depth, GraphProto& graph) {
   require(depth <= kMostNesting, "its subgraphs nest deeper than the limit of {}", kMostNesting);
   for_each_field(message, [&](Field& field) {
-    switch (field.number()) {
-      case 1:
-        graph.nodes.push_back(parse_node(field.bytes(), depth));
-        break;
-      case 2:
-        graph.name = field.bytes();
-        break;
-      case 5:
-        graph.initializers.push_back(parse_tensor({field.bytes()}));
-        break;
-      case 10:
-        graph.description = field.bytes();
-        break;
-      case 11:
-        graph.inputs.push_back(parse_value_info(field.bytes()));
-        break;
-      case 12:
-        graph.outputs.push_back(parse_value_info(field.bytes()));
-        break;
-      case 15:
-        graph.sparse_initializers.push_back(parse_sparse_tensor({field.bytes()}));
-        break;
-      default:
-        break;
-    }
+    field.read(2, graph.name);
+    field.read(10, graph.description);
+    if (field.number() == 1) graph.nodes.push_back(parse_node(field.bytes(), depth));
+    if (field.number() == 5) graph.initializers.push_back(parse_tensor({field.bytes()}));
+    if (field.number() == 11) graph.inputs.push_back(parse_value_info(field.bytes()));
+    if (field.number() == 12) graph.outputs.push_back(parse_value_info(field.bytes()));
+    if (field.number() == 15) graph.sparse_initializers.push_back(parse_sparse_tensor({field.bytes()}));
   });
 }
 
@@ -236,36 +174,16 @@ void parse_function(std::string_view message, ModelProto& model) {
   FunctionProto function;
   std::string_view domain, name, overload;
   for_each_field(message, [&](Field& field) {
-    switch (field.number()) {
-      case 1:
-        name = field.bytes();
-        break;
-      case 4:
-        function.inputs.push_back(field.bytes());
-        break;
-      case 5:
-        function.outputs.push_back(field.bytes());
-        break;
-      case 7:
-        function.nodes.push_back(parse_node(field.bytes(), 0));
-        break;
-      case 9:
-        parse_opset(field.bytes(), function.opsets);
-        break;
-      case 10:
-        domain = canonical_domain(field.bytes());
-        break;
-      case 11:
-        function.defaults.push_back(parse_attribute(field.bytes(), 0));
-        break;
-      case 13:
-        overload = field.bytes();
-        break;
-      default:
-        break;
-    }
+    field.read(1, name);
+    field.read(4, function.inputs);
+    field.read(5, function.outputs);
+    field.read(10, domain);
+    field.read(13, overload);
+    if (field.number() == 7) function.nodes.push_back(parse_node(field.bytes(), 0));
+    if (field.number() == 9) parse_opset(field.bytes(), function.opsets);
+    if (field.number() == 11) function.defaults.push_back(parse_attribute(field.bytes(), 0));
   });
-  model.functions[{domain, name, overload}] = std::move(function);
+  model.functions[{canonical_domain(domain), name, overload}] = std::move(function);
 }
 
 /// Adds to `model` the known domains that the nodes use, and that neither it nor `own` imports.
@@ -286,42 +204,16 @@ ModelProto parse_model_fields(std::string_view message) {
   bool has_graph = false;
   for_each_field(message, [&](Field& field) {
     has_graph = has_graph || field.number() == 7;
-    switch (field.number()) {
-      case 1:
-        model.ir_version = field.integer();
-        break;
-      case 2:
-        metadata.producer_name = field.bytes();
-        break;
-      case 3:
-        metadata.producer_version = field.bytes();
-        break;
-      case 4:
-        metadata.domain = field.bytes();
-        break;
-      case 5:
-        metadata.version = field.integer();
-        break;
-      case 6:
-        metadata.description = field.bytes();
-        break;
-      case 7:
-        merge_graph(field.bytes(), 0, model.graph);
-        break;
-      case 8:
-        parse_opset(field.bytes(), model.opsets);
-        break;
-      case 14: {
-        const auto [key, value] = parse_entry(field.bytes());
-        metadata.custom[std::string(key)] = value;
-        break;
-      }
-      case 25:
-        parse_function(field.bytes(), model);
-        break;
-      default:
-        break;
-    }
+    field.read(1, model.ir_version);
+    field.read(2, metadata.producer_name);
+    field.read(3, metadata.producer_version);
+    field.read(4, metadata.domain);
+    field.read(5, metadata.version);
+    field.read(6, metadata.description);
+    if (field.number() == 7) merge_graph(field.bytes(), 0, model.graph);
+    if (field.number() == 8) parse_opset(field.bytes(), model.opsets);
+    if (field.number() == 14) parse_entry(field.bytes(), metadata.custom);
+    if (field.number() == 25) parse_function(field.bytes(), model);
   });
   if (!has_graph) fail(ErrorCode::kInvalidProtobuf, "it holds no graph");
   // The opsets follow the graph in the file, so a download that stopped just there has none.
@@ -352,30 +244,12 @@ TensorProto parse_tensor(const MessageParts& message) {
   TensorProto tensor;
   tensor.message = message;
   for_each_field(message, [&](Field& field) {
-    switch (field.number()) {
-      case 1:
-        field.append_to(tensor.dims);
-        break;
-      case 2:
-        tensor.data_type = field.integer();
-        break;
-      case 8:
-        tensor.name = field.bytes();
-        break;
-      case 9:
-        tensor.raw_data = field.bytes();
-        break;
-      case 13: {
-        const auto [key, value] = parse_entry(field.bytes());
-        tensor.external_data[key] = value;
-        break;
-      }
-      case 14:
-        tensor.external = field.integer() == 1;
-        break;
-      default:
-        break;
-    }
+    field.read(1, tensor.dims);
+    field.read(2, tensor.data_type);
+    field.read(8, tensor.name);
+    field.read(9, tensor.raw_data);
+    if (field.number() == 13) parse_entry(field.bytes(), tensor.external_data);
+    if (field.number() == 14) tensor.external = field.integer() == 1;
   });
   return tensor;
 }
@@ -384,9 +258,9 @@ SparseTensorProto parse_sparse_tensor(const MessageParts& message) {
   MessageParts values, indices;
   Shape dims;
   for_each_field(message, [&](Field& field) {
-    if (field.number() == 1) values.push_back(field.bytes());
-    if (field.number() == 2) indices.push_back(field.bytes());
-    if (field.number() == 3) field.append_to(dims);
+    field.read(1, values);
+    field.read(2, indices);
+    field.read(3, dims);
   });
   return {parse_tensor(values), parse_tensor(indices), std::move(dims)};
 }

@@ -39,9 +39,21 @@ class Field {
       packed ? visit_all(take(Wire::length_delimited).get_packed_int64()) : visit(integer());
     }
   }
+  /// If this is field `number`, sets `target` to it, or appends it to a `target` that is a list.
   template <class T>
-  void append_to(std::vector<T>& values) {
-    each<T>([&](T value) { values.push_back(value); });
+  void read(std::uint32_t number, T& target) {
+    if (number != number_) return;
+    if constexpr (std::is_same_v<T, float>) {
+      target = real();
+    } else if constexpr (std::is_integral_v<T>) {
+      target = static_cast<T>(integer());
+    } else if constexpr (std::is_assignable_v<T&, std::string_view>) {
+      target = bytes();
+    } else if constexpr (std::is_arithmetic_v<typename T::value_type>) {
+      each<typename T::value_type>([&](auto value) { target.push_back(value); });
+    } else {
+      target.push_back(bytes());
+    }
   }
 
   bool was_read() const { return was_read_; }
