@@ -9,7 +9,6 @@
 //   void run(const Args&) const;                  or run(const Plan&, const Args&) after bind,
 //                                                 or run(State&, const Args&) with a nested type State that
 //                                                 each caller keeps from run to run
-//   std::vector<Edge*> expand(Builder&, const Node&) const;    instead of infer and run, for a composite
 //   double flops(const Args&) const;              for the profiler
 //
 // `bind` and `run` are skipped when every output is empty. See docs/contributors/adding-an-operator.md.
@@ -106,6 +105,13 @@ consteval OpDef define_op(std::string_view domain, std::string_view name, Signat
 }
 
 }  // namespace detail
+
+/// An operator that is replaced at load by the nodes that `kExpand` emits. That returns what stands for each
+/// output.
+template <std::vector<Edge*> (*kExpand)(Builder&, const Node&)>
+struct Composite {
+  std::vector<Edge*> expand(Builder& graph, const Node& node) const { return kExpand(graph, node); }
+};
 }  // namespace sardonyx
 
 /// Declares `Op` as the operator `name` of a domain in `sardonyx::domains`; the rest initialises a

@@ -58,5 +58,5 @@ def _read(path: Path) -> Source:
         includes=re.findall(r'^#include "([^"]+)"', text, re.MULTILINE),
         names=set(re.findall(r'"([\w.]+)"', text)),
         emitted=set(re.findall(r'"([\w.]+)"', first_arguments)),
-        expands="expand(Builder&" in text,
+        expands="Composite<" in text or "expand(Builder&" in text,
     )

@@ -324,15 +324,13 @@ struct Cast {
   }
 };
 
-struct CastLike {
-  std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    const ElementType to = node.input(1)->type.element;
-    // Only a branch that cannot run has values of no type.
-    if (to == kUndefined) return {node.input(0)};
-    Attributes attributes = node.attributes;
-    return {graph.emit("Cast", {node.input(0)}, attributes.set("to", static_cast<int64_t>(to)))};
-  }
-};
+std::vector<Edge*> expand_cast_like(Builder& graph, const Node& node) {
+  const ElementType to = node.input(1)->type.element;
+  // Only a branch that cannot run has values of no type.
+  if (to == kUndefined) return {node.input(0)};
+  Attributes attributes = node.attributes;
+  return {graph.emit("Cast", {node.input(0)}, attributes.set("to", static_cast<int64_t>(to)))};
+}
 
 struct BitCast {
   ElementType to;
@@ -362,7 +360,7 @@ struct BitCast {
 }  // namespace
 
 SARDONYX_OP(onnx, Cast, Cast, .traits = kElementwise | kTakesHalves);
-SARDONYX_OP(onnx, CastLike, CastLike, .inputs = {2, 2}, .traits = kTakesHalves);
+SARDONYX_OP(onnx, CastLike, Composite<expand_cast_like>, .inputs = {2, 2}, .traits = kTakesHalves);
 SARDONYX_OP(onnx, BitCast, BitCast, .traits = kElementwise | kTakesHalves);
 
 }  // namespace sardonyx

@@ -269,52 +269,49 @@ class Steps {
   Builder& graph_;
 };
 
-struct Einsum {
-  std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    std::vector<int> ranks;
-    for (const Edge* input : node.inputs) {
-      require(input != nullptr, "input {} is required", ranks.size());
-      ranks.push_back(input->type.rank());
-    }
-    const ElementType type = node.input(0)->type.element;
-    try {
-      const Equation equation(node.attributes.text("equation"), ranks);
-      const bool has_diagonal =
-          std::ranges::any_of(equation.inputs, [](const Labels& x) { return without(x, "") != x; });
-      if (!has_diagonal && !(is_integer(type) && bits_of(type) < 32))
-        return {in_steps(graph, node, equation)};
-    } catch (const NotKnown&) {  // NOLINT(bugprone-empty-catch): the loops find the ranks as they run.
-    }
-    return {graph.emit("sardonyx.Contraction", node.inputs, node.attributes)};
+Edge* in_steps(Builder& graph, const Node& node, const Equation& equation) {
+  LabelSizes sizes;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    equation.add_sizes(i, node.inputs[i]->type.shape.value_or(Dims(equation.inputs[i].size())), sizes);
   }
+  const Steps steps(graph);
+  Operand result;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    Operand next{node.inputs[i], equation.inputs[i]};
+    // MatMul does not broadcast the axis that it sums over.
+    if (const std::optional<Dims>& shape = next.edge->type.shape) {
+      next = steps.sum_over(next, filtered(next.labels, [&](char label) {
+                              return !has(equation.output, label) && (*shape)[next.labels.find(label)] == 1 &&
+                                     *sizes[label] != 1;
+                            }));
+    }
+    Labels needed = equation.output;
+    for (size_t later = i + 1; later < node.inputs.size(); ++later) needed += equation.inputs[later];
+    result = i == 0 ? next : steps.contract(result, next, needed);
+  }
+  return steps.arrange(steps.sum_over(result, without(result.labels, equation.output)), equation.output);
+}
 
-  static Edge* in_steps(Builder& graph, const Node& node, const Equation& equation) {
-    LabelSizes sizes;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      equation.add_sizes(i, node.inputs[i]->type.shape.value_or(Dims(equation.inputs[i].size())), sizes);
-    }
-    const Steps steps(graph);
-    Operand result;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      Operand next{node.inputs[i], equation.inputs[i]};
-      // MatMul does not broadcast the axis that it sums over.
-      if (const std::optional<Dims>& shape = next.edge->type.shape) {
-        next = steps.sum_over(next, filtered(next.labels, [&](char label) {
-                                return !has(equation.output, label) &&
-                                       (*shape)[next.labels.find(label)] == 1 && *sizes[label] != 1;
-                              }));
-      }
-      Labels needed = equation.output;
-      for (size_t later = i + 1; later < node.inputs.size(); ++later) needed += equation.inputs[later];
-      result = i == 0 ? next : steps.contract(result, next, needed);
-    }
-    return steps.arrange(steps.sum_over(result, without(result.labels, equation.output)), equation.output);
+std::vector<Edge*> expand_einsum(Builder& graph, const Node& node) {
+  std::vector<int> ranks;
+  for (const Edge* input : node.inputs) {
+    require(input != nullptr, "input {} is required", ranks.size());
+    ranks.push_back(input->type.rank());
   }
-};
+  const ElementType type = node.input(0)->type.element;
+  try {
+    const Equation equation(node.attributes.text("equation"), ranks);
+    const bool has_diagonal =
+        std::ranges::any_of(equation.inputs, [](const Labels& x) { return without(x, "") != x; });
+    if (!has_diagonal && !(is_integer(type) && bits_of(type) < 32)) return {in_steps(graph, node, equation)};
+  } catch (const NotKnown&) {  // NOLINT(bugprone-empty-catch): the loops find the ranks as they run.
+  }
+  return {graph.emit("sardonyx.Contraction", node.inputs, node.attributes)};
+}
 
 }  // namespace
 
-SARDONYX_OP(onnx, Einsum, Einsum, .inputs = {1, kVariadic});
+SARDONYX_OP(onnx, Einsum, Composite<expand_einsum>, .inputs = {1, kVariadic});
 SARDONYX_OP(sardonyx, Contraction, Contraction, .inputs = {1, kVariadic});
 
 }  // namespace sardonyx

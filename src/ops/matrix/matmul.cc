@@ -242,52 +242,48 @@ Edge* emit_product(Builder& graph, Edge* a, Edge* b, const Attributes& attribute
 }
 
 /// Also com.microsoft's FusedGemm.
-struct Gemm {
-  std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    const Attributes& attributes = node.attributes;
-    Edge* a = node.inputs[0];
-    Edge* y = emit_product(graph, a, node.inputs[1], attributes);
-    y = scaled(graph, y, attributes.real("alpha", 1), a);
-    if (const float beta = attributes.real("beta", 1); node.input(2) != nullptr && beta != 0) {
-      y = graph.emit("Add", {y, scaled(graph, node.inputs[2], beta, a)});
-    }
-    if (!attributes.has("activation")) return {y};
-    Attributes parameters;
-    for (const std::string name : {"alpha", "beta", "gamma"}) {
-      if (attributes.has("activation_" + name)) parameters.set(name, attributes.real("activation_" + name));
-    }
-    const OpDef* activation = find_op(domains::onnx, attributes.text("activation"));
-    require(activation != nullptr && activation->has(kElementwise), "'{}' is no activation",
-            attributes.text("activation"));
-    return {graph.emit(activation->name, {y}, parameters)};
+std::vector<Edge*> expand_gemm(Builder& graph, const Node& node) {
+  const Attributes& attributes = node.attributes;
+  Edge* a = node.inputs[0];
+  Edge* y = emit_product(graph, a, node.inputs[1], attributes);
+  y = scaled(graph, y, attributes.real("alpha", 1), a);
+  if (const float beta = attributes.real("beta", 1); node.input(2) != nullptr && beta != 0) {
+    y = graph.emit("Add", {y, scaled(graph, node.inputs[2], beta, a)});
   }
-};
+  if (!attributes.has("activation")) return {y};
+  Attributes parameters;
+  for (const std::string name : {"alpha", "beta", "gamma"}) {
+    if (attributes.has("activation_" + name)) parameters.set(name, attributes.real("activation_" + name));
+  }
+  const OpDef* activation = find_op(domains::onnx, attributes.text("activation"));
+  require(activation != nullptr && activation->has(kElementwise), "'{}' is no activation",
+          attributes.text("activation"));
+  return {graph.emit(activation->name, {y}, parameters)};
+}
 
-struct FusedMatMul {
-  std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    // The first axis moves to just before the last.
-    const auto operand = [&](int i, std::string_view flag) {
-      Edge* x = node.inputs[i];
-      if (!node.attributes.flag(flag)) return x;
-      require(x->type.rank() >= 3, "{} needs an input whose rank is known and at least 3", flag);
-      std::vector<int64_t> order(x->type.rank());
-      std::iota(order.begin(), order.end(), 0);
-      std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
-      return graph.transpose(x, order);
-    };
-    Edge* a = operand(0, "transBatchA");
-    Edge* y = emit_product(graph, a, operand(1, "transBatchB"), node.attributes);
-    return {scaled(graph, y, node.attributes.real("alpha", 1), node.inputs[0])};
-  }
-};
+std::vector<Edge*> expand_fused_matmul(Builder& graph, const Node& node) {
+  // The first axis moves to just before the last.
+  const auto operand = [&](int i, std::string_view flag) {
+    Edge* x = node.inputs[i];
+    if (!node.attributes.flag(flag)) return x;
+    require(x->type.rank() >= 3, "{} needs an input whose rank is known and at least 3", flag);
+    std::vector<int64_t> order(x->type.rank());
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
+    return graph.transpose(x, order);
+  };
+  Edge* a = operand(0, "transBatchA");
+  Edge* y = emit_product(graph, a, operand(1, "transBatchB"), node.attributes);
+  return {scaled(graph, y, node.attributes.real("alpha", 1), node.inputs[0])};
+}
 
 }  // namespace
 
 SARDONYX_OP(onnx, MatMul, MatMul, .inputs = {2, 2});
 SARDONYX_OP(sardonyx, TransposedMatMul, MatMul, .inputs = {2, 2});
-SARDONYX_OP(onnx, Gemm, Gemm, .inputs = {2, 3});
-SARDONYX_OP(microsoft, FusedGemm, Gemm, .inputs = {2, 3});
-SARDONYX_OP(microsoft, FusedMatMul, FusedMatMul, .inputs = {2, 2});
+SARDONYX_OP(onnx, Gemm, Composite<expand_gemm>, .inputs = {2, 3});
+SARDONYX_OP(microsoft, FusedGemm, Composite<expand_gemm>, .inputs = {2, 3});
+SARDONYX_OP(microsoft, FusedMatMul, Composite<expand_fused_matmul>, .inputs = {2, 2});
 SARDONYX_OP(sardonyx, Linear, Linear, .inputs = {2, 4}, .overwritable_input = 3);
 SARDONYX_OP(sardonyx, GatherColumns, GatherColumns, .inputs = {2, 2});
 

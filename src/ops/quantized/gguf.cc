@@ -161,19 +161,17 @@ struct DecodeBlocks {
   }
 };
 
-struct DequantizePacked {
-  std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    const ElementType type = node.attributes.element_type("output_dtype", ElementType::kFloat);
-    require(kFloats.contains(type) || is_half(type), "output_dtype cannot be {}", type);
-    Attributes layout = node.attributes;
-    layout.erase("output_dtype");
-    return {graph.cast(graph.emit("sardonyx.DecodeBlocks", node.inputs, layout), type)};
-  }
-};
+std::vector<Edge*> expand_dequantize_packed(Builder& graph, const Node& node) {
+  const ElementType type = node.attributes.element_type("output_dtype", ElementType::kFloat);
+  require(kFloats.contains(type) || is_half(type), "output_dtype cannot be {}", type);
+  Attributes layout = node.attributes;
+  layout.erase("output_dtype");
+  return {graph.cast(graph.emit("sardonyx.DecodeBlocks", node.inputs, layout), type)};
+}
 
 }  // namespace
 
-SARDONYX_OP(onnx, DequantizePacked, DequantizePacked);
+SARDONYX_OP(onnx, DequantizePacked, Composite<expand_dequantize_packed>);
 SARDONYX_OP(sardonyx, DecodeBlocks, DecodeBlocks);
 
 }  // namespace sardonyx

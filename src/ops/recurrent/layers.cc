@@ -307,32 +307,29 @@ struct Layer : RecurrentLayer {
   explicit Layer(const Attributes& attributes) : RecurrentLayer(kKind, attributes) {}
 };
 
-/// An LSTM on the dequantised weights. Its inputs and states are not rounded to 8 bits.
-struct DynamicQuantizeLstm {
-  std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    std::vector<Edge*> inputs = node.inputs;
-    inputs.resize(kPeepholes + 1);
-    inputs[kW] = dequantized(graph, node.input(kW), node.input(8), node.input(9));
-    inputs[kR] = dequantized(graph, node.input(kR), node.input(10), node.input(11));
-    return graph.emit_many("LSTM", std::move(inputs), node.outputs.size(), node.attributes);
-  }
+/// The scale and the zero point hold one value for each direction, or for each of its columns.
+Edge* dequantized(Builder& graph, Edge* weights, Edge* scale, Edge* zero_point) {
+  require(scale != nullptr && zero_point != nullptr, "the weights need scales and zero points");
+  const auto by_row = [&](Edge* x) { return graph.reshape(graph.cast(x, ElementType::kFloat), {0, -1, 1}); };
+  Edge* rows = graph.cast(graph.transpose(weights, {0, 2, 1}), ElementType::kFloat);
+  return graph.emit("Mul", {graph.emit("Sub", {rows, by_row(zero_point)}), by_row(scale)});
+}
 
-  /// The scale and the zero point hold one value for each direction, or for each of its columns.
-  static Edge* dequantized(Builder& graph, Edge* weights, Edge* scale, Edge* zero_point) {
-    require(scale != nullptr && zero_point != nullptr, "the weights need scales and zero points");
-    const auto by_row = [&](Edge* x) {
-      return graph.reshape(graph.cast(x, ElementType::kFloat), {0, -1, 1});
-    };
-    Edge* rows = graph.cast(graph.transpose(weights, {0, 2, 1}), ElementType::kFloat);
-    return graph.emit("Mul", {graph.emit("Sub", {rows, by_row(zero_point)}), by_row(scale)});
-  }
-};
+/// An LSTM on the dequantised weights. Its inputs and states are not rounded to 8 bits.
+std::vector<Edge*> expand_dynamic_quantize_lstm(Builder& graph, const Node& node) {
+  std::vector<Edge*> inputs = node.inputs;
+  inputs.resize(kPeepholes + 1);
+  inputs[kW] = dequantized(graph, node.input(kW), node.input(8), node.input(9));
+  inputs[kR] = dequantized(graph, node.input(kR), node.input(10), node.input(11));
+  return graph.emit_many("LSTM", std::move(inputs), node.outputs.size(), node.attributes);
+}
 
 }  // namespace
 
 SARDONYX_OP(onnx, RNN, Layer<CellKind::kRnn>, .inputs = {3, 6}, .outputs = {0, 2});
 SARDONYX_OP(onnx, GRU, Layer<CellKind::kGru>, .inputs = {3, 6}, .outputs = {0, 2});
 SARDONYX_OP(onnx, LSTM, Layer<CellKind::kLstm>, .inputs = {3, 8}, .outputs = {0, 3});
-SARDONYX_OP(microsoft, DynamicQuantizeLSTM, DynamicQuantizeLstm, .inputs = {3, 12}, .outputs = {0, 3});
+SARDONYX_OP(microsoft, DynamicQuantizeLSTM, Composite<expand_dynamic_quantize_lstm>, .inputs = {3, 12},
+            .outputs = {0, 3});
 
 }  // namespace sardonyx

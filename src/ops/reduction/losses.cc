@@ -59,17 +59,16 @@ struct NegativeLogLikelihoodLoss {
   }
 };
 
-struct SoftmaxCrossEntropyLoss {
-  std::vector<Edge*> expand(Builder& graph, const Node& node) const {
-    std::vector<Edge*> inputs = node.inputs;
-    inputs[0] = graph.emit("LogSoftmax", {inputs[0]}, {{"axis", int64_t{1}}});
-    return {graph.emit("NegativeLogLikelihoodLoss", inputs, node.attributes), inputs[0]};
-  }
-};
+std::vector<Edge*> expand_softmax_cross_entropy_loss(Builder& graph, const Node& node) {
+  std::vector<Edge*> inputs = node.inputs;
+  inputs[0] = graph.emit("LogSoftmax", {inputs[0]}, {{"axis", int64_t{1}}});
+  return {graph.emit("NegativeLogLikelihoodLoss", inputs, node.attributes), inputs[0]};
+}
 
 }  // namespace
 
 SARDONYX_OP(onnx, NegativeLogLikelihoodLoss, NegativeLogLikelihoodLoss, .inputs = {2, 3});
-SARDONYX_OP(onnx, SoftmaxCrossEntropyLoss, SoftmaxCrossEntropyLoss, .inputs = {2, 3}, .outputs = {1, 2});
+SARDONYX_OP(onnx, SoftmaxCrossEntropyLoss, Composite<expand_softmax_cross_entropy_loss>, .inputs = {2, 3},
+            .outputs = {1, 2});
 
 }  // namespace sardonyx
