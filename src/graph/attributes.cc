@@ -33,10 +33,7 @@ template <class T>
 std::string brief(const std::vector<T>& list) {
   constexpr size_t kLongestShown = 12;
   if (list.size() > kLongestShown) return format("[{} items]", list.size());
-  std::vector<std::string> items;
-  items.reserve(list.size());
-  for (const T& item : list) items.push_back(brief(item));
-  return format("[{}]", items);
+  return format("[{}]", transformed(list, [](const T& item) { return brief(item); }));
 }
 
 }  // namespace

@@ -376,11 +376,7 @@ Dim product(const Dims& dims, size_t begin, size_t end) {
 
 Dims to_dims(const std::vector<int64_t>& numbers) { return {numbers.begin(), numbers.end()}; }
 
-std::vector<int64_t> to_numbers(const Dims& dims) {
-  std::vector<int64_t> numbers(dims.size());
-  std::ranges::transform(dims, numbers.begin(), &Dim::number);
-  return numbers;
-}
+std::vector<int64_t> to_numbers(const Dims& dims) { return transformed(dims, &Dim::number); }
 
 bool all_numbers(const Dims& dims) { return std::ranges::all_of(dims, &Dim::is_number); }
 
@@ -402,10 +398,7 @@ std::string to_text(const Dim& dim) {
 }
 
 std::string to_text(const Dims& dims) {
-  std::vector<std::string> texts;
-  texts.reserve(dims.size());
-  for (const Dim& dim : dims) texts.push_back(to_text(dim));
-  return format("[{}]", texts);
+  return format("[{}]", transformed(dims, [](const Dim& dim) { return to_text(dim); }));
 }
 
 }  // namespace sardonyx

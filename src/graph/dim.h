@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/integers.h"
+#include "base/lists.h"
 
 namespace sardonyx {
 

@@ -76,10 +76,7 @@ std::vector<Value> evaluate(const OpDef& op, const Kernel& kernel, const std::ve
       kernel.run(binding.get(), args);
     }
   }
-  std::vector<Value> results;
-  results.reserve(output_count);
-  for (const Cell* cell : output_cells) results.push_back(retained(cell->value()));
-  return results;
+  return transformed(output_cells, [](const Cell* cell) { return retained(cell->value()); });
 }
 
 Tensor converted(const Tensor& tensor, ElementType to) {

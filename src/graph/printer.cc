@@ -13,11 +13,10 @@ std::string reference_to(const Edge* edge) {
 }
 
 std::string list_of(const std::vector<Edge*>& edges, bool with_types) {
-  std::vector<std::string> texts;
-  texts.reserve(edges.size());
-  for (const Edge* edge : edges)
-    texts.push_back(reference_to(edge) + (with_types ? ": " + to_text(edge->type) : ""));
-  return to_text(texts);
+  const auto text_of = [&](const Edge* edge) {
+    return reference_to(edge) + (with_types ? ": " + to_text(edge->type) : "");
+  };
+  return to_text(transformed(edges, text_of));
 }
 
 void print(const Graph& graph, const std::string& indent, std::string& text) {
@@ -44,10 +43,8 @@ std::string label_of(const Node& node) {
 }
 
 std::string to_text(const Node& node) {
-  std::vector<std::string> types;
-  types.reserve(node.inputs.size());
-  for (const Edge* input : node.inputs) types.push_back(input != nullptr ? to_text(input->type) : "none");
-  return format("{} with inputs ({})", label_of(node), types);
+  const auto type_of = [](const Edge* input) { return input != nullptr ? to_text(input->type) : "none"; };
+  return format("{} with inputs ({})", label_of(node), transformed(node.inputs, type_of));
 }
 
 std::string to_text(const Graph& graph) {

@@ -61,15 +61,17 @@ struct Scope {
     }
     return edges[name] = edge;
   }
+  std::vector<Edge*> find_all(const std::vector<std::string_view>& names) {
+    return transformed(names, [&](std::string_view name) { return find(name); });
+  }
 };
 
 /// The declared type with its fixed sizes; the others are unknown.
 Type declared_type(const TypeProto& proto) {
   Type type = proto.type;
   if (!proto.shape) return type;
-  type.shape.emplace();
-  for (const Dimension& axis : *proto.shape)
-    type.shape->push_back(axis.size ? Dim(*axis.size) : Dim::unknown());
+  type.shape =
+      transformed(*proto.shape, [](const Dimension& axis) { return axis.size ? *axis.size : Dim(); });
   return type;
 }
 
@@ -129,7 +131,7 @@ class Importer {
     import_initializers(proto_.graph, scope);
     import_model_inputs(scope);
     import_body(proto_.graph, scope);
-    for (const ValueInfoProto& output : proto_.graph.outputs) model_->outputs.push_back(describe(output));
+    model_->outputs = transformed(proto_.graph.outputs, describe);
     model_->data_files = tensors_.data_files();
     for (const auto& [name, value] : settings_.initializers) {
       if (!replaced_.contains(name)) model_->unknown_initializers.push_back(name);
@@ -202,9 +204,7 @@ class Importer {
   void import_node(const NodeProto& node, Scope& scope) {
     std::vector<Edge*> outputs;
     try {
-      std::vector<Edge*> inputs;
-      inputs.reserve(node.inputs.size());
-      for (const std::string_view name : node.inputs) inputs.push_back(scope.find(name));
+      std::vector<Edge*> inputs = scope.find_all(node.inputs);
       AttributeTable attributes = resolve_attributes(node, scope);
       if (scope.arguments != nullptr) count_inlined(node, attributes);
       const FunctionProto* function = proto_.function_of(node);
@@ -262,10 +262,7 @@ class Importer {
     count_inlined(bytes_of(function.inputs) + bytes_of(function.outputs) +
                   kBytesOfMention * arguments.size());
     for (const NodeProto* node : in_running_order(function.nodes)) import_node(*node, scope);
-    std::vector<Edge*> outputs;
-    outputs.reserve(function.outputs.size());
-    for (const std::string_view name : function.outputs) outputs.push_back(scope.find(name));
-    return outputs;
+    return scope.find_all(function.outputs);
   }
 
   void count_inlined(const std::vector<NodeProto>& nodes) {

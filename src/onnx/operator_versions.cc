@@ -32,9 +32,7 @@ T parse(std::string_view word) {
 template <class T>
 Attribute parse_one_or_list(std::string_view text) {
   if (!text.ends_with(',')) return parse<T>(text);
-  std::vector<T> list;
-  for (const std::string_view word : split(text, ',')) list.push_back(parse<T>(word));
-  return list;
+  return transformed(split(text, ','), parse<T>);
 }
 
 Attribute parse_default(std::string_view text) {

@@ -296,9 +296,7 @@ class Optimizer::Sweep {
     for (size_t i = 0; i < declared; ++i) record(subgraph.inputs()[i], types[i]);
     pass_captures_in(node, subgraph);
     optimizer_.settle_graph(subgraph, true);
-    std::vector<Type> outputs;
-    for (const Edge* output : subgraph.outputs()) outputs.push_back(output->type);
-    return outputs;
+    return transformed(subgraph.outputs(), &Edge::type);
   }
 
   /// Sets the edge's type. Each unknown size keeps the symbol that it had, or gets a new one.

@@ -89,10 +89,7 @@ class Compiler {
 
  private:
   std::vector<int> cells_of(const std::vector<Edge*>& edges) {
-    std::vector<int> cells;
-    cells.reserve(edges.size());
-    for (const Edge* edge : edges) cells.push_back(edge != nullptr ? cell_of(*edge) : Program::kNone);
-    return cells;
+    return transformed(edges, [&](Edge* edge) { return edge != nullptr ? cell_of(*edge) : Program::kNone; });
   }
 
   int cell_of(const Edge& edge) {

@@ -119,10 +119,8 @@ struct Scan {
       std::vector<Value> results = scan(frame, args, inputs, lengths.empty() ? -1 : lengths[sample]);
       for (size_t i = 0; i < samples.size(); ++i) samples[i].push_back(std::move(results[i]));
     }
-    std::vector<Value> results;
-    results.reserve(samples.size());
-    for (size_t i = 0; i < samples.size(); ++i) results.emplace_back(body.stack(args, i, samples[i], 0));
-    return results;
+    const auto stacked = [&](int64_t i) { return Value(body.stack(args, i, samples[i], 0)); };
+    return transformed(numbers_below(samples.size()), stacked);
   }
 };
 

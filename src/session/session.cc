@@ -156,8 +156,8 @@ Request Session::request(const std::vector<NamedValue>& inputs,
     require(input.kind() == Value::Kind::kNone, "The input '{}' is given twice.", name);
     input = value;
   }
-  request.outputs.reserve(output_names.size());
-  for (const std::string& name : output_names) request.outputs.push_back({output_position(name)});
+  request.outputs =
+      transformed(output_names, [&](auto& name) { return Request::Output{output_position(name)}; });
   return request;
 }
 

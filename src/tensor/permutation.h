@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "tensor/shapes.h"
 
 namespace sardonyx {
@@ -7,21 +9,27 @@ namespace sardonyx {
 /// The items in the order that `permutation` gives.
 template <class T>
 std::vector<T> permuted(const std::vector<T>& items, const std::vector<int64_t>& permutation) {
-  std::vector<T> result;
-  result.reserve(permutation.size());
-  for (const int64_t axis : permutation) result.push_back(items[axis]);
-  return result;
+  return transformed(permutation, [&](int64_t axis) { return items[axis]; });
 }
 
 /// What Transpose's `perm` means for an input of this rank: by default, the axes reversed.
 inline Shape resolve_permutation(const Shape& perm, size_t rank) {
   require(perm.empty() || perm.size() == rank, "the permutation {} does not suit rank {}", perm, rank);
-  axis_mask(perm, rank);
-  Shape axes(rank);
-  for (size_t i = 0; i < rank; ++i) {
-    axes[i] = perm.empty() ? static_cast<int64_t>(rank - 1 - i) : normalize_axis(perm[i], rank);
-  }
+  Shape axes = perm.empty() ? numbers_below(rank) : normalize_axes(perm, rank);
+  if (perm.empty()) std::ranges::reverse(axes);
   return axes;
+}
+
+// The permutations between an image `[batch, channels, spatial...]` and its channels-last form.
+inline Shape channels_to_last(size_t rank) {
+  Shape order = numbers_below(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+inline Shape channels_to_second(size_t rank) {
+  Shape order = numbers_below(rank);
+  std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  return order;
 }
 
 }  // namespace sardonyx

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/integers.h"
+#include "base/lists.h"
 #include "sardonyx/tensor.h"
 
 namespace sardonyx {
@@ -26,6 +27,12 @@ int normalize_axis(int64_t axis, size_t rank);
 
 /// Which axes the list names. Throws if it names one twice.
 std::vector<bool> axis_mask(std::span<const int64_t> axes, size_t rank);
+
+/// The same axes, each counted from the front.
+inline Shape normalize_axes(std::span<const int64_t> axes, size_t rank) {
+  axis_mask(axes, rank);
+  return transformed(axes, [&](int64_t axis) { return int64_t{normalize_axis(axis, rank)}; });
+}
 
 /// Row-major strides, in elements.
 Shape strides_of(const Shape& shape);

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/lists.h"
 #include "tensor/element_types.h"
 #include "tensor/growing_cache.h"
 #include "tensor/narrow_floats.h"
@@ -71,12 +72,9 @@ Value with_tensors(const Value& value, const Copy& copy) {
       return copy(value.tensor());
     case Value::Kind::kMap:
       return Value::map(copy(value.map_keys()), copy(value.map_values()));
-    case Value::Kind::kSequence: {
-      std::vector<Value> items;
-      items.reserve(value.items().size());
-      for (const Value& item : value.items()) items.push_back(with_tensors(item, copy));
-      return Value::sequence(std::move(items));
-    }
+    case Value::Kind::kSequence:
+      return Value::sequence(
+          transformed(value.items(), [&](const Value& item) { return with_tensors(item, copy); }));
     default:
       return {};
   }

@@ -238,9 +238,8 @@ std::vector<RowFate> trace_rows(const Graph& graph, const std::vector<const Edge
   for (const Edge* input : graph.inputs())
     inputs.push_back(std::ranges::count(batched, input) > 0 ? Dependence::rows(0, 1) : Dependence{});
   const Tracer tracer(graph, inputs, row_count);
-  std::vector<RowFate> fates;
-  for (const Edge* output : graph.outputs()) fates.push_back(fate_of(*output, tracer.of(output), row_count));
-  return fates;
+  return transformed(graph.outputs(),
+                     [&](Edge* output) { return fate_of(*output, tracer.of(output), row_count); });
 }
 
 }  // namespace sardonyx

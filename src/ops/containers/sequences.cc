@@ -49,10 +49,8 @@ struct SequenceConstruct {
     for (int i = 0; i < node.input_count(); ++i) node.require_same_type(i, 0);
   }
   void run(const Args& args) const {
-    std::vector<Value> items;
-    items.reserve(args.input_count());
-    for (int i = 0; i < args.input_count(); ++i) items.push_back(retained(args.input(i)));
-    args.set_output(0, Value::sequence(std::move(items)));
+    const auto item_in = [](Cell* cell) { return retained(cell->value()); };
+    args.set_output(0, Value::sequence(transformed(args.input_cells(), item_in)));
   }
 };
 
@@ -81,15 +79,10 @@ struct SequenceInsert {
     if (node.has_input(2)) node.require_type(2, kIndices);
   }
   void run(const Args& args) const {
-    const std::vector<Value>& old = args.input_value(0).items();
-    const int64_t length = std::ssize(old);
+    std::vector<Value> items = transformed(args.input_value(0).items(), retained);
+    const int64_t length = std::ssize(items);
     const int64_t position = args.has_input(2) ? position_from(args, 2, length, true) : length;
-    std::vector<Value> items;
-    items.reserve(old.size() + 1);
-    for (int64_t i = 0; i <= length; ++i) {
-      if (i == position) items.push_back(retained(args.input(1)));
-      if (i < length) items.push_back(retained(old[i]));
-    }
+    items.insert(items.begin() + position, retained(args.input(1)));
     args.set_output(0, Value::sequence(std::move(items)));
   }
 };
@@ -101,15 +94,10 @@ struct SequenceErase {
     if (node.has_input(1)) node.require_type(1, kIndices);
   }
   void run(const Args& args) const {
-    const std::vector<Value>& old = args.input_value(0).items();
-    const int64_t length = std::ssize(old);
+    std::vector<Value> items = transformed(args.input_value(0).items(), retained);
+    const int64_t length = std::ssize(items);
     require(length > 0, "nothing can be erased from an empty sequence");
-    const int64_t position = args.has_input(1) ? position_from(args, 1, length) : length - 1;
-    std::vector<Value> items;
-    items.reserve(old.size() - 1);
-    for (int64_t i = 0; i < length; ++i) {
-      if (i != position) items.push_back(retained(old[i]));
-    }
+    items.erase(items.begin() + (args.has_input(1) ? position_from(args, 1, length) : length - 1));
     args.set_output(0, Value::sequence(std::move(items)));
   }
 };

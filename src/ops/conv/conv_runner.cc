@@ -15,17 +15,11 @@ kernels::StridedCopy exchange(int64_t batch, int64_t rows, int64_t columns) {
       sizeof(float), {{batch, rows, columns}}, {{rows * columns, columns, 1}}, {{rows * columns, 1, rows}}};
 }
 
-Shape sizes_of(const kernels::Window& window, int64_t WindowAxis::* size) {
-  Shape sizes;
-  for (const WindowAxis& axis : window) sizes.push_back(axis.*size);
-  return sizes;
-}
-
 /// Calls `visit(window's position, tap, image's position)` for each tap that lies inside the image.
 void for_each_tap(const kernels::Window& window, StopChecks& checks,
                   FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
-  const Shape outputs = sizes_of(window, &WindowAxis::output);
-  const Shape kernel = sizes_of(window, &WindowAxis::kernel);
+  const Shape outputs = transformed(window, &WindowAxis::output);
+  const Shape kernel = transformed(window, &WindowAxis::kernel);
   Shape output(window.size());
   Shape tap(window.size());
   for (int64_t position = 0; position < element_count(outputs); ++position, next_index(output, outputs)) {
@@ -105,7 +99,7 @@ void ConvRunner::pack(Preparation& preparation, kernels::Window typical, int64_t
 }
 
 ConvRunner::Plan ConvRunner::bind(const Args& args, kernels::Window window) const {
-  const Shape spatial = sizes_of(window, transposed_ ? &WindowAxis::input : &WindowAxis::output);
+  const Shape spatial = transformed(window, transposed_ ? &WindowAxis::input : &WindowAxis::output);
   kernels::ConvShape shape = shape_of(args.input(1).shape(), args.input(0).shape()[0], std::move(window));
   Plan plan{shape, {args, 3, layout_.shape(shape.batch, shape.output_channels, spatial)}, {}, {}, {}};
   if (!layout_.channels_last) {

@@ -59,9 +59,9 @@ class Resize {
   void infer(Inference& node) const {
     if (mode_ != Interpolation::kNearest) node.require_type(kData, kNumbers);
     const Dims& input = node.shape(kData);
-    const std::vector<int> axes = resized_axes(input.size());
+    const Shape axes = resized_axes(input.size());
     Dims shape = input;
-    for (const int axis : axes) shape[axis] = Dim::unknown();
+    for (const int64_t axis : axes) shape[axis] = Dim::unknown();
     node.set_shape(0, shape);
 
     const auto is_given = [&](int i) { return node.has_input(i) && product(node.shape(i)).number() > 0; };
@@ -99,11 +99,10 @@ class Resize {
 
   ResizeTables tables(const Args& args) const {
     require(args.input(kData).size() > 0, "an empty input cannot be resized to {}", args.output(0).shape());
-    std::vector<kernels::ResampledAxis> axes;
-    std::vector<Shape> outside;
+    ResizeTables tables;
     for (const Stretch& stretch : stretches(args))
-      axes.push_back(tabulate(stretch, outside.emplace_back(), args.workspace()));
-    return {std::move(axes), std::move(outside)};
+      tables.axes.push_back(tabulate(stretch, tables.outside.emplace_back(), args.workspace()));
+    return tables;
   }
 
   Plan bind(const Args& args) const {
@@ -145,12 +144,8 @@ class Resize {
   enum class Rounding { kHalfDown, kHalfUp, kDown, kUp, kSimple };
   enum class Aspect { kStretch, kNotLarger, kNotSmaller };
 
-  std::vector<int> resized_axes(size_t rank) const {
-    axis_mask(axes_, rank);
-    std::vector<int> axes(axes_.empty() ? rank : axes_.size());
-    for (size_t i = 0; i < axes.size(); ++i)
-      axes[i] = axes_.empty() ? static_cast<int>(i) : normalize_axis(axes_[i], rank);
-    return axes;
+  Shape resized_axes(size_t rank) const {
+    return axes_.empty() ? numbers_below(rank) : normalize_axes(axes_, rank);
   }
 
   static int64_t to_size(double size) {
@@ -171,7 +166,7 @@ class Resize {
   }
 
   /// The one scale of all axes when the aspect ratio is kept.
-  double common_scale(const Dims& input, const std::vector<int>& axes, const Shape& sizes) const {
+  double common_scale(const Dims& input, const Shape& axes, const Shape& sizes) const {
     std::optional<double> common;
     for (size_t i = 0; i < axes.size(); ++i) {
       if (input[axes[i]] == 0) continue;
@@ -192,7 +187,7 @@ class Resize {
     const auto numbers = [&](int i) {
       return args.has_input(i) ? to_doubles(args.input(i)) : std::vector<double>();
     };
-    const std::vector<int> axes = resized_axes(input.size());
+    const Shape axes = resized_axes(input.size());
     const std::vector<double> roi = mapping_ == Mapping::kCrop ? numbers(kRoi) : std::vector<double>();
     std::vector<double> scales = numbers(kScales);
     if (scales.empty() && aspect_ != Aspect::kStretch) {

@@ -113,9 +113,7 @@ class Contraction {
       shapes.push_back(node.shape(i));
     }
     LabelSizes sizes;
-    Dims shape;
-    for (const char label : resolve(shapes, sizes).output) shape.push_back(*sizes[label]);
-    node.set_shape(0, shape);
+    node.set_shape(0, transformed(resolve(shapes, sizes).output, [&](char label) { return *sizes[label]; }));
   }
 
   Plan bind(const Args& args) const {
@@ -167,9 +165,8 @@ class Contraction {
   }
 
   Equation resolve(const std::vector<Dims>& shapes, LabelSizes& sizes) const {
-    std::vector<int> ranks(shapes.size());
-    for (size_t i = 0; i < shapes.size(); ++i) ranks[i] = static_cast<int>(shapes[i].size());
-    Equation equation(text_, ranks);
+    Equation equation(text_,
+                      transformed(shapes, [](const Dims& shape) { return static_cast<int>(shape.size()); }));
     for (size_t i = 0; i < shapes.size(); ++i) equation.add_sizes(i, shapes[i], sizes);
     return equation;
   }
@@ -230,9 +227,7 @@ class Steps {
 
  private:
   static Shape positions(const Labels& labels, const Labels& among) {
-    Shape found;
-    for (const char label : labels) found.push_back(static_cast<int64_t>(among.find(label)));
-    return found;
+    return transformed(labels, [&](char label) { return static_cast<int64_t>(among.find(label)); });
   }
 
   /// With an axis for each of `all`, of size 1 where it has none.

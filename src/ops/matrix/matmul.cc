@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "graph/builder.h"
 #include "graph/op.h"
@@ -267,8 +266,7 @@ std::vector<Edge*> expand_fused_matmul(Builder& graph, const Node& node) {
     Edge* x = node.inputs[i];
     if (!node.attributes.flag(flag)) return x;
     require(x->type.rank() >= 3, "{} needs an input whose rank is known and at least 3", flag);
-    std::vector<int64_t> order(x->type.rank());
-    std::iota(order.begin(), order.end(), 0);
+    Shape order = numbers_below(x->type.rank());
     std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
     return graph.transpose(x, order);
   };

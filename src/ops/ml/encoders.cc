@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <numeric>
 
 #include "ops/ml/scores.h"
 #include "ops/ml/vocabulary.h"
@@ -105,11 +104,9 @@ struct LabelEncoder : Encoder {
     const std::vector<std::string>& classes = attributes.texts("classes_strings");
     if (classes.empty()) {
       add(any_list(attributes, "keys"), any_list(attributes, "values"), attributes);
-      return;
+    } else {
+      add_both_ways(classes, numbers_below(classes.size()), attributes);
     }
-    std::vector<int64_t> positions(classes.size());
-    std::iota(positions.begin(), positions.end(), 0);
-    add_both_ways(classes, positions, attributes);
   }
 };
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "base/stop_checks.h"
 #include "tensor/element_types.h"
@@ -97,8 +96,7 @@ void read_indices(const Tensor& indices, std::span<const int64_t> sizes, std::sp
 }
 
 std::vector<int64_t> sorted_positions(int64_t count, FunctionRef<bool(int64_t, int64_t)> less) {
-  std::vector<int64_t> order(count);
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<int64_t> order = numbers_below(count);
   std::ranges::sort(order, [&](int64_t a, int64_t b) { return a < b ? !less(b, a) : less(a, b); });
   return order;
 }

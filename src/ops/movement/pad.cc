@@ -91,16 +91,6 @@ class Framing {
   std::vector<BoxCopy> copies_;
 };
 
-/// The axes of a list, counted from the front; all of them if there is no list.
-Shape resolve_axes(const std::optional<Shape>& listed, size_t rank) {
-  Shape axes(listed ? listed->size() : rank);
-  if (listed) axis_mask(*listed, rank);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    axes[i] = listed ? normalize_axis((*listed)[i], rank) : static_cast<int64_t>(i);
-  }
-  return axes;
-}
-
 struct Pad {
   PadMode mode;
   explicit Pad(const Attributes& attributes)
@@ -112,7 +102,7 @@ struct Pad {
     Dims shape = node.shape(0);
     node.set_shape(0, Dims(shape.size()));
     const Shape axes =
-        resolve_axes(node.has_input(3) ? std::optional(node.ints(3)) : std::nullopt, shape.size());
+        node.has_input(3) ? normalize_axes(node.ints(3), shape.size()) : numbers_below(shape.size());
     const Dims pads = node.dims(1);
     require(pads.size() == 2 * axes.size(), "the pads {} do not suit {} axes", pads, axes.size());
     for (size_t i = 0; i < axes.size(); ++i) {
@@ -129,7 +119,7 @@ struct Pad {
   Framing bind(const Args& args) const {
     const Tensor& x = args.input(0);
     const Shape axes =
-        resolve_axes(args.has_input(3) ? std::optional(to_ints(args.input(3))) : std::nullopt, x.rank());
+        args.has_input(3) ? normalize_axes(to_ints(args.input(3)), x.rank()) : numbers_below(x.rank());
     const Shape pads = to_ints(args.input(1));
     Shape before(x.rank(), 0);
     for (size_t i = 0; i < axes.size(); ++i) before[axes[i]] = pads[i];
@@ -150,7 +140,7 @@ struct CenterCropPad {
     node.require_type(1, kIndices);
     Dims shape = node.shape(0);
     node.set_shape(0, Dims(shape.size()));
-    const Shape axes = resolve_axes(listed_axes, shape.size());
+    const Shape axes = listed_axes ? normalize_axes(*listed_axes, shape.size()) : numbers_below(shape.size());
     const Dims sizes = node.dims(1);
     require(sizes.size() == axes.size(), "the sizes {} do not suit {} axes", sizes, axes.size());
     for (size_t i = 0; i < axes.size(); ++i) {

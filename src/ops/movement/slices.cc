@@ -55,12 +55,6 @@ Dim effective_end(const Dim& end, const Dims& shape, const Dim& size) {
   return count >= kImpossibleCount ? kFar : end;
 }
 
-Shape leading_axes(size_t count) {
-  Shape axes(count);
-  for (size_t i = 0; i < count; ++i) axes[i] = static_cast<int64_t>(i);
-  return axes;
-}
-
 /// Gives output `i` the known elements of input 0 that it takes.
 void slice_content(Inference& node, int i, const Stretch& stretch, const Dim& step) {
   const std::optional<Dims>& content = node.input(0).content;
@@ -83,7 +77,7 @@ struct Slice : CopiesBox {
     node.set_shape(0, Dims(shape.size()));
     const Dims starts = node.dims(1);
     const Dims ends = node.dims(2);
-    const Shape axes = node.has_input(3) ? node.ints(3) : leading_axes(starts.size());
+    const Shape axes = node.has_input(3) ? node.ints(3) : numbers_below(starts.size());
     const Dims steps = node.has_input(4) ? node.dims(4) : Dims(starts.size(), 1);
     require(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(),
             "the starts {}, ends {}, axes {} and steps {} differ in length", starts, ends, axes, steps);
@@ -102,7 +96,7 @@ struct Slice : CopiesBox {
     const Tensor& x = args.input(0);
     const Shape starts = to_ints(args.input(1));
     const Shape ends = to_ints(args.input(2));
-    const Shape axes = args.has_input(3) ? to_ints(args.input(3)) : leading_axes(starts.size());
+    const Shape axes = args.has_input(3) ? to_ints(args.input(3)) : numbers_below(starts.size());
     const Shape steps = args.has_input(4) ? to_ints(args.input(4)) : Shape(starts.size(), 1);
     BoxPlace from{strides_of(x.shape())};
     for (size_t i = 0; i < axes.size(); ++i) {
@@ -183,10 +177,7 @@ struct Split {
 
   std::vector<BoxCopy> bind(const Args& args) const {
     PartWalk walk(args.input(0), axis);
-    std::vector<BoxCopy> copies;
-    copies.reserve(args.output_count());
-    for (int i = 0; i < args.output_count(); ++i) copies.push_back(walk.next(args.output(i), false));
-    return copies;
+    return transformed(args.output_cells(), [&](Cell* part) { return walk.next(part->tensor(), false); });
   }
   void run(const std::vector<BoxCopy>& copies, const Args& args) const {
     for (int i = 0; i < args.output_count(); ++i) {
@@ -267,10 +258,7 @@ struct Concat {
 
   std::vector<BoxCopy> bind(const Args& args) const {
     PartWalk walk(args.output(0), axis);
-    std::vector<BoxCopy> copies;
-    copies.reserve(args.input_count());
-    for (int i = 0; i < args.input_count(); ++i) copies.push_back(walk.next(args.input(i), true));
-    return copies;
+    return transformed(args.input_cells(), [&](Cell* part) { return walk.next(part->tensor(), true); });
   }
   void run(const std::vector<BoxCopy>& copies, const Args& args) const {
     for (int i = 0; i < args.input_count(); ++i) copies[i].run(args, i);

@@ -2,12 +2,12 @@
 // DequantizeLinear and QuantizeLinear.
 
 #include <algorithm>
-#include <numeric>
 
 #include "graph/builder.h"
 #include "graph/integer_product.h"
 #include "graph/op.h"
 #include "ops/quantized/codes.h"
+#include "tensor/permutation.h"
 
 namespace sardonyx {
 namespace {
@@ -108,16 +108,10 @@ Edges expand_qlinear_unary(Builder& graph, const Node& node) {
   const bool channels_last = attributes.flag("channels_last");
   attributes.erase("channels_last");
   Edge* x = dequantized(graph, node, 0);
-  Shape to_first(channels_last ? std::max(known_rank(node.input(0)), 2) : 0);
-  std::iota(to_first.begin(), to_first.end(), 0);
-  Shape to_last = to_first;
-  if (channels_last) {
-    std::rotate(to_first.begin() + 1, to_first.end() - 1, to_first.end());
-    std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
-    x = graph.transpose(x, to_first);
-  }
+  const int rank = channels_last ? std::max(known_rank(node.input(0)), 2) : 0;
+  if (channels_last) x = graph.transpose(x, channels_to_second(rank));
   Edge* y = graph.emit(op, {x}, attributes);
-  return {quantized(graph, channels_last ? graph.transpose(y, to_last) : y, node, 3)};
+  return {quantized(graph, channels_last ? graph.transpose(y, channels_to_last(rank)) : y, node, 3)};
 }
 
 Edges expand_qlinear_softmax(Builder& graph, const Node& node) {

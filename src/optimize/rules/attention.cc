@@ -1,7 +1,6 @@
 // Recognises MatMul(Softmax(masks(scale * MatMul(Q, K'))), V), and takes in the data movement around it.
 
 #include <algorithm>
-#include <numeric>
 
 #include "optimize/halves.h"
 #include "optimize/rule.h"
@@ -123,16 +122,15 @@ bool never_broadcasts(const Scores& scores, const Node& root) {
 
 /// The sizes as a Reshape would list them, if one -1 is enough.
 std::optional<std::vector<int64_t>> with_one_open_size(const Dims& sizes) {
-  std::vector<int64_t> numbers;
-  for (const Dim& size : sizes) numbers.push_back(size.is_number() ? size.number() : -1);
+  const Shape numbers =
+      transformed(sizes, [](const Dim& size) { return size.is_number() ? size.number() : -1; });
   if (std::ranges::count(numbers, -1) > 1 || std::ranges::count(numbers, 0) > 0) return {};
   return numbers;
 }
 
 std::optional<TracedView> trace_operand(Edge* edge, bool takes_scale, bool transposes,
                                         const std::optional<Dims>& leading) {
-  std::vector<int64_t> order(edge->type.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Shape order = numbers_below(edge->type.rank());
   if (transposes) std::swap(order.end()[-1], order.end()[-2]);
   return trace_view(edge, takes_scale, [&](const StridedView& found, const Dims& source) {
     std::optional<StridedView> view = found.transposed(order);

@@ -2,26 +2,14 @@
 // then moves down the graph until it cancels the one before the next.
 
 #include <algorithm>
-#include <numeric>
 
 #include "optimize/rules/quantization.h"
-#include "tensor/shapes.h"
+#include "tensor/permutation.h"
 
 namespace sardonyx {
 namespace {
 
 constexpr std::string_view kName = "NhwcTransformer";
-
-/// The order of axes in which axis `middle` comes right after the batch, and those before it come last.
-Shape rotation(int rank, int middle) {
-  Shape order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  std::rotate(order.begin() + 1, order.begin() + middle, order.end());
-  return order;
-}
-
-Shape channels_to_last(int rank) { return rotation(rank, 2); }
-Shape channels_to_second(int rank) { return rotation(rank, rank - 1); }
 
 /// The channels-last image that `x` is transposed from, or null.
 Edge* image_behind(const Edge* x) {
@@ -32,11 +20,11 @@ Edge* image_behind(const Edge* x) {
 }
 
 /// The root on the images behind these of its inputs, and then the Transpose.
-Replacement before_transpose(Match& m, const std::vector<size_t>& images, const Attributes& attributes) {
+Replacement before_transpose(Match& m, const std::vector<int64_t>& images, const Attributes& attributes) {
   const Node& node = m.root();
   const int rank = node.inputs[0]->type.rank();
   std::vector<Edge*> inputs = node.inputs;
-  for (const size_t i : images) {
+  for (const int64_t i : images) {
     inputs[i] = image_behind(node.input(i));
     if (inputs[i] == nullptr || node.inputs[i]->type.rank() != rank) return {};
   }
@@ -101,11 +89,9 @@ SARDONYX_RULE(concatenation_before_transpose) {
             const Node& node = m.root();
             const int rank = node.output()->type.rank();
             if (rank < 3 || !holds_bytes(node.output())) return {};
-            std::vector<size_t> all(node.inputs.size());
-            std::iota(all.begin(), all.end(), 0);
-            return before_transpose(
-                m, all,
-                {{"axis", channels_to_second(rank)[normalize_axis(node.attributes.integer("axis"), rank)]}});
+            const int64_t axis =
+                channels_to_second(rank)[normalize_axis(node.attributes.integer("axis"), rank)];
+            return before_transpose(m, numbers_below(node.inputs.size()), {{"axis", axis}});
           }};
 }
 

@@ -26,12 +26,6 @@ bool moves_elements(const Shape& permutation, const Dims& shape) {
   return !std::ranges::is_sorted(long_axes(permutation, shape));
 }
 
-Shape axes_in_order(size_t rank) {
-  Shape axes = resolve_permutation({}, rank);
-  std::ranges::reverse(axes);
-  return axes;
-}
-
 /// The runs of axes of `fine` whose sizes multiply to the sizes of `coarse`, if there are such.
 std::optional<std::vector<Shape>> group_axes(const Dims& fine, const Dims& coarse) {
   std::vector<Shape> groups(coarse.size());
@@ -101,7 +95,7 @@ class ElementwiseRegion {
     for (Edge* entry : entries_) {
       Edge*& value = moved[entry] = entry;
       if (without_unit_axes(known_shape(entry)).empty()) continue;
-      const Shape missing = axes_in_order(rank() - entry->type.rank());
+      const Shape missing = numbers_below(rank() - entry->type.rank());
       if (!missing.empty()) value = graph.emit("Unsqueeze", {value, graph.ints(missing)});
       value = graph.transpose(value, permutation_);
     }
@@ -164,8 +158,8 @@ SARDONYX_RULE(transposes_around_unit_axes) {
             if (without_unit_axes(known_shape(m[inner])) != without_unit_axes(viewed)) return {};
             // The view keeps the long axes in order, so each of its own can be traced to one of x.
             const Shape traced = long_axes(permutation_of(m.node(inner)), shape);
-            const Shape places = long_axes(axes_in_order(viewed.size()), viewed);
-            Shape merged = axes_in_order(shape.size());
+            const Shape places = long_axes(numbers_below(viewed.size()), viewed);
+            Shape merged = numbers_below(shape.size());
             auto slot = merged.begin();
             for (const int64_t axis : long_axes(permutation_of(m.root()), viewed)) {
               while (shape[slot - merged.begin()] == 1) ++slot;

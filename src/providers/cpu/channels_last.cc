@@ -1,10 +1,9 @@
 #include "providers/cpu/channels_last.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "graph/builder.h"
-#include "tensor/shapes.h"
+#include "tensor/permutation.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
@@ -24,12 +23,7 @@ bool is_convolution(const Node& node) {
 class Conversion {
  public:
   Conversion(Graph& graph, Node& node, int rank)
-      : graph_(graph, node), node_(node), rank_(rank), inputs_(node.inputs), attributes_(node.attributes) {
-    // Axis i of the usual layout is axis to_first_[i] of the channels-last one.
-    to_first_.resize(rank);
-    std::iota(to_first_.begin() + 1, to_first_.end(), 0);
-    to_first_[1] = rank - 1;
-  }
+      : graph_(graph, node), node_(node), rank_(rank), inputs_(node.inputs), attributes_(node.attributes) {}
 
   /// What replaces the node's outputs, or nothing if it stays.
   std::vector<Edge*> run() {
@@ -55,13 +49,9 @@ class Conversion {
     if (Edge* origin = channels_last_origin(edge)) return origin;
     if (const int rank = edge->type.rank(); rank >= 0 && rank < rank_) {
       if (product(*edge->type.shape) == 1) return edge;
-      Shape leading(rank_ - rank);
-      std::iota(leading.begin(), leading.end(), 0);
-      edge = graph_.emit("Unsqueeze", {edge, graph_.ints(leading)});
+      edge = graph_.emit("Unsqueeze", {edge, graph_.ints(numbers_below(rank_ - rank))});
     }
-    Shape order(rank_);
-    for (int axis = 0; axis < rank_; ++axis) order[to_first_[axis]] = axis;
-    return graph_.transpose(edge, order);
+    return graph_.transpose(edge, channels_to_last(rank_));
   }
 
   std::vector<Edge*> emit() {
@@ -149,7 +139,8 @@ class Conversion {
   int rank_;
   std::vector<Edge*> inputs_;
   Attributes attributes_;
-  Shape to_first_;
+  /// Axis i of the usual layout is axis `to_first_[i]` of the channels-last one.
+  Shape to_first_ = channels_to_second(rank_);
 };
 
 /// Without a convolution nothing is gained, and a transposition that the model wrote is left where it is.

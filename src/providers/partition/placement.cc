@@ -33,15 +33,12 @@ class Causes {
   }
 
   std::vector<std::string> messages() const {
-    std::vector<std::string> messages;
-    messages.reserve(causes_.size());
-    for (const auto& [node, verdict, names] : causes_) {
+    return transformed(causes_, [](const Cause& cause) {
+      const auto& [node, verdict, names] = cause;
       const bool one = names.size() == 1;
-      messages.push_back(format("{} {} {} ({}) {} back on {}. {}.", names.size(), node->op->name,
-                                one ? "node" : "nodes", some_of(names), one ? "falls" : "fall",
-                                node->provider->name(), reasons_in(*verdict)));
-    }
-    return messages;
+      return format("{} {} {} ({}) {} back on {}. {}.", names.size(), node->op->name, one ? "node" : "nodes",
+                    some_of(names), one ? "falls" : "fall", node->provider->name(), reasons_in(*verdict));
+    });
   }
 
  private:
@@ -80,10 +77,7 @@ class Reporter {
     std::vector<int> rows(graph.edge_count(), kNoRow);
     for (size_t i = 0; i < sources.size(); ++i) rows[graph.inputs()[i]->id] = sources[i];
     const auto rows_of = [&](const std::vector<Edge*>& edges) {
-      std::vector<int> found;
-      found.reserve(edges.size());
-      for (const Edge* edge : edges) found.push_back(edge != nullptr ? rows[edge->id] : kNoRow);
-      return found;
+      return transformed(edges, [&](const Edge* edge) { return edge != nullptr ? rows[edge->id] : kNoRow; });
     };
     const auto partitions = within == 0 ? add_partitions(graph) : std::unordered_map<const Node*, int>();
     for (const Node* node = graph.first(); node != nullptr; node = node->next) {

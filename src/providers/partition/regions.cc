@@ -27,13 +27,11 @@ std::unique_ptr<Graph> body_of(const Group& group, const Border& border, const P
   std::unordered_map<const Edge*, Edge*> inner{{nullptr, nullptr}};
   for (const Edge* input : border.inputs) inner[input] = body->add_input(input->name, input->type);
   for (Node* node : group) {
-    std::vector<Edge*> inputs;
-    inputs.reserve(node->inputs.size());
     for (const Edge* input : node->inputs) {
       if (!inner.contains(input)) inner[input] = body->add_constant(*input->constant, input->name);
-      inputs.push_back(inner[input]);
     }
-    Node* moved = body->adopt_node(*node, std::move(inputs), nullptr);
+    Node* moved =
+        body->adopt_node(*node, transformed(node->inputs, [&](Edge* x) { return inner[x]; }), nullptr);
     moved->provider = &provider;
     moved->inferred = node->inferred;
     for (size_t i = 0; i < node->outputs.size(); ++i) {
@@ -103,9 +101,8 @@ void restore_running_order(Graph& graph) {
 
 std::vector<Node*> replace_by_regions(Graph& graph, const std::vector<Group>& groups,
                                       const Provider& provider) {
-  std::vector<Node*> regions;
-  regions.reserve(groups.size());
-  for (const Group& group : groups) regions.push_back(replace_by_region(graph, group, provider));
+  std::vector<Node*> regions =
+      transformed(groups, [&](const Group& group) { return replace_by_region(graph, group, provider); });
   if (!regions.empty()) restore_running_order(graph);
   return regions;
 }

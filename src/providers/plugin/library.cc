@@ -59,9 +59,8 @@ std::vector<std::shared_ptr<OrtEpFactory>> create_factories(const std::string& n
       new std::vector(made, made + std::min(count, kMostFactories)), release);
   std::erase(*all, nullptr);
   if (all->empty()) fail(ErrorCode::kProviderFailure, "the plugin's CreateEpFactories made no factory");
-  std::vector<std::shared_ptr<OrtEpFactory>> factories;
-  for (OrtEpFactory* factory : *all) factories.emplace_back(all, factory);
-  return factories;
+  return transformed(*all,
+                     [&](OrtEpFactory* factory) { return std::shared_ptr<OrtEpFactory>(all, factory); });
 }
 
 std::shared_ptr<Library> load(const std::string& name, const std::filesystem::path& path) {
@@ -136,9 +135,7 @@ void unregister_execution_provider_library(const std::string& name) {
   plugin::Libraries& libraries = plugin::Libraries::of_process();
   const std::scoped_lock lock(libraries.mutex);
   if (libraries.by_name.erase(name) > 0) return;
-  std::vector<std::string> names;
-  names.reserve(libraries.by_name.size());
-  for (const auto& [registered, library] : libraries.by_name) names.push_back(registered);
+  const auto names = transformed(libraries.by_name, [](const auto& library) { return library.first; });
   fail("No library is registered as '{}'.{}", name, suggestion(name, names));
 }
 

@@ -62,10 +62,7 @@ class Planner final : public Values {
 
  private:
   std::vector<Cell*> cells_of(const std::vector<int>& values) {
-    std::vector<Cell*> cells;
-    cells.reserve(values.size());
-    for (const int value : values) cells.push_back(value != kNone ? &cells_[value] : nullptr);
-    return cells;
+    return transformed(values, [&](int value) { return value != kNone ? &cells_[value] : nullptr; });
   }
 
   void add(const Region::Operation& operation) {
@@ -82,10 +79,9 @@ class Planner final : public Values {
         operation.on_device->record(Step(source, args, *this, plan_, region_.device));
       }
     } catch (const Error& error) {
-      std::vector<std::string> types;
-      types.reserve(inputs.size());
-      for (const Cell* cell : inputs) types.push_back(cell != nullptr ? to_text(cell->value()) : "none");
-      fail(error.code(), "{} with inputs ({}): {}", operation.label, types, error.what());
+      const auto type_of = [](const Cell* cell) { return cell != nullptr ? to_text(cell->value()) : "none"; };
+      fail(error.code(), "{} with inputs ({}): {}", operation.label, transformed(inputs, type_of),
+           error.what());
     }
   }
 

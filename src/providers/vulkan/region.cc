@@ -12,10 +12,7 @@ namespace sardonyx::vulkan {
 namespace {
 
 std::vector<int> numbers_of(const std::vector<Edge*>& edges) {
-  std::vector<int> numbers;
-  numbers.reserve(edges.size());
-  for (const Edge* edge : edges) numbers.push_back(edge != nullptr ? edge->id : Region::kNone);
-  return numbers;
+  return transformed(edges, [](const Edge* edge) { return edge != nullptr ? edge->id : Region::kNone; });
 }
 
 struct RegionBinding final : Binding {

@@ -77,9 +77,7 @@ Interface::Interface(const onnx::Model& model)
 size_t Interface::position_among(const Positions& positions, const std::vector<ValueInfo>& listed,
                                  std::string_view name, std::string_view what) {
   if (const auto found = positions.find(name); found != positions.end()) return found->second;
-  std::vector<std::string> names;
-  names.reserve(listed.size());
-  for (const ValueInfo& info : listed) names.push_back(info.name);
+  const std::vector<std::string> names = transformed(listed, &ValueInfo::name);
   fail("The model has no {} named '{}'. Its {}s are: {}.{}", what, name, what, names,
        suggestion(name, names));
 }

@@ -133,9 +133,7 @@ class Race {
         continue;
       }
       const Seconds time = time_of(cpu, request_);
-      std::vector<std::string> shapes;
-      shapes.reserve(request_.inputs.size());
-      for (const Value& input : request_.inputs) shapes.push_back(to_text(input));
+      const auto shapes = transformed(request_.inputs, [](const Value& input) { return to_text(input); });
       plan_.note(
           format("{} takes {:.3f} ms on made-up inputs ({}).", kCpuProviderName, time.count() * 1e3, shapes));
       if (!is_forbidden) best_ = time;

@@ -82,12 +82,9 @@ void ProviderPlan::add_listed() {
     return require(listed.size() == 1 && listed[0].options.empty(),
                    "'{}' chooses among all providers, so it stands alone and takes no options.", kFastest);
   }
-  std::vector<std::string> names;
-  for (const ProviderChoice& choice : listed) {
-    add(choice);
-    names.push_back(choice.name);
-  }
-  note(format("The caller lists {}{}.", names, asked_.fallback ? ", and allows fallback" : ""),
+  for (const ProviderChoice& choice : listed) add(choice);
+  note(format("The caller lists {}{}.", transformed(listed, &ProviderChoice::name),
+              asked_.fallback ? ", and allows fallback" : ""),
        LogLevel::kVerbose);
 }
 
