@@ -122,6 +122,15 @@ void Attributes::erase(std::string_view name) {
   std::erase_if(entries_, [&](const Entry& entry) { return entry.first == name; });
 }
 
+Attributes Attributes::of_part(size_t part) const {
+  const std::string prefix = format("{}.", part);
+  Attributes own;
+  auto entry = std::ranges::lower_bound(entries_, prefix, {}, &Entry::first);
+  for (; entry != entries_.end() && entry->first.starts_with(prefix); ++entry)
+    own.set(entry->first.substr(prefix.size()), entry->second);
+  return own;
+}
+
 bool Attributes::operator==(const Attributes& other) const {
   return std::ranges::equal(entries_, other.entries_, [](const Entry& a, const Entry& b) {
     return a.first == b.first && a.second.index() == b.second.index() &&

@@ -59,6 +59,9 @@ class Attributes {
   Attributes& set(std::string name, Attribute value);
   void erase(std::string_view name);
 
+  /// Those of one of the nodes that a fused node stands for: "2.alpha" is the `alpha` of part 2.
+  Attributes of_part(size_t part) const;
+
   /// Sorted by name.
   const std::vector<Entry>& entries() const { return entries_; }
 

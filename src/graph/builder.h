@@ -20,6 +20,11 @@ class Builder {
   std::vector<Edge*> emit_many(std::string_view op, std::vector<Edge*> inputs, size_t output_count,
                                Attributes attributes = {});
 
+  /// Adds a node of the operator and the attributes of `node`, on other inputs.
+  Edge* repeat(const Node& node, std::vector<Edge*> inputs) {
+    return emit(short_name(*node.op), std::move(inputs), node.attributes);
+  }
+
   Edge* constant(Tensor value) { return graph_->add_constant(std::move(value)); }
   /// A constant of rank 1.
   Edge* ints(const std::vector<int64_t>& values);

@@ -38,6 +38,12 @@ bool Node::is(std::string_view short_name) const {
   return short_name.back() == '.' && op->domain.ends_with(short_name.substr(0, short_name.size() - 1));
 }
 
+bool Node::is_any(std::string_view short_names) const {
+  const size_t bar = short_names.find('|');
+  return is(short_names.substr(0, bar)) ||
+         (bar != std::string_view::npos && is_any(short_names.substr(bar + 1)));
+}
+
 const Tensor* Node::constant(size_t i) const {
   const Edge* edge = input(i);
   return edge != nullptr && edge->constant ? &*edge->constant : nullptr;
@@ -62,6 +68,16 @@ std::unique_ptr<Kernel> Node::take_kernel() {
 std::vector<Node*> Graph::nodes() const {
   std::vector<Node*> nodes;
   for (Node* node = first_; node != nullptr; node = node->next) nodes.push_back(node);
+  return nodes;
+}
+
+std::vector<Node*> Graph::nested_nodes() const {
+  std::vector<Node*> nodes;
+  for (Node* node = first_; node != nullptr; node = node->next) {
+    nodes.push_back(node);
+    for (const Subgraph& subgraph : node->subgraphs)
+      std::ranges::copy(subgraph.graph->nested_nodes(), std::back_inserter(nodes));
+  }
   return nodes;
 }
 

@@ -78,10 +78,16 @@ struct Node {
   Node* next = nullptr;
 
   bool is(std::string_view short_name) const;
+  /// For short names joined by '|'.
+  bool is_any(std::string_view short_names) const;
   Edge* input(size_t i) const { return i < inputs.size() ? inputs[i] : nullptr; }
   Edge* output() const { return outputs.front(); }
   /// The constant value of an input, or null.
   const Tensor* constant(size_t i) const;
+  /// `Edge::scalar` of an input, or `absent` if it is left out.
+  std::optional<double> scalar(size_t i, double absent) const {
+    return input(i) != nullptr ? input(i)->scalar() : absent;
+  }
   Graph& subgraph(std::string_view subgraph_name) const;
 
   /// Made from the attributes on first use.
@@ -106,6 +112,8 @@ class Graph {
   Node* first() const { return first_; }
   /// A snapshot, so the graph may change during a loop over it.
   std::vector<Node*> nodes() const;
+  /// The same, each followed by those of its subgraphs at any depth.
+  std::vector<Node*> nested_nodes() const;
   int edge_count() const { return static_cast<int>(edges_.size()); }
 
   Edge* add_input(std::string name, Type type);
@@ -152,6 +160,10 @@ class Graph {
   Node* last_ = nullptr;
 };
 
+/// The node's name, or else its first output's. Rewrites keep it.
+inline const std::string& name_of(const Node& node) {
+  return node.name.empty() ? node.output()->name : node.name;
+}
 /// Such as "Conv node 'stem'", for messages.
 std::string label_of(const Node& node);
 /// The label and the types of the inputs.

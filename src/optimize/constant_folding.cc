@@ -67,21 +67,16 @@ Edge* add_result(Graph& graph, const Edge& output, const Tensor& result) {
   return constant;
 }
 
-void list_constants(const Graph& graph, std::map<const void*, size_t>& sizes) {
-  for (const Node* node = graph.first(); node != nullptr; node = node->next) {
-    for (const Edge* input : node->inputs) {
-      if (input != nullptr && input->constant && static_cast<double>(input->constant->byte_size()) > kSmall)
-        sizes[input->constant->raw_data()] = input->constant->byte_size();
-    }
-    for (const Subgraph& subgraph : node->subgraphs) list_constants(*subgraph.graph, sizes);
-  }
-}
-
 }  // namespace
 
 FoldingBudget::FoldingBudget(const Graph& graph) {
   std::map<const void*, size_t> sizes;
-  list_constants(graph, sizes);
+  for (const Node* node : graph.nested_nodes()) {
+    for (const Edge* input : node->inputs) {
+      if (input != nullptr && input->constant && static_cast<double>(input->constant->byte_size()) > kSmall)
+        sizes[input->constant->raw_data()] = input->constant->byte_size();
+    }
+  }
   for (const auto& [address, size] : sizes) {
     // A weight may be widened, transposed and scaled, in each of several branches.
     result_bytes += 16 * static_cast<double>(size);

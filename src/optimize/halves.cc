@@ -45,8 +45,7 @@ bool needs_widening(const Node& node) {
 }
 
 bool is_discontinuous(const Node& node) {
-  return node.output()->type.element == ElementType::kBool || node.is("Floor") || node.is("Ceil") ||
-         node.is("Round") || node.is("Sign") || node.is("Mod");
+  return node.output()->type.element == ElementType::kBool || node.is_any("Floor|Ceil|Round|Sign|Mod");
 }
 
 Tensor widened_constant(const Node& node, const Edge& input) {

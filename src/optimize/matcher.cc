@@ -11,17 +11,6 @@ namespace {
 
 using Kind = Term::Data::Kind;
 
-template <class Predicate>
-bool any_name(std::string_view names, const Predicate& matches) {
-  if (names == "*") return true;
-  for (size_t start = 0; start <= names.size();) {
-    const size_t end = std::min(names.find('|', start), names.size());
-    if (matches(names.substr(start, end - start))) return true;
-    start = end + 1;
-  }
-  return false;
-}
-
 bool equals_number(const Edge& edge, double number) {
   const std::optional<double> value = edge.scalar();
   if (!value) return false;
@@ -88,7 +77,7 @@ class Search {
     }
     const Node* node = edge->producer;
     if (node == nullptr || !node->inferred || node->output() != edge) return false;
-    if (!any_name(data.names, [&](std::string_view name) { return node->is(name); })) return false;
+    if (data.names != "*" && !node->is_any(data.names)) return false;
     const bool may_swap = node->op->has(kCommutative) && node->inputs.size() == 2 && !data.operands.empty();
     return match_operands(data, *node, 0, false, rest) ||
            (may_swap && match_operands(data, *node, 0, true, rest));
@@ -121,11 +110,11 @@ Replacement Match::decline(std::string reason) {
   return replacement;
 }
 
-bool may_match(const Term& pattern, const OpDef& op) {
+bool may_match(const Term& pattern, const Node& node) {
   const Term::Data& data = pattern.data();
-  if (data.kind == Kind::kEither) return may_match(data.operands[0], op) || may_match(data.operands[1], op);
-  const std::string name = short_name(op);
-  return any_name(data.names, [&](std::string_view candidate) { return candidate == name; });
+  if (data.kind == Kind::kEither)
+    return may_match(data.operands[0], node) || may_match(data.operands[1], node);
+  return data.names == "*" || node.is_any(data.names);
 }
 
 Replacement try_rule(const Rule& rule, Graph& graph, Node& root) {

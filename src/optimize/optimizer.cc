@@ -35,17 +35,6 @@ const std::vector<Rule>& all_rules() {
   return *rules;
 }
 
-const std::string& name_of(const Node& node) { return node.name.empty() ? node.output()->name : node.name; }
-
-int64_t count_nodes(const Graph& graph) {
-  int64_t count = 0;
-  for (const Node* node = graph.first(); node != nullptr; node = node->next) {
-    ++count;
-    for (const Subgraph& subgraph : node->subgraphs) count += count_nodes(*subgraph.graph);
-  }
-  return count;
-}
-
 void mark_subgraphs_for_another_visit(Graph& graph) {
   for (Node* node = graph.first(); node != nullptr; node = node->next) {
     if (is_region(*node)) continue;
@@ -65,7 +54,7 @@ class Optimizer::Sweep {
       : optimizer_(optimizer),
         graph_(graph),
         is_subgraph_(is_subgraph),
-        most_firings_(kMostFiringsPerNode * count_nodes(graph)) {}
+        most_firings_(kMostFiringsPerNode * std::ssize(graph.nested_nodes())) {}
 
   /// Says whether anything changed.
   bool run() {
@@ -210,7 +199,7 @@ class Optimizer::Sweep {
 
   std::vector<Edge*> apply_rules(Node& node) {
     const std::string& name = name_of(node);
-    for (const Rule* rule : optimizer_.rules_for(*node.op)) {
+    for (const Rule* rule : optimizer_.rules_for(node)) {
       if (rule->stage > optimizer_.stage_) break;
       Replacement replacement = try_rule(*rule, graph_, node);
       if (!replacement.edges.empty()) {
@@ -338,11 +327,11 @@ std::vector<std::string> Optimizer::rewrite_names() {
   return {names.begin(), names.end()};
 }
 
-const std::vector<const Rule*>& Optimizer::rules_for(const OpDef& op) {
-  const auto [entry, is_new] = rules_by_op_.try_emplace(&op);
+const std::vector<const Rule*>& Optimizer::rules_for(const Node& node) {
+  const auto [entry, is_new] = rules_by_op_.try_emplace(node.op);
   if (is_new) {
     for (const Rule& rule : all_rules()) {
-      if (allows(rule.name) && may_match(rule.pattern, op)) entry->second.push_back(&rule);
+      if (allows(rule.name) && may_match(rule.pattern, node)) entry->second.push_back(&rule);
     }
   }
   return entry->second;

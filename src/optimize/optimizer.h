@@ -75,7 +75,7 @@ class Optimizer {
  private:
   class Sweep;
 
-  const std::vector<const Rule*>& rules_for(const OpDef& op);
+  const std::vector<const Rule*>& rules_for(const Node& node);
   void settle_graph(Graph& graph, bool is_subgraph);
 
   Settings settings_;

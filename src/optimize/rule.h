@@ -12,6 +12,11 @@
 
 namespace sardonyx {
 
+// The float convolutions, without and with the transposed ones.
+inline constexpr std::string_view kConvs = "Conv|microsoft.FusedConv|sardonyx.FusedConv";
+inline constexpr std::string_view kAllConvs =
+    "Conv|microsoft.FusedConv|sardonyx.FusedConv|ConvTranspose|sardonyx.FusedConvTranspose";
+
 /// What replaces the outputs of the pattern's root, in order; nothing if the rule does not apply.
 struct Replacement {
   Replacement() = default;

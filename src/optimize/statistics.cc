@@ -113,12 +113,9 @@ Edge* inverse_root_of(Edge* edge) {
 Edge* without_floor(Edge* edge, double floor) {
   if (const auto limited = with_scalar(edge, "Max"); limited && limited->scalar == floor)
     return limited->operand;
-  if (const Node* clip = behind_views(edge)->made_by("Clip")) {
-    const auto limit_is = [&](size_t i, double value) {
-      return clip->input(i) != nullptr && clip->input(i)->scalar() == value;
-    };
-    if (limit_is(1, floor) && (clip->input(2) == nullptr || limit_is(2, HUGE_VAL))) return clip->input(0);
-  }
+  const Node* clip = behind_views(edge)->made_by("Clip");
+  if (clip != nullptr && clip->scalar(1, NAN) == floor && clip->scalar(2, HUGE_VAL) == HUGE_VAL)
+    return clip->input(0);
   Edge* rectified = floor == 0 ? operand_of(edge, "Relu") : nullptr;
   return rectified != nullptr ? rectified : edge;
 }

@@ -73,11 +73,6 @@ std::optional<StridedView> view_after(const StridedView& view, const Dims& sourc
   return node.op->has(kView) ? view.reshaped(source, shape) : view;
 }
 
-bool moves_by_strides(const Node& node) {
-  return node.op->has(kView) || node.is("Transpose") || node.is("Expand") || node.is("Slice") ||
-         node.is("Split") || node.is("Gather");
-}
-
 }  // namespace
 
 bool is_moderate(const Tensor& factor) {
@@ -104,7 +99,7 @@ std::optional<TracedView> trace_view(Edge* edge, bool through_scalings, ViewFilt
   while (chain.size() < kLongestChain && chain.back().operand->producer != nullptr) {
     const Node& node = *chain.back().operand->producer;
     std::optional<Scaling> step = through_scalings ? scaling_by(node) : std::nullopt;
-    if (moves_by_strides(node)) step = {node.input(0), 1};
+    if (node.op->has(kView) || node.is_any("Transpose|Expand|Slice|Split|Gather")) step = {node.input(0), 1};
     if (!step || !step->operand->type.shape || step->operand->type.element != edge->type.element) break;
     chain.push_back({step->operand, step->factor * chain.back().factor});
   }

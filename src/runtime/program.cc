@@ -115,7 +115,7 @@ class Compiler {
     Program::MadeKernel made = compilation_.make_kernel(node);
     Program::Step step{.kernel = std::move(made.kernel),
                        .op = node.op,
-                       .name = node.name.empty() ? node.output()->name : node.name,
+                       .name = name_of(node),
                        .provider = std::string(made.provider),
                        .inputs = cells_of(node.inputs),
                        .outputs = cells_of(node.outputs),

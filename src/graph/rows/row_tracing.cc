@@ -62,8 +62,7 @@ bool is_uniform(const Edge& edge, int axis) {
 /// Whether all that the input does is to give the output its shape.
 bool is_target_shape(const Node& node, int input) {
   if (node.is("ConstantOfShape")) return true;
-  return input == (node.is("Resize") ? 3 : 1) &&
-         (node.is("Reshape") || node.is("Expand") || node.is("Tile") || node.is("Resize"));
+  return input == (node.is("Resize") ? 3 : 1) && node.is_any("Reshape|Expand|Tile|Resize");
 }
 
 class Tracer {

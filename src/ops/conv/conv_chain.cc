@@ -27,11 +27,7 @@ struct ConvChain {
     const int64_t count = attributes.integer("links");
     require(count >= 1 && count <= int64_t{kernels::kLongestChain}, "a chain cannot have {} links", count);
     for (int64_t i = 0; i < count; ++i) {
-      const std::string prefix = format("{}.", i);
-      Attributes own;
-      for (const auto& [name, value] : attributes.entries()) {
-        if (name.starts_with(prefix)) own.set(name.substr(prefix.size()), value);
-      }
+      const Attributes own = attributes.of_part(i);
       links.push_back({WindowAttributes(own), own.integer("group", 1), fused_activation(own)});
     }
   }

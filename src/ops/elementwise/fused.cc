@@ -27,16 +27,6 @@ struct Step {
   int64_t result = 0;
 };
 
-Attributes attributes_of_step(const Attributes& all, size_t step) {
-  const std::string prefix = format("{}.", step);
-  Attributes own;
-  auto entry = std::ranges::lower_bound(all.entries(), prefix, {}, &Attributes::Entry::first);
-  for (; entry != all.entries().end() && entry->first.starts_with(prefix); ++entry) {
-    own.set(entry->first.substr(prefix.size()), entry->second);
-  }
-  return own;
-}
-
 Step make_step(const std::string& op, const Attributes& attributes) {
   if (op == "Clip") {
     return {
@@ -104,7 +94,7 @@ class FusedElementwise {
     std::vector<bool> inputs_read(operands.size());
     size_t next = 0;
     for (size_t s = 0; s < operators.size(); ++s) {
-      Step step = make_step(operators[s], attributes_of_step(attributes, s));
+      Step step = make_step(operators[s], attributes.of_part(s));
       for (int i = 0; i < step.arity; ++i) {
         require(next < operands.size(), "step {} lacks an operand", s);
         const int64_t from = step.operands[i] = operands[next++];

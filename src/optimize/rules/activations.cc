@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "optimize/halves.h"
 
@@ -15,25 +14,14 @@ Attributes named(std::string_view name, std::vector<float> parameters = {}) {
   return attributes;
 }
 
-std::optional<Attributes> clip_attributes(const Node& node) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  std::vector<float> bounds{-kInfinity, kInfinity};
-  for (const size_t i : {0, 1}) {
-    const Edge* bound = node.input(1 + i);
-    if (bound == nullptr) continue;
-    if (!bound->scalar() || std::isnan(*bound->scalar())) return std::nullopt;
-    bounds[i] = static_cast<float>(*bound->scalar());
-  }
-  return named("Clip", bounds);
-}
-
-}  // namespace
-
 std::optional<Attributes> activation_attributes(const Node& node) {
   const Attributes& given = node.attributes;
-  if (node.is("Relu") || node.is("Sigmoid") || node.is("Tanh") || node.is("Mish"))
-    return named(node.op->name);
-  if (node.is("Clip")) return clip_attributes(node);
+  if (node.is_any("Relu|Sigmoid|Tanh|Mish")) return named(node.op->name);
+  if (node.is("Clip")) {
+    const auto low = static_cast<float>(node.scalar(1, -INFINITY).value_or(NAN));
+    const auto high = static_cast<float>(node.scalar(2, INFINITY).value_or(NAN));
+    if (!std::isnan(low) && !std::isnan(high)) return named("Clip", {low, high});
+  }
   if (node.is("LeakyRelu")) return named("LeakyRelu", {given.real("alpha", 0.01F)});
   if (node.is("HardSigmoid"))
     return named("HardSigmoid", {given.real("alpha", 0.2F), given.real("beta", 0.5F)});
@@ -42,6 +30,8 @@ std::optional<Attributes> activation_attributes(const Node& node) {
   if (node.is("Gelu")) return named(given.text("approximate", "none") == "tanh" ? "FastGelu" : "Gelu");
   return std::nullopt;
 }
+
+}  // namespace
 
 Replacement with_activation(Match& match, const Node& producer, std::string_view fused) {
   if (producer.attributes.has("activation") || !computes_in_float(producer.output())) return {};
@@ -55,6 +45,16 @@ bool is_worth_scaling(const Edge& weights) {
   constexpr int64_t kMostShared = int64_t{1} << 16;
   constexpr int64_t kMostOwn = int64_t{1} << 22;
   return weights.constant->size() <= (weights.is_used_once() ? kMostOwn : kMostShared);
+}
+
+Edge* as_vector_along(Builder& graph, Edge* constant, int rank, int axis, int64_t size) {
+  const Tensor& value = *constant->constant;
+  if (value.rank() > rank) return nullptr;
+  if (value.size() == 1) return graph.emit("Expand", {graph.reshape(constant, {1}), graph.ints({size})});
+  const int own_axis = value.rank() - rank + axis;
+  const bool lies_along =
+      size > 0 && value.size() == size && own_axis >= 0 && value.shape()[own_axis] == size;
+  return lies_along ? graph.reshape(constant, {size}) : nullptr;
 }
 
 bool may_add_elementwise(const Edge& a, const Edge& b) {

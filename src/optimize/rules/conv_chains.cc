@@ -6,8 +6,6 @@
 namespace sardonyx {
 namespace {
 
-constexpr std::string_view kConvs = "Conv|microsoft.FusedConv|sardonyx.FusedConv";
-
 bool can_be_link(const Node& conv) {
   const Tensor* weights = conv.constant(1);
   return conv.attributes.flag("channels_last") && weights != nullptr && weights->rank() == 4 &&
@@ -46,10 +44,9 @@ Edge* emit_chain(Match& m, const std::vector<const Node*>& links) {
 
 /// The light product before a depthwise convolution, if any, and then that convolution.
 std::vector<const Node*> links_up_to(const Node& depthwise) {
-  const Edge* image = depthwise.inputs[0];
-  const Node* before =
-      image->made_by("Conv") != nullptr ? image->producer : image->made_by("sardonyx.FusedConv");
-  if (before != nullptr && is_light_product(*before) && feeds_only(*before, depthwise))
+  const Node* before = depthwise.inputs[0]->producer;
+  if (before != nullptr && before->is_any(kConvs) && is_light_product(*before) &&
+      feeds_only(*before, depthwise))
     return {before, &depthwise};
   return {&depthwise};
 }
@@ -73,8 +70,8 @@ SARDONYX_RULE(chain_ending_in_depthwise) {
             const Node& node = m.root();
             if (!is_depthwise(node)) return {};
             const Node* next = node.output()->is_used_once() ? node.output()->uses[0].node : nullptr;
-            const bool goes_on = next != nullptr && next->op->name.ends_with("Conv") &&
-                                 is_light_product(*next) && feeds_only(node, *next);
+            const bool goes_on =
+                next != nullptr && next->is_any(kConvs) && is_light_product(*next) && feeds_only(node, *next);
             const std::vector<const Node*> links = links_up_to(node);
             if (goes_on || links.size() == 1) return {};
             return emit_chain(m, links);

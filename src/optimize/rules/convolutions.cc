@@ -10,10 +10,6 @@
 namespace sardonyx {
 namespace {
 
-constexpr std::string_view kConvs = "Conv|microsoft.FusedConv|sardonyx.FusedConv";
-constexpr std::string_view kAllConvs =
-    "Conv|microsoft.FusedConv|sardonyx.FusedConv|ConvTranspose|sardonyx.FusedConvTranspose";
-
 bool is_transposed(const Node& conv) { return conv.op->name.ends_with("Transpose"); }
 
 /// Whether the node ends in its bias, so that a scale or an addend can still move into it.
@@ -22,18 +18,8 @@ bool is_linear(const Node& conv) {
          !conv.attributes.has("activation") && !conv.attributes.flag("channels_last");
 }
 
-/// A constant as a vector with an element for each channel of `image`; or null, if it varies along other
-/// axes.
 Edge* per_channel(Match& m, Edge* constant, const Edge* image) {
-  const Tensor& value = *constant->constant;
-  const int rank = image->type.rank();
-  const int64_t channels = (*image->type.shape)[1].number();
-  if (value.rank() > rank) return nullptr;
-  if (value.size() == 1) return m.emit("Expand", {m.reshape(constant, {1}), m.ints({channels})});
-  const int axis = value.rank() - rank + 1;
-  return channels > 0 && value.size() == channels && axis >= 0 && value.shape()[axis] == channels
-             ? m.reshape(constant, {channels})
-             : nullptr;
+  return as_vector_along(m, constant, image->type.rank(), 1, (*image->type.shape)[1].number());
 }
 
 /// The convolution times `scale` plus `shift`, each a vector over the channels or null.
@@ -49,7 +35,7 @@ Edge* with_affine(Match& m, const Node& conv, Edge* scale, Edge* shift) {
     if (bias != nullptr) bias = m.emit("Mul", {bias, scale});
   }
   if (shift != nullptr) bias = bias != nullptr ? m.emit("Add", {bias, shift}) : shift;
-  return m.emit(short_name(*conv.op), {conv.inputs[0], weights, bias}, conv.attributes);
+  return m.repeat(conv, {conv.inputs[0], weights, bias});
 }
 
 /// An inference-mode batch normalisation with constant statistics, as a scale and a shift for each channel.

@@ -14,8 +14,6 @@ bool keeps_shape(const Node& node) {
   return node.inputs[0]->type.shape && node.inputs[0]->type.shape == node.output()->type.shape;
 }
 
-bool is_zero(const Edge* value) { return value == nullptr || value->scalar() == 0.0; }
-
 /// The pads at the start of every axis and then those at the end, if they are constant.
 std::optional<Shape> constant_pads(const Node& pad) {
   if (pad.constant(1) == nullptr || (pad.input(3) != nullptr && pad.constant(3) == nullptr))
@@ -110,8 +108,7 @@ SARDONYX_RULE(expand_before_broadcast) {
               inputs[i] = expand->inputs[0];
               Dims shape;
               for (const Edge* input : inputs) shape = broadcast(shape, known_shape(input));
-              if (shape == known_shape(node.output()))
-                return m.emit(short_name(*node.op), inputs, node.attributes);
+              if (shape == known_shape(node.output())) return m.repeat(node, inputs);
             }
             return {};
           }};
@@ -126,7 +123,7 @@ SARDONYX_RULE(zero_pad_before_conv) {
             const Node& pad = m.node(padded);
             Attributes attributes = m.root().attributes;
             const std::string auto_pad = attributes.text("auto_pad", "NOTSET");
-            if (pad.attributes.text("mode", "constant") != "constant" || !is_zero(pad.input(2))) return {};
+            if (pad.attributes.text("mode", "constant") != "constant" || pad.scalar(2, 0) != 0.0) return {};
             if (auto_pad.starts_with("SAME") || attributes.flag("channels_last")) return {};
             const std::optional<Shape> extra = constant_pads(pad);
             if (!extra || extra->size() < 6) return {};

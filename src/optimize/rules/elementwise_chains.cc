@@ -1,6 +1,7 @@
 // Joins connected float operators into one that passes over memory once: see ops/elementwise/fused.cc.
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <unordered_map>
 
@@ -18,15 +19,6 @@ constexpr std::string_view kUnary =
 // A chain is copied whenever it joins a longer one. The limit keeps that linear in the size of the graph.
 constexpr size_t kMostStepsToCopy = 32;
 
-bool is_among(const Node& node, std::string_view names) {
-  for (size_t start = 0; start < names.size();) {
-    const size_t end = std::min(names.find('|', start), names.size());
-    if (node.is(names.substr(start, end - start))) return true;
-    start = end + 1;
-  }
-  return false;
-}
-
 /// Whether the node can be one step of a chain.
 bool is_step(const Node& node) {
   if (!node.op->has(kElementwise)) return false;
@@ -34,9 +26,8 @@ bool is_step(const Node& node) {
     return input == nullptr || (input->type.is_tensor() && input->type.element == ElementType::kFloat);
   };
   if (!std::ranges::all_of(node.inputs, is_float)) return false;
-  if (is_among(node, kBinary)) return node.inputs.size() == 2 && node.inputs[1] != nullptr;
-  const auto is_fixed = [](const Edge* bound) { return bound == nullptr || bound->scalar(); };
-  return is_among(node, kUnary) && std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed);
+  if (node.is_any(kBinary)) return node.inputs.size() == 2 && node.inputs[1] != nullptr;
+  return node.is_any(kUnary) && node.scalar(1, 0) && node.scalar(2, 0);
 }
 
 bool is_short_chain(const Node& node) {
@@ -99,12 +90,8 @@ class ChainWriter {
     operators_.emplace_back(node.op->name);
     operands_.push_back(number_of(node.inputs[0]));
     if (node.is("Clip")) {
-      constexpr float kInfinity = std::numeric_limits<float>::infinity();
-      const auto bound = [&](size_t i, float fallback) {
-        return node.input(i) != nullptr ? static_cast<float>(*node.input(i)->scalar()) : fallback;
-      };
-      set(step, "min", bound(1, -kInfinity));
-      set(step, "max", bound(2, kInfinity));
+      set(step, "min", static_cast<float>(*node.scalar(1, -INFINITY)));
+      set(step, "max", static_cast<float>(*node.scalar(2, INFINITY)));
       return;
     }
     if (node.inputs.size() == 2) operands_.push_back(number_of(node.inputs[1]));
@@ -120,10 +107,8 @@ class ChainWriter {
                                       : operand + static_cast<int64_t>(first));
     }
     for (size_t step = 0; step < operators.size(); ++step) {
-      const std::string prefix = format("{}.", step);
-      for (const auto& [name, value] : node.attributes.entries()) {
-        if (name.starts_with(prefix)) set(first + step, name.substr(prefix.size()), value);
-      }
+      const Attributes own = node.attributes.of_part(step);
+      for (const auto& [name, value] : own.entries()) set(first + step, name, value);
     }
   }
 

@@ -40,9 +40,7 @@ bool shows_sign_of_zero(const Node& sum, const Edge& operand, double zero) {
   const Edge* result = sum.output();
   if (!is_float(result->type.element) || std::signbit(zero) == sum.is("Add")) return false;
   if (operand.made_by("Exp") != nullptr || operand.made_by("Sigmoid") != nullptr) return false;
-  const auto hides_it = [](const Use& use) {
-    return use.node->is("Softmax") || use.node->is("Exp") || use.node->is("MatMul") || use.node->is("Conv");
-  };
+  const auto hides_it = [](const Use& use) { return use.node->is_any("Softmax|Exp|MatMul|Conv"); };
   return result->output_refs > 0 || !std::ranges::all_of(result->uses, hides_it);
 }
 
@@ -82,8 +80,8 @@ struct Bounds {
 std::optional<Bounds> bounds_of(const Node& node) {
   if (!is_real(node.output())) return std::nullopt;
   if (node.is("Relu")) return Bounds{0, kInfinity};
-  const std::optional<double> low = node.input(1) != nullptr ? node.input(1)->scalar() : -kInfinity;
-  const std::optional<double> high = node.input(2) != nullptr ? node.input(2)->scalar() : kInfinity;
+  const std::optional<double> low = node.scalar(1, -kInfinity);
+  const std::optional<double> high = node.scalar(2, kInfinity);
   return low && high && *low <= *high ? std::optional(Bounds{*low, *high}) : std::nullopt;
 }
 
@@ -151,8 +149,8 @@ SARDONYX_RULE(cast_after_lossless_cast) {
 SARDONYX_RULE(dropout_at_inference) {
   return {"EliminateDropout", Stage::kSimplify, op("Dropout"), [](Match& m) -> Replacement {
             const Node& node = m.root();
-            const bool trains = node.input(2) != nullptr && node.input(2)->scalar() != 0.0;
-            if (trains && (node.input(1) == nullptr || node.input(1)->scalar() != 0.0)) return {};
+            const bool trains = node.scalar(2, 0) != 0.0;
+            if (trains && node.scalar(1, 0.5) != 0.0) return {};
             Edge* x = node.input(0);
             if (node.outputs.size() == 1 || !node.outputs[1]->is_used()) return x;
             Edge* kept = m.constant(scalar_tensor(ElementType::kBool, 1));

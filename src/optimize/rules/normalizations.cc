@@ -158,7 +158,7 @@ Rule absorb_parameter(std::string_view name, std::string_view norms) {
             } else if (adds) {
               inputs.push_back(parameter);
             }
-            return m.emit(short_name(*node.op), inputs, node.attributes);
+            return m.repeat(node, inputs);
           }};
 }
 

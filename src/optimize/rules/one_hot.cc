@@ -102,8 +102,7 @@ SARDONYX_RULE(elementwise_into_lookup_table) {
                 if (input->type.rank() > 2) input = m.reshape(input, {-1});
               }
             }
-            Edge* table = m.emit(short_name(*node.op), inputs, node.attributes);
-            return m.emit(kLookup, {table, first.inputs[1]}, first.attributes);
+            return m.repeat(first, {m.repeat(node, inputs), first.inputs[1]});
           }};
 }
 

@@ -17,19 +17,10 @@ bool is_float_matrix(const Edge* edge) {
   return edge->constant && edge->constant->rank() == 2 && computes_in_float(edge);
 }
 
-int64_t columns_of(const Node& linear) {
-  return linear.constant(1)->shape()[linear.attributes.flag("transB") ? 0 : 1];
-}
-
-/// A constant as a vector with an element for each column; or null, if it varies along other axes or would
-/// add one.
 Edge* as_row(Match& m, Edge* constant, const Node& linear) {
-  const Tensor& value = *constant->constant;
-  const int64_t columns = columns_of(linear);
-  if (value.rank() > std::max(linear.output()->type.rank(), 1)) return nullptr;
-  if (value.size() == 1) return m.emit("Expand", {m.reshape(constant, {1}), m.ints({columns})});
-  const bool is_row = columns > 0 && value.size() == columns && value.shape().back() == columns;
-  return is_row ? m.reshape(constant, {columns}) : nullptr;
+  const int rank = std::max(linear.output()->type.rank(), 1);
+  const int64_t columns = linear.constant(1)->shape()[linear.attributes.flag("transB") ? 0 : 1];
+  return as_vector_along(m, constant, rank, rank - 1, columns);
 }
 
 bool exchanges_last_axes(const Node& transpose) {
@@ -76,7 +67,7 @@ SARDONYX_RULE(linear_scale) {
             Edge* weights = m.emit(
                 "Mul", {node.inputs[1], node.attributes.flag("transB") ? m.reshape(row, {-1, 1}) : row});
             Edge* bias = node.input(2) != nullptr ? m.emit("Mul", {node.inputs[2], row}) : nullptr;
-            return m.emit("sardonyx.Linear", {node.inputs[0], weights, bias}, node.attributes);
+            return m.repeat(node, {node.inputs[0], weights, bias});
           }};
 }
 
@@ -95,8 +86,7 @@ SARDONYX_RULE(linear_add) {
             } else {
               return {};
             }
-            return m.emit("sardonyx.Linear", {node.inputs[0], node.inputs[1], bias, residual},
-                          node.attributes);
+            return m.repeat(node, {node.inputs[0], node.inputs[1], bias, residual});
           }};
 }
 

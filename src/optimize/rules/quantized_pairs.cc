@@ -19,7 +19,7 @@ struct Conversion {
 std::optional<Conversion> constant_conversion(const Node& node) {
   if (!is_float_conversion(node)) return std::nullopt;
   const std::optional<double> scale = node.inputs[1]->scalar();
-  const std::optional<double> zero_point = node.input(2) != nullptr ? node.input(2)->scalar() : 0.0;
+  const std::optional<double> zero_point = node.scalar(2, 0);
   if (!scale || !zero_point || !(*scale > 1e-30 && *scale < 1e30)) return std::nullopt;
   return Conversion{codes_of(node)->type.element, static_cast<float>(*scale),
                     static_cast<float>(*zero_point)};
@@ -34,7 +34,7 @@ bool convert_alike(const Node& a, const Node& b) {
 Edge* repeat_on(Builder& graph, const Node& node, Edge* x) {
   std::vector<Edge*> inputs = node.inputs;
   inputs[0] = x;
-  return graph.emit(short_name(*node.op), inputs, node.attributes);
+  return graph.repeat(node, inputs);
 }
 
 }  // namespace
@@ -81,9 +81,7 @@ SARDONYX_RULE(limits_that_quantizing_imposes) {
               return std::nearbyint(static_cast<float>(value) / conversion->scale) + conversion->zero_point;
             };
             const Node& node = m.node(limited);
-            const auto bound = [&](size_t i, double absent) {
-              return node.input(i) != nullptr ? node.input(i)->scalar().value_or(NAN) : absent;
-            };
+            const auto bound = [&](size_t i, double absent) { return node.scalar(i, absent).value_or(NAN); };
             const float lowest = conversion->type == ElementType::kInt8 ? -128 : 0;
             const bool is_implied = code_of(bound(1, node.is("Relu") ? 0 : -INFINITY)) <= lowest &&
                                     code_of(bound(2, INFINITY)) >= lowest + 255;

@@ -58,9 +58,7 @@ Edge* origin_of(Edge* value, const Dim& size) {
   return best;
 }
 
-bool reads_sizes(const Node* node) {
-  return node != nullptr && (node->is("Shape") || node->is("sardonyx.Sizes"));
-}
+bool reads_sizes(const Node* node) { return node != nullptr && node->is_any("Shape|sardonyx.Sizes"); }
 
 /// Where `node`, which computes this size, can read it instead; or null.
 Edge* source_of(const Graph& graph, const Node& node, const Dim& size) {
@@ -132,7 +130,7 @@ SARDONYX_RULE(product_of_folded_rows) {
             rows.back() = sides[1 - columns_axis];
             const auto target = constant_target(known_shape(m[x]), rows);
             if (!target) return {};
-            Edge* y = m.emit(short_name(*node.op), {m.reshape(m[x], *target), m[weights]}, node.attributes);
+            Edge* y = m.repeat(node, {m.reshape(m[x], *target), m[weights]});
             return m[bias] != nullptr ? m.emit("Add", {y, m[bias]}) : y;
           }};
 }
@@ -167,7 +165,7 @@ SARDONYX_RULE(squeeze_after_convolution) {
                 input = m.reshape(input, aligned_shape);
               }
             }
-            return m.emit("Squeeze", {m.emit(short_name(*node.op), inputs, node.attributes), m[axes]});
+            return m.emit("Squeeze", {m.repeat(node, inputs), m[axes]});
           }};
 }
 

@@ -72,9 +72,7 @@ std::optional<Polynomial> product(const Polynomial& a, const Polynomial& b) {
 }
 
 bool is_arithmetic(const Node* node) {
-  return node != nullptr && node->inferred &&
-         (node->is("Mul") || node->is("Add") || node->is("Sub") || node->is("Div") || node->is("Pow") ||
-          node->is("Neg"));
+  return node != nullptr && node->inferred && node->is_any("Mul|Add|Sub|Div|Pow|Neg");
 }
 
 /// The edge as a polynomial in the edges `x` and `t`, if it is one and has the shape of `x`.
@@ -163,10 +161,8 @@ bool is_gelu(const Spelling& spelling, double linear, double cubic) {
 
 /// The upper bound of a Clip whose lower bound is 0.
 std::optional<double> height_of(const Node& clip) {
-  if (clip.input(1) == nullptr || clip.input(2) == nullptr || clip.input(1)->scalar() != 0.0)
-    return std::nullopt;
-  const std::optional<double> high = clip.input(2)->scalar();
-  return high > 0.0 && std::isfinite(*high) ? high : std::nullopt;
+  const std::optional<double> high = clip.scalar(2, INFINITY);
+  return clip.scalar(1, NAN) == 0.0 && high > 0.0 && std::isfinite(*high) ? high : std::nullopt;
 }
 
 /// For `clip(argument, 0, height) / height`, with as much of the argument as only the Clip reads.

@@ -100,9 +100,8 @@ class ElementwiseRegion {
       value = graph.transpose(value, permutation_);
     }
     for (size_t i = nodes_.size(); i-- > 1;) {
-      std::vector<Edge*> inputs = nodes_[i]->inputs;
-      for (Edge*& input : inputs) input = moved[input];
-      moved[nodes_[i]->output()] = graph.emit(short_name(*nodes_[i]->op), inputs, nodes_[i]->attributes);
+      const auto inputs = transformed(nodes_[i]->inputs, [&](Edge* input) { return moved[input]; });
+      moved[nodes_[i]->output()] = graph.repeat(*nodes_[i], inputs);
     }
     return moved[transpose_.inputs[0]];
   }

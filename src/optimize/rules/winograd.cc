@@ -62,7 +62,7 @@ class Filters {
 // The kernel's cost model has the last word.
 SARDONYX_RULE(winograd_convolution) {
   const Constant weights;
-  const Term conv = op("Conv|microsoft.FusedConv|sardonyx.FusedConv", Var(), weights);
+  const Term conv = op(kConvs, Var(), weights);
   return {"WinogradConvolution", Stage::kGather, conv, [=](Match& m) -> Replacement {
             const Node& node = m.root();
             const Tensor& values = *m[weights]->constant;

@@ -2,21 +2,12 @@
 
 #include <algorithm>
 
-#include "graph/builder.h"
+#include "optimize/rule.h"
 #include "tensor/permutation.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
 namespace {
-
-bool is_any(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::any_of(ops, [&](std::string_view op) { return node.is(op); });
-}
-
-bool is_convolution(const Node& node) {
-  return is_any(node, {"Conv", "microsoft.FusedConv", "sardonyx.FusedConv", "ConvTranspose",
-                       "sardonyx.FusedConvTranspose"});
-}
 
 /// Each converted node is replaced by its channels-last twin and a transposition back. A later node that can
 /// follow suit reads from before that transposition, which goes once nothing else needs it.
@@ -27,7 +18,7 @@ class Conversion {
 
   /// What replaces the node's outputs, or nothing if it stays.
   std::vector<Edge*> run() {
-    if (is_convolution(node_)) return convert_convolution();
+    if (node_.is_any(kAllConvs)) return convert_convolution();
     if (node_.op->has(kElementwise) || node_.is("Concat")) return convert_all_inputs();
     if (channels_last_origin(inputs_[0]) == nullptr) return {};
     if (node_.is("Shape") && attributes_.entries().empty()) {
@@ -85,16 +76,14 @@ class Conversion {
 
   /// Restates the node's attributes and other inputs for the new layout; false if that cannot be done.
   bool adapt_parameters() {
-    if (is_any(node_,
-               {"MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "InstanceNormalization"})) {
+    if (node_.is_any("MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool|InstanceNormalization")) {
       if (attributes_.has("channels_last")) return false;
       attributes_.set("channels_last", int64_t{1});
       return node_.outputs.size() == 1 && inputs_[0]->type.element == ElementType::kFloat;
     }
     if (node_.is("sardonyx.AxisNormalization")) return map_axis_attribute(-1);
     if (node_.is("Split")) return map_axis_attribute(0);
-    if (is_any(node_, {"Softmax", "LogSoftmax"}))
-      return !attributes_.flag("flatten") && map_axis_attribute(-1);
+    if (node_.is_any("Softmax|LogSoftmax")) return !attributes_.flag("flatten") && map_axis_attribute(-1);
     if (node_.is("Pad")) return map_axes_input(3, rank_);
     if (node_.is("Slice"))
       return inputs_[1]->type.has_fixed_shape() &&
@@ -145,7 +134,7 @@ class Conversion {
 
 /// Without a convolution nothing is gained, and a transposition that the model wrote is left where it is.
 bool has_convolution(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) { return is_convolution(*node); });
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->is_any(kAllConvs); });
 }
 
 }  // namespace

@@ -27,8 +27,8 @@ bool reads_embedding(const Node& node) {
 }
 
 bool packs_matrix(const Node& node) {
-  return (node.is("sardonyx.Linear") || node.is("MatMul") || node.is("sardonyx.TransposedMatMul")) &&
-         node.inferred && !node.attributes.flag("transA") && is_large_matrix(node.constant(1)) &&
+  return node.is_any("sardonyx.Linear|MatMul|sardonyx.TransposedMatMul") && node.inferred &&
+         !node.attributes.flag("transA") && is_large_matrix(node.constant(1)) &&
          node.constant(1)->type() == ElementType::kFloat;
 }
 

@@ -13,8 +13,6 @@ namespace {
 
 constexpr int kNoRow = -1;
 
-const std::string& name_of(const Node& node) { return node.name.empty() ? node.output()->name : node.name; }
-
 std::string reasons_in(const Verdict& verdict) {
   std::string text;
   for (const auto& [provider, reason] : verdict.refusals)

@@ -46,9 +46,8 @@ std::unique_ptr<Graph> body_of(const Group& group, const Border& border, const P
 /// The region stands where the group ended, which may be after some of its readers.
 Node* replace_by_region(Graph& graph, const Group& group, const Provider& provider) {
   const Border border = border_of(group);
-  const Node& first = *group.front();
-  Node* region = graph.add_node(kRegion, first.name.empty() ? first.output()->name : first.name,
-                                border.inputs, static_cast<int>(border.outputs.size()), {}, group.back());
+  Node* region = graph.add_node(kRegion, name_of(*group.front()), border.inputs,
+                                static_cast<int>(border.outputs.size()), {}, group.back());
   region->subgraphs.push_back({"body", body_of(group, border, provider)});
   region->provider = &provider;
   region->inferred = true;

@@ -33,9 +33,6 @@ struct OrtEpGraphSupportInfo {
 namespace sardonyx::plugin {
 namespace {
 
-/// Rewrites keep this.
-const std::string& name_of(const Node& node) { return node.name.empty() ? node.output()->name : node.name; }
-
 class PluginProvider final : public Provider {
  public:
   PluginProvider(std::string name, std::unique_ptr<Instance> instance)

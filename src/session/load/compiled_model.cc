@@ -84,11 +84,10 @@ SharedModel find_living(const std::string& key, const std::filesystem::path& pat
 
 /// A seeded kernel counts its draws, and each session's series must start from the seed.
 bool draws_from_seed(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    return (node->op->has(kRandom) && node->attributes.has("seed")) ||
-           std::ranges::any_of(node->subgraphs,
-                               [](const Subgraph& body) { return draws_from_seed(*body.graph); });
-  });
+  const auto is_seeded = [](const Node* node) {
+    return node->op->has(kRandom) && node->attributes.has("seed");
+  };
+  return std::ranges::any_of(graph.nested_nodes(), is_seeded);
 }
 
 std::unique_ptr<CompiledModel> compile(Pipeline& pipeline, const Options& options, ThreadPool& pool) {

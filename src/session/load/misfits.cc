@@ -3,24 +3,14 @@
 #include "session/load/pipeline.h"
 
 namespace sardonyx {
-namespace {
-
-/// As the steps of a program are named.
-void name_nodes(const Graph& graph) {
-  for (Node* node : graph.nodes()) {
-    if (node->name.empty()) node->name = node->output()->name;
-    for (const Subgraph& subgraph : node->subgraphs) name_nodes(*subgraph.graph);
-  }
-}
-
-}  // namespace
 
 std::optional<std::string> find_misfit(const ModelFile& source, const Options& options,
                                        std::span<const Value> inputs) {
   ParsedModel parsed(source);
   const auto model = onnx::import_model(parsed.proto, parsed.bytes, import_settings(parsed, options));
   Graph& graph = model->graph;
-  name_nodes(graph);
+  for (Node* node : graph.nested_nodes())
+    node->name = name_of(*node);  // As the steps of a program are named.
   for (size_t i = 0; i < inputs.size(); ++i) {
     Edge* input = graph.inputs()[i];
     if (!input->type.is_tensor() || inputs[i].kind() != Value::Kind::kTensor) continue;

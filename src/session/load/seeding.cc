@@ -14,18 +14,6 @@ namespace {
 std::atomic<int64_t> last_seed{0};
 std::atomic<bool> has_seed{false};
 
-void draw_seeds(Graph& graph, std::mt19937_64& source) {
-  for (Node* node : graph.nodes()) {
-    for (Subgraph& body : node->subgraphs) draw_seeds(*body.graph, source);
-    if (!node->op->has(kRandom) || node->attributes.has("seed")) continue;
-    // Any 30 bits make a finite float, which is the attribute's type everywhere but in Dropout.
-    const auto bits = static_cast<uint32_t>(source() >> 34);
-    node->attributes.set("seed", node->op->name == "Dropout" ? Attribute(int64_t{bits})
-                                                             : Attribute(std::bit_cast<float>(bits)));
-    node->take_kernel();  // Inference made it from the former attributes.
-  }
-}
-
 }  // namespace
 
 void set_seed(std::optional<int64_t> seed) {
@@ -37,7 +25,14 @@ std::optional<int64_t> process_seed() { return has_seed ? std::optional(last_see
 
 void seed_random_operators(Graph& graph, int64_t seed) {
   std::mt19937_64 source(static_cast<uint64_t>(seed));
-  draw_seeds(graph, source);
+  for (Node* node : graph.nested_nodes()) {
+    if (!node->op->has(kRandom) || node->attributes.has("seed")) continue;
+    // Any 30 bits make a finite float, which is the attribute's type everywhere but in Dropout.
+    const auto bits = static_cast<uint32_t>(source() >> 34);
+    node->attributes.set(
+        "seed", node->is("Dropout") ? Attribute(int64_t{bits}) : Attribute(std::bit_cast<float>(bits)));
+    node->take_kernel();  // Inference made it from the former attributes.
+  }
 }
 
 }  // namespace sardonyx

@@ -112,8 +112,7 @@ Objection object_to_cast(const Node& node) {
 void dropout(const Step& step) { step.set_output(step.input(0)); }
 
 Objection object_to_dropout(const Node& node) {
-  if (node.input(2) != nullptr && node.inputs[2]->scalar() != 0.0)
-    return "the device draws no random numbers";
+  if (node.scalar(2, 0) != 0.0) return "the device draws no random numbers";
   return if_outputs_after_first_are_used(node, "the mask");
 }
 
