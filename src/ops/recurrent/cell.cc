@@ -4,36 +4,33 @@
 #include <cctype>
 #include <cmath>
 
-#include "kernels/vector/activation.h"
 #include "kernels/vector/recurrent.h"
 
 namespace sardonyx {
 namespace {
 
-using Kind = GateFunction::Kind;
+using enum kernels::Activation::Kind;
+using Given = const kernels::Activation&;
 
-struct NamedFunction {
-  std::string_view name;
-  int parameter_count;
-  GateFunction with_defaults;
+constexpr GateFunction kFunctions[] = {
+    {"relu", [](double x, Given) { return std::max(x, 0.0); }, kernels::Activation::relu()},
+    {"tanh", [](double x, Given) { return std::tanh(x); }, {kTanh}},
+    {"sigmoid", [](double x, Given) { return 1 / (1 + std::exp(-x)); }, {kSigmoid}},
+    {"affine", [](double x, Given p) { return p.alpha * x + p.beta; }, {kIdentity, 1, 0}, 2},
+    {"leakyrelu", [](double x, Given p) { return x < 0 ? p.alpha * x : x; }, {kLeakyRelu, 0.01F}, 1},
+    {"thresholdedrelu", [](double x, Given p) { return x < p.alpha ? 0 : x; }, {kIdentity, 1}, 1},
+    {"scaledtanh", [](double x, Given p) { return p.alpha * std::tanh(p.beta * x); }, {kIdentity, 1, 1}, 2},
+    {"hardsigmoid",
+     [](double x, Given p) { return std::clamp(p.alpha * x + p.beta, 0.0, 1.0); },
+     {kHardSigmoid, 0.2F, 0.5F},
+     2},
+    {"elu", [](double x, Given p) { return x < 0 ? p.alpha * std::expm1(x) : x; }, {kIdentity, 1}, 1},
+    {"softsign", [](double x, Given) { return x / (1 + std::abs(x)); }},
+    {"softplus", [](double x, Given) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
 };
 
-constexpr NamedFunction kFunctions[] = {
-    {"relu", 0, {Kind::kRelu}},
-    {"tanh", 0, {Kind::kTanh}},
-    {"sigmoid", 0, {Kind::kSigmoid}},
-    {"affine", 2, {Kind::kAffine, 1, 0}},
-    {"leakyrelu", 1, {Kind::kLeakyRelu, 0.01F}},
-    {"thresholdedrelu", 1, {Kind::kThresholdedRelu, 1}},
-    {"scaledtanh", 2, {Kind::kScaledTanh, 1, 1}},
-    {"hardsigmoid", 2, {Kind::kHardSigmoid, 0.2F, 0.5F}},
-    {"elu", 1, {Kind::kElu, 1}},
-    {"softsign", 0, {Kind::kSoftsign}},
-    {"softplus", 0, {Kind::kSoftplus}},
-};
-
-const NamedFunction& function_named(const std::string& name) {
-  for (const NamedFunction& function : kFunctions) {
+const GateFunction& function_named(const std::string& name) {
+  for (const GateFunction& function : kFunctions) {
     const auto same_letter = [](unsigned char a, char b) { return std::tolower(a) == b; };
     if (std::ranges::equal(name, function.name, same_letter)) return function;
   }
@@ -48,68 +45,19 @@ std::vector<GateFunction> listed_functions(const Attributes& attributes) {
   auto beta = betas.begin();
   std::vector<GateFunction> functions;
   for (const std::string& name : attributes.texts("activations")) {
-    const NamedFunction& named = function_named(name);
-    GateFunction& function = functions.emplace_back(named.with_defaults);
-    if (named.parameter_count > 0 && alpha != alphas.end()) function.alpha = *alpha++;
-    if (named.parameter_count > 1 && beta != betas.end()) function.beta = *beta++;
+    GateFunction& function = functions.emplace_back(function_named(name));
+    if (function.parameter_count > 0 && alpha != alphas.end()) function.activation.alpha = *alpha++;
+    if (function.parameter_count > 1 && beta != betas.end()) function.activation.beta = *beta++;
   }
   return functions;
-}
-
-double evaluate(const GateFunction& function, double x) {
-  const double alpha = function.alpha;
-  const double beta = function.beta;
-  switch (function.kind) {
-    case Kind::kRelu:
-      return std::max(x, 0.0);
-    case Kind::kTanh:
-      return std::tanh(x);
-    case Kind::kSigmoid:
-      return 1 / (1 + std::exp(-x));
-    case Kind::kAffine:
-      return alpha * x + beta;
-    case Kind::kLeakyRelu:
-      return x < 0 ? alpha * x : x;
-    case Kind::kThresholdedRelu:
-      return x < alpha ? 0 : x;
-    case Kind::kScaledTanh:
-      return alpha * std::tanh(beta * x);
-    case Kind::kHardSigmoid:
-      return std::clamp(alpha * x + beta, 0.0, 1.0);
-    case Kind::kElu:
-      return x < 0 ? alpha * std::expm1(x) : x;
-    case Kind::kSoftsign:
-      return x / (1 + std::abs(x));
-    case Kind::kSoftplus:
-      return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
-  }
-  return x;
-}
-
-std::optional<kernels::Activation> vectorised(const GateFunction& function) {
-  using kernels::Activation;
-  switch (function.kind) {
-    case Kind::kRelu:
-      return Activation::relu();
-    case Kind::kTanh:
-      return Activation{Activation::Kind::kTanh};
-    case Kind::kSigmoid:
-      return Activation{Activation::Kind::kSigmoid};
-    case Kind::kLeakyRelu:
-      return Activation{Activation::Kind::kLeakyRelu, function.alpha};
-    case Kind::kHardSigmoid:
-      return Activation{Activation::Kind::kHardSigmoid, function.alpha, function.beta};
-    default:
-      return {};
-  }
 }
 
 template <class T>
 void apply_function(const GateFunction& function, const T* in, T* out, int64_t count) {
   if constexpr (std::is_same_v<T, float>) {
-    if (const auto activation = vectorised(function)) return kernels::activate(*activation, in, out, count);
+    if (function.activation.kind != kIdentity) return kernels::activate(function.activation, in, out, count);
   }
-  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(evaluate(function, in[i]));
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<T>(function.exact(in[i], function.activation));
 }
 
 }  // namespace
@@ -118,7 +66,8 @@ RecurrentCell::RecurrentCell(CellKind kind, const Attributes& attributes)
     : kind_(kind),
       linear_before_reset_(attributes.flag("linear_before_reset")),
       couples_gates_(attributes.flag("input_forget")) {
-  if (kind != CellKind::kRnn) functions_[0].kind = Kind::kSigmoid;
+  functions_.fill(function_named("tanh"));
+  if (kind != CellKind::kRnn) functions_[0] = function_named("sigmoid");
   if (attributes.has("clip")) clip_ = attributes.real("clip");
   require(clip_.value_or(1) > 0, "clip must be positive, but is {}", clip_.value_or(1));
 }
@@ -139,8 +88,8 @@ std::vector<RecurrentCell> RecurrentCell::for_directions(CellKind kind, const At
 }
 
 bool RecurrentCell::has_tuned_kernel() const {
-  return !clip_ && !couples_gates_ && functions_[0].kind == Kind::kSigmoid &&
-         functions_[1].kind == Kind::kTanh && functions_[2].kind == Kind::kTanh;
+  return !clip_ && !couples_gates_ && functions_[0].activation.kind == kSigmoid &&
+         functions_[1].activation.kind == kTanh && functions_[2].activation.kind == kTanh;
 }
 
 template <class T>

@@ -7,29 +7,18 @@
 #include <vector>
 
 #include "graph/attributes.h"
+#include "kernels/vector/activation.h"
 
 namespace sardonyx {
 
 enum class CellKind { kRnn, kGru, kLstm };
 
 struct GateFunction {
-  enum class Kind {
-    kRelu,
-    kTanh,
-    kSigmoid,
-    kAffine,
-    kLeakyRelu,
-    kThresholdedRelu,
-    kScaledTanh,
-    kHardSigmoid,
-    kElu,
-    kSoftsign,
-    kSoftplus,
-  };
-
-  Kind kind = Kind::kTanh;
-  float alpha = 0;
-  float beta = 0;
+  std::string_view name;
+  double (*exact)(double x, const kernels::Activation& parameters);
+  /// Holds the parameters. Its kind is the identity unless floats have a kernel.
+  kernels::Activation activation = {};
+  int parameter_count = 0;
 };
 
 template <class T>
