@@ -345,6 +345,8 @@ Dim max(const Dim& a, const Dim& b) {
   return operation_on_set(Operation::kMax, a, b, a.is_nonnegative() || b.is_nonnegative());
 }
 
+bool may_be_equal(const Dims& a, const Dims& b) { return std::ranges::equal(a, b, std::not_fn(differ)); }
+
 Dim unify(const Dim& a, const Dim& b, std::string_view what) {
   require(!differ(a, b), "{} must be equal, but are {} and {}", what, a, b);
   return b.is_number() || a.is_unknown() ? b : a;

@@ -37,6 +37,8 @@ class Dim {
   }
   const DimExpression* expression() const { return expression_; }
 
+  /// Whether this is a number below 0.
+  bool is_negative() const { return is_number() && number_ < 0; }
   /// Whether this is provably at least 0.
   bool is_nonnegative() const;
   /// The value if every symbol were `symbol_value`; for weighing sizes.
@@ -72,6 +74,9 @@ Dim max(const Dim& a, const Dim& b);
 
 /// Whether the two are provably different.
 inline bool differ(const Dim& a, const Dim& b) { return a.is_number() && b.is_number() && a != b; }
+
+/// False only if the shapes provably differ.
+bool may_be_equal(const Dims& a, const Dims& b);
 
 /// Whether `symbol` occurs in `size` at any depth. False if it is a number, or anything else but a symbol.
 bool depends_on(const Dim& size, const Dim& symbol);

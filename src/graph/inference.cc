@@ -1,5 +1,7 @@
 #include "graph/inference.h"
 
+#include <algorithm>
+
 #include "tensor/shapes.h"
 #include "tensor/values.h"
 
@@ -51,6 +53,13 @@ Dims Inference::dims(int i) {
   const int64_t count = product(shape(i)).number();
   if (count > int64_t{2} * kMaxRank) throw NotKnown{};
   return Dims(static_cast<size_t>(count), Dim::unknown());
+}
+
+Dims Inference::sizes(int i) {
+  require_type(i, kIndices);
+  Dims listed = dims(i);
+  require(std::ranges::none_of(listed, &Dim::is_negative), "the sizes {} include a negative one", listed);
+  return listed;
 }
 
 void Inference::require_same_type(int i, int j) const {

@@ -49,6 +49,8 @@ class Inference {
   std::vector<double> doubles(int i);
   /// An integer input's elements, which at load may be symbolic or unknown.
   Dims dims(int i);
+  /// The same for an int32 or int64 input that lists sizes. Throws if one is negative.
+  Dims sizes(int i);
 
   /// Outputs that the node lacks may be set, to no effect.
   Type& output(int i) { return i < output_count() ? outputs_[i] : discarded_; }

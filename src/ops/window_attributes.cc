@@ -83,8 +83,8 @@ Dims WindowAttributes::output_sizes(const Dims& input, const Shape& kernel) cons
       // ONNX Runtime's division rounds towards zero, and Paddle's models rely on that.
       size = max(size, min(min(input[i], 1), ceil_div(room, axis.stride) + 1));
     }
-    require(!size.is_number() || size.number() >= 0,
-            "the input's spatial sizes {} are too small for the kernel {}", input, kernel);
+    require(!size.is_negative(), "the input's spatial sizes {} are too small for the kernel {}", input,
+            kernel);
     output.push_back(size);
   }
   return output;

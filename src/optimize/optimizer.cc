@@ -296,7 +296,7 @@ class Optimizer::Sweep {
       require(type.rank() <= kMaxRank, "a result of rank {} exceeds the limit of {}", type.rank(), kMaxRank);
       for (size_t axis = 0; axis < type.shape->size(); ++axis) {
         Dim& size = (*type.shape)[axis];
-        if (size.is_number() && size.number() < 0) size = Dim::unknown();  // An error, if the node ever runs.
+        if (size.is_negative()) size = Dim::unknown();  // An error, if the node ever runs.
         if (!size.is_unknown()) continue;
         size = old.rank() == type.rank() ? (*old.shape)[axis] : optimizer_.symbols_.new_symbol();
       }

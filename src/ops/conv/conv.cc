@@ -108,7 +108,7 @@ struct ConvTranspose : Convolution {
                        : pads_itself()
                            ? input[i] * axis.stride
                            : unpadded_size(input[i], axis, i) - (axis.pad_before + axis.pad_after);
-      require(!size.is_number() || size.number() >= 0, "the pads exceed the output along spatial axis {}", i);
+      require(!size.is_negative(), "the pads exceed the output along spatial axis {}", i);
       sizes.push_back(size);
     }
     return sizes;

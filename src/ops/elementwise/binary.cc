@@ -150,12 +150,9 @@ constexpr Function kFunctions[] = {
     {"BitShift right", heavy(kIntegers, kShiftRight)},
 };
 
-using Plan = Formula::Plan;
-
 /// Its exponent may have another type than its base.
-struct Pow {
-  Formula formula;
-  explicit Pow(const Attributes& attributes) : formula("Pow", attributes) {}
+struct Pow : Named<"Pow"> {
+  using Named::Named;
 
   void infer(Inference& node) const {
     node.require_type(0, kBases);
@@ -163,7 +160,7 @@ struct Pow {
     infer_broadcast_shape(node);
   }
   Plan bind(const Args& args) const {
-    if (args.input(0).type() == args.input(1).type()) return formula.bind(args);
+    if (args.input(0).type() == args.input(1).type()) return Formula::bind(args);
     ElementLoop loop = nullptr;
     dispatch_kept(kBases, args.input(0).type(), [&]<class T>() {
       dispatch_kept(kNumbers, args.input(1).type(), [&]<class Exponent>() {
@@ -172,37 +169,31 @@ struct Pow {
     });
     return {loop, Broadcast(args, 2, {.cost = 200})};
   }
-  void run(const Plan& plan, const Args& args) const { formula.run(plan, args); }
 };
 
 /// Its slope never widens the input.
-struct PRelu {
-  Formula formula;
-  explicit PRelu(const Attributes& attributes) : formula("PRelu", attributes) {}
+struct PRelu : Named<"PRelu"> {
+  using Named::Named;
 
   void infer(Inference& node) const {
     node.output(0).shape = node.input(0).shape;
     node.require_type(0, kSlopes);
     node.require_same_type(0, 1);
     const Dims& shape = node.shape(0);
-    require(std::ranges::equal(broadcast(shape, node.shape(1)), shape, std::not_fn(differ)),
+    require(may_be_equal(broadcast(shape, node.shape(1)), shape),
             "the slope {} cannot be broadcast to the input {}", node.shape(1), shape);
   }
-  Plan bind(const Args& args) const { return formula.bind(args); }
-  void run(const Plan& plan, const Args& args) const { formula.run(plan, args); }
 };
 
-struct Mean {
-  Formula formula;
-  explicit Mean(const Attributes& attributes) : formula("Mean", attributes) {}
+struct Mean : Named<"Mean"> {
+  using Named::Named;
 
   void infer(Inference& node) const {
     node.require_type(0, kFloats);
-    formula.infer(node);
+    Formula::infer(node);
   }
-  Plan bind(const Args& args) const { return formula.bind(args); }
   void run(const Plan& plan, const Args& args) const {
-    formula.run(plan, args);
+    Formula::run(plan, args);
     dispatch_kept(kFloats, args.output(0).type(), [&]<class T>() {
       T* sums = args.out<T>(0);
       const auto count = static_cast<T>(args.input_count());
@@ -212,22 +203,21 @@ struct Mean {
 };
 
 /// Takes strings too.
-struct Equal {
-  Formula formula;
-  explicit Equal(const Attributes& attributes) : formula("Equal", attributes) {}
+struct Equal : Named<"Equal"> {
+  using Named::Named;
 
   void infer(Inference& node) const {
-    if (node.type(0) != ElementType::kString) return formula.infer(node);
+    if (node.type(0) != ElementType::kString) return Formula::infer(node);
     node.set_type(0, ElementType::kBool);
     node.require_same_type(0, 1);
     infer_broadcast_shape(node);
   }
   std::optional<Plan> bind(const Args& args) const {
     if (args.input(0).type() == ElementType::kString) return std::nullopt;
-    return formula.bind(args);
+    return Formula::bind(args);
   }
   void run(const std::optional<Plan>& plan, const Args& args) const {
-    if (plan) return formula.run(*plan, args);
+    if (plan) return Formula::run(*plan, args);
     const auto* a = args.in<std::string>(0);
     const auto* b = args.in<std::string>(1);
     bool* same = args.out<bool>(0);

@@ -1,7 +1,5 @@
 // Activations with a bias or a gate. They become standard operators, which the fusions know.
 
-#include <algorithm>
-
 #include "graph/builder.h"
 #include "graph/op.h"
 
@@ -17,7 +15,7 @@ Edge* gated(Builder& graph, const Node& node, std::string_view activation) {
   const std::optional<Dims>& gate = node.input(0)->type.shape;
   const std::optional<Dims>& value = node.input(1)->type.shape;
   if (gate && value) {
-    require(std::ranges::equal(*gate, *value, std::not_fn(differ)),
+    require(may_be_equal(*gate, *value),
             "the gate and the value must have the same shape, but have {} and {}", *gate, *value);
   }
   return graph.emit("Mul", {graph.emit(activation, {node.input(0)}, node.attributes), node.input(1)});

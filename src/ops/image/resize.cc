@@ -72,10 +72,7 @@ class Resize {
     require(count == std::ssize(axes), "{} axes are resized, but there are {} scales or sizes", axes.size(),
             count);
     if (by_sizes) {
-      node.require_type(kSizes, kIndices);
-      const Dims sizes = node.dims(kSizes);
-      for (const Dim& size : sizes)
-        require(!size.is_number() || size.number() >= 0, "the sizes {} include a negative one", sizes);
+      const Dims sizes = node.sizes(kSizes);
       const double scale = aspect_ == Aspect::kStretch ? 0 : common_scale(input, axes, to_numbers(sizes));
       for (size_t i = 0; i < axes.size(); ++i) {
         if (aspect_ != Aspect::kStretch) {

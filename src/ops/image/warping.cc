@@ -7,6 +7,7 @@
 #include "ops/image/point_samples.h"
 #include "ops/kept_types.h"
 #include "ops/real_elements.h"
+#include "ops/required_shape.h"
 #include "ops/window_attributes.h"
 
 namespace sardonyx {
@@ -116,18 +117,15 @@ struct AffineGrid {
 
   void infer(Inference& node) const {
     node.require_type(0, kFloats);
-    node.require_type(1, kIndices);
-    const Dims size = node.dims(1);
+    const Dims size = node.sizes(1);
     require(size.size() == 4 || size.size() == 5, "size must have 4 or 5 entries, but is {}", size);
     const int64_t rank = std::ssize(size) - 2;
     const Dims& theta = node.shape(0, 3);
     require(!differ(theta[0], size[0]) && !differ(theta[1], rank) && !differ(theta[2], rank + 1),
             "theta of shape {} does not fit the size {}", theta, size);
     Dims shape{theta[0]};
-    for (const Dim& length : spatial_sizes(size)) {
-      require(!length.is_number() || length.number() >= 0, "the size {} has a negative entry", size);
+    for (const Dim& length : spatial_sizes(size))
       shape.push_back(length.is_nonnegative() ? length : Dim::unknown());
-    }
     shape.emplace_back(rank);
     node.set_shape(0, shape);
   }
@@ -190,12 +188,8 @@ class DeformConv {
     if (node.has_input(kBias))
       unify(node.shape(kBias, 1)[0], weights[0], "the numbers of biases and filters");
     for (const int i : {kOffsets, kMask}) {
-      if (!node.has_input(i)) continue;
-      const Dims wanted =
-          shape_with(product(kernel) * offset_groups_ * (i == kOffsets ? std::ssize(kernel) : 1));
-      const Dims& given = node.shape(i, node.rank(kImage));
-      require(std::ranges::equal(given, wanted, [](const Dim& a, const Dim& b) { return !differ(a, b); }),
-              "input {} must have the shape {}, but has {}", i, wanted, given);
+      const Dim fields = product(kernel) * offset_groups_ * (i == kOffsets ? std::ssize(kernel) : 1);
+      require_shape(node, i, format("input {}", i), shape_with(fields));
     }
   }
 

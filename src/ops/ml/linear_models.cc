@@ -39,6 +39,13 @@ class Similarity {
             table.columns);
   }
 
+  void infer_regression(Inference& node, int64_t targets) const {
+    node.set_type(0, ElementType::kFloat);
+    const Table<Dim> table = feature_table(node);
+    node.set_shape(0, {table.rows, targets});
+    check(table);
+  }
+
   /// Writes `count` values for each row, `stride` apart if they are plain dot products.
   void compute(const float* x, int64_t rows, float* out, int64_t stride, Workspace& workspace) const {
     const std::span<float> values(out, rows * count_);
@@ -137,12 +144,7 @@ struct LinearRegressor {
             "it has {} intercepts for {} targets", intercepts.size(), weights.count());
   }
 
-  void infer(Inference& node) const {
-    node.set_type(0, ElementType::kFloat);
-    const Table<Dim> table = feature_table(node);
-    node.set_shape(0, {table.rows, weights.count()});
-    weights.check(table);
-  }
+  void infer(Inference& node) const { weights.infer_regression(node, weights.count()); }
   void run(const Args& args) const {
     linear_scores(weights, intercepts, args, args.output(0));
     apply(transform, args.output(0), args.workspace());
@@ -198,12 +200,7 @@ struct SVMRegressor {
             coefficients.size(), similarity.count());
   }
 
-  void infer(Inference& node) const {
-    node.set_type(0, ElementType::kFloat);
-    const Table<Dim> table = feature_table(node);
-    node.set_shape(0, {table.rows, 1});
-    similarity.check(table);
-  }
+  void infer(Inference& node) const { similarity.infer_regression(node, 1); }
   void run(const Args& args) const {
     auto* scores = args.out<float>(0);
     similarity.for_each_row(args, [&](int64_t row, const float* values, Workspace&) {

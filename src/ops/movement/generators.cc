@@ -21,11 +21,7 @@ struct ConstantOfShape {
 
   void infer(Inference& node) const {
     node.set_type(0, value.type());
-    node.require_type(0, kIndices);
-    const Dims shape = node.dims(0);
-    for (const Dim& size : shape) {
-      require(!size.is_number() || size.is_nonnegative(), "the shape {} has a negative size", shape);
-    }
+    const Dims shape = node.sizes(0);
     node.set_shape(0, shape);
     if (node.output(0).can_track_content())
       node.output(0).content = Dims(product(shape).number(), to_int(value));
@@ -125,8 +121,7 @@ struct OneHot {
     unify(product(node.shape(2)), 2, "the number of values and 2");
     unify(product(node.shape(1)), 1, "the number of depths and 1");
     shape[place] = node.dims(1)[0];
-    require(!shape[place].is_number() || shape[place].is_nonnegative(), "the depth {} is negative",
-            shape[place]);
+    require(!shape[place].is_negative(), "the depth {} is negative", shape[place]);
     node.set_shape(0, std::move(shape));
   }
   BoxCopy bind(const Args& args) const { return BoxCopy::filling(args.output(0)); }

@@ -108,8 +108,7 @@ struct Pad {
     for (size_t i = 0; i < axes.size(); ++i) {
       Dim& size = shape[axes[i]];
       size = size + (pads[i] + pads[axes.size() + i]);
-      require(!size.is_number() || size.is_nonnegative(), "the pads {} remove more than all of axis {}", pads,
-              axes[i]);
+      require(!size.is_negative(), "the pads {} remove more than all of axis {}", pads, axes[i]);
     }
     node.set_shape(0, std::move(shape));
     if (mode == PadMode::kConstant && node.has_input(2)) {
@@ -141,13 +140,9 @@ struct CenterCropPad {
     Dims shape = node.shape(0);
     node.set_shape(0, Dims(shape.size()));
     const Shape axes = listed_axes ? normalize_axes(*listed_axes, shape.size()) : numbers_below(shape.size());
-    const Dims sizes = node.dims(1);
+    const Dims sizes = node.sizes(1);
     require(sizes.size() == axes.size(), "the sizes {} do not suit {} axes", sizes, axes.size());
-    for (size_t i = 0; i < axes.size(); ++i) {
-      require(!sizes[i].is_number() || sizes[i].is_nonnegative(), "the sizes {} include a negative one",
-              sizes);
-      shape[axes[i]] = sizes[i];
-    }
+    for (size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = sizes[i];
     node.set_shape(0, std::move(shape));
   }
   Framing bind(const Args& args) const {

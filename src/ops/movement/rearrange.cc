@@ -12,16 +12,6 @@ BoxCopy transposition(ElementType type, const Shape& shape, const Shape& axes) {
   return {type, permuted(shape, axes), {permuted(strides_of(shape), axes)}};
 }
 
-/// An input that lists sizes or counts.
-Dims counts_from(Inference& node, int input) {
-  node.require_type(input, kIndices);
-  Dims counts = node.dims(input);
-  for (const Dim& count : counts) {
-    require(!count.is_number() || count.is_nonnegative(), "the sizes {} include a negative one", counts);
-  }
-  return counts;
-}
-
 /// Carries the known elements of a small tensor along, for an operator that repeats them in turn.
 void repeat_content(Inference& node) {
   const std::optional<Dims>& content = node.input(0).content;
@@ -47,7 +37,7 @@ struct Transpose : CopiesBox {
 
 struct Expand : CopiesBox {
   void infer(Inference& node) const {
-    node.set_shape(0, broadcast(node.shape(0), counts_from(node, 1)));
+    node.set_shape(0, broadcast(node.shape(0), node.sizes(1)));
     repeat_content(node);
   }
   BoxCopy bind(const Args& args) const {
@@ -60,7 +50,7 @@ struct Tile : CopiesBox {
   void infer(Inference& node) const {
     Dims shape = node.shape(0);
     node.set_shape(0, Dims(shape.size()));
-    const Dims repeats = counts_from(node, 1);
+    const Dims repeats = node.sizes(1);
     require(repeats.size() == shape.size(), "the repeats {} do not suit the shape {}", repeats, shape);
     for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = shape[axis] * repeats[axis];
     node.set_shape(0, std::move(shape));

@@ -166,8 +166,7 @@ void write_updates(const BoxCopy& copy, const Args& args, int updates, Reduction
 }
 
 void require_shape(const Dims& updates, const Dims& wanted) {
-  require(std::ranges::equal(updates, wanted, [](const Dim& a, const Dim& b) { return !differ(a, b); }),
-          "the updates must have the shape {}, but have {}", wanted, updates);
+  require(may_be_equal(updates, wanted), "the updates must have the shape {}, but have {}", wanted, updates);
 }
 
 struct ScatterElements {

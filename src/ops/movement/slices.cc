@@ -159,13 +159,9 @@ struct Split {
     const Dims sizes = part_sizes(node, whole);
     require(std::ssize(sizes) == node.output_count(), "the sizes {} do not suit {} outputs", sizes,
             node.output_count());
-    Dim sum = 0;
-    for (const Dim& part : sizes) {
-      require(!part.is_number() || part.is_nonnegative(), "an axis of size {} does not split into {}", whole,
-              sizes);
-      sum = sum + part;
-    }
-    require(!differ(sum, whole), "an axis of size {} does not split into {}", whole, sizes);
+    const Dim sum = std::accumulate(sizes.begin(), sizes.end(), Dim(0));
+    require(!differ(sum, whole) && std::ranges::none_of(sizes, &Dim::is_negative),
+            "an axis of size {} does not split into {}", whole, sizes);
     Dim first = 0;
     for (int i = 0; i < node.output_count(); ++i) {
       size = sizes[i];

@@ -31,6 +31,11 @@ class WindowedPool {
     require(!window_.kernel_shape().empty(), "the attribute {} is required", "kernel_shape");
   }
 
+  void infer(Inference& node) const {
+    node.require_type(0, kFloats);
+    set_shapes(node);
+  }
+
   PoolPlan bind(const Args& args) const {
     const Shape& shape = args.input(0).shape();
     const Shape sizes = layout_.spatial(shape);
@@ -140,11 +145,6 @@ class MaxPool : public WindowedPool {
 struct AveragePool : WindowedPool {
   using WindowedPool::WindowedPool;
 
-  void infer(Inference& node) const {
-    node.require_type(0, kFloats);
-    set_shapes(node);
-  }
-
   void run(const PoolPlan& plan, const Args& args) const {
     if (args.input(0).type() == ElementType::kFloat) return run_tuned(kernels::Pooling::kAverage, plan, args);
     const auto* x = args.in<double>(0);
@@ -171,11 +171,6 @@ struct LpNorm {
 struct LpPool : WindowedPool {
   LpNorm norm;
   explicit LpPool(const Attributes& attributes) : WindowedPool(attributes), norm(attributes) {}
-
-  void infer(Inference& node) const {
-    node.require_type(0, kFloats);
-    set_shapes(node);
-  }
 
   void run(const PoolPlan& plan, const Args& args) const {
     dispatch_kept(kFloats, args.input(0).type(), [&]<class T>() {

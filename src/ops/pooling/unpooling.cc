@@ -12,13 +12,7 @@ namespace {
 
 /// A shape that an input gives. A size that is not known to be valid is left unknown.
 Dims sizes_from(Inference& node, int input) {
-  node.require_type(input, kIndices);
-  Dims sizes = node.dims(input);
-  for (Dim& size : sizes) {
-    require(!size.is_number() || size.number() >= 0, "input {} holds the negative size {}", input, size);
-    if (!size.is_nonnegative()) size = Dim::unknown();
-  }
-  return sizes;
+  return transformed(node.sizes(input), [](const Dim& size) { return size.is_nonnegative() ? size : Dim(); });
 }
 
 struct MaxUnpool {
@@ -39,7 +33,7 @@ struct MaxUnpool {
       for (int i = 2; i < rank; ++i) {
         const kernels::WindowAxis& axis = axes[i - 2];
         shape[i] = (shape[i] - 1) * axis.stride + (axis.kernel - axis.pad_before - axis.pad_after);
-        require(!shape[i].is_number() || shape[i].number() >= 0, "the pads leave axis {} a negative size", i);
+        require(!shape[i].is_negative(), "the pads leave axis {} a negative size", i);
       }
     }
     node.set_shape(0, shape);

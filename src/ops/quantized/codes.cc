@@ -30,10 +30,6 @@ void read_floats(const Tensor& tensor, int64_t first, int64_t count, float* to) 
   }
 }
 
-bool may_be_equal(const Dims& a, const Dims& b) {
-  return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return !differ(x, y); });
-}
-
 void require_single(const Inference& node, int i) {
   if (!node.has_input(i) || !node.input(i).shape) return;
   require(!differ(product(node.shape(i)), 1), "input {} must have one element, but has the shape {}", i,

@@ -22,9 +22,6 @@ inline const uint8_t* bytes_of(const Tensor& tensor) {
 /// Converts elements `first..first + count` of a tensor of codes, zero points or scales.
 void read_floats(const Tensor& tensor, int64_t first, int64_t count, float* to);
 
-/// False only if the shapes provably differ.
-bool may_be_equal(const Dims& a, const Dims& b);
-
 /// Throws unless input `i`, if present, has one element.
 void require_single(const Inference& node, int i);
 

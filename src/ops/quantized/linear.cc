@@ -112,10 +112,6 @@ class Granularity {
   int64_t block_size_;
 };
 
-ElementType optional_type(const Attributes& attributes, std::string_view name) {
-  return attributes.integer(name, 0) == 0 ? kUndefined : attributes.element_type(name);
-}
-
 struct QuantizeLinear {
   Granularity granularity;
   ElementType output_type;
@@ -123,8 +119,8 @@ struct QuantizeLinear {
   bool saturate;
   explicit QuantizeLinear(const Attributes& attributes)
       : granularity(attributes),
-        output_type(optional_type(attributes, "output_dtype")),
-        precision(optional_type(attributes, "precision")),
+        output_type(attributes.element_type("output_dtype", kUndefined)),
+        precision(attributes.element_type("precision", kUndefined)),
         saturate(attributes.flag("saturate", true)) {
     require_kind(precision, precision == kFloat || precision == kDouble || is_half(precision), "precision");
   }
@@ -186,7 +182,7 @@ struct DequantizeLinear {
   Granularity granularity;
   ElementType output_type;
   explicit DequantizeLinear(const Attributes& attributes)
-      : granularity(attributes), output_type(optional_type(attributes, "output_dtype")) {
+      : granularity(attributes), output_type(attributes.element_type("output_dtype", kUndefined)) {
     require_kind(output_type, output_type == kFloat || is_half(output_type), "the output");
   }
 

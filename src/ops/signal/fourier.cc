@@ -174,8 +174,8 @@ class Stft {
       length = node.has_input(kWindow) ? unify(length, given, "the lengths of window and frame") : given;
     }
     const Dim room = signal[1] - length;
-    require(length != 0 && (!room.is_number() || room.number() >= 0),
-            "a frame of {} samples does not fit a signal of {}", length, signal[1]);
+    require(length != 0 && !room.is_negative(), "a frame of {} samples does not fit a signal of {}", length,
+            signal[1]);
     const Dim frames = floor_div(room, positive_scalar(node, kStep, "frame_step")) + 1;
     node.set_shape(0, {signal[0], frames, onesided_ ? floor_div(length, 2) + 1 : length, 2});
   }
