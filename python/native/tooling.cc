@@ -19,7 +19,7 @@
 namespace sardonyx::python {
 namespace {
 
-nb::dict describe_operator(const OperatorUse& use) {
+nb::dict describe_operator(const onnx::OperatorCount& use) {
   nb::dict fields;
   fields["domain"] = text(use.domain);
   fields["name"] = text(use.name);

@@ -82,6 +82,9 @@ struct OpDef {
 /// Every operator in this build, sorted by domain and name. The build generates this from `SARDONYX_OP`.
 std::span<const OpDef* const> all_ops();
 
+/// Those that a reduced build leaves out, each between blanks and after its domain and a colon.
+std::string_view left_out_ops();
+
 /// Null if this build lacks the operator.
 const OpDef* find_op(std::string_view domain, std::string_view name);
 

@@ -4,7 +4,6 @@
 #include <set>
 #include <tuple>
 
-#include "graph/left_out.h"
 #include "onnx/operator_versions.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/upgrade.h"
@@ -32,7 +31,8 @@ bool is_supported(std::string_view domain, std::string_view op, int64_t opset) {
 }
 
 bool is_in_full_build_only(const OperatorCount& use) {
-  return is_left_out(domain_of(use), domain_of(use).empty() ? successor_of(use.name) : use.name);
+  const std::string_view name = domain_of(use).empty() ? successor_of(use.name) : use.name;
+  return left_out_ops().find(format(" {}:{} ", domain_of(use), name)) != std::string_view::npos;
 }
 
 void require_known_opsets(const std::vector<OperatorCount>& uses) {
@@ -125,6 +125,13 @@ class InventoryTaker {
 Inventory take_inventory(const ModelProto& model) { return InventoryTaker(model, true).run(); }
 
 void require_supported_operators(const ModelProto& model, bool allow_unknown_opsets) {
+  if (const auto own = model.opsets.find(domains::sardonyx);
+      own != model.opsets.end() && own->second > kSardonyxOpset) {
+    fail(ErrorCode::kNotImplemented,
+         "a newer Sardonyx saved it, with version {} of {}, and this one knows only version {}. Upgrade "
+         "Sardonyx, or optimise the original model again",
+         own->second, domains::sardonyx, kSardonyxOpset);
+  }
   std::string missing;
   const std::vector<OperatorCount> uses = InventoryTaker(model, false).run().operators;
   if (!allow_unknown_opsets) require_known_opsets(uses);

@@ -28,6 +28,10 @@ struct Inventory {
 
 Inventory take_inventory(const ModelProto& model);
 
+/// The version of the `ai.sardonyx` domain, in which release 0.1.0 saved its fused operators. Nothing writes
+/// such files now, but they keep opening, so those operators must keep their meaning.
+inline constexpr int64_t kSardonyxOpset = 1;
+
 /// The config entry that lets an opset newer than we know stand for the newest that we do.
 inline constexpr std::string_view kAllowUnknownOpsets = "session.allow_unknown_opsets";
 

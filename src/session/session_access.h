@@ -6,10 +6,20 @@
 
 #include "base/export.h"
 #include "sardonyx/session.h"
+#include "session/config/joined_entries.h"
 #include "session/load/model_file.h"
-#include "session/plan/explanation.h"
 
 namespace sardonyx {
+
+struct Placement;
+
+/// How a session came to be as it is: what `sardonyx explain` shows.
+struct Explanation {
+  /// What was chosen and given up, and why: a sentence each.
+  std::vector<std::string> notes;
+  std::vector<ConfigEntry> entries;
+  const Placement* placement = nullptr;
+};
 
 /// Time that one step of the program took, summed over the profiled runs.
 struct StepProfile {

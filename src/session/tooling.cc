@@ -4,7 +4,6 @@
 #include "base/thread_pool.h"
 #include "kernels/simd/isa.h"
 #include "kernels/simd/machine_limits.h"
-#include "onnx/inventory.h"
 #include "onnx/tensor_reader.h"
 #include "session/config/config.h"
 #include "session/load/pipeline.h"
@@ -18,9 +17,9 @@ namespace sardonyx {
 ModelSummary summarize_model(const ModelSource& source) {
   const ParsedModel parsed{ModelFile(source)};
   const onnx::ModelProto& proto = parsed.proto;
-  const onnx::Inventory inventory = onnx::take_inventory(proto);
-  parsed.bytes.require_unchanged();
   ModelSummary summary;
+  static_cast<onnx::Inventory&>(summary) = onnx::take_inventory(proto);
+  parsed.bytes.require_unchanged();
   summary.ir_version = proto.ir_version;
   for (const auto& [domain, opset] : proto.opsets)
     summary.opsets[std::string(domain.empty() ? "ai.onnx" : domain)] = opset;
@@ -30,13 +29,7 @@ ModelSummary summarize_model(const ModelSource& source) {
   for (const onnx::ValueInfoProto& input : proto.graph.inputs) {
     if (!initializers.contains(input.name)) summary.inputs.push_back(onnx::describe(input));
   }
-  for (const onnx::ValueInfoProto& output : proto.graph.outputs)
-    summary.outputs.push_back(onnx::describe(output));
-  for (const onnx::OperatorCount& use : inventory.operators) {
-    summary.operators.push_back({use.domain, use.name, use.opset, use.count, use.supported});
-  }
-  summary.parameter_count = inventory.parameter_count;
-  summary.parameter_bytes = inventory.parameter_bytes;
+  summary.outputs = transformed(proto.graph.outputs, onnx::describe);
   return summary;
 }
 
@@ -81,9 +74,8 @@ std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> byte
 }
 
 std::vector<std::pair<std::string, std::string>> operator_names() {
-  std::vector<std::pair<std::string, std::string>> names;
-  for (const OpDef* op : all_ops()) names.emplace_back(op->domain, op->name);
-  return names;
+  return transformed(all_ops(),
+                     [](auto* op) { return std::pair<std::string, std::string>(op->domain, op->name); });
 }
 
 std::vector<std::string> available_providers() { return provider_names(); }

@@ -12,29 +12,18 @@
 
 #include "base/export.h"
 #include "graph/rows/row_tracing.h"
+#include "onnx/inventory.h"
 #include "session/session_access.h"
 
 namespace sardonyx {
 
-struct OperatorUse {
-  /// "ai.onnx" for the default domain.
-  std::string domain;
-  std::string name;
-  std::int64_t opset = 0;
-  std::int64_t count = 0;
-  bool supported = true;
-};
-
 /// A model as its file has it, subgraphs and functions included.
-struct ModelSummary {
+struct ModelSummary : onnx::Inventory {
   std::int64_t ir_version = 0;
   std::map<std::string, std::int64_t> opsets;
   Metadata metadata;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
-  std::vector<OperatorUse> operators;
-  std::int64_t parameter_count = 0;
-  std::int64_t parameter_bytes = 0;
 };
 
 /// Works on models that cannot run, too.

@@ -5,9 +5,8 @@
 
 #include "graph/region.h"
 #include "onnx/downgrade.h"
+#include "onnx/inventory.h"
 #include "onnx/model.h"
-#include "onnx/own_format.h"
-#include "onnx/unique_names.h"
 #include "optimize/optimizer.h"
 #include "tensor/values.h"
 
@@ -45,7 +44,7 @@ class Namer {
     }
     const std::vector<Node*> nodes = graph.nodes();
     for (Node* node : nodes) {
-      if (!node->name.empty()) node->name = nodes_.like(node->name);
+      if (!node->name.empty()) node->name = unique(node->name, nodes_);
       for (Edge* input : node->inputs) name(input);
       for (Edge* output : node->outputs) name(output);
     }
@@ -57,13 +56,22 @@ class Namer {
   }
 
  private:
-  void name(Edge* edge) {
-    if (edge == nullptr || (edge->name.empty() && !edge->is_used()) || !named_.insert(edge).second) return;
-    edge->name = values_.like(edge->name.empty() ? "value" : edge->name);
+  /// For each name that is taken, the last number that was tried after it.
+  using Taken = std::unordered_map<std::string, int64_t>;
+
+  static std::string unique(const std::string& wanted, Taken& taken) {
+    std::string name = wanted;
+    while (!taken.try_emplace(name, 0).second) name = format("{}_{}", wanted, ++taken[wanted]);
+    return name;
   }
 
-  onnx::UniqueNames nodes_;
-  onnx::UniqueNames values_;
+  void name(Edge* edge) {
+    if (edge == nullptr || (edge->name.empty() && !edge->is_used()) || !named_.insert(edge).second) return;
+    edge->name = unique(edge->name.empty() ? "value" : edge->name, values_);
+  }
+
+  Taken nodes_;
+  Taken values_;
   std::unordered_set<const Edge*> named_;
 };
 

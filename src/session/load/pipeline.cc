@@ -4,7 +4,6 @@
 #include "base/os/files.h"
 #include "kernels/simd/isa.h"
 #include "onnx/inventory.h"
-#include "onnx/own_format.h"
 #include "providers/cpu/growing_caches.h"
 #include "runtime/weight_store.h"
 #include "session/config/config.h"
@@ -73,7 +72,6 @@ Pipeline::Pipeline(const ModelFile& source, const Options& options, const Provid
   const bool grows_caches = config_flag(options, keys::kGrowCaches);
   const onnx::ImportSettings settings = import_settings(parsed_, options);
   naming_the_model([&] {
-    onnx::require_known_sardonyx_opset(parsed_.proto);
     model_ = onnx::import_model(parsed_.proto, parsed_.bytes, settings);
     optimizer_ = std::make_unique<Optimizer>(optimizer_settings(options), model_->symbols, parsed_.bytes);
     providers.survey({*model_, parsed_.proto, parsed_.path, *optimizer_});
