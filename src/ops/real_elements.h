@@ -8,32 +8,10 @@
 #include <type_traits>
 
 #include "base/workspace.h"
-#include "sardonyx/tensor.h"
 #include "tensor/element_types.h"
-#include "tensor/narrow_floats.h"
+#include "tensor/values.h"
 
 namespace sardonyx {
-
-/// For an integer type the value is truncated and limited to the type's range, and NaN becomes 0.
-template <class T>
-T real_to_element(double value) {
-  if constexpr (std::is_integral_v<T>) {
-    using Limits = std::numeric_limits<T>;
-    if (std::isnan(value)) return 0;
-    if (value <= static_cast<double>(Limits::lowest())) return Limits::lowest();
-    if (value >= static_cast<double>(Limits::max())) return Limits::max();
-  }
-  return static_cast<T>(value);
-}
-
-/// Sets one element of a tensor of numbers, float16 and bfloat16 included.
-inline void store_real(double value, Tensor& to, int64_t i) {
-  if (is_half(to.type())) {
-    static_cast<uint16_t*>(to.raw_data())[i] = encode_narrow_float(to.type(), value);
-  } else {
-    dispatch(kNumbers, to.type(), [&]<class T>() { to.data<T>()[i] = real_to_element<T>(value); });
-  }
-}
 
 /// The elements of a float or double tensor as `T`: in place if they are that, or else in scratch memory.
 template <class T>

@@ -3,22 +3,10 @@
 #include <algorithm>
 
 #include "tensor/shapes.h"
+#include "tensor/strides.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
-namespace {
-
-void copy_runs(const Tensor& from, int64_t from_start, int64_t from_stride, Tensor& to, int64_t to_start,
-               int64_t to_stride, const AxisView& view) {
-  const auto width = static_cast<int64_t>(size_of(from.type()));
-  for (int64_t outer = 0; outer < view.outer && view.inner > 0; ++outer) {
-    copy_elements(from.type(),
-                  static_cast<const char*>(from.raw_data()) + (from_start + outer * from_stride) * width,
-                  static_cast<char*>(to.raw_data()) + (to_start + outer * to_stride) * width, view.inner);
-  }
-}
-
-}  // namespace
 
 void Body::compile(Preparation& preparation, std::string_view name) {
   const Node& node = preparation.node();
@@ -80,7 +68,8 @@ Tensor Body::stack(const Args& args, size_t i, std::span<const Value> slices, in
     const Tensor& slice = slices[position].tensor();
     require(slice.type() == type && slice.shape() == slice_shape,
             "a scan output must keep its shape, but changed from {} to {}", slices[0], slices[position]);
-    copy_runs(slice, 0, view.inner, stacked, position * view.inner, view.length * view.inner, view);
+    copy_runs(slice, {0, view.inner}, stacked, {position * view.inner, view.length * view.inner}, view.outer,
+              view.inner);
   }
   return stacked;
 }
@@ -98,7 +87,8 @@ Tensor take_slice(const Tensor& tensor, int64_t axis, int64_t position) {
   Shape shape = tensor.shape();
   shape.erase(shape.begin() + normalize_axis(axis, shape.size()));
   Tensor slice(tensor.type(), std::move(shape));
-  copy_runs(tensor, position * view.inner, view.length * view.inner, slice, 0, view.inner, view);
+  copy_runs(tensor, {position * view.inner, view.length * view.inner}, slice, {0, view.inner}, view.outer,
+            view.inner);
   return slice;
 }
 

@@ -28,6 +28,16 @@ void copy_tensor(const Tensor& from, Tensor& to) {
   }
 }
 
+void copy_runs(const Tensor& from, RunPlaces source, Tensor& to, RunPlaces target, int64_t count,
+               int64_t length) {
+  const auto width = static_cast<int64_t>(size_of(from.type()));
+  for (int64_t i = 0; i < count && length > 0; ++i) {
+    copy_elements(from.type(),
+                  static_cast<const char*>(from.raw_data()) + (source.start + i * source.stride) * width,
+                  static_cast<char*>(to.raw_data()) + (target.start + i * target.stride) * width, length);
+  }
+}
+
 Extent::Extent(const Tensor& tensor) {
   if (tensor.size() == 0) return;
   begin = reinterpret_cast<std::uintptr_t>(tensor.raw_data());

@@ -52,18 +52,6 @@ To convert_single(const Tensor& tensor) {
   return convert_elements<To>(tensor)[0];
 }
 
-/// Attributes are floats even where the data are integers, and may lie outside their range.
-template <class T>
-T saturated(double value) {
-  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
-    using Limits = std::numeric_limits<T>;
-    if (std::isnan(value)) return 0;
-    if (value <= static_cast<double>(Limits::min())) return Limits::min();
-    if (value >= static_cast<double>(Limits::max())) return Limits::max();
-  }
-  return static_cast<T>(value);
-}
-
 /// Rebuilds a container with `copy` applied to each tensor inside.
 template <class Copy>
 Value with_tensors(const Value& value, const Copy& copy) {
@@ -118,15 +106,20 @@ std::vector<int64_t> to_ints(const Tensor& tensor) { return convert_elements<int
 double to_double(const Tensor& tensor) { return convert_single<double>(tensor); }
 int64_t to_int(const Tensor& tensor) { return convert_single<int64_t>(tensor); }
 
+void store_real(double value, Tensor& to, int64_t i) {
+  const ElementType type = to.type();
+  if (is_half(type)) {
+    static_cast<uint16_t*>(to.raw_data())[i] = encode_narrow_float(type, value);
+  } else if (is_narrow_float(type)) {
+    static_cast<uint8_t*>(to.raw_data())[i] = static_cast<uint8_t>(encode_narrow_float(type, value));
+  } else {
+    dispatch(kNumbers + kBools, type, [&]<class T>() { to.data<T>()[i] = real_to_element<T>(value); });
+  }
+}
+
 Tensor scalar_tensor(ElementType type, double value) {
   Tensor tensor(type, {});
-  if (is_half(type)) {
-    *static_cast<uint16_t*>(tensor.raw_data()) = encode_narrow_float(type, value);
-  } else if (is_narrow_float(type)) {
-    *static_cast<uint8_t*>(tensor.raw_data()) = static_cast<uint8_t>(encode_narrow_float(type, value));
-  } else {
-    dispatch(kNumbers + kBools, type, [&]<class T>() { *tensor.data<T>() = saturated<T>(value); });
-  }
+  store_real(value, tensor, 0);
   return tensor;
 }
 

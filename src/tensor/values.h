@@ -2,6 +2,8 @@
 
 // Making, reading and describing tensors and values.
 
+#include <cmath>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -22,7 +24,22 @@ std::vector<int64_t> to_ints(const Tensor& tensor);
 double to_double(const Tensor& tensor);
 int64_t to_int(const Tensor& tensor);
 
-/// A rank-0 tensor of a numeric or bool type.
+/// For an integer type the value is truncated and limited to the type's range, and NaN becomes 0.
+template <class T>
+T real_to_element(double value) {
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    using Limits = std::numeric_limits<T>;
+    if (std::isnan(value)) return 0;
+    if (value <= static_cast<double>(Limits::lowest())) return Limits::lowest();
+    if (value >= static_cast<double>(Limits::max())) return Limits::max();
+  }
+  return static_cast<T>(value);
+}
+
+/// Sets one element of a tensor of a numeric or bool type.
+void store_real(double value, Tensor& to, int64_t i);
+
+/// A rank-0 tensor of such a type.
 Tensor scalar_tensor(ElementType type, double value);
 /// A rank-1 int64 tensor.
 Tensor ints_tensor(const std::vector<int64_t>& values);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/op.h"
+#include "tensor/strides.h"
 
 namespace sardonyx {
 namespace {
@@ -21,17 +22,6 @@ int64_t position_from(const Args& args, int i, int64_t length, bool may_be_end =
   require(position >= -length && position < length + (may_be_end ? 1 : 0),
           "the position {} is outside a sequence of length {}", position, length);
   return position < 0 ? position + length : position;
-}
-
-/// Copies `rows` runs of `length` elements. Starts and strides are in elements.
-void copy_rows(const Tensor& from, int64_t from_start, int64_t from_stride, Tensor& to, int64_t to_start,
-               int64_t to_stride, int64_t rows, int64_t length) {
-  const auto width = static_cast<int64_t>(size_of(from.type()));
-  for (int64_t row = 0; row < rows && length > 0; ++row) {
-    copy_elements(from.type(),
-                  static_cast<const char*>(from.raw_data()) + (from_start + row * from_stride) * width,
-                  static_cast<char*>(to.raw_data()) + (to_start + row * to_stride) * width, length);
-  }
 }
 
 struct SequenceEmpty {
@@ -161,7 +151,7 @@ struct SplitToSequence {
       if (!keep_axis && unbinds) shape.erase(shape.begin() + split_axis);
       Tensor part(whole.type(), std::move(shape));
       const int64_t run = size * view.inner;
-      copy_rows(whole, start, view.length * view.inner, part, 0, run, view.outer, run);
+      copy_runs(whole, {start, view.length * view.inner}, part, {0, run}, view.outer, run);
       parts.emplace_back(std::move(part));
       start += run;
     }
@@ -208,7 +198,7 @@ struct ConcatFromSequence {
     int64_t start = 0;
     for (const Value& item : items) {
       const int64_t run = (stacks ? 1 : item.tensor().shape()[joined]) * view.inner;
-      copy_rows(item.tensor(), 0, run, whole, start, view.length * view.inner, view.outer, run);
+      copy_runs(item.tensor(), {0, run}, whole, {start, view.length * view.inner}, view.outer, run);
       start += run;
     }
   }

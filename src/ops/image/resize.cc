@@ -288,8 +288,7 @@ class Resize {
 
   void extrapolate(const Plan& plan, Tensor& y) const {
     Tensor filler = zeros(y.type(), {});
-    if (y.type() == ElementType::kBool) *filler.data<bool>() = extrapolation_ != 0;
-    if (kNumbers.contains(y.type())) store_real(extrapolation_, filler, 0);
+    if ((kNumbers + kBools).contains(y.type())) store_real(extrapolation_, filler, 0);
     dispatch_width(y.type(), [&]<class T>() {
       for (int axis = 0; axis < y.rank(); ++axis) {
         const AxisView view = view_around(y.shape(), axis);

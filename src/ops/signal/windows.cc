@@ -5,7 +5,6 @@
 #include <numbers>
 
 #include "graph/op.h"
-#include "ops/real_elements.h"
 
 namespace sardonyx {
 namespace {
