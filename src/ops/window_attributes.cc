@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensor/shapes.h"
+
 namespace sardonyx {
 namespace {
 
@@ -105,6 +107,27 @@ kernels::Window WindowAttributes::resolve(const Shape& input, const Shape& kerne
     }
   }
   return window;
+}
+
+void for_each_tap(const kernels::Window& window, StopChecks& checks,
+                  FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
+  const Shape outputs = transformed(window, &kernels::WindowAxis::output);
+  const Shape kernel = transformed(window, &kernels::WindowAxis::kernel);
+  Shape output(window.size());
+  Shape tap(window.size());
+  for (int64_t position = 0; position < element_count(outputs); ++position, next_index(output, outputs)) {
+    int64_t tap_number = 0;
+    do {
+      checks.count(10);
+      int64_t pixel = 0;
+      for (size_t i = 0; i < window.size() && pixel >= 0; ++i) {
+        const int64_t at = output[i] * window[i].stride - window[i].pad_before + tap[i] * window[i].dilation;
+        pixel = at >= 0 && at < window[i].input ? pixel * window[i].input + at : -1;
+      }
+      if (pixel >= 0) visit(position, tap_number, pixel);
+      ++tap_number;
+    } while (next_index(tap, kernel));
+  }
 }
 
 }  // namespace sardonyx

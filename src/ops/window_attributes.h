@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/stop_checks.h"
 #include "graph/attributes.h"
 #include "kernels/image/window.h"
 
@@ -34,6 +35,10 @@ class WindowAttributes {
   bool ceil_mode_;
   bool may_overhang_ = false;
 };
+
+/// Calls `visit(window's position, tap, image's position)` for each tap that lies inside the image.
+void for_each_tap(const kernels::Window& window, StopChecks& checks,
+                  FunctionRef<void(int64_t, int64_t, int64_t)> visit);
 
 /// Where the spatial and channel axes of an image-like tensor are. Lowering sets `channels_last` on the nodes
 /// of a convolution region, whose tensors are then `[batch, spatial..., channels]`.

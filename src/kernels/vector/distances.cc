@@ -68,11 +68,9 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace sardonyx::kernels {
-namespace {
-
 template <class T>
-void threaded_distances(Distance kind, const T* points, int64_t rows, const PackedPoints<T>& others, T* out,
-                        Workspace& workspace) {
+void distances(Distance kind, const T* points, int64_t rows, const PackedPoints<T>& others, T* out,
+               Workspace& workspace) {
   // Rows are quickest four at a time, if that leaves some for each thread.
   const int64_t unit = rows >= 4 * int64_t{workspace.threads()} ? 4 : 1;
   const int64_t row_cost = others.count * (others.depth + 4) / 8 + 10;
@@ -83,8 +81,6 @@ void threaded_distances(Distance kind, const T* points, int64_t rows, const Pack
      out + first * others.count);
   });
 }
-
-}  // namespace
 
 template <class T>
 PackedPoints<T> PackedPoints<T>::pack(const T* points, int64_t count, int64_t depth, T* to,
@@ -100,15 +96,8 @@ PackedPoints<T> PackedPoints<T>::pack(const T* points, int64_t count, int64_t de
 template struct PackedPoints<float>;
 template struct PackedPoints<double>;
 
-void distances(Distance kind, const float* points, int64_t rows, const PackedPoints<float>& others,
-               float* out, Workspace& workspace) {
-  threaded_distances(kind, points, rows, others, out, workspace);
-}
-
-void distances(Distance kind, const double* points, int64_t rows, const PackedPoints<double>& others,
-               double* out, Workspace& workspace) {
-  threaded_distances(kind, points, rows, others, out, workspace);
-}
+template void distances(Distance, const float*, int64_t, const PackedPoints<float>&, float*, Workspace&);
+template void distances(Distance, const double*, int64_t, const PackedPoints<double>&, double*, Workspace&);
 
 void radial_basis(float gamma, float* values, int64_t count) {
   SARDONYX_DISPATCH(radial_basis)(gamma, values, count);

@@ -26,10 +26,9 @@ struct PackedPoints {
 enum class Distance { kSquared, kEuclidean };
 
 /// Writes `rows x others.count` distances.
-void distances(Distance kind, const float* points, int64_t rows, const PackedPoints<float>& others,
-               float* out, Workspace& workspace);
-void distances(Distance kind, const double* points, int64_t rows, const PackedPoints<double>& others,
-               double* out, Workspace& workspace);
+template <class T>
+void distances(Distance kind, const T* points, int64_t rows, const PackedPoints<T>& others, T* out,
+               Workspace& workspace);
 
 /// Turns squared distances into `exp(-gamma * distance)`.
 void radial_basis(float gamma, float* values, int64_t count);

@@ -15,28 +15,6 @@ kernels::StridedCopy exchange(int64_t batch, int64_t rows, int64_t columns) {
       sizeof(float), {{batch, rows, columns}}, {{rows * columns, columns, 1}}, {{rows * columns, 1, rows}}};
 }
 
-/// Calls `visit(window's position, tap, image's position)` for each tap that lies inside the image.
-void for_each_tap(const kernels::Window& window, StopChecks& checks,
-                  FunctionRef<void(int64_t, int64_t, int64_t)> visit) {
-  const Shape outputs = transformed(window, &WindowAxis::output);
-  const Shape kernel = transformed(window, &WindowAxis::kernel);
-  Shape output(window.size());
-  Shape tap(window.size());
-  for (int64_t position = 0; position < element_count(outputs); ++position, next_index(output, outputs)) {
-    int64_t tap_number = 0;
-    do {
-      checks.count(10);
-      int64_t pixel = 0;
-      for (size_t i = 0; i < window.size() && pixel >= 0; ++i) {
-        const int64_t at = output[i] * window[i].stride - window[i].pad_before + tap[i] * window[i].dilation;
-        pixel = at >= 0 && at < window[i].input ? pixel * window[i].input + at : -1;
-      }
-      if (pixel >= 0) visit(position, tap_number, pixel);
-      ++tap_number;
-    } while (next_index(tap, kernel));
-  }
-}
-
 }  // namespace
 
 const float* pack_filters(Preparation& preparation, int i, const kernels::ConvMethod& method,

@@ -78,27 +78,12 @@ class Col2Im {
   Shape bind(const Args& args) const {
     const kernels::Window window = window_.resolve(to_ints(args.input(kImage)), to_ints(args.input(kBlock)));
     if (args.input(0).size() == 0) return {};
-    const size_t rank = window.size();
-    Shape sizes(2 * rank);
-    for (size_t i = 0; i < rank; ++i) {
-      sizes[i] = window[i].kernel;
-      sizes[rank + i] = window[i].output;
-    }
-    Shape index(2 * rank);
-    const int64_t count = element_count(sizes);
-    Shape pixels;
-    pixels.reserve(count);
+    const int64_t positions = product_of(window, &kernels::WindowAxis::output);
+    Shape pixels(positions * product_of(window, &kernels::WindowAxis::kernel), -1);
     StopChecks checks(args.workspace());
-    while (std::ssize(pixels) < count) {
-      checks.count(50);
-      int64_t& pixel = pixels.emplace_back(0);
-      for (size_t i = 0; i < rank && pixel >= 0; ++i) {
-        const int64_t at =
-            index[rank + i] * window[i].stride + index[i] * window[i].dilation - window[i].pad_before;
-        pixel = at >= 0 && at < window[i].input ? pixel * window[i].input + at : -1;
-      }
-      next_index(index, sizes);
-    }
+    for_each_tap(window, checks, [&](int64_t position, int64_t tap, int64_t pixel) {
+      pixels[tap * positions + position] = pixel;
+    });
     return pixels;
   }
 

@@ -7,6 +7,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
+#include "ops/elementwise/broadcast.h"
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
 
@@ -50,15 +51,12 @@ struct StringConcat {
     node.set_shape(0, broadcast(node.shape(0), node.shape(1)));
   }
   void run(const Args& args) const {
-    const Shape& shape = args.output(0).shape();
-    const Shape left = broadcast_strides(args.input(0).shape(), shape);
-    const Shape right = broadcast_strides(args.input(1).shape(), shape);
+    auto* joined = args.out<std::string>(0);
     StopChecks checks(args.workspace());
-    for (int64_t i = 0; i < args.output(0).size(); ++i) {
-      args.out<std::string>(0)[i] = args.in<std::string>(0)[offset_of(i, shape, left)] +
-                                    args.in<std::string>(1)[offset_of(i, shape, right)];
-      checks.count(cycles_of(args.out<std::string>(0)[i]));
-    }
+    for_each_element(args, [&](int64_t out, std::span<const int64_t> in) {
+      joined[out] = args.in<std::string>(0)[in[0]] + args.in<std::string>(1)[in[1]];
+      checks.count(cycles_of(joined[out]));
+    });
   }
 };
 

@@ -14,8 +14,7 @@ constexpr std::string_view kFused = "sardonyx.FusedElementwise";
 constexpr std::string_view kBinary = "Add|Mul|Sub|Div|Pow|Max|Min|PRelu";
 constexpr std::string_view kUnary =
     "Abs|Atan|Ceil|Clip|Cos|Elu|Erf|Exp|Floor|Gelu|HardSigmoid|HardSwish|LeakyRelu|Log|Mish|Neg|Reciprocal|"
-    "Relu|Round|"
-    "Selu|Sigmoid|Sign|Sin|Softplus|Softsign|Sqrt|Swish|Tanh";
+    "Relu|Round|Selu|Sigmoid|Sign|Sin|Softplus|Softsign|Sqrt|Swish|Tanh";
 // A chain is copied whenever it joins a longer one. The limit keeps that linear in the size of the graph.
 constexpr size_t kMostStepsToCopy = 32;
 

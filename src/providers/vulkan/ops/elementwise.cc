@@ -10,9 +10,10 @@ namespace {
 
 using namespace code;
 
-void map_one(const Step& step, int function) {
+template <int kFunction>
+void unary(const Step& step) {
   const kernels::Coefficients c = elementwise::Formula(step.op(), step.attributes()).coefficients();
-  apply(step, {function, c.alpha, c.beta}, {step.input(0)}, step.output());
+  apply(step, {kFunction, c.alpha, c.beta}, {step.input(0)}, step.output());
 }
 
 /// Applies a function of two operands to all the inputs, from left to right.
@@ -25,17 +26,12 @@ void fold_inputs(const Step& step, int function, const DeviceTensor& result) {
 }
 
 template <int kFunction>
-void unary(const Step& step) {
-  map_one(step, kFunction);
-}
-
-template <int kFunction>
 void binary(const Step& step) {
   fold_inputs(step, kFunction, step.output());
 }
 
 void gelu(const Step& step) {
-  map_one(step, step.attributes().text("approximate", "none") == "tanh" ? kGeluTanh : kGelu);
+  step.attributes().text("approximate", "none") == "tanh" ? unary<kGeluTanh>(step) : unary<kGelu>(step);
 }
 
 void mod(const Step& step) {

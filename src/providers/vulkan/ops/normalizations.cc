@@ -12,11 +12,10 @@ float epsilon_of(const Step& step) { return step.attributes().real("epsilon", 1e
 
 template <bool kLogarithm>
 void softmax(const Step& step) {
+  const DeviceTensor x = step.input(0);
   Dispatch dispatch =
-      over_slices(shaders::softmax, SoftmaxLike(step.attributes()).slices(step.input(0).shape), 3);
+      over_slices(shaders::softmax, SoftmaxLike(step.attributes()).slices(x.shape), 3, x, step.output());
   dispatch.parameters.append({kLogarithm});
-  dispatch.reads = {step.input(0).buffer};
-  dispatch.writes = {step.output().buffer};
   step.dispatch(std::move(dispatch));
 }
 
@@ -41,7 +40,7 @@ DeviceTensor normalized(const Step& step, const Normalization& how) {
     return (i < step.args().output_count() ? step.output(i) : step.temporary(x.type, {how.slices.outer}))
         .buffer;
   };
-  Dispatch dispatch = over_slices(shaders::normalize, how.slices, 3);
+  Dispatch dispatch = over_slices(shaders::normalize, how.slices, 3, x, y);
   dispatch.parameters.append({how.centered, epsilon_of(step), how.applies_parameters, has_bias,
                               gives_statistics, how.groups, how.per_group, how.run});
   dispatch.reads = {x.buffer, step.input(1).buffer, step.input(has_bias ? 2 : 0).buffer};

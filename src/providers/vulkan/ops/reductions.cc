@@ -23,11 +23,9 @@ DeviceTensor folded(const Step& step, const Fold& how, const DeviceTensor& x, co
                     int64_t parts = 1) {
   const bool finds = how.fold == kArgMax || how.fold == kArgMin;
   DeviceTensor y = step.temporary(finds ? ElementType::kInt64 : x.type, {slices.outer, parts, slices.inner});
-  Dispatch dispatch = over_slices(shaders::reduce, slices, 2, parts);
+  Dispatch dispatch = over_slices(shaders::reduce, slices, 2, x, y, parts);
   dispatch.constants = {how.fold, x.type};
   dispatch.parameters.append({parts, how.term, how.divisor, how.takes_last});
-  dispatch.reads = {x.buffer};
-  dispatch.writes = {y.buffer};
   step.dispatch(std::move(dispatch));
   return y;
 }
@@ -103,11 +101,10 @@ void hardmax(const Step& step) {
 
 template <int kFold>
 void cumulate(const Step& step) {
-  Dispatch dispatch = over_slices(shaders::scan, step.cpu_plan<kernels::Slices>(), 2);
+  Dispatch dispatch =
+      over_slices(shaders::scan, step.cpu_plan<kernels::Slices>(), 2, step.input(0), step.output());
   dispatch.constants = {kFold, step.input(0).type};
   dispatch.parameters.append({step.attributes().flag("exclusive"), step.attributes().flag("reverse")});
-  dispatch.reads = {step.input(0).buffer};
-  dispatch.writes = {step.output().buffer};
   step.dispatch(std::move(dispatch));
 }
 

@@ -20,15 +20,16 @@ inline int64_t lanes_for(const kernels::Slices& slices) {
 }
 
 /// A dispatch of a shader that includes shaders/slices.glsl, with that file's parameters. The shader reads
-/// each slice `passes` times, and may cut it into `parts`.
-inline Dispatch over_slices(Shader shader, const kernels::Slices& slices, int passes, int64_t parts = 1) {
+/// each slice of `x` `passes` times, and may cut it into `parts`.
+inline Dispatch over_slices(Shader shader, const kernels::Slices& slices, int passes, const DeviceTensor& x,
+                            const DeviceTensor& y, int64_t parts = 1) {
   const int64_t count = slices.outer * parts * slices.inner;
   const int64_t lanes = lanes_for(slices);
   return {shader,
           {},
           {count, slices.length, slices.inner, lanes},
-          {},
-          {},
+          {x.buffer},
+          {y.buffer},
           groups_for(count * lanes),
           passes * slices.length / parts / lanes};
 }
