@@ -49,7 +49,7 @@ void time_tiles(std::string_view filter) {
     const std::string name = select_tile(tile);
     if (name.find(filter) == std::string::npos) continue;
     // A lane holds four bytes, so their limit is taken as four times that of floats.
-    const bool has_bytes = tile.operands == Operands::kU8S8 || tile.operands == Operands::kS8Q4;
+    const bool has_bytes = tile.operands == Operands::kU8S8 || rounds_rows(tile);
     const double peak = measure_peak_flops(workspace) * (has_bytes ? 4 : 1);
     const double flops = flops_in_cache(tile, workspace);
     const double bytes = bytes_a_second(tile, workspace);

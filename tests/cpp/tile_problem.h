@@ -19,10 +19,15 @@ inline std::string select_tile(const Tile& tile) {
   return std::string(active_isa()) + " " + std::string(tile.name);
 }
 
+inline bool rounds_rows(const Tile& tile) {
+  return tile.operands == Operands::kS8Q4 || tile.operands == Operands::kS8Q8;
+}
+
 struct TileOptions {
   /// Each row lies in this many pieces, with gaps between them. Not for weights in blocks.
   int64_t pieces = 1;
   int64_t block_size = 32;
+  ScaleType scale_type = ScaleType::kBfloat16;
   /// Codes of the full range with zero points; otherwise 8-bit ones are small, as trained weights are.
   bool has_zero_points = false;
   /// A bias, a residual that is the result itself, and Relu.
@@ -175,7 +180,7 @@ class TileProblem {
   }
 
   void prepare_blocks(Workspace& workspace) {
-    const BlockFormat format{size_.depth, size_.columns, options_.block_size, bits()};
+    const BlockFormat format{size_.depth, size_.columns, options_.block_size, bits(), options_.has_zero_points, options_.scale_type};
     const int64_t padded = format.blocks() * format.block_size;
     std::vector<uint8_t> codes(format.columns * format.blocks() * format.block_bytes());
     std::vector<float> scales;
@@ -190,9 +195,9 @@ class TileProblem {
     }
     const BlockWeights weights{codes.data(), scales.data(), zero_points.data()};
     const PackedBlocks b =
-        pack_blocks(format, weights, allocate<float>(packed_size(format, !zero_points.empty())), workspace);
+        pack_blocks(format, weights, allocate<std::byte>(packed_size(format)), workspace);
     multiply_ = [this, b](const Epilogue& epilogue, Workspace& local) {
-      int4_gemm(size_.rows, floats_.data(), b, c_.data(), epilogue, tile_.operands == Operands::kS8Q4, local);
+      int4_gemm(size_.rows, floats_.data(), b, c_.data(), epilogue, rounds_rows(tile_), local);
     };
   }
 

@@ -44,10 +44,11 @@ void check_edges(const Tile& tile) {
         check(tile, {rows, tile.columns + 1, depth}, options, workspace);
     }
     options.pieces = 3;
-    for (const int64_t block_size : {16, 64, 128}) {
+    for (const int64_t block_size : {16, 64, 128, 512}) {
       options.block_size = block_size;
+      options.scale_type = block_size == 64 ? ScaleType::kFloat16 : ScaleType::kFloat;
       for (const int64_t length : {1, 7, 8, 24, 70, 704}) {
-        for (const int64_t rows : {int64_t{1}, most_rows})
+        for (const int64_t rows : {int64_t{1}, most_rows, 4 * tile.rows + 1})
           check(tile, {rows, 4 * tile.columns + 3, options.pieces * length}, options, workspace);
       }
     }

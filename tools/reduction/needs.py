@@ -43,6 +43,9 @@ _ELEMENTWISE = "Add Sub Mul Div Pow Max Min PRelu Sum Mean"
 
 REWRITES = {
     "attention.cc": Rewrites((_PRODUCTS, "Softmax Exp"), "sardonyx.FusedAttention sardonyx.Sizes"),
+    "block_products.cc": Rewrites(
+        ("microsoft.MatMulNBits sardonyx.FusedMatMulNBits",), "sardonyx.JointMatMulNBits"
+    ),
     "conv_chains.cc": Rewrites((_CONVS,)),
     "convolutions.cc": Rewrites((f"{_CONVS} BatchNormalization",)),
     "copies.cc": Rewrites(("Expand Tile Split CenterCropPad Slice Pad Gather Concat",)),

@@ -88,6 +88,15 @@ HWY_INLINE Words accumulate(Words sum, Words term) {
 #endif
 }
 
+HWY_INLINE HalfSums accumulate_half_sums(HalfSums sum, HalfSums term) {
+#if HWY_TARGET == HWY_AVX2
+  asm volatile("vpaddw %1, %0, %0" : "+x"(sum.raw) : "x"(term.raw));
+  return sum;
+#else
+  return add_half_sums(sum, term);
+#endif
+}
+
 /// Adds each lane's four products to `sums`. `kInstruction` needs VNNI, and then takes any bytes.
 template <bool kInstruction>
 HWY_INLINE Words add_dot(Words sums, Words unsigned_bytes, Words signed_bytes) {

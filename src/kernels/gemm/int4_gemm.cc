@@ -2,165 +2,158 @@
 
 #include <numeric>
 
-#include "base/stop_checks.h"
 #include "kernels/gemm/driver.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/int4_gemm.cc"
 #include "kernels/simd/foreach_isa.h"
 
-#include "kernels/vector/quantize-inl.h"
+#include "kernels/gemm/int4_layout-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPanelColumns = 4 * kLanes;
+constexpr int64_t kStep = Int4Strip::kStep;
 
-struct Layout : BlockLayout {
-  Layout(const BlockFormat& format, bool has_zero_points)
-      : BlockLayout{format.blocks(), has_zero_points ? 2 : 1,
-                    format.block_size * std::max(format.bits, 4) / 32,
-                    static_cast<float>(1 << (format.bits - 1))},
-        bits(std::max(format.bits, 4)),
-        block_floats((header_lines + words) * kPanelColumns),
-        panel_floats(checked_multiply(blocks, block_floats)) {}
-
-  int bits;
-  int64_t block_floats;
-  int64_t panel_floats;
-};
-
-/// Eight codes of 2 bits, as 4 bits each.
-uint32_t spread_pairs(const uint8_t* codes) {
-  uint32_t word = codes[0] | uint32_t{codes[1]} << 16;
-  word = (word | word << 4) & 0x0F0F0F0F;
-  return (word | word << 2) & 0x33333333;
+/// Calls `prepare(values, block)` for each block of a row, the last one padded with zeros.
+template <class Prepare>
+HWY_INLINE void for_each_padded_block(const float* a, int64_t depth, int64_t size, const Prepare& prepare) {
+  float padded[BlockLayout::kLongestBlock];
+  for (int64_t block = 0; depth > 0; ++block, a += size, depth -= size) {
+    if (depth < size) std::fill(std::copy_n(a, depth, padded), padded + size, 0.0F);
+    prepare(depth < size ? padded : a, block);
+  }
 }
 
 /// A masked code is a multiple of its place value in the word, which this takes out of the other factor.
-void prepare_exact(const float* a, const BlockFormat& format, int bits, const BlockRow& row) {
-  const int per_word = 32 / bits;
-  HWY_ALIGN float factors[16];
-  for (int i = 0; i < 16; ++i) {
-    const int place = i % per_word;
-    factors[i] = place == per_word - 1 ? 1 : 1 / static_cast<float>(1 << (place * bits));
+void prepare_exact(const float* a, int64_t depth, const BlockLayout layout, float* to,
+                   BlockFactors* factors) {
+  HWY_ALIGN float weights[kStep];
+  for (int k = 0; k < kStep; ++k) {
+    const int shift = layout.bits * place_of(layout.bits, k);
+    weights[k] = shift == 32 - layout.bits ? 1 : 1 / static_cast<float>(1 << shift);
   }
-  for (int64_t first = 0, block = 0; first < format.depth; first += format.block_size, ++block) {
+  const int64_t size = layout.block_size;
+  for_each_padded_block(a, depth, size, [&](const float* values, int64_t block) SARDONYX_INLINE_LAMBDA {
     Floats sum = hn::Zero(kF32);
-    for (int64_t k = first; k < first + format.block_size; k += kLanes) {
-      const Floats values = k < format.depth ? load_some(a + k, format.depth - k) : hn::Zero(kF32);
-      sum = hn::Add(sum, values);
-      store(hn::Mul(values, load(factors + k % 16)), row.values + k);
+    for (int64_t k = 0; k < size; k += kLanes) {
+      sum = hn::Add(sum, load(values + k));
+      store(hn::Mul(load(values + k), load(weights + k % kStep)), to + block * size + k);
     }
-    row.sums[block] = sum_of(sum);
-  }
+    factors[block] = {1, -layout.middle * sum_of(sum)};
+  });
 }
 
-void prepare_rounded(const float* a, const BlockFormat& format, const BlockRow& row) {
-  const CodeLanes coder({8, true});
-  auto* bytes = reinterpret_cast<uint8_t*>(row.bytes);
-  for (int64_t first = 0, block = 0; first < format.depth; first += format.block_size, ++block) {
-    const int64_t end = std::min(first + format.block_size, format.depth);
+/// Rounds one row of a group of `rows`.
+void prepare_rounded(const float* a, int64_t depth, const BlockLayout layout, int64_t rows, uint8_t* to,
+                     BlockFactors* factors) {
+  const int64_t size = layout.block_size;
+  const ByteEncoder encoder({{8, true}, 1});
+  for_each_padded_block(a, depth, size, [&](const float* values, int64_t block) SARDONYX_INLINE_LAMBDA {
     Floats largest = hn::Zero(kF32);
-    Floats poison = hn::Zero(kF32);  // NaN if a value is not finite.
-    for (int64_t k = first; k < end; k += kLanes) {
-      const Floats values = load_some(a + k, end - k);
-      largest = hn::Max(hn::Abs(values), largest);
-      poison = hn::MulAdd(values, hn::Zero(kF32), poison);
-    }
+    for (int64_t k = 0; k < size; k += kLanes) largest = hn::Max(hn::Abs(load(values + k)), largest);
     const float limit = max_of(largest);
     const Floats inverse = splat(limit > 1e-35F ? 127 / limit : 0);
-    Floats sum = poison;
-    for (int64_t k = first; k < first + format.block_size; k += kLanes) {
-      const Floats steps = k < end ? hn::Mul(load_some(a + k, end - k), inverse) : hn::Zero(kF32);
-      const Floats nearest = coder.nearest(steps, hn::Zero(kF32));
-      sum = hn::Add(sum, hn::Sub(nearest, splat(kRounder)));
-      store_codes(hn::BitCast(kWords, nearest), bytes + k, kLanes);
+    Floats sum = hn::Zero(kF32);  // NaN if a value is not finite, which then reaches every result.
+    for (int64_t k = 0; k < size; k += kStep, to += rows * kStep) {
+      encoder.write(to, kStep, [&](int64_t first, int64_t /*lanes*/) SARDONYX_INLINE_LAMBDA {
+        const Floats steps = hn::Round(hn::Mul(load(values + k + first), inverse));
+        sum = hn::Add(sum, steps);
+        return steps;
+      });
     }
-    row.values[block] = limit / 127;
-    row.sums[block] = sum_of(sum) * row.values[block];
-  }
-  for (int64_t k = 0, end = round_up(format.depth, 8); k < end; k += 8) {
-    uint64_t eight = 0;
-    std::memcpy(&eight, bytes + k, 8);
-    const uint64_t bytes_swapped = (eight ^ eight >> 8) & 0x0000FF000000FF00;
-    eight ^= bytes_swapped | bytes_swapped << 8;
-    const uint64_t pairs_swapped = (eight ^ eight >> 16) & 0x00000000FFFF0000;
-    eight ^= pairs_swapped | pairs_swapped << 16;
-    std::memcpy(bytes + k, &eight, 8);
-  }
-}
-
-const BlockRow* prepare_rows(int64_t count, const float* a, const BlockFormat& format, bool rounds,
-                             Workspace& workspace) {
-  const int64_t blocks = format.blocks();
-  const int64_t padded = blocks * format.block_size;
-  const int64_t value_count = rounds ? blocks : padded;
-  const int64_t byte_count = rounds ? padded : 0;
-  auto* rows = workspace.scratch<BlockRow>(count);
-  auto* values = workspace.scratch<float>(count * value_count);
-  auto* sums = workspace.scratch<float>(count * blocks);
-  auto* bytes = workspace.scratch<int8_t>(count * byte_count);
-  workspace.parallel_ranges(count, 2 * padded, [&](int64_t begin, int64_t end) HWY_ATTR {
-    for (int64_t r = begin; r < end; ++r) {
-      rows[r] = {values + r * value_count, sums + r * blocks, bytes + r * byte_count};
-      rounds ? prepare_rounded(a + r * format.depth, format, rows[r])
-             : prepare_exact(a + r * format.depth, format, std::max(format.bits, 4), rows[r]);
-    }
+    factors[block * rows] = {limit / 127, -layout.middle * sum_of(sum) * (limit / 127)};
   });
-  return rows;
 }
 
-/// Multiplies each row by the codes as they are.
-void stream(int64_t rows, const float* a, const PackedBlocks& b, const FloatOutput& output, bool rounds,
-            Workspace& workspace) {
-  // Long enough that finishing each part costs little, and short enough to share a narrow projection.
-  constexpr int64_t kPartDepth = 1024;
-  constexpr int64_t kRowsInCache = 64;
-  const BlockFormat& format = b.format;
-  const Layout layout(format, b.has_zero_points);
-  const Tile& tile = int4_tile(rounds             ? Operands::kS8Q4
-                               : layout.bits == 4 ? Operands::kF32Q4
-                                                  : Operands::kF32Q8);
-  const int64_t parts = std::max<int64_t>(std::min(format.depth / kPartDepth, layout.blocks), 1);
-  const ScratchScope scope(workspace);
-  const BlockRow* prepared = prepare_rows(rows, a, format, rounds, workspace);
-  const Product product{.tile = tile,
-                        .size = {rows, format.columns, format.depth},
-                        .output = output,
-                        .depth_parts = parts,
-                        .block_rows = kRowsInCache,
-                        .strip_columns = kPanelColumns};
-  for_each_block(product, workspace, [&](const RowBlock& block, Workspace&) HWY_ATTR {
-    block.for_each_strip([&](const Strip& strip) HWY_ATTR {
-      const int64_t first = cut(layout.blocks, 1, parts, strip.depth_part);
-      BlockLayout part = layout;
-      part.blocks = cut(layout.blocks, 1, parts, strip.depth_part + 1) - first;
-      const float* panel = b.data + strip.first_column / kPanelColumns * layout.panel_floats;
-      tile.multiply(Int4Strip{prepared + strip.first_row, strip.rows, first,
-                              panel + first * layout.block_floats, part, strip.columns, strip.output});
+/// The rows as a tile reads them, in scratch memory.
+class PreparedRows {
+ public:
+  PreparedRows(int64_t count, const float* a, const BlockFormat& format, const Tile& tile, bool rounds,
+               Workspace& workspace)
+      : layout_(format),
+        row_bytes_(layout_.padded_depth() * (rounds ? 1 : int64_t{sizeof(float)})),
+        values_(workspace.scratch<uint8_t>(checked_multiply(count, row_bytes_))),
+        factors_(workspace.scratch<BlockFactors>(count * layout_.blocks)) {
+    workspace.parallel_ranges(
+        ceil_div(count, tile.rows), std::min(count, tile.rows) * format.depth,
+        [&](int64_t begin, int64_t end) HWY_ATTR {
+          for (int64_t first = begin * tile.rows; first < std::min(end * tile.rows, count);
+               first += tile.rows) {
+            const int64_t rows = std::min(tile.rows, count - first);
+            uint8_t* values = values_ + first * row_bytes_;
+            BlockFactors* factors = factors_ + first * layout_.blocks;
+            for (int64_t r = 0; r < rows; ++r) {
+              const float* row = a + (first + r) * format.depth;
+              rounds ? prepare_rounded(row, format.depth, layout_, rows, values + r * kStep, factors + r)
+                     : prepare_exact(row, format.depth, layout_, reinterpret_cast<float*>(values), factors);
+            }
+          }
+        });
+  }
+
+  int64_t row_bytes() const { return row_bytes_ + layout_.blocks * int64_t{sizeof(BlockFactors)}; }
+  const void* values(int64_t row) const { return values_ + row * row_bytes_; }
+  const BlockFactors* factors(int64_t row) const { return factors_ + row * layout_.blocks; }
+
+ private:
+  BlockLayout layout_;
+  int64_t row_bytes_;
+  uint8_t* values_;
+  BlockFactors* factors_;
+};
+
+int64_t total_count(const Extent& strip) { return strip.rows * round_up(strip.columns, kBlockColumns); }
+
+/// Calls `body(offset among the totals, row, column, lanes)` for each vector of a strip.
+template <class Body>
+HWY_INLINE void for_each_total(const Extent strip, const Body& body) {
+  for (int64_t first = 0, at = 0; first < strip.columns; first += kBlockColumns) {
+    for (int64_t r = 0; r < strip.rows; ++r, at += kBlockColumns) {
+      for_each_vector(std::min(kBlockColumns, strip.columns - first),
+                      [&](int64_t j, int64_t lanes)
+                          SARDONYX_INLINE_LAMBDA { body(at + j, r, first + j, lanes); });
+    }
+  }
+}
+
+/// A strip of the result, with its epilogue, as `Int4Strip::totals` in scratch memory.
+const float* compute_strip(const Tile& tile, const PreparedRows& a, const PackedBlocks& b,
+                           const Extent& strip, const FloatOutput& output, Workspace& workspace) {
+  auto* totals = workspace.scratch<float>(total_count(strip));
+  std::fill_n(totals, total_count(strip), 0.0F);
+  tile.multiply(Int4Strip{a.values(strip.first_row), a.factors(strip.first_row), strip.rows, b,
+                          strip.first_column, ceil_div(strip.columns, kBlockColumns), totals, output.c,
+                          output.stride});
+  const Epilogue& epilogue = output.epilogue;
+  const auto add = [&](const float* terms, int64_t stride) HWY_ATTR {
+    for_each_total(strip, [&](int64_t at, int64_t r, int64_t j, int64_t lanes) SARDONYX_INLINE_LAMBDA {
+      store(hn::Add(load(totals + at), load_some(terms + r * stride + j, lanes)), totals + at);
     });
-  });
+  };
+  if (epilogue.bias != nullptr) add(epilogue.bias, 0);
+  if (epilogue.residual != nullptr) add(epilogue.residual, output.stride);
+  if (epilogue.activation.kind != Activation::Kind::kIdentity)
+    kernels::activate(epilogue.activation, totals, totals, total_count(strip));
+  return totals;
 }
 
-/// Writes the weights of one vector of columns as floats, `stride` apart.
-template <int kBits>
-void dequantize_vector(const float* lines, const Layout layout, float* to, int64_t stride) {
-  for (int64_t block = 0; block < layout.blocks; ++block) {
-    const Floats scale = load(lines);
-    const Floats zero_point = layout.header_lines == 2 ? load(lines + kPanelColumns) : splat(layout.middle);
-    lines += layout.header_lines * kPanelColumns;
-    for (int64_t word = 0; word < layout.words; ++word, lines += kPanelColumns) {
-      Words words = hn::BitCast(kWords, load(lines));
-      HWY_UNROLL(8)
-      for (int place = 0; place < 32 / kBits; ++place, to += stride) {
-        const Floats code = hn::ConvertTo(kF32, hn::And(words, hn::Set(kWords, (1 << kBits) - 1)));
-        store(hn::Mul(hn::Sub(code, zero_point), scale), to);
-        words = hn::ShiftRight<kBits>(words);
-      }
-    }
+void write_strip(const Tile& tile, const PreparedRows& a, const Projection& projection, const Extent& strip,
+                 Workspace& workspace) {
+  const ScratchScope scope(workspace);
+  const FloatOutput output = projection.output.at(strip.first_row, strip.first_column);
+  const float* gates = nullptr;
+  if (projection.gate.data != nullptr) {
+    const FloatOutput gate{projection.output.c, projection.output.stride, projection.gate_epilogue};
+    gates = compute_strip(tile, a, projection.gate, strip, gate.at(strip.first_row, strip.first_column),
+                          workspace);
   }
+  const float* totals = compute_strip(tile, a, projection.weights, strip, output, workspace);
+  for_each_total(strip, [=](int64_t at, int64_t r, int64_t j, int64_t lanes) SARDONYX_INLINE_LAMBDA {
+    store_some(gates != nullptr ? hn::Mul(load(gates + at), load(totals + at)) : load(totals + at),
+               output.c + r * output.stride + j, lanes);
+  });
 }
 
 /// Makes floats of as many columns at a time as the second-level cache holds, for the float product.
@@ -168,20 +161,16 @@ void dequantize_and_multiply(int64_t rows, const float* a, const PackedBlocks& b
                              Workspace& workspace) {
   constexpr int64_t kChunkFloats = 48 << 10;
   const BlockFormat& format = b.format;
-  const Layout layout(format, b.has_zero_points);
-  const int64_t padded = layout.blocks * format.block_size;
+  const int64_t padded = BlockLayout(format).padded_depth();
   const int64_t width = kernels::panel_width();
-  const int64_t unit = std::lcm(width, kPanelColumns);
+  const int64_t unit = std::lcm(width, kBlockColumns);
   const int64_t chunk = std::max<int64_t>(kChunkFloats / (padded * unit), 1) * unit;
   const auto dequantize = [&](int64_t first, int64_t columns, Workspace& local) HWY_ATTR {
     auto* floats = local.scratch<float>(round_up(columns, width) * padded);
-    for (int64_t j = 0; j < round_up(columns, width); j += kLanes) {
-      // The float panel's padding repeats a column, whose products are dropped.
-      const int64_t column = j < columns ? first + j : first;
-      const float* lines = b.data + column / kPanelColumns * layout.panel_floats + column % kPanelColumns;
-      float* to = floats + j / width * width * padded + j % width;
-      (layout.bits == 4 ? dequantize_vector<4> : dequantize_vector<8>)(lines, layout, to, width);
-    }
+    // The float panel's padding repeats a column, whose products are dropped.
+    for (int64_t j = 0; j < round_up(columns, width); j += kLanes)
+      dequantize_vector(b, j < columns ? first + j : first, floats + j / width * width * padded + j % width,
+                        width);
     return PackedMatrix{floats, format.depth, columns, width * padded};
   };
   gemm_packing({rows, format.columns, format.depth}, a, format.depth, chunk, dequantize, output, workspace);
@@ -189,53 +178,44 @@ void dequantize_and_multiply(int64_t rows, const float* a, const PackedBlocks& b
 
 }  // namespace
 
-int64_t packed_block_size(const BlockFormat& format, bool has_zero_points) {
-  return checked_multiply(ceil_div(format.columns, kPanelColumns),
-                          Layout(format, has_zero_points).panel_floats);
-}
-
-PackedBlocks pack_block_panels(const BlockFormat& format, const BlockWeights& weights, float* to,
-                               Workspace& workspace) {
-  const PackedBlocks packed{format, weights.zero_points != nullptr, to};
-  const Layout layout(format, packed.has_zero_points);
-  const int64_t block_bytes = format.block_bytes();
-  const int64_t column_bytes = layout.blocks * block_bytes;
-  StopChecks checks(workspace);
-  for (int64_t first = 0; first < format.columns; first += kPanelColumns) {
-    checks.count(4 * layout.panel_floats);
-    const int64_t columns = std::min(kPanelColumns, format.columns - first);
-    if (columns < kPanelColumns) std::fill_n(to, layout.panel_floats, 0.0F);
-    for (int64_t block = 0; block < layout.blocks; ++block) {
-      for (int64_t line = 0; line < layout.header_lines; ++line, to += kPanelColumns) {
-        const float* from =
-            (line == 0 ? weights.scales : weights.zero_points) + first * layout.blocks + block;
-        for (int64_t j = 0; j < columns; ++j) to[j] = from[j * layout.blocks];
-      }
-      const uint8_t* codes = weights.codes + first * column_bytes + block * block_bytes;
-      for (int64_t word = 0; word < layout.words; ++word, to += kPanelColumns) {
-        if (format.bits == 2) {
-          for (int64_t j = 0; j < columns; ++j) {
-            const uint32_t spread = spread_pairs(codes + j * column_bytes + 2 * word);
-            std::memcpy(to + j, &spread, 4);
-          }
-        } else {
-          for (int64_t j = 0; j < columns; ++j) std::memcpy(to + j, codes + j * column_bytes + 4 * word, 4);
-        }
-      }
+/// Multiplies the rows by the codes as they are. The driver sees the projections side by side, in whole
+/// panels.
+void project(int64_t rows, const float* a, std::span<const Projection> projections, bool rounds,
+             Workspace& workspace) {
+  const BlockFormat& format = projections.front().weights.format;
+  using enum Operands;
+  const Tile& tile = int4_tile(format.bits == 8 ? (rounds ? kS8Q8 : kF32Q8) : (rounds ? kS8Q4 : kF32Q4));
+  int64_t all_columns = 0;
+  for (const Projection& each : projections)
+    all_columns += round_up(each.weights.format.columns, kBlockColumns);
+  const ScratchScope scope(workspace);
+  const PreparedRows prepared(rows, a, format, tile, rounds, workspace);
+  const Product product{
+      .tile = tile,
+      .size = {rows, all_columns, format.depth * (projections.front().gate.data != nullptr ? 2 : 1)},
+      .row_floats = prepared.row_bytes() / 4};
+  for_each_block(product, workspace, [&](const RowBlock& block, Workspace& local) HWY_ATTR {
+    // With few rows, wide strips keep the weights streaming.
+    constexpr int64_t kStripTotals = 1024;
+    const int64_t width = round_up(ceil_div(kStripTotals, block.rows), kBlockColumns);
+    int64_t first = block.first_column;  // From each projection's own first column.
+    for (const Projection& each : projections) {
+      const int64_t columns = each.weights.format.columns;
+      const int64_t end = std::min(first + block.columns, columns);
+      for (int64_t j = std::max<int64_t>(first, 0); j < end; j += width)
+        write_strip(tile, prepared, each, {block.first_row, block.rows, j, std::min(width, end - j)}, local);
+      first -= round_up(columns, kBlockColumns);
     }
-  }
-  return packed;
+  });
 }
 
-void multiply_blocks(int64_t rows, const float* a, const PackedBlocks& b, float* c, const Epilogue& epilogue,
-                     bool may_round_rows, Workspace& workspace) {
+void multiply_blocks(int64_t rows, const float* a, const Projection& projection, bool rounds,
+                     Workspace& workspace) {
   // With more rows than this, it is quicker to make floats of the weights once.
   constexpr int64_t kMostStreamedRows = 4;
-  const FloatOutput output{c, b.format.columns, epilogue};
-  const bool rounds = may_round_rows && b.format.bits <= 4;
-  if (!rounds && rows > kMostStreamedRows && b.format.depth > 0)
-    return dequantize_and_multiply(rows, a, b, output, workspace);
-  stream(rows, a, b, output, rounds, workspace);
+  if (!rounds && rows > kMostStreamedRows && projection.weights.format.depth > 0)
+    return dequantize_and_multiply(rows, a, projection.weights, projection.output, workspace);
+  project(rows, a, {&projection, 1}, rounds, workspace);
 }
 
 }  // namespace sardonyx::kernels::HWY_NAMESPACE
@@ -244,18 +224,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sardonyx::kernels {
 
-int64_t packed_size(const BlockFormat& format, bool has_zero_points) {
-  return SARDONYX_DISPATCH(packed_block_size)(format, has_zero_points);
-}
-
-PackedBlocks pack_blocks(const BlockFormat& format, const BlockWeights& weights, float* to,
-                         Workspace& workspace) {
-  return SARDONYX_DISPATCH(pack_block_panels)(format, weights, to, workspace);
-}
-
 void int4_gemm(int64_t rows, const float* a, const PackedBlocks& b, float* c, const Epilogue& epilogue,
                bool may_round_rows, Workspace& workspace) {
-  SARDONYX_DISPATCH(multiply_blocks)(rows, a, b, c, epilogue, may_round_rows, workspace);
+  SARDONYX_DISPATCH(multiply_blocks)(rows, a, {b, {c, b.format.columns, epilogue}}, may_round_rows,
+                                     workspace);
+}
+
+void project_rounded(int64_t rows, const float* a, std::span<const Projection> projections,
+                     Workspace& workspace) {
+  SARDONYX_DISPATCH(project)(rows, a, projections, true, workspace);
 }
 
 }  // namespace sardonyx::kernels

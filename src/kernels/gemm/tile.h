@@ -13,7 +13,7 @@
 namespace sardonyx::kernels {
 
 /// The types of the rows and of the weights. Q4 and Q8 are codes with a scale for each block.
-enum class Operands { kF32F32, kU8S8, kF32Q4, kF32Q8, kS8Q4 };
+enum class Operands { kF32F32, kU8S8, kF32Q4, kF32Q8, kS8Q4, kS8Q8 };
 
 /// How the weights lie in a panel, which is as wide as the tile.
 enum class Packing {
@@ -59,37 +59,34 @@ struct Int8Strip {
   int32_t* sums;
 };
 
-/// The sizes of `PackedBlocks`. A line has one float or word for each column of a panel.
-struct BlockLayout {
-  int64_t blocks;
-  /// In each block: a line of scales, perhaps one of zero points, and `words` lines of codes.
-  int64_t header_lines;
-  int64_t words;
-  /// The zero point, if there is no line of them.
-  float middle;
+struct PackedBlocks;
+
+/// Of one block of a row.
+struct BlockFactors {
+  /// What a rounded value of 1 stands for.
+  float scale;
+  /// What a zero point in the middle of the codes' range adds to a product with the bare codes.
+  float offset;
 };
 
-/// A row, padded to whole blocks.
-struct BlockRow {
-  /// Floats divided by their code's place value in its word; or, beside `bytes`, each block's scale.
-  float* values;
-  /// Of each block.
-  float* sums;
-  /// Of each eight, those that meet the codes in low halves of bytes come first.
-  int8_t* bytes;
-};
-
-/// At most one panel wide.
+/// The rows are padded to whole blocks, and lie in groups of the tile's rows, the last of which may be
+/// smaller. Those of a group take turns: `kStep` values each, and one block's factors each.
 struct Int4Strip {
-  const BlockRow* row_starts;
-  int64_t rows;
-  int64_t first_block;
+  static constexpr int64_t kStep = 16;
 
-  /// The panel from `first_block` on. The layout counts the blocks of this part of the depth.
-  const float* b;
-  BlockLayout layout;
-  int64_t columns;
-  FloatOutput output;
+  /// int8; or floats, divided by their code's place value in its word.
+  const void* values;
+  const BlockFactors* factors;
+  int64_t rows;
+
+  const PackedBlocks& b;
+  int64_t first_column;
+  int64_t panels;
+  /// For each panel, rows as wide as it. The tile adds to them.
+  float* totals;
+  /// Where the caller will write those, for prefetching.
+  const float* result;
+  int64_t result_stride;
 };
 
 struct Tile {

@@ -18,6 +18,9 @@ void multiply_u8s8_vnni(const Int8Strip& strip);
 void multiply_f32q4(const Int4Strip& strip);
 void multiply_f32q8(const Int4Strip& strip);
 void multiply_s8q4(const Int4Strip& strip);
+void multiply_s8q8(const Int4Strip& strip);
+void multiply_s8q4_vnni(const Int4Strip& strip);
+void multiply_s8q8_vnni(const Int4Strip& strip);
 
 /// What this instruction set needs by itself.
 inline constexpr CpuFeatures kSet = HWY_TARGET == HWY_AVX3 ? kAvx512 : HWY_TARGET == HWY_AVX2 ? kAvx2 : 0;
@@ -25,6 +28,10 @@ inline constexpr CpuFeatures kSet = HWY_TARGET == HWY_AVX3 ? kAvx512 : HWY_TARGE
 // A float tile's sums, one row of its panel and one broadcast element fill the 16 or 32 registers.
 inline constexpr int64_t kF32Vectors = kSet == kAvx512 || HWY_ARCH_ARM_A64 || kLanes == 1 ? 4 : 2;
 inline constexpr int64_t kInt8Rows = kSet == kAvx512 ? 8 : 4;
+// All tiles for codes in blocks read the same panels.
+inline constexpr int kBlockVectors = 2;
+inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes;
+inline constexpr int64_t kRoundedRows = kSet == kAvx512 ? 8 : kSet == kAvx2 ? 5 : 4;
 
 /// From the multiply-adds, and the weights of a single row, that vectors of 8 lanes get through in a cycle.
 constexpr Tile::Cost per_cycle(double multiply_adds, double weights) {
@@ -43,9 +50,14 @@ inline constexpr Tile kTiles[] = {
   {"u8s8_vnni", kU8S8,    kSet | kAvx512Vnni, 8,         2 * kLanes,           kQuads,        per_cycle(28, 9),  multiply_u8s8_vnni, true},
 #endif
   {"u8s8",      kU8S8,    kSet,               kInt8Rows, 2 * kLanes,           kBoundedQuads, per_cycle(28, 9),  multiply_u8s8},
-  {"f32q4",     kF32Q4,   kSet,               1,         4 * kLanes,           kBlocks,       per_cycle(8, 8),   multiply_f32q4},
-  {"f32q8",     kF32Q8,   kSet,               1,         4 * kLanes,           kBlocks,       per_cycle(8, 8),   multiply_f32q8},
-  {"s8q4",      kS8Q4,    kSet,               1,         4 * kLanes,           kBlocks,       per_cycle(20, 20), multiply_s8q4},
+  {"f32q4",     kF32Q4,   kSet,               1,         kBlockColumns,        kBlocks,       per_cycle(8, 8),   multiply_f32q4},
+  {"f32q8",     kF32Q8,   kSet,               1,         kBlockColumns,        kBlocks,       per_cycle(8, 8),   multiply_f32q8},
+#if HWY_TARGET == HWY_AVX3
+  {"s8q4_vnni", kS8Q4,    kSet | kAvx512Vnni, kRoundedRows, kBlockColumns,     kBlocks,       per_cycle(64, 12), multiply_s8q4_vnni},
+  {"s8q8_vnni", kS8Q8,    kSet | kAvx512Vnni, kRoundedRows, kBlockColumns,     kBlocks,       per_cycle(64, 6),  multiply_s8q8_vnni},
+#endif
+  {"s8q4",      kS8Q4,    kSet,               kRoundedRows, kBlockColumns,     kBlocks,       per_cycle(44, 12), multiply_s8q4},
+  {"s8q8",      kS8Q8,    kSet,               kRoundedRows, kBlockColumns,     kBlocks,       per_cycle(22, 6),  multiply_s8q8},
 };
 // clang-format on
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from quantized import MICROSOFT, codes, scales, trained_codes
+from quantized import MICROSOFT, block_weights, codes, scales, trained_codes
 from support import check, check_node, node_model, peer, random, reference, run_node
 
 BYTES = [np.uint8, np.int8]
@@ -140,81 +140,6 @@ def test_qgemm(addend, result):
     b = [trained_codes(6, 9, spread=12), exact_scales(6), np.zeros(6, np.int8)]
     inputs = [*a, *b, codes(np.int8, *addend).astype(np.int32), *result]
     check_node("QGemm", inputs, constant=(3, 4, 5), alpha=0.5, transA=1, transB=1, expected=peer, **MICROSOFT)
-
-
-def block_weights(depth, columns, bits, block_size, zero_points):
-    """The inputs of MatMulNBits after the first, its attributes, and the matrix that they stand for."""
-    blocks = -(-depth // block_size)
-
-    def unpacked(packed):
-        return (packed[..., None] >> np.arange(0, 8, bits) & 2**bits - 1).reshape(*packed.shape[:-1], -1)
-
-    packed, scale = codes(np.uint8, columns, blocks, block_size * bits // 8), scales(columns, blocks)
-    given = {
-        None: None,
-        "packed": codes(np.uint8, columns, -(-blocks * bits // 8)),
-        "float": random(columns, blocks) + 2,
-    }[zero_points]
-    zero = (
-        2 ** (bits - 1)
-        if given is None
-        else (unpacked(given)[:, :blocks] if zero_points == "packed" else given)[..., None]
-    )
-    matrix = ((unpacked(packed) - zero) * scale[..., None]).reshape(columns, -1)[:, :depth].T
-    return (
-        [packed, scale, given],
-        {"K": depth, "N": columns, "bits": bits, "block_size": block_size, **MICROSOFT},
-        matrix,
-    )
-
-
-@pytest.mark.parametrize("bits", [2, 4, 8])
-@pytest.mark.parametrize("zero_points", [None, "packed", "float"])
-@pytest.mark.parametrize(
-    ("rows", "depth", "columns", "block_size"), [(1, 256, 1001, 32), (3, 77, 5, 16), (70, 150, 99, 128)]
-)
-def test_block_weights(bits, zero_points, rows, depth, columns, block_size):
-    weights, attributes, matrix = block_weights(depth, columns, bits, block_size, zero_points)
-    a, bias = random(1, rows, depth), random(columns)
-    inputs, expected = [a, *weights, None, bias], [(a @ matrix + bias).astype(np.float32)]
-    check_node("MatMulNBits", inputs, constant=(1, 2, 3), expected=expected, **attributes)
-    check_node("MatMulNBits", inputs, expected=expected, **attributes)
-
-    # Whole numbers that reach 127 in every block lose nothing by being rounded to int8.
-    a = np.maximum(codes(np.int8, rows, depth), -127).astype(np.float32)
-    a[:, ::block_size] = 127
-    expected = [(a @ matrix).astype(np.float32)]
-    check_node(
-        "MatMulNBits", [a, *weights], constant=(1, 2, 3), accuracy_level=4, expected=expected, **attributes
-    )
-
-
-@pytest.mark.parametrize("accuracy_level", [0, 4])
-def test_block_weights_keep_nan(accuracy_level):
-    weights, attributes, _ = block_weights(64, 8, 4, 32, None)
-    a = random(2, 64)
-    a[0, 40] = np.nan
-    (y,) = run_node("MatMulNBits", [a, *weights], accuracy_level=accuracy_level, **attributes)
-    assert np.isnan(y[0]).all()
-    assert np.isfinite(y[1]).all()
-
-
-def test_block_weights_with_an_index_of_blocks():
-    weights, attributes, matrix = block_weights(64, 8, 4, 16, None)
-    scale, blocks = weights[1].T, (codes(np.uint8, 64) % 4).astype(np.int32)
-    inputs = [random(3, 64), *weights, blocks]
-    expected = inputs[0] @ (matrix / scale.repeat(16, axis=0) * scale[blocks])
-    check_node(
-        "MatMulNBits", inputs, constant=(1, 2, 3, 4), expected=[expected.astype(np.float32)], **attributes
-    )
-    with pytest.raises(Exception, match="g_idx"):
-        run_node("MatMulNBits", [*inputs[:4], np.full(64, 4, np.int32)], **attributes)
-
-
-def test_empty_block_weights_give_the_bias():
-    weights, attributes, _ = block_weights(32, 8, 4, 16, None)
-    inputs = [random(9, 32), weights[0][:0], weights[1][:0], None, None, random(8)]
-    check_node("MatMulNBits", inputs, expected=[np.tile(random(8), (9, 1))], **attributes)
 
 
 @pytest.mark.parametrize("constant", [(), (1, 2, 3)])
