@@ -89,7 +89,7 @@ def markdown(results: Results) -> str:
     for table in _tables(results):
         headers = [header.removeprefix(">") for header in table.headers]
         rules = ["---:" if header.startswith(">") else "---" for header in table.headers]
-        lines += [f"### {table.title}", ""]
+        lines += [f"## {table.title}", ""]
         lines += [f"| {' | '.join(cells)} |" for cells in (headers, rules, *table.rows)]
         lines.append("")
     return "\n".join([*lines, *(f"- {note}" for note in _notes(results)), ""])
