@@ -11,6 +11,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <utility>
 
 #include "sardonyx/error.h"
@@ -135,19 +136,35 @@ nb::object read_only_array(const Tensor& tensor) {
                                       const_cast<void*>(tensor.raw_data()), NPY_ARRAY_ALIGNED, nullptr));
 }
 
+/// The growing caches that arrays show, by address. That also finds one that comes back through another
+/// library, such as PyTorch. The interpreter's lock guards it, and arrays may outlive static objects.
+std::unordered_multimap<const void*, const Tensor*>& shown_caches() {
+  static auto* const caches = new std::unordered_multimap<const void*, const Tensor*>;
+  return *caches;
+}
+
 void delete_value(PyObject* capsule) { delete static_cast<Value*>(PyCapsule_GetPointer(capsule, nullptr)); }
 
-/// The growing cache that the array was made for, if it still shows all of that and in the same way.
+void delete_cache(PyObject* capsule) {
+  const Tensor* cache = &static_cast<const Value*>(PyCapsule_GetPointer(capsule, nullptr))->tensor();
+  const auto [first, end] = shown_caches().equal_range(cache->raw_data());
+  const auto entry = std::find_if(first, end, [&](const auto& each) { return each.second == cache; });
+  if (entry != end) shown_caches().erase(entry);
+  delete_value(capsule);
+}
+
+/// The growing cache that the array shows, all of it and in the same way; or null.
 const Tensor* cache_behind(PyArrayObject* array, ElementType type, const Shape& shape) {
-  PyObject* base = PyArray_BASE(array);
-  if (base == nullptr || !PyCapsule_CheckExact(base) || PyCapsule_GetDestructor(base) != delete_value)
-    return nullptr;
-  const Tensor& tensor = static_cast<const Value*>(PyCapsule_GetPointer(base, nullptr))->tensor();
-  const bool unchanged =
-      is_growing_cache(tensor) && tensor.type() == type && PyArray_ISNOTSWAPPED(array) &&
-      tensor.shape() == shape && tensor.raw_data() == PyArray_DATA(array) &&
-      std::ranges::equal(byte_strides(tensor), std::span(PyArray_STRIDES(array), shape.size()));
-  return unchanged ? &tensor : nullptr;
+  for (auto [entry, end] = shown_caches().equal_range(PyArray_DATA(array)); entry != end; ++entry) {
+    const Tensor& cache = *entry->second;
+    if (cache.type() != type || cache.shape() != shape || !PyArray_ISNOTSWAPPED(array)) continue;
+    Shape strides = byte_strides(cache);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == 1) strides[axis] = PyArray_STRIDES(array)[axis];
+    }
+    if (std::ranges::equal(strides, std::span(PyArray_STRIDES(array), shape.size()))) return &cache;
+  }
+  return nullptr;
 }
 
 nb::object array_from_strings(const Tensor& tensor) {
@@ -231,10 +248,12 @@ nb::object array_from_tensor(Value value) {
   if (value.tensor().size() == 0) return new_array(value.tensor(), nullptr);
 
   auto owned = std::make_unique<Value>(std::move(value));
-  nb::object owner = checked(PyCapsule_New(owned.get(), nullptr, delete_value));
+  const bool is_cache = is_growing_cache(owned->tensor());
+  nb::object owner = checked(PyCapsule_New(owned.get(), nullptr, is_cache ? delete_cache : delete_value));
   const Tensor& tensor = owned.release()->tensor();
-  nb::object array = is_growing_cache(tensor) ? read_only_array(tensor)
-                                              : new_array(tensor, const_cast<void*>(tensor.raw_data()));
+  if (is_cache) shown_caches().emplace(tensor.raw_data(), &tensor);
+  nb::object array =
+      is_cache ? read_only_array(tensor) : new_array(tensor, const_cast<void*>(tensor.raw_data()));
   if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
   return array;
 }

@@ -18,6 +18,8 @@ void Cell::reshape(ElementType type, const Shape& shape) {
 void Cell::place_in_own_buffer() {
   std::shared_ptr<const void>& owner = TensorAccess::owner(tensor());
   owner.reset();
+  // It may have held a growing cache.
+  if (!tensor().is_dense() && TensorAccess::take_strides(tensor(), Tensor())) notify_watchers();
   if (destination_ != nullptr && destination_->type() == tensor().type() &&
       destination_->size() == tensor().size())
     return TensorAccess::set_data(tensor(), destination_->raw_data());

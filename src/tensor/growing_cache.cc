@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 
 #include "tensor/shapes.h"
 #include "tensor/tensor_access.h"
@@ -33,10 +34,6 @@ CacheBuffer* buffer_of(const Tensor& tensor) {
   return tensor.strides() == strides_of(with_positions(tensor.shape(), buffer->capacity)) ? buffer : nullptr;
 }
 
-}  // namespace
-
-bool is_growing_cache(const Tensor& tensor) { return buffer_of(tensor) != nullptr; }
-
 Tensor new_growing_cache(ElementType type, const Shape& shape, BufferPool& pool) {
   const int64_t length = shape.end()[-2];
   const int64_t capacity = checked_add(length, std::max(length / 2, kLeastSparePositions));
@@ -56,6 +53,16 @@ std::optional<Tensor> extend_in_place(const Tensor& past, int64_t count) {
   return Tensor::borrow(past.type(), with_positions(past.shape(), extended), past.raw_data(),
                         TensorAccess::owner(past))
       .with_strides(past.strides());
+}
+
+}  // namespace
+
+bool is_growing_cache(const Tensor& tensor) { return buffer_of(tensor) != nullptr; }
+
+Tensor extended_cache(const Tensor& past, int64_t count, BufferPool& pool) {
+  if (std::optional<Tensor> extended = extend_in_place(past, count)) return *std::move(extended);
+  const Shape shape = with_positions(past.shape(), checked_add(past.shape().end()[-2], count));
+  return element_count(shape) == 0 ? Tensor(past.type(), shape) : new_growing_cache(past.type(), shape, pool);
 }
 
 }  // namespace sardonyx

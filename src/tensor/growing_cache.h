@@ -4,7 +4,7 @@
 // features, is followed by room for more positions. Its owner says how much. Successive states of a cache
 // share their memory, so none may be written to.
 
-#include <optional>
+#include <string_view>
 
 #include "base/buffer_pool.h"
 #include "base/export.h"
@@ -15,11 +15,12 @@ namespace sardonyx {
 
 SARDONYX_INTERNAL_API bool is_growing_cache(const Tensor& tensor);
 
-/// An uninitialised cache, of rank 2 or more and not empty.
-Tensor new_growing_cache(ElementType type, const Shape& shape, BufferPool& pool);
+/// `past`, of rank 2 or more, with `count` more positions. If it is the newest state of a cache that has the
+/// room, the result starts with its memory; of several callers, only one gets that. Any other memory is
+/// uninitialised.
+Tensor extended_cache(const Tensor& past, int64_t count, BufferPool& pool);
 
-/// `past` with `count` more positions, which are the caller's to fill. Gives nothing unless `past` is the
-/// newest state of a cache that has the room; of several callers, only one succeeds.
-std::optional<Tensor> extend_in_place(const Tensor& past, int64_t count);
+/// Marks a node whose presents are growing caches. No file can, since such names are dropped as it is read.
+inline constexpr std::string_view kGrowsCachesAttribute = "__grows_caches";
 
 }  // namespace sardonyx

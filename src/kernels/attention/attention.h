@@ -8,21 +8,12 @@
 #include <span>
 
 #include "base/workspace.h"
+#include "kernels/attention/encoding.h"
 
 namespace sardonyx::kernels {
 
 inline constexpr int kMostScoreMasks = 3;
 inline constexpr float kMaskedScore = -std::numeric_limits<float>::infinity();
-
-/// A matrix for each head, at the head's offset from `data`. Strides and offsets count elements.
-template <class Void>
-struct HeadMatrices {
-  Void* data = nullptr;
-  int64_t row_stride = 0;
-  int64_t column_stride = 1;
-  /// Whether the elements are doubles. Any such matrix takes the plain path.
-  bool wide = false;
-};
 
 struct ScoreMask {
   enum class Kind {
@@ -35,9 +26,15 @@ struct ScoreMask {
   /// A row for each query. The column stride is 1 or 0.
   HeadMatrices<const void> values;
   float fill = kMaskedScore;
+
+  const std::byte* address(int64_t offset, int64_t query, int64_t key) const {
+    const int64_t element = offset + query * values.row_stride + key * values.column_stride;
+    return kind == Kind::kAdd ? values.address(element)
+                              : static_cast<const std::byte*>(values.data) + element;
+  }
 };
 
-/// One head of one sequence. Neighbours with the same keys and values read and pack those once.
+/// One head of one sequence. Neighbours with the same keys and values read those once.
 struct AttentionHead {
   int64_t query = 0;
   int64_t key = 0;
@@ -69,9 +66,11 @@ struct Attention {
   int64_t keys = 0;
   int64_t depth = 0;
   int64_t value_depth = 0;
+  /// Queries, masks and the output are floats or doubles. Any double takes the plain path.
   HeadMatrices<const void> query = {};
   HeadMatrices<const void> key = {};
   HeadMatrices<const void> value = {};
+  /// It may take the place of the queries, if each head has its own.
   HeadMatrices<void> output = {};
 
   double scale = 1;

@@ -6,16 +6,16 @@
 
 namespace sardonyx::kernels {
 
-/// The products of some queries of a head with some keys.
-struct ScoreTile {
-  float* data;
-  int64_t stride;
-  int64_t first_query;
-  int64_t queries;
-  KeyRange keys;
+/// One query of one head.
+struct QueryRow {
+  const AttentionHead* head;
+  int64_t query;
 };
 
-/// For each query, over the keys so far: the largest score, the sum of the exponentials relative to that, and
+/// Of heads that share their keys and values, with the queries in rising order.
+using QueryRows = std::span<const QueryRow>;
+
+/// For each row, over the keys so far: the largest score, the sum of the exponentials relative to that, and
 /// the `value_depth` sums of the values weighted by them.
 struct RunningSoftmax {
   float* peaks;
@@ -27,16 +27,27 @@ struct RunningSoftmax {
   }
 };
 
-/// Turns products into the weights of their values, and rescales what was summed under a lower peak.
-void weigh_scores(const Attention& attention, const AttentionHead& head, const ScoreTile& tile,
-                  const RunningSoftmax& running);
+/// What the kernels multiply the queries by: their products with the keys then lack only the softcap's tanh.
+inline float query_factor(const Attention& attention) {
+  return static_cast<float>(attention.softcap != 0 ? attention.scale / attention.softcap : attention.scale);
+}
 
-/// Adds what other keys gave the same queries.
-void merge_softmax(const RunningSoftmax& other, int64_t queries, int64_t value_depth,
+// Two kernels fill a `RunningSoftmax` with what a range of keys gives some rows.
+
+/// For so few rows that memory sets the pace. It reads each key and value once, where it lies.
+void attend_streaming(const Attention& attention, QueryRows rows, KeyRange keys,
+                      const RunningSoftmax& running, Workspace& workspace);
+
+/// For more rows. A row's result depends on its panel, so they must be cut at multiples of `rows_in_panel`.
+void attend_in_panels(const Attention& attention, QueryRows rows, KeyRange keys,
+                      const RunningSoftmax& running, Workspace& workspace);
+int64_t rows_in_panel();
+
+/// Adds what other keys gave the same rows.
+void merge_softmax(const RunningSoftmax& other, int64_t rows, int64_t value_depth,
                    const RunningSoftmax& running);
 
-/// Divides by the sums, into the attention's output.
-void write_attended(const Attention& attention, const AttentionHead& head, int64_t first_query,
-                    int64_t queries, const RunningSoftmax& running);
+/// Adds the sinks and divides by the sums, into the attention's output.
+void write_attended(const Attention& attention, QueryRows rows, const RunningSoftmax& running);
 
 }  // namespace sardonyx::kernels

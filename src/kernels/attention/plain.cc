@@ -6,13 +6,11 @@ namespace sardonyx::kernels {
 namespace {
 
 double element(const HeadMatrices<const void>& matrices, int64_t offset, int64_t row, int64_t column) {
-  const int64_t i = offset + row * matrices.row_stride + column * matrices.column_stride;
-  return matrices.wide ? static_cast<const double*>(matrices.data)[i]
-                       : static_cast<const float*>(matrices.data)[i];
+  return decode_element(matrices, offset + row * matrices.row_stride + column * matrices.column_stride);
 }
 
-void put(void* data, bool wide, int64_t i, double value) {
-  if (wide) {
+void put(void* data, Encoding encoding, int64_t i, double value) {
+  if (encoding == Encoding::kDouble) {
     static_cast<double*>(data)[i] = value;
   } else {
     static_cast<float*>(data)[i] = static_cast<float>(value);
@@ -23,10 +21,9 @@ double masked(double score, const ScoreMask& mask, int64_t offset, int64_t query
   if (mask.kind == ScoreMask::Kind::kAdd) {
     // A mask near the lowest float swallows the score only if the sum is rounded as the model's would be.
     const double sum = score + element(mask.values, offset, query, key);
-    return mask.values.wide ? sum : static_cast<float>(sum);
+    return mask.values.encoding == Encoding::kDouble ? sum : static_cast<float>(sum);
   }
-  const auto* flags = static_cast<const uint8_t*>(mask.values.data);
-  const bool set = flags[offset + query * mask.values.row_stride + key * mask.values.column_stride] != 0;
+  const bool set = *mask.address(offset, query, key) != std::byte{0};
   return set == (mask.kind == ScoreMask::Kind::kKeepWhereTrue) ? score : mask.fill;
 }
 
@@ -48,7 +45,7 @@ void attend_row(const Attention& attention, int64_t row, std::span<double> score
   const auto report = [&](Attention::ScoreStage stage) {
     if (attention.scores == nullptr || attention.score_stage != stage) return;
     for (int64_t key = 0; key < attention.keys; ++key) {
-      put(attention.scores, attention.output.wide, row * attention.keys + key, scores[key]);
+      put(attention.scores, attention.output.encoding, row * attention.keys + key, scores[key]);
     }
   };
 
@@ -81,7 +78,8 @@ void attend_row(const Attention& attention, int64_t row, std::span<double> score
     for (int64_t key = visible.begin; key < visible.end; ++key) {
       sum += scores[key] * element(attention.value, head.value, key, i);
     }
-    put(output.data, output.wide, head.output + query * output.row_stride + i * output.column_stride, sum);
+    put(output.data, output.encoding, head.output + query * output.row_stride + i * output.column_stride,
+        sum);
   }
 }
 

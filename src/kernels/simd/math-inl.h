@@ -52,17 +52,23 @@ inline constexpr float kLn2High = 0.693359375F;
 inline constexpr float kLn2Low = -2.12194440e-4F;
 inline constexpr float kLn2 = 0.693147181F;
 
-/// Splits `e^x` into the result, which is near 1, and `2^n`. Sets `rounded` to `n + kRounder`.
-HWY_INLINE Floats exp_fraction(Floats x, Floats& rounded) {
+/// The coefficients of `e^r`, for |r| <= ln(2) / 2.
+inline constexpr float kExp[] = {1.0F, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980978F, 0.00829028338F};
+
+/// Splits `x` into the result and `n ln(2)`. Sets `rounded` to `n + kRounder`.
+HWY_INLINE Floats exp_remainder(Floats x, Floats& rounded) {
   rounded = hn::MulAdd(x, splat(1.44269504F), splat(kRounder));
   const Floats n = hn::Sub(rounded, splat(kRounder));
 #if HWY_NATIVE_FMA
-  const Floats r = hn::NegMulAdd(n, splat(kLn2), x);
+  return hn::NegMulAdd(n, splat(kLn2), x);
 #else
-  const Floats r = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
+  return hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), x));
 #endif
-  // For |r| <= ln(2) / 2.
-  return polynomial(r, 1.0F, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980978F, 0.00829028338F);
+}
+
+/// Splits `e^x` into the result, which is near 1, and `2^n`.
+HWY_INLINE Floats exp_fraction(Floats x, Floats& rounded) {
+  return polynomial(exp_remainder(x, rounded), kExp[0], kExp[1], kExp[2], kExp[3], kExp[4], kExp[5]);
 }
 
 /// `2^n`, given `n + kRounder`. It is 0 for n = -127 and infinite for n = 128.
@@ -83,6 +89,29 @@ HWY_INLINE Floats exp_nonpositive(Floats x) {
   Floats rounded;
   const Floats fraction = math::exp_fraction(at_least(x, splat(-88)), rounded);
   return hn::Mul(fraction, math::power_of_two(rounded));
+}
+
+/// The same for several vectors. Each is one long chain of dependent instructions, so they advance in turn.
+template <size_t kCount>
+HWY_INLINE void exp_nonpositive(Floats (&x)[kCount]) {
+  Floats rounded[kCount];
+  Floats fractions[kCount];
+  HWY_UNROLL(8)
+  for (Floats& each : x) each = at_least(each, splat(-88));
+  HWY_UNROLL(8)
+  for (size_t i = 0; i < kCount; ++i) {
+    x[i] = math::exp_remainder(x[i], rounded[i]);
+    fractions[i] = splat(math::kExp[5]);
+  }
+  HWY_UNROLL(5)
+  for (int power = 4; power >= 0; --power) {
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < kCount; ++i) {
+      fractions[i] = hn::MulAdd(fractions[i], x[i], splat(math::kExp[power]));
+    }
+  }
+  HWY_UNROLL(8)
+  for (size_t i = 0; i < kCount; ++i) x[i] = hn::Mul(fractions[i], math::power_of_two(rounded[i]));
 }
 
 HWY_INLINE Floats exp(Floats x) {

@@ -2,6 +2,7 @@
 
 #include "graph/op.h"
 #include "ops/attention/attention_plans.h"
+#include "ops/attention/cache.h"
 #include "ops/required_shape.h"
 
 namespace sardonyx {
@@ -26,6 +27,7 @@ struct Attention {
   int64_t left_window;
   int64_t right_window;
   int64_t score_stage;
+  Presents presents;
 
   explicit Attention(const Attributes& attributes)
       : query_heads(attributes.integer("q_num_heads", 0)),
@@ -33,7 +35,8 @@ struct Attention {
         softcap(std::max(attributes.real("softcap", 0), 0.0F)),
         left_window(window_size(attributes, "left_window_size")),
         right_window(window_size(attributes, "right_window_size")),
-        score_stage(attributes.integer("qk_matmul_output_mode", 0)) {
+        score_stage(attributes.integer("qk_matmul_output_mode", 0)),
+        presents(attributes) {
     if (attributes.has("scale")) scale = attributes.real("scale");
     if (attributes.flag("is_causal")) right_window = 0;
     require(score_stage >= 0 && score_stage <= 3, "qk_matmul_output_mode must be in 0..3, but is {}",
@@ -43,12 +46,13 @@ struct Attention {
   void infer(Inference& node) const {
     node.require_type(kQuery, kFloats);
     node.require_type(kValue, kFloats);
-    node.require_same_type(kQuery, kKey);
-    node.require_same_type(kKey, kPastKey);
-    node.require_same_type(kValue, kPastValue);
+    require_cache_type(node, kQuery, kKey);
+    require_cache_type(node, kKey, kPastKey);
+    require_cache_type(node, kValue, kPastValue);
     if (node.has_input(kMask)) node.require_type(kMask, kNumbers + kBools);
     if (node.has_input(kKeyCounts)) node.require_type(kKeyCounts, Types<int64_t>{});
-    node.set_type(kPresentValue, node.type(kValue));
+    node.set_type(kPresentKey, node.type(node.has_input(kPastKey) ? kPastKey : kKey));
+    node.set_type(kPresentValue, node.type(node.has_input(kPastValue) ? kPastValue : kValue));
     require(node.has_input(kPastKey) == node.has_input(kPastValue), "past_key and past_value go together");
     require(!node.has_input(kPastKey) || !node.has_input(kKeyCounts),
             "nonpad_kv_seqlen cannot be combined with past_key");
@@ -60,8 +64,8 @@ struct Attention {
     require_matching_heads(query, key, value);
     node.set_shape(kResult, rank == 3 ? Dims{query[0], query[2], query[1] * value[3]}
                                       : Dims{query[0], query[1], query[2], value[3]});
-    node.set_shape(kPresentKey, key);
-    node.set_shape(kPresentValue, value);
+    presents.set_shape(node, kPresentKey, key);
+    presents.set_shape(node, kPresentValue, value);
     node.set_shape(kScores, {query[0], query[1], query[2], key[2]});
     require_shape(node, kKeyCounts, "nonpad_kv_seqlen", {query[0]});
   }
@@ -100,9 +104,9 @@ struct Attention {
   }
 
   void run(const Args& args) const {
-    const Heads key = append_to_cache(args, kPastKey, Heads::of(args.input(kKey), key_heads), kPresentKey);
+    const Heads key = presents.append(args, kPastKey, Heads::of(args.input(kKey), key_heads), kPresentKey);
     const Heads value =
-        append_to_cache(args, kPastValue, Heads::of(args.input(kValue), key_heads), kPresentValue);
+        presents.append(args, kPastValue, Heads::of(args.input(kValue), key_heads), kPresentValue);
     AttentionCall call = call_for(args, Heads::of(args.input(kQuery), query_heads), key, value);
     if (args.has_input(kMask)) add_mask(call, args.input(kMask), args.workspace());
     if (args.wants_output(kScores)) call.settings().scores = args.output(kScores).raw_data();
@@ -118,6 +122,7 @@ AttentionCall standard_attention_call(const Attributes& attributes, const Args& 
   return Attention(attributes).call_for(args, query, key, value);
 }
 
-SARDONYX_OP(onnx, Attention, Attention, .inputs = {3, 7}, .outputs = {1, 4});
+SARDONYX_OP(onnx, Attention, Attention, .inputs = {3, 7}, .outputs = {1, 4},
+            .caches = {kPastKey, kPresentKey, 2});
 
 }  // namespace sardonyx

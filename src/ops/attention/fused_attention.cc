@@ -1,7 +1,7 @@
 // What AttentionFusion leaves of MatMul(Softmax(masks(MatMul(Q, K'))), V).
 //
 // Inputs: the sources of Q, K and V, then the masks. All leading axes broadcast as in those operators.
-// K and V may be growing caches.
+// K and V may be growing caches, and halves.
 // Attributes:
 //   query, key, value        each an encoded `StridedView` of its input, ending in positions and features
 //   scale, softcap           as in `kernels::Attention`
@@ -180,8 +180,8 @@ struct FusedAttention {
     attention.depth = query.size(1);
     attention.value_depth = shape.back();
     attention.query = {nullptr, query.stride(2), query.stride(1, 1)};
-    attention.key = {nullptr, key.stride(2), key.stride(1, 1)};
-    attention.value = {nullptr, value.stride(2), value.stride(1, 1)};
+    attention.key = {nullptr, key.stride(2), key.stride(1, 1), encoding_of(args.input(1).type())};
+    attention.value = {nullptr, value.stride(2), value.stride(1, 1), encoding_of(args.input(2).type())};
     attention.output = {nullptr, strides.end()[-2], strides.back()};
 
     shape.back() = attention.keys;
@@ -210,8 +210,8 @@ struct FusedAttention {
     kernels::Attention attention = plan.attention;
     attention.heads = plan.heads;
     attention.query.data = args.in<float>(0);
-    attention.key.data = args.in<float>(1);
-    attention.value.data = args.in<float>(2);
+    attention.key.data = args.input(1).raw_data();
+    attention.value.data = args.input(2).raw_data();
     attention.output.data = args.out<float>(0);
     for (int i = 0; i < attention.mask_count; ++i) {
       attention.masks[i].values.data = args.input(kFirstMask + i).raw_data();

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "ops/required_shape.h"
 #include "tensor/shapes.h"
 
 namespace sardonyx {
@@ -13,8 +12,12 @@ void copy_positions(const Heads& from, const Heads& to, int64_t sequence, int64_
   if (from.size == 0) return;
   const int64_t run = from.position_stride == from.size && to.position_stride == to.size ? count : 1;
   for (int64_t i = 0; i < count; i += run) {
-    std::memcpy(to.address(sequence, head, position + i), from.address(sequence, head, i),
-                run * from.size * from.element_size());
+    std::byte* target = to.address(sequence, head, position + i);
+    if (from.encoding == to.encoding) {
+      std::memcpy(target, from.address(sequence, head, i), bytes_of(from.encoding, run * from.size));
+    } else {
+      kernels::encode_row(from.floats(sequence, head, i), to.encoding, target, run * from.size);
+    }
   }
 }
 
@@ -36,72 +39,54 @@ void require_matching_heads(const Dims& query, const Dims& key, const Dims& valu
           "{} heads of queries cannot share {} heads of keys", query[1], key[1]);
 }
 
-Dims appended_dims(const Inference& node, int past, const Dims& added) {
-  if (!node.has_input(past)) return added;
-  Dims shape = added;
-  shape[2] = node.shape(past, 4)[2];
-  require_shape(node, past, "the cache", shape);
-  shape[2] = shape[2] + added[2];
-  return shape;
+Encoding encoding_of(ElementType type) {
+  switch (type) {
+    case ElementType::kDouble:
+      return Encoding::kDouble;
+    case ElementType::kFloat16:
+      return Encoding::kFloat16;
+    case ElementType::kBfloat16:
+      return Encoding::kBfloat16;
+    case ElementType::kFloat8E4M3FN:
+      return Encoding::kFloat8;
+    default:
+      return size_of(type) == 1 ? Encoding::kInt8 : Encoding::kFloat;
+  }
 }
 
-Heads Heads::dense(const void* data, bool wide, int64_t batch, int64_t count, int64_t length, int64_t size) {
-  return {data, wide, batch, count, length, size, count * length * size, length * size, size};
+Heads Heads::dense(const void* data, Encoding encoding, int64_t batch, int64_t count, int64_t length,
+                   int64_t size) {
+  return {data, encoding, batch, count, length, size, count * length * size, length * size, size};
 }
 
 Heads Heads::in_columns(const Tensor& tensor, int64_t first, int64_t count, int64_t size) {
   const Shape& shape = tensor.shape();
   const int64_t hidden = product(shape, 2, shape.size());
   const void* data = static_cast<const std::byte*>(tensor.raw_data()) + first * size_of(tensor.type());
-  return {
-      data,  tensor.type() == ElementType::kDouble, shape[0], count, shape[1], size, shape[1] * hidden, size,
-      hidden};
+  return {data, encoding_of(tensor.type()), shape[0], count, shape[1], size, shape[1] * hidden, size, hidden};
 }
 
 Heads Heads::of(const Tensor& tensor, int64_t heads) {
   const Shape& shape = tensor.shape();
   if (shape.size() == 3) return in_columns(tensor, 0, heads, shape[2] / heads);
-  return dense(tensor.raw_data(), tensor.type() == ElementType::kDouble, shape[0], shape[1], shape[2],
-               shape[3]);
+  const auto sizes = shape.end() - 4;
+  const int64_t room = tensor.is_dense() ? sizes[2] : tensor.strides().end()[-3] / sizes[3];
+  Heads all = dense(tensor.raw_data(), encoding_of(tensor.type()), sizes[0], sizes[1], room, sizes[3]);
+  all.length = sizes[2];
+  return all;
 }
 
-void fill_cache(const Heads& past, const Heads& added, const Heads& cache,
-                FunctionRef<Progress(int64_t)> progress, Workspace& workspace) {
-  const bool in_place = cache.data == past.data && cache.length == past.length;
-  const int64_t head_cost = (in_place ? added.length : cache.length) * cache.size / 2 + 20;
-  workspace.parallel_ranges(cache.batch * cache.count, head_cost, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const int64_t sequence = i / cache.count;
-      const int64_t head = i % cache.count;
-      const auto [kept, count] = progress(sequence);
-      copy_positions(added, cache, sequence, head, kept, count);
-      if (in_place) continue;
-      copy_positions(past, cache, sequence, head, 0, kept);
-      std::fill(cache.address(sequence, head, kept + count), cache.address(sequence, head, cache.length),
-                std::byte{0});
-    }
-  });
+Heads Heads::from(int64_t position) const {
+  Heads rest = *this;
+  rest.data = address(0, 0, position);
+  rest.length -= position;
+  return rest;
 }
 
-Heads append_to_cache(const Heads* past, const Heads& added, void* present, Workspace& workspace) {
-  if (past == nullptr && present == nullptr) return added;
-  const int64_t kept = past != nullptr ? past->length : 0;
-  Heads cache = Heads::dense(present, added.wide, added.batch, added.count, kept + added.length, added.size);
-  if (cache.batch_stride == 0) return cache;
-  if (present == nullptr) {
-    cache.data = workspace.scratch<std::byte>(cache.batch * cache.batch_stride * cache.element_size());
-  }
-  fill_cache(
-      past != nullptr ? *past : Heads{}, added, cache, [&](int64_t) { return Progress{kept, added.length}; },
-      workspace);
-  return cache;
-}
-
-Heads append_to_cache(const Args& args, int past_input, const Heads& added, int present_output) {
-  void* present = args.wants_output(present_output) ? args.output(present_output).raw_data() : nullptr;
-  if (!args.has_input(past_input)) return append_to_cache(nullptr, added, present, args.workspace());
-  const Heads past = Heads::of(args.input(past_input));
-  return append_to_cache(&past, added, present, args.workspace());
+Heads Heads::in_scratch(int64_t positions, Workspace& workspace) const {
+  const int64_t bytes =
+      checked_multiply(element_count(std::array{batch, count, positions}), bytes_of(encoding, size));
+  return dense(workspace.scratch<std::byte>(bytes), encoding, batch, count, positions, size);
 }
 
 AttentionCall::AttentionCall(const Heads& query, const Heads& key, const Heads& value, const Heads& output,
@@ -116,10 +101,10 @@ AttentionCall::AttentionCall(const Heads& query, const Heads& key, const Heads& 
       .keys = key.length,
       .depth = query.size,
       .value_depth = value.size,
-      .query = {query.data, query.position_stride, 1, query.wide},
-      .key = {key.data, key.position_stride, 1, key.wide},
-      .value = {value.data, value.position_stride, 1, value.wide},
-      .output = {output.address(0, 0, 0), output.position_stride, 1, output.wide},
+      .query = {query.data, query.position_stride, 1, query.encoding},
+      .key = {key.data, key.position_stride, 1, key.encoding},
+      .value = {value.data, value.position_stride, 1, value.encoding},
+      .output = {output.address(0, 0, 0), output.position_stride, 1, output.encoding},
       .scale = scale ? *scale : 1 / std::sqrt(static_cast<double>(std::max<int64_t>(query.size, 1))),
       .zero_rows = kernels::Attention::ZeroRows::kFullyMasked,
   };
@@ -142,7 +127,7 @@ void AttentionCall::add_mask(const void* data, ElementType type, const Shape& sh
       broadcast_strides(shape, {batch_, head_count_, attention_.queries, shape.empty() ? 1 : shape.back()});
   const int index = attention_.mask_count++;
   attention_.masks[index] = {type == ElementType::kBool ? Kind::kKeepWhereTrue : Kind::kAdd,
-                             {data, strides[2], strides[3], type == ElementType::kDouble}};
+                             {data, strides[2], strides[3], encoding_of(type)}};
   for (int64_t sequence = 0; sequence < batch_; ++sequence) {
     for (int64_t head = 0; head < head_count_; ++head) {
       heads_of(sequence)[head].masks[index] = sequence * strides[0] + head * strides[1];

@@ -14,13 +14,15 @@ Dims head_dims(const Dims& shape, int64_t heads);
 /// Checks that queries, keys and values, each as from `head_dims`, go together.
 void require_matching_heads(const Dims& query, const Dims& key, const Dims& value);
 
-/// The shape of the cache in input `past`, if any, once it holds `added` as well.
-Dims appended_dims(const Inference& node, int past, const Dims& added);
+using kernels::Encoding;
 
-/// Floats or doubles, with the features next to each other.
+/// Bytes count as signed.
+Encoding encoding_of(ElementType type);
+
+/// The features lie next to each other. Strides count elements.
 struct Heads {
   const void* data;
-  bool wide;
+  Encoding encoding;
   int64_t batch;
   int64_t count;
   int64_t length;
@@ -29,45 +31,34 @@ struct Heads {
   int64_t head_stride;
   int64_t position_stride;
 
-  /// Laid out as for `head_dims`.
+  /// Laid out as for `head_dims`. One of rank 4 may be a growing cache.
   static Heads of(const Tensor& tensor, int64_t heads = 0);
-  static Heads dense(const void* data, bool wide, int64_t batch, int64_t count, int64_t length, int64_t size);
+  static Heads dense(const void* data, Encoding encoding, int64_t batch, int64_t count, int64_t length,
+                     int64_t size);
   /// `count` heads of `size` features, from column `first` of a `batch x positions x hidden` tensor on.
   static Heads in_columns(const Tensor& tensor, int64_t first, int64_t count, int64_t size);
 
   int64_t offset(int64_t sequence, int64_t head, int64_t position = 0) const {
     return sequence * batch_stride + head * head_stride + position * position_stride;
   }
-  int64_t element_size() const { return wide ? sizeof(double) : sizeof(float); }
   /// Writable only if the memory behind `data` is.
   std::byte* address(int64_t sequence, int64_t head, int64_t position) const {
     return static_cast<std::byte*>(const_cast<void*>(data)) +
-           offset(sequence, head, position) * element_size();
+           bytes_of(encoding, offset(sequence, head, position));
   }
   float* floats(int64_t sequence, int64_t head, int64_t position) const {
     return reinterpret_cast<float*>(address(sequence, head, position));
   }
+  /// The positions from this one on.
+  Heads from(int64_t position) const;
+  /// As many heads with `positions` each, uninitialised.
+  Heads in_scratch(int64_t positions, Workspace& workspace) const;
 };
 
-/// Copies the first `count` positions of one head to the same head of `to`, from `position` on.
+/// Copies the first `count` positions of one head to the same head of `to`, from `position` on. Floats
+/// may become any encoding.
 void copy_positions(const Heads& from, const Heads& to, int64_t sequence, int64_t head, int64_t position,
                     int64_t count);
-
-/// How many positions of one sequence were cached before, and how many of the new ones are not padding.
-struct Progress {
-  int64_t past;
-  int64_t added;
-};
-
-/// Fills `cache` with each sequence's old positions, its new ones, and then zeros. If it is the memory of
-/// `past`, only the new ones are written.
-void fill_cache(const Heads& past, const Heads& added, const Heads& cache,
-                FunctionRef<Progress(int64_t sequence)> progress, Workspace& workspace);
-
-/// `past`, which may be null, followed by `added`. They are written to `present` unless that is null.
-Heads append_to_cache(const Heads* past, const Heads& added, void* present, Workspace& workspace);
-/// The same for an optional input and output of rank 4.
-Heads append_to_cache(const Args& args, int past_input, const Heads& added, int present_output);
 
 /// Sets up `kernels::attend` for one run, with its heads in scratch memory.
 class AttentionCall {

@@ -1,29 +1,49 @@
 // com.microsoft's Attention, QAttention and MultiHeadAttention, which share their masks and attributes.
 
+#include <cmath>
+
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "kernels/gemm/matrix_vector.h"
-#include "ops/attention/heads.h"
+#include "ops/attention/cache.h"
+#include "ops/attention/rotary.h"
 #include "ops/required_shape.h"
 
 namespace sardonyx {
 namespace {
+
+/// How many positions a past of fixed `capacity` holds, as input `length` says, if `added` more fit.
+int64_t held_positions(Inference& node, int length, const Dim& capacity, const Dim& added) {
+  node.require_type(length, Types<int32_t>{});
+  const int64_t held = node.integer(length);
+  require(held >= 0 && !differ(max(capacity, added + held), capacity),
+          "{} positions after a past_sequence_length of {} do not fit a cache of {}", added, held, capacity);
+  return held;
+}
+
+/// Appends to a past of fixed capacity that holds `held` positions, and returns all that are now in use.
+Heads append_within(const Heads& past, int64_t held, const Heads& added, const Heads* present,
+                    Workspace& workspace) {
+  Heads cache = present != nullptr ? *present : past.in_scratch(held + added.length, workspace);
+  fill_cache(past, added, cache, [&](int64_t) { return Progress{held, added.length}; }, workspace);
+  cache.length = held + added.length;
+  return cache;
+}
 
 struct MaskedAttention {
   int64_t heads;
   std::optional<float> scale;
   float padding_score;
   bool is_causal;
+  Presents presents;
 
   explicit MaskedAttention(const Attributes& attributes)
       : heads(attributes.integer("num_heads")),
         padding_score(attributes.real("mask_filter_value", -10000)),
-        is_causal(attributes.flag("unidirectional")) {
+        is_causal(attributes.flag("unidirectional")),
+        presents(attributes) {
     require(heads > 0, "num_heads must be positive, but is {}", heads);
     if (attributes.real("scale", 0) != 0) scale = attributes.real("scale");
-    for (const std::string_view name : {"do_rotary", "past_present_share_buffer"}) {
-      if (attributes.flag(name)) fail(ErrorCode::kNotImplemented, "{} is not supported", name);
-    }
   }
 
   static void check_masks(const Inference& node, int padding, int bias, const Dims& query, const Dim& keys) {
@@ -92,12 +112,29 @@ struct MultiHeadAttention : MaskedAttention {
     return {shape[0], heads, shape[1], shape[4]};
   }
 
+  /// Of an `Inference` or of `Args`.
+  static bool has_fixed_capacity(const auto& node) {
+    return node.has_input(kPastKey) && node.has_input(kPastLength);
+  }
+
+  static void check_beams(const Inference& node, const Dim& batch, const Dim& held) {
+    node.require_type(kBeams, Types<int32_t>{});
+    const Dims& shape = node.shape(kBeams, 3);
+    require(!differ(shape[0] * shape[1], batch) && !differ(max(shape[2], held), shape[2]),
+            "a cache_indirection of the shape {} does not suit {} sequences of {}", shape, batch, held);
+  }
+
   void infer(Inference& node) const {
     node.require_type(kQuery, Types<float>{});
-    for (const Input input : {kKey, kValue, kBias, kPastKey, kPastValue})
-      node.require_same_type(kQuery, input);
-    if (node.has_input(kPastLength) || node.has_input(kBeams)) {
-      fail(ErrorCode::kNotImplemented, "past_sequence_length and cache_indirection are not supported");
+    node.require_same_type(kQuery, kBias);
+    for (const Input input : {kKey, kValue}) {
+      const bool is_cache =
+          node.has_input(input) && node.input(input).rank() == 4 && !node.has_input(kPastKey);
+      is_cache ? require_cache_type(node, kQuery, input) : node.require_same_type(kQuery, input);
+    }
+    for (const int i : {0, 1}) {
+      require_cache_type(node, kQuery, kPastKey + i);
+      if (node.has_input(kPastKey + i)) node.set_type(kPresentKey + i, node.type(kPastKey + i));
     }
     require(node.has_input(kPastKey) == node.has_input(kPastValue), "past_key and past_value go together");
     require(node.has_input(kKey) || !node.has_input(kValue), "values need keys");
@@ -107,12 +144,19 @@ struct MultiHeadAttention : MaskedAttention {
                : node.has_input(kKey) ? packed_dims(node, kKey, 2)
                                       : query;
     Dims value = node.has_input(kValue) ? head_dims(node.shape(kValue, node.rank(kKey)), heads) : key;
+    const Dim added = key[2];
     key = appended_dims(node, kPastKey, key);
     value = appended_dims(node, kPastValue, value);
     require_matching_heads(query, key, value);
     node.set_shape(kResult, {query[0], query[2], value[3] * heads});
-    node.set_shape(kPresentKey, key);
-    node.set_shape(kPresentValue, value);
+    if (has_fixed_capacity(node)) {
+      for (const int i : {0, 1}) node.set_shape(kPresentKey + i, node.shape(kPastKey + i));
+      key[2] = added + held_positions(node, kPastLength, node.shape(kPastKey)[2], added);
+      if (node.has_input(kBeams)) check_beams(node, query[0], key[2] - added);
+    } else {
+      presents.set_shape(node, kPresentKey, key);
+      presents.set_shape(node, kPresentValue, value);
+    }
     node.set_shape(kScores, {query[0], heads, query[2], key[2]});
     unify(key[1], heads, "num_heads and the heads of the keys");
     require_shape(node, kBias, "the bias", {(query[3] * 2 + value[3]) * heads});
@@ -133,9 +177,7 @@ struct MultiHeadAttention : MaskedAttention {
 
     const int64_t first = part == kValue ? args.input(kBias).size() - heads * size : part * heads * size;
     const float* bias = args.in<float>(kBias) + first;
-    const Heads biased =
-        Heads::dense(args.workspace().scratch<float>(plain.batch * heads * plain.length * size), false,
-                     plain.batch, heads, plain.length, size);
+    const Heads biased = plain.in_scratch(plain.length, args.workspace());
     args.workspace().parallel_ranges(
         plain.batch * heads, biased.head_stride, [&](int64_t begin, int64_t end) {
           for (int64_t i = begin; i < end; ++i) {
@@ -149,26 +191,74 @@ struct MultiHeadAttention : MaskedAttention {
     return biased;
   }
 
+  /// Each sequence with the history of the beams that it stems from. The last position is its own.
+  static Heads along_beams(const Heads& cache, const Tensor& sources, Workspace& workspace) {
+    const int64_t beams = sources.shape()[1];
+    const Heads traced = cache.in_scratch(cache.length, workspace);
+    workspace.parallel_ranges(
+        cache.batch, cache.count * cache.length * cache.size, [&](int64_t begin, int64_t end) {
+          for (int64_t sequence = begin; sequence < end; ++sequence) {
+            const int32_t* history = sources.data<int32_t>() + sequence * sources.shape()[2];
+            for (int64_t position = 0; position < cache.length; ++position) {
+              const int64_t beam = position + 1 < cache.length ? history[position] : sequence % beams;
+              require(beam >= 0 && beam < beams, "cache_indirection names beam {}, but there are {}", beam,
+                      beams);
+              for (int64_t head = 0; head < cache.count; ++head) {
+                std::copy_n(cache.address(sequence - sequence % beams + beam, head, position),
+                            bytes_of(cache.encoding, cache.size), traced.address(sequence, head, position));
+              }
+            }
+          }
+        });
+    return traced;
+  }
+
+  /// The keys or the values to attend to.
+  Heads cached(const Args& args, int index, int64_t held) const {
+    const Heads added = operand(args, kKey + index);
+    if (!has_fixed_capacity(args)) return presents.append(args, kPastKey + index, added, kPresentKey + index);
+    const bool is_wanted = args.wants_output(kPresentKey + index);
+    const Heads present = is_wanted ? Heads::of(args.output(kPresentKey + index)) : Heads{};
+    const Heads cache = append_within(Heads::of(args.input(kPastKey + index)), held, added,
+                                      is_wanted ? &present : nullptr, args.workspace());
+    // As in ONNX Runtime, only a step of one token follows the beams.
+    return args.has_input(kBeams) && added.length == 1
+               ? along_beams(cache, args.input(kBeams), args.workspace())
+               : cache;
+  }
+
   void run(const Args& args) const {
-    const Heads key = append_to_cache(args, kPastKey, operand(args, kKey), kPresentKey);
-    const Heads value = append_to_cache(args, kPastValue, operand(args, kValue), kPresentValue);
+    int64_t held = args.has_input(kPastKey) ? args.input(kPastKey).shape()[2] : 0;
+    if (has_fixed_capacity(args)) held = *args.in<int32_t>(kPastLength);
+    const Heads key = cached(args, 0, held);
+    const Heads value = cached(args, 1, held);
     AttentionCall call(operand(args, kQuery), key, value, Heads::of(args.output(kResult), heads), scale,
                        args.workspace());
     call.settings().scores = args.optional_out<float>(kScores);
     call.settings().score_stage = kernels::Attention::ScoreStage::kMasked;
-    attend(call, args, kPadding, kScoreBias, args.has_input(kPastKey) ? args.input(kPastKey).shape()[2] : 0);
+    attend(call, args, kPadding, kScoreBias, held);
   }
 };
 
 /// com.microsoft's Attention after its projection: queries, keys and values lie side by side in one input.
 struct ProjectedAttention : MaskedAttention {
-  enum Input { kProjected, kPadding, kPast, kScoreBias };
+  enum Input { kProjected, kPadding, kPast, kScoreBias, kPastLength };
   enum Output { kResult, kPresent };
 
   std::vector<int64_t> widths;
+  bool has_fixed_capacity;
+  bool rotates;
+  /// 0 stands for the whole head.
+  int64_t turned_size;
 
   explicit ProjectedAttention(const Attributes& attributes)
-      : MaskedAttention(attributes), widths(attributes.integers("qkv_hidden_sizes")) {
+      : MaskedAttention(attributes),
+        widths(attributes.integers("qkv_hidden_sizes")),
+        has_fixed_capacity(attributes.flag("past_present_share_buffer")),
+        rotates(attributes.flag("do_rotary")),
+        turned_size(attributes.integer("rotary_embedding_dim", 0)) {
+    require(turned_size >= 0 && turned_size % 2 == 0, "rotary_embedding_dim must be even, but is {}",
+            turned_size);
     require(
         widths.empty() || (widths.size() == 3 && widths[0] == widths[1] && widths[0] > 0 && widths[2] > 0),
         "qkv_hidden_sizes must list three positive sizes, the first two equal, but is {}", widths);
@@ -176,7 +266,8 @@ struct ProjectedAttention : MaskedAttention {
 
   void infer(Inference& node) const {
     node.require_type(kProjected, Types<float>{});
-    node.require_same_type(kProjected, kPast);
+    require_cache_type(node, kProjected, kPast);
+    if (node.has_input(kPast)) node.set_type(kPresent, node.type(kPast));
     const Dims& shape = node.shape(kProjected, 3);
     const Dim key_width = widths.empty() ? floor_div(shape[2], 3) : widths[0];
     const Dim value_width = widths.empty() ? key_width : widths[2];
@@ -187,30 +278,76 @@ struct ProjectedAttention : MaskedAttention {
     if (node.has_input(kPast) || node.output_count() > kPresent) {
       unify(query[3], value[3], "the head sizes of cached keys and values");
     }
-    const Dim past_length = node.has_input(kPast) ? node.shape(kPast, 5)[3] : 0;
+    require(!differ(max(query[3], turned_size), query[3]), "{} features cannot be turned in heads of {}",
+            turned_size, query[3]);
+    Dim past_length = node.has_input(kPast) ? node.shape(kPast, 5)[3] : 0;
     require_shape(node, kPast, "past", {2, shape[0], heads, past_length, query[3]});
-    node.set_shape(kPresent, {2, shape[0], heads, past_length + shape[1], query[3]});
+    if (has_fixed_capacity && node.has_input(kPast)) {
+      require(node.has_input(kPastLength), "past_present_share_buffer needs past_sequence_length");
+      node.set_shape(kPresent, node.shape(kPast));
+      past_length = held_positions(node, kPastLength, past_length, shape[1]);
+    } else {
+      presents.set_shape(node, kPresent, {2, shape[0], heads, past_length + shape[1], query[3]});
+    }
     check_masks(node, kPadding, kScoreBias, query, past_length + shape[1]);
   }
 
+  /// GPT-NeoX's rotary embedding, whose angles follow from the positions alone.
+  Heads rotated(const Heads& plain, int64_t first_position, Workspace& workspace) const {
+    if (!rotates) return plain;
+    const int64_t pairs = (turned_size != 0 ? turned_size : plain.size) / 2;
+    Tensor cosines(ElementType::kFloat, {plain.length, pairs});
+    Tensor sines(ElementType::kFloat, {plain.length, pairs});
+    for (int64_t pair = 0; pair < pairs; ++pair) {
+      const double frequency = std::pow(10000.0, -static_cast<double>(pair) / static_cast<double>(pairs));
+      for (int64_t token = 0; token < plain.length; ++token) {
+        const double angle = static_cast<double>(first_position + token) * frequency;
+        cosines.data<float>()[token * pairs + pair] = static_cast<float>(std::cos(angle));
+        sines.data<float>()[token * pairs + pair] = static_cast<float>(std::sin(angle));
+      }
+    }
+    const Heads turned = plain.in_scratch(plain.length, workspace);
+    RotaryTables{cosines, sines, false, pairs}.rotate(
+        plain, turned, [](int64_t, int64_t token) { return token; }, workspace);
+    return turned;
+  }
+
+  /// The keys and the values are the two halves of the past and of the present.
+  static std::optional<Heads> half_of(const Tensor* cache, int64_t half) {
+    if (cache == nullptr) return {};
+    Heads heads = Heads::of(*cache);
+    heads.data = heads.address(half * heads.batch, 0, 0);
+    return heads;
+  }
+
   void run(const Args& args) const {
+    Workspace& workspace = args.workspace();
     const Tensor& projected = args.input(kProjected);
     const Heads result = Heads::of(args.output(kResult), heads);
     const int64_t key_width = (projected.shape()[2] - heads * result.size) / 2;
-    const int64_t past_length = args.has_input(kPast) ? args.input(kPast).shape()[3] : 0;
-    // The keys and the values are the two halves of `past` and of `present`.
-    const auto cached = [&](int64_t half, int64_t size) {
-      const Heads added = Heads::in_columns(projected, (half + 1) * key_width, heads, size);
-      float* present = args.optional_out<float>(kPresent);
-      if (present != nullptr) present += half * args.output(kPresent).size() / 2;
-      if (past_length == 0) return append_to_cache(nullptr, added, present, args.workspace());
-      const Heads past = Heads::dense(args.in<float>(kPast) + half * args.input(kPast).size() / 2, false,
-                                      added.batch, heads, past_length, size);
-      return append_to_cache(&past, added, present, args.workspace());
+    const Tensor* past = args.has_input(kPast) ? &args.input(kPast) : nullptr;
+    const bool appends_within = has_fixed_capacity && past != nullptr;
+    const Tensor* present = nullptr;
+    if (args.wants_output(kPresent))
+      present =
+          appends_within ? &args.output(kPresent) : &presents.make(args, kPast, result.length, kPresent);
+    int64_t held = past != nullptr ? past->shape()[3] : 0;
+    if (appends_within) held = *args.in<int32_t>(kPastLength);
+
+    const auto part = [&](int64_t index, int64_t size) {
+      return Heads::in_columns(projected, index * key_width, heads, size);
     };
-    AttentionCall call(Heads::in_columns(projected, 0, heads, key_width / heads),
-                       cached(0, key_width / heads), cached(1, result.size), result, scale, args.workspace());
-    attend(call, args, kPadding, kScoreBias, past_length);
+    const auto cached = [&](int64_t half, const Heads& added) {
+      const std::optional<Heads> old = half_of(past, half);
+      const std::optional<Heads> next = half_of(present, half);
+      if (old) return append_within(*old, held, added, next ? &*next : nullptr, workspace);
+      return append_to_cache(nullptr, added, next ? &*next : nullptr, workspace);
+    };
+    const Heads key = cached(0, rotated(part(1, key_width / heads), held, workspace));
+    const Heads value = cached(1, part(2, result.size));
+    AttentionCall call(rotated(part(0, key_width / heads), held, workspace), key, value, result, scale,
+                       workspace);
+    attend(call, args, kPadding, kScoreBias, held);
   }
 };
 
@@ -219,8 +356,8 @@ struct SelfAttention {
     Edge* projected = graph.emit("MatMul", {node.input(0), node.input(1)});
     if (node.input(2) != nullptr) projected = graph.emit("Add", {projected, node.input(2)});
     return graph.emit_many("sardonyx.ProjectedAttention",
-                           {projected, node.input(3), node.input(4), node.input(5)}, node.outputs.size(),
-                           node.attributes);
+                           {projected, node.input(3), node.input(4), node.input(5), node.input(6)},
+                           node.outputs.size(), node.attributes);
   }
 };
 
@@ -236,9 +373,11 @@ struct QuantizedSelfAttention {
 
 }  // namespace
 
-SARDONYX_OP(microsoft, MultiHeadAttention, MultiHeadAttention, .inputs = {1, 10}, .outputs = {1, 4});
+SARDONYX_OP(microsoft, MultiHeadAttention, MultiHeadAttention, .inputs = {1, 10}, .outputs = {1, 4},
+            .caches = {MultiHeadAttention::kPastKey, MultiHeadAttention::kPresentKey, 2});
 SARDONYX_OP(microsoft, Attention, SelfAttention, .inputs = {2, 7}, .outputs = {1, 2});
 SARDONYX_OP(microsoft, QAttention, QuantizedSelfAttention, .inputs = {5, 9}, .outputs = {1, 2});
-SARDONYX_OP(sardonyx, ProjectedAttention, ProjectedAttention, .inputs = {1, 4}, .outputs = {1, 2});
+SARDONYX_OP(sardonyx, ProjectedAttention, ProjectedAttention, .inputs = {1, 5}, .outputs = {1, 2},
+            .caches = {ProjectedAttention::kPast, ProjectedAttention::kPresent, 1});
 
 }  // namespace sardonyx

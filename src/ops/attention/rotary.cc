@@ -1,28 +1,29 @@
 #include "ops/attention/rotary.h"
 
 #include "graph/op.h"
-#include "kernels/attention/rotary.h"
 #include "ops/required_shape.h"
 
 namespace sardonyx {
 
-void RotaryTables::rotate(const Heads& from, const Heads& to, FunctionRef<int64_t(int64_t, int64_t)> row_of,
-                          Workspace& workspace) const {
+kernels::Rotation RotaryTables::rotation(int64_t row, int64_t head_size) const {
   const int64_t width = cosines.shape().back();
   const int64_t rows = product(cosines.shape(), 0, cosines.rank() - 1);
-  require(pairs <= width && pairs <= from.size / 2,
-          "{} pairs cannot be turned in heads of {} by tables of {} angles", pairs, from.size, width);
+  require(pairs <= width && pairs <= head_size / 2,
+          "{} pairs cannot be turned in heads of {} by tables of {} angles", pairs, head_size, width);
+  require(row >= 0 && row < rows, "position {} is outside the {} of the rotary tables", row, rows);
+  return {cosines.data<float>() + row * width, sines.data<float>() + row * width, pairs, interleaved};
+}
+
+void RotaryTables::rotate(const Heads& from, const Heads& to, FunctionRef<int64_t(int64_t, int64_t)> row_of,
+                          Workspace& workspace) const {
   workspace.parallel_ranges(
       from.batch * from.length, from.count * from.size, [&](int64_t begin, int64_t end) {
         for (int64_t token = begin; token < end; ++token) {
           const int64_t sequence = token / from.length;
           const int64_t position = token % from.length;
-          const int64_t row = row_of(sequence, position);
-          require(row >= 0 && row < rows, "position {} is outside the {} of the rotary tables", row, rows);
-          const kernels::Rotation rotation = {cosines.data<float>() + row * width,
-                                              sines.data<float>() + row * width, pairs, interleaved};
+          const kernels::Rotation angles = rotation(row_of(sequence, position), from.size);
           for (int64_t head = 0; head < from.count; ++head) {
-            kernels::rotate_pairs(rotation, from.floats(sequence, head, position),
+            kernels::rotate_pairs(angles, from.floats(sequence, head, position),
                                   to.floats(sequence, head, position), from.size);
           }
         }

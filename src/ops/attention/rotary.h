@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/attention/rotary.h"
 #include "ops/attention/heads.h"
 
 namespace sardonyx {
@@ -12,6 +13,8 @@ struct RotaryTables {
   /// How many of each row's angles are used.
   int64_t pairs;
 
+  /// For heads of this size. Throws if the tables lack the row.
+  kernels::Rotation rotation(int64_t row, int64_t head_size) const;
   /// Throws if `row_of` names a row that the tables lack.
   void rotate(const Heads& from, const Heads& to,
               FunctionRef<int64_t(int64_t sequence, int64_t position)> row_of, Workspace& workspace) const;

@@ -2,6 +2,7 @@
 
 #include "optimize/optimizer.h"
 #include "providers/cpu/channels_last.h"
+#include "providers/cpu/half_caches.h"
 #include "providers/cpu/tied_embeddings.h"
 #include "providers/widen_halves.h"
 #include "sardonyx/session.h"
@@ -23,6 +24,7 @@ class CpuProvider final : public Provider {
       use_channels_last(graph, *this);
       optimizer.settle(graph, Stage::kFuse);
     }
+    keep_caches_half(graph);
     optimizer.settle(graph, Stage::kGather);
     if (optimizer.allows(kTiedEmbeddingsRewrite)) share_tied_embeddings(graph, optimizer);
   }

@@ -4,22 +4,24 @@
 
 #include "graph/op.h"
 #include "graph/run_context.h"
-#include "providers/cpu/cpu_provider.h"
+#include "providers/cpu/cache_readers.h"
 #include "tensor/growing_cache.h"
 #include "tensor/strides.h"
 
 namespace sardonyx {
 namespace {
 
-/// Concat along the last axis but one, whose result is a growing cache.
+/// Concat along the last axis but one, whose result is a growing cache. With one input it hands a cache on.
 struct AppendInPlace {
   /// The result's shape is left open, so that the runtime finds no memory for it.
   static void infer(Inference& node) {
-    for (const int i : {0, 1}) node.require_type(i, Types<float>{});
     const Dims& past = node.shape(0);
+    require(past.size() >= 2, "a cache cannot have rank {}", past.size());
+    if (!node.has_input(1)) return;
+    node.require_same_type(0, 1);
     const Dims& added = node.shape(1);
-    require(past.size() >= 2 && past.size() == added.size(), "inputs of ranks {} and {} cannot be joined",
-            past.size(), added.size());
+    require(past.size() == added.size(), "inputs of ranks {} and {} cannot be joined", past.size(),
+            added.size());
     for (size_t axis = 0; axis < past.size(); ++axis) {
       if (axis != past.size() - 2) unify(added[axis], past[axis], "the sizes of an axis that is not joined");
     }
@@ -27,68 +29,142 @@ struct AppendInPlace {
 
   static void copy(const Tensor& from, const Tensor& cache, int64_t position) {
     if (from.size() == 0) return;
-    Tensor part = Tensor::borrow(from.shape(), cache.data<float>() + position * from.shape().back())
-                      .with_strides(cache.strides());
+    const auto* start = static_cast<const std::byte*>(cache.raw_data()) +
+                        position * from.shape().back() * size_of(from.type());
+    Tensor part = Tensor::borrow(from.type(), from.shape(), start).with_strides(cache.strides());
     copy_tensor(from, part);
   }
 
   static void run(const Args& args) {
     const Tensor& past = args.input(0);
-    const Tensor& added = args.input(1);
-    const int64_t kept = past.shape().end()[-2];
-    Shape shape = added.shape();
-    shape.end()[-2] = checked_add(kept, shape.end()[-2]);
-    if (element_count(shape) == 0) return args.set_output(0, Tensor(past.type(), shape));
-
-    std::optional<Tensor> present = extend_in_place(past, added.shape().end()[-2]);
-    if (!present) {
-      present = new_growing_cache(past.type(), shape, args.context().results);
-      copy(past, *present, 0);
-    }
-    copy(added, *present, kept);
-    args.set_output(0, *present);
+    const int64_t count = args.has_input(1) ? args.input(1).shape().end()[-2] : 0;
+    const Tensor present = extended_cache(past, count, args.context().results);
+    if (present.raw_data() != past.raw_data()) copy(past, present, 0);
+    if (count > 0) copy(args.input(1), present, past.shape().end()[-2]);
+    args.set_output(0, present);
   }
 };
 
 // Not in the table of operators, so no file can name it and put its result before a reader of dense tensors.
 constinit const OpDef kAppendInPlace = detail::define_op<AppendInPlace>(
-    domains::sardonyx, "AppendInPlace", {.inputs = {2, 2}, .traits = kMovesData});
+    domains::sardonyx, "AppendInPlace", {.inputs = {1, 2}, .traits = kMovesData});
 
-bool runs_here(const Node& node) { return node.provider->name() == kCpuProviderName; }
+/// A graph, which may be a branch of an If in another.
+struct Scope {
+  Graph& graph;
+  const Node* owner = nullptr;
+  const Scope* outer = nullptr;
+};
 
-bool reads_shape(const Use& use) { return use.node->op->has(kReadsShapeOnly) && runs_here(*use.node); }
+bool takes_strides(Edge& edge, const Scope& scope);
 
-bool attends(const Use& use) {
-  return use.node->is("sardonyx.FusedAttention") && (use.input == 1 || use.input == 2) &&
-         runs_here(*use.node);
+/// Whether `test` holds for the edge that stands for a capture in each branch of an If. Any other use fails.
+bool holds_in_branches(const Use& use, const Scope& scope, const auto& test) {
+  const Node& node = *use.node;
+  if (!node.is("If") || use.input == 0 || !runs_on_cpu(node)) return false;
+  return std::ranges::all_of(node.subgraphs, [&](const Subgraph& branch) {
+    return test(*branch.graph->inputs()[use.input - 1], Scope{*branch.graph, &node, &scope});
+  });
 }
 
-/// The Concat that makes the present of `past`, if that can grow in place.
-Node* find_append(const Edge& past) {
-  if (past.output_refs > 0 || std::ranges::count_if(past.uses, std::not_fn(reads_shape)) != 1) return nullptr;
-  const auto [node, input] = *std::ranges::find_if_not(past.uses, reads_shape);
-  if (!node->is("Concat") || node->inputs.size() != 2 || input != 0 || !runs_here(*node)) return nullptr;
-  const Edge& present = *node->output();
-  const int64_t axis = node->attributes.integer("axis");
-  const bool joins_positions = axis == -2 || (axis >= 0 && axis == present.type.rank() - 2);
-  const auto takes_strides = [](const Use& use) { return attends(use) || reads_shape(use); };
-  const bool is_cache = present.output_refs > 0 && std::ranges::any_of(present.uses, attends);
-  return joins_positions && is_cache && std::ranges::all_of(present.uses, takes_strides) ? node : nullptr;
+/// Whether the edge may hold a growing cache, as far as its being an output goes.
+bool may_leave(Edge& edge, const Scope& scope) {
+  const std::vector<Edge*>& outputs = scope.graph.outputs();
+  for (size_t i = 0; scope.owner != nullptr && edge.output_refs > 0 && i < outputs.size(); ++i) {
+    if (outputs[i] == &edge && !takes_strides(*scope.owner->outputs[i], *scope.outer)) return false;
+  }
+  return true;
 }
+
+bool takes_strides(Edge& edge, const Scope& scope) {
+  return may_leave(edge, scope) && std::ranges::all_of(edge.uses, [&](const Use& use) {
+           return reads_shape(use) || reads_as_cache(use) || holds_in_branches(use, scope, takes_strides);
+         });
+}
+
+/// Whether the use joins new positions to a past, for attention and for the caller.
+bool concatenates(const Use& use, const Scope& scope) {
+  const Node& node = *use.node;
+  if (!node.is("Concat") || node.inputs.size() != 2 || use.input != 0 || !runs_on_cpu(node)) return false;
+  Edge& present = *node.output();
+  const int64_t axis = node.attributes.integer("axis");
+  return (axis == -2 || (axis >= 0 && axis == present.type.rank() - 2)) && present.output_refs > 0 &&
+         std::ranges::any_of(present.uses, reads_as_cache) && takes_strides(present, scope);
+}
+
+/// The same for an attention operator that makes its own presents. Those of its keys and values grow
+/// together.
+bool extends(const Use& use, const Scope& scope) {
+  const Caches caches = use.node->op->signature.caches;
+  if (present_of(use) == nullptr || present_of(use)->output_refs == 0) return false;
+  for (int input = caches.input; input < caches.input + caches.count; ++input) {
+    Edge* present = present_of({use.node, input});
+    if (present != nullptr && !takes_strides(*present, scope)) return false;
+  }
+  return true;
+}
+
+Node* add_inferred(Graph& graph, const OpDef& op, std::vector<Edge*> inputs, size_t outputs,
+                   Attributes attributes, Node& before) {
+  Node* node = graph.add_node(op, before.name, std::move(inputs), static_cast<int>(outputs),
+                              std::move(attributes), &before);
+  node->provider = before.provider;
+  node->inferred = true;
+  return node;
+}
+
+void make_growing(Graph& graph, Node& node) {
+  if (node.attributes.has(kGrowsCachesAttribute)) return;
+  const Node* growing =
+      add_inferred(graph, node.is("Concat") ? kAppendInPlace : *node.op, node.inputs, node.outputs.size(),
+                   Attributes(node.attributes).set(std::string(kGrowsCachesAttribute), int64_t{1}), node);
+  for (size_t i = 0; i < node.outputs.size(); ++i) graph.substitute(node.outputs[i], growing->outputs[i]);
+  graph.erase_if_unused(&node);
+}
+
+/// A result that is an input would be copied, unless it is a growing cache, which nobody may write to.
+void hand_on(Graph& graph, Edge& cache) {
+  Node* node = add_inferred(graph, kAppendInPlace, {&cache}, 1, {}, *graph.first());
+  node->provider = std::ranges::find_if(cache.uses, reads_as_cache)->node->provider;
+  graph.substitute(&cache, node->output());
+  graph.set_input(node, 0, &cache);
+  node->inferred = true;
+}
+
+/// Where one input of the model is continued as a cache.
+struct Growth {
+  std::vector<std::pair<Graph*, Node*>> appends;
+  /// Cross-attention's keys and values may be returned as they came.
+  std::vector<std::pair<Graph*, Edge*>> returns;
+
+  /// False if something needs the input dense.
+  bool follow(Edge& past, const Scope& scope) {
+    const auto follow_on = [this](Edge& edge, const Scope& inner) { return follow(edge, inner); };
+    for (const Use& use : past.uses) {
+      if (concatenates(use, scope) || extends(use, scope)) {
+        appends.emplace_back(&scope.graph, use.node);
+      } else if (!reads_shape(use) && !reads_as_cache(use) && !holds_in_branches(use, scope, follow_on)) {
+        return false;
+      }
+    }
+    if (past.output_refs == 0) return true;
+    returns.emplace_back(&scope.graph, &past);
+    return std::ranges::any_of(past.uses, reads_as_cache) && may_leave(past, scope);
+  }
+};
 
 }  // namespace
 
 std::vector<bool> grow_caches_in_place(Graph& graph) {
   std::vector<bool> grows;
-  for (const Edge* input : graph.inputs()) {
-    Node* concat = find_append(*input);
-    grows.push_back(concat != nullptr);
-    if (concat == nullptr) continue;
-    Node* append = graph.add_node(kAppendInPlace, concat->name, concat->inputs, 1, {}, concat);
-    append->provider = concat->provider;
-    append->inferred = true;
-    graph.substitute(concat->output(), append->output());
-    graph.erase_if_unused(concat);
+  for (Edge* input : graph.inputs()) {
+    Growth growth;
+    grows.push_back(growth.follow(*input, {graph}) && (!growth.appends.empty() || !growth.returns.empty()));
+    if (!grows.back()) continue;
+    for (const auto& [owner, node] : growth.appends) {
+      if (!node->erased) make_growing(*owner, *node);
+    }
+    for (const auto& [owner, cache] : growth.returns) hand_on(*owner, *cache);
   }
   return grows;
 }

@@ -24,14 +24,12 @@ WITHOUT_EFFECT = {
     "EmbedLayerNormalization": "mask_index_type",
     "LinearAttention": "chunk_size",
     # Halves are always computed as float, and doubles as double.
-    "Attention": "softmax_precision rotary_embedding_dim",  # The latter needs do_rotary, which is refused.
+    "Attention": "softmax_precision",
     "GroupNormalization": "stash_type",
     "Range": "stash_type",
     # Before opset 12 only training drops anything, and an order that is left open may be the sorted one.
     "Dropout": "ratio",
     "TopK": "sorted",
-    # These describe inputs that are refused.
-    "GroupQueryAttention": "k_norm_epsilon q_norm_epsilon qk_norm_epsilon kv_cache_bit_width",
     # ONNX Runtime's results do not depend on these.
     "LinearClassifier": "multi_class",
     "RotaryEmbedding": "scale is_packed_batching",

@@ -1,9 +1,11 @@
-"""The attention operators of com.microsoft, against ONNX Runtime."""
+"""The attention operators of com.microsoft, but for GroupQueryAttention, against ONNX Runtime."""
 
 import numpy as np
+import onnxruntime
 import pytest
 from onnx import TensorProto
 
+import sardonyx
 from support import assert_same, check, check_node, node_model, peer, random, run_node
 
 MICROSOFT = "com.microsoft"
@@ -84,80 +86,85 @@ def test_multi_head_packed_inputs():
     )
 
 
-def group_query_inputs(length, lengths, capacity, packed=False):
-    batch = len(lengths)
-    added = [random(batch, length, 64), random(batch, length, 32), random(batch, length, 32, seed=1)]
-    if packed:
-        added = [np.concatenate(added, 2), None, None]
-    past = [random(batch, 2, capacity, 16, seed=seed) for seed in (2, 3)]
-    return [*added, *past, ints(*lengths) - 1, np.int32(max(lengths))]
+def on_one_buffer(runtime, model, feed, pairs):
+    """The outputs, where each of `pairs` of an input's and an output's name is bound to one array."""
+    running = runtime.InferenceSession(model.SerializeToString())
+    binding = running.io_binding()
+    values = {name: runtime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in feed.items()}
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    for output in model.graph.output:
+        if output.name in pairs:
+            binding.bind_ortvalue_output(output.name, values[pairs[output.name]])
+        else:
+            binding.bind_output(output.name)
+    running.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu()
+
+
+@pytest.mark.parametrize(("length", "held", "beams"), [(4, 0, 0), (1, 5, 0), (3, 5, 0), (1, 5, 2), (4, 0, 2)])
+def test_multi_head_in_a_cache_of_fixed_capacity(length, held, beams):
+    inputs = [*(random(4, length, 24, seed=seed) for seed in range(3)), random(72), None, None]
+    inputs += [random(4, 3, 12, 8), random(4, 3, 12, 8, seed=1), ints(held)]
+    if beams:
+        inputs.append(np.random.default_rng(0).integers(0, beams, (4 // beams, beams, 12), np.int32))
+    model, feed = node_model(
+        "MultiHeadAttention", inputs, domain=MICROSOFT, num_heads=3, unidirectional=1, outputs=3
+    )
+    pairs = {"y1": "x6", "y2": "x7"}
+    expected = on_one_buffer(onnxruntime, model, feed, pairs)
+    assert_same(on_one_buffer(sardonyx, model, feed, pairs), expected)
+    for present in expected[1:]:
+        present[:, :, held + length :] = 0
+    check(model, feed, expected=expected)
 
 
 @pytest.mark.parametrize(
-    ("length", "lengths", "capacity"), [(9, [9, 9], 0), (1, [8, 8], 7), (1, [8, 3], 20), (8, [13], 5)]
+    ("held", "beam", "message"),
+    [(12, 0, "do not fit"), (-1, 0, "do not fit"), (5, 2, "names beam 2"), (9, 0, "does not suit")],
 )
-@pytest.mark.parametrize(
-    "attributes",
-    [
-        {},
-        {"local_window_size": 3},
-        {"softcap": 2.0, "smooth_softmax": 1},
-        {"do_rotary": 1, "rotary_interleaved": 1},
-    ],
-)
-@pytest.mark.parametrize("packed", [False, True])
-def test_group_query_attention(length, lengths, capacity, attributes, packed):
-    inputs = group_query_inputs(length, lengths, capacity, packed)
-    if "do_rotary" in attributes:
-        inputs += [random(20, 8), random(20, 8, seed=1)]
-    check_microsoft("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, outputs=3, **attributes)
+def test_multi_head_rejects_positions_and_beams_outside_the_cache(held, beam, message):
+    inputs = [*[random(2, 1, 24)] * 3, None, None, None, *[random(2, 3, 12, 8)] * 2, ints(held)]
+    with pytest.raises(sardonyx.Error, match=message):
+        run_node(
+            "MultiHeadAttention", [*inputs, np.full((1, 2, 8), beam, np.int32)], domain=MICROSOFT, num_heads=3
+        )
 
 
-def test_group_query_positions_bias_and_sinks():
-    inputs = [*group_query_inputs(1, [8, 8], 7), random(20, 8), random(20, 8, seed=1), np.array([[3], [11]])]
-    inputs += [random(2, 1, 1, 8), random(4)]
-    check_microsoft("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)
+def test_attention_in_a_cache_of_fixed_capacity():
+    """ONNX Runtime has this form on CUDA only."""
+    inputs, past = [random(2, 3, 24), random(24, 72) / 5, random(72), None], random(2, 2, 3, 12, 8)
+    arguments = {"domain": MICROSOFT, "num_heads": 3, "unidirectional": 1, "outputs": 2}
+    result, present = peer(*node_model("Attention", [*inputs, past[..., :5, :]], **arguments))
+    model, feed = node_model(
+        "Attention", [*inputs, past, None, ints(5)], past_present_share_buffer=1, **arguments
+    )
+    expected = [result, np.concatenate([present, past[..., 8:, :]], 3)]
+    assert_same(on_one_buffer(sardonyx, model, feed, {"y1": "x4"}), expected)
 
 
-@pytest.mark.parametrize(
-    ("lengths", "capacity", "positions"),
-    [([3, 3], 0, [[2, 9, 1], [5, 5, 5]]), ([8], 5, [[2, 9, 1]]), ([8], 5, [[2, 9, 1, 4]])],
-)
-def test_group_query_reads_one_position_of_the_first_prompt(lengths, capacity, positions):
-    inputs = [*group_query_inputs(3, lengths, capacity), random(20, 8), random(20, 8, seed=1)]
-    inputs.append(np.array(positions))
-    check_microsoft("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, do_rotary=1, outputs=3)
-
-
-@pytest.mark.parametrize(
-    ("length", "lengths", "capacity"), [(1, [8, 8], 8), (5, [5, 5], 5), (3, [8], 8), (1, [8, 3], 20)]
-)
-@pytest.mark.parametrize("attributes", [{}, {"local_window_size": 3}, {"do_rotary": 1}])
-def test_group_query_on_the_cache_of_another_layer(length, lengths, capacity, attributes):
-    inputs = group_query_inputs(length, lengths, capacity)
-    inputs[1:3] = [np.zeros((len(lengths), 0, 32), np.float32)] * 2
-    for cache in inputs[3:5]:
-        for sequence, used in enumerate(lengths):
-            cache[sequence, :, used:] = 0
-    if "do_rotary" in attributes:
-        inputs += [random(20, 8), random(20, 8, seed=1)]
-    check_microsoft("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, outputs=3, **attributes)
-
-
-def test_group_query_padded_prompt():
-    arguments = {"domain": MICROSOFT, "num_heads": 4, "kv_num_heads": 2, "outputs": 3}
-    inputs = group_query_inputs(9, [9, 4], 0)
-    actual = run_node("GroupQueryAttention", inputs, **arguments)
-    expected = peer(*node_model("GroupQueryAttention", inputs, **arguments))
-    assert_same([y[1, ..., :4, :] for y in actual], [y[1, ..., :4, :] for y in expected])
-
-
-@pytest.mark.parametrize("last_position", [8, -2, 2**31 - 1])
-def test_group_query_rejects_lengths_outside_the_cache(last_position):
-    inputs = group_query_inputs(1, [8], 7)
-    inputs[5] = ints(last_position)
-    with pytest.raises(Exception, match="does not suit a cache"):
-        run_node("GroupQueryAttention", inputs, domain=MICROSOFT, num_heads=4, kv_num_heads=2, outputs=3)
+@pytest.mark.parametrize("turned", [0, 32])
+def test_attention_with_rotary_embedding(turned):
+    """ONNX Runtime has this form on CUDA only, and tells others to spell it out."""
+    x, weights, past = random(2, 3, 10), random(10, 3 * 128) / 3, random(2, 2, 2, 5, 64)
+    pairs = (turned or 64) // 2
+    angles = np.outer(np.arange(8), 10000 ** (-np.arange(pairs) / pairs))
+    tables = [np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)]
+    arguments = {"domain": MICROSOFT, "num_heads": 2}
+    parts = np.split(x @ weights, 3, axis=2)
+    for i in (0, 1):
+        rotary = node_model(
+            "RotaryEmbedding", [parts[i], np.array([5]), *tables], rotary_embedding_dim=2 * pairs, **arguments
+        )
+        (parts[i],) = peer(*rotary)
+    inputs = [*parts, None, None, None, *past]
+    result, *present = peer(
+        *node_model("MultiHeadAttention", inputs, unidirectional=1, outputs=3, **arguments)
+    )
+    attributes = {"num_heads": 2, "unidirectional": 1, "do_rotary": 1, "rotary_embedding_dim": turned}
+    check_microsoft(
+        "Attention", [x, weights, None, None, past], [result, np.stack(present)], outputs=2, **attributes
+    )
 
 
 @pytest.mark.parametrize("shape", [(2, 5, 48), (2, 3, 5, 16)])

@@ -3,20 +3,21 @@
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
 import sardonyx
-from support import PLAIN, assert_same, parse, random, session
+from support import PLAIN, assert_same, operators, parse, random, session
 
 ENTRY = "session.grow_caches_in_place"
 GROW = {ENTRY: "1"}
 BATCH, HEADS, SIZE = 2, 3, 8
 
 
-def decoder(*, outputs="", nodes=""):
-    new, past = f"float[b, {HEADS}, s, {SIZE}]", f"float[b, {HEADS}, p, {SIZE}]"
+def decoder(*, outputs="", nodes="", element="float"):
+    new, past = f"{element}[b, {HEADS}, s, {SIZE}]", f"{element}[b, {HEADS}, p, {SIZE}]"
     return parse(f"""
         decoder ({new} q, {new} k, {new} v, {past} past_k, {past} past_v)
              => (y, keys, values {outputs}) {{
@@ -189,3 +190,158 @@ def test_a_cache_keeps_growing_through_ort_values_and_is_dense_at_its_address(gr
     assert np.shares_memory(keys.numpy(), values["past_k"].numpy())
     expected = np.concatenate([first["past_k"], first["k"], first["k"]], axis=2)
     assert ctypes.string_at(keys.data_ptr(), keys.tensor_size_in_bytes()) == expected.tobytes()
+
+
+def test_a_cache_that_comes_back_through_another_library_keeps_growing(growing, prompt):
+    class Foreign:
+        def __init__(self, array):
+            self.array, self.__array_interface__ = array, array.__array_interface__
+
+    outputs = checked_run(growing, feed_after([np.asarray(Foreign(x)) for x in prompt]))
+    assert np.shares_memory(outputs[1], prompt[1])
+
+
+ELEMENTS = {"float": np.float32, "float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
+#: Each reads q, k and v as batch x positions x hidden.
+OPERATORS = {
+    "Attention": f"""Attention <q_num_heads = {HEADS}, kv_num_heads = {HEADS}, is_causal = 1>
+        (q, k, v, , past_k, past_v)""",
+    "MultiHead": f"com.microsoft.MultiHeadAttention <num_heads = {HEADS}> (q, k, v, , , , past_k, past_v)",
+    "GroupQuery": f"""com.microsoft.GroupQueryAttention <num_heads = {HEADS}, kv_num_heads = {HEADS}>
+        (q, k, v, past_k, past_v, last, total)""",
+}
+
+
+def operator_decoder(operator, element="float"):
+    new, past = f"{element}[b, s, {HEADS * SIZE}]", f"{element}[b, {HEADS}, p, {SIZE}]"
+    return parse(
+        f"""g ({new} q, {new} k, {new} v, {past} past_k, {past} past_v, int32[b] last, int32 total)
+            => (y, keys, values) {{ y, keys, values = {OPERATORS[operator]} }}""",
+        opset=24,
+    )
+
+
+def operator_feed(outputs, count, seed, dtype=np.float32):
+    feed = feed_after(outputs, count, seed)
+    for name in "qkv":
+        feed[name] = feed[name].reshape(BATCH, count, -1)
+    total = feed["past_k"].shape[2] + count
+    lengths = {"last": np.full(BATCH, total - 1, np.int32), "total": np.array(total, np.int32)}
+    return {name: x.astype(dtype, copy=False) for name, x in feed.items()} | lengths
+
+
+def assert_decodes_in_place(model, make_feed, caches=(1, 2)):
+    """`make_feed` takes the last outputs, the number of new tokens and a seed."""
+    growing = session(model, **GROW)
+    history = [checked_run(growing, make_feed(None, 3, 0), model)]
+    for step in range(1, 25):
+        history.append(checked_run(growing, make_feed(history[-1], 1, step), model))
+    checked_run(growing, make_feed(history[-3], 1, 99), model)
+    for i in caches:
+        assert len({outputs[i].ctypes.data for outputs in history[1:]}) <= 2
+        for outputs in history:
+            assert_same(outputs[i], history[-1][i][..., : outputs[i].shape[-2], :], 0)
+
+
+@pytest.mark.parametrize("element", ELEMENTS)
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_an_attention_operator_grows_its_cache(operator, element):
+    assert_decodes_in_place(
+        operator_decoder(operator, element), lambda *step: operator_feed(*step, ELEMENTS[element])
+    )
+
+
+def test_keys_and_values_in_one_tensor_grow():
+    model = parse(
+        f"""g (float[b, s, 5] x, float[2, b, {HEADS}, p, {SIZE}] past) => (y, present) {{
+            y, present = com.microsoft.Attention <num_heads = {HEADS}, unidirectional = 1>
+                (x, w, , , past) }}""",
+        w=random(5, 3 * HEADS * SIZE),
+    )
+
+    def make_feed(outputs, count, seed):
+        return {
+            "x": random(BATCH, count, 5, seed=seed),
+            "past": outputs[1] if outputs else random(2, BATCH, HEADS, 0, SIZE),
+        }
+
+    assert_decodes_in_place(model, make_feed, [1])
+
+
+def test_a_shorter_sequence_does_not_write_into_a_held_cache():
+    model = operator_decoder("GroupQuery")
+    growing = session(model, **GROW)
+    first = checked_run(growing, operator_feed(None, 5, 0), model)
+    kept = [x.copy() for x in first]
+    second = checked_run(growing, operator_feed(first, 1, 1) | {"last": np.array([5, 2], np.int32)}, model)
+    assert_same(first, kept, 0)
+    checked_run(growing, operator_feed(second, 1, 2), model)
+
+
+@pytest.mark.parametrize("element", ["float16", "bfloat16"])
+def test_a_half_cache_is_never_widened(element):
+    dtype = ELEMENTS[element]
+    model = decoder(element=element)
+    # The new keys are computed, and so are floats until they are appended.
+    model.graph.node.insert(0, onnx.helper.make_node("Tanh", ["k"], ["computed"]))
+    model.graph.node[1].input[1] = "computed"
+
+    def make_feed(*step):
+        return {name: x.astype(dtype, copy=False) for name, x in feed_after(*step).items()}
+
+    assert_decodes_in_place(model, make_feed)
+    assert operators(model).count("Cast") == 4  # Of q and k, and to the new keys and y.
+    y, keys, values = session(model).run(None, feed := make_feed(None, 5))
+    weights = np.exp(feed["q"].astype(np.float64) @ keys.astype(np.float64).swapaxes(2, 3))
+    expected = weights / weights.sum(3, keepdims=True) @ values.astype(np.float64)
+    assert_same(y, expected.astype(dtype), ml_dtypes.finfo(dtype).eps)
+
+
+def merged_decoder(nodes=""):
+    """As Optimum merges an encoder-decoder's first step with its later ones."""
+    new, past = f"float[b, {HEADS}, s, {SIZE}]", f"float[b, {HEADS}, p, {SIZE}]"
+
+    def attend(result, query, keys, values):
+        return f"""{result}_k = Transpose <perm = [0, 1, 3, 2]> ({keys})
+            {result}_s = MatMul ({query}, {result}_k)
+            {result}_w = Softmax ({result}_s)
+            {result} = MatMul ({result}_w, {values})"""
+
+    return parse(f"""
+        g (bool later, {new} q, {new} k, {new} v, {past} past_k, {past} past_v, {past} past_cross)
+            => (y, keys, values, cross {", z" if nodes else ""}) {{
+            y, keys, values, cross = If (later) <
+                then_branch = t () => (a, a_keys, a_values, a_cross) {{
+                    a_keys = Concat <axis = 2> (past_k, k)
+                    a_values = Concat <axis = 2> (past_v, v)
+                    a_cross = Identity (past_cross)
+                    {attend("own", "q", "a_keys", "a_values")}
+                    {attend("a", "own", "past_cross", "past_cross")} }},
+                else_branch = e () => (b, b_keys, b_values, b_cross) {{
+                    b_keys = Identity (k)
+                    b_values = Identity (v)
+                    b_cross = Neg (v)
+                    {attend("b", "q", "k", "v")} }}>
+            {nodes}
+        }}""")
+
+
+def merged_feed(outputs, count, seed):
+    feed = feed_after(outputs, count, seed)
+    return {
+        **feed,
+        "later": np.array(outputs is not None),
+        "past_cross": outputs[3] if outputs else feed["past_k"],
+    }
+
+
+def test_caches_inside_a_branch_grow_and_cross_attention_is_not_copied():
+    assert_decodes_in_place(merged_decoder(), merged_feed, [1, 2, 3])
+
+
+@pytest.mark.parametrize("node", ["z = Neg (keys)", "z = Neg (past_k)"])
+def test_a_branch_keeps_a_cache_dense_for_a_reader_outside(node):
+    model = merged_decoder(node)
+    assert_decodes_in_place(model, merged_feed, [2, 3])
+    outputs = session(model, **GROW).run(None, merged_feed([random(BATCH, HEADS, 4, SIZE)] * 4, 1, 0))
+    assert outputs[1].flags.c_contiguous

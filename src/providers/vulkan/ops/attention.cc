@@ -76,7 +76,7 @@ std::pair<Heads, BufferId> cached(const Step& step, int input, int past_input, i
   };
   if (kept > 0) append(past_input, Heads::of(args.input(past_input)), 0);
   append(input, added, kept);
-  return {Heads::dense(nullptr, false, shape[0], shape[1], shape[2], shape[3]), present.buffer};
+  return {Heads::dense(nullptr, Encoding::kFloat, shape[0], shape[1], shape[2], shape[3]), present.buffer};
 }
 
 void attention(const Step& step) {
