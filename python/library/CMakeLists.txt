@@ -27,6 +27,21 @@ foreach(name IN LISTS SARDONYX_ORT_NAMES)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 endforeach()
 
+# Programs such as onnxruntime-genai look for the library inside the package that `import onnxruntime` would find.
+set(capi _stand_in/onnxruntime/capi)
+file(CONFIGURE OUTPUT in_stand_in.cc CONTENT "")
+add_library(sardonyx_in_stand_in MODULE ${CMAKE_CURRENT_BINARY_DIR}/in_stand_in.cc)
+add_dependencies(sardonyx_native sardonyx_in_stand_in)
+target_link_libraries(sardonyx_in_stand_in PRIVATE sardonyx_packaged)
+target_link_options(sardonyx_in_stand_in PRIVATE LINKER:--no-as-needed)
+set_target_properties(sardonyx_in_stand_in PROPERTIES OUTPUT_NAME onnxruntime INSTALL_RPATH $ORIGIN/../../../lib
+                                                      BUILD_WITH_INSTALL_RPATH ON)
+if(SKBUILD)
+  install(TARGETS sardonyx_in_stand_in LIBRARY DESTINATION sardonyx/${capi} COMPONENT python)
+else()
+  set_target_properties(sardonyx_in_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SARDONYX_PACKAGE_FOLDER}/${capi})
+endif()
+
 sardonyx_package_library(sardonyx_redirect redirect.so redirect.cc)
 sardonyx_warnings(sardonyx_redirect)
 target_compile_options(sardonyx_redirect PRIVATE -ffreestanding -fno-exceptions -fno-stack-protector

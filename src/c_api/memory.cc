@@ -138,8 +138,7 @@ OrtAllocator& default_allocator() {
 
 void* allocate_bytes(OrtAllocator& allocator, size_t size) {
   if (size == 0) return nullptr;
-  require(allocator.allocate != nullptr && allocator.free != nullptr,
-          "The allocator's Alloc or Free function is null.");
+  require(allocator.allocate != nullptr, "The allocator's Alloc function is null.");
   void* memory = allocator.allocate(&allocator, size);
   if (memory == nullptr)
     fail(ErrorCode::kRuntime, "Failed to allocate memory: {} bytes were asked for.", size);

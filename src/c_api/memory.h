@@ -57,7 +57,10 @@ OrtAllocator& default_allocator();
 
 struct Deallocator {
   OrtAllocator* allocator;
-  void operator()(void* memory) const { allocator->free(allocator, memory); }
+  /// An allocator that only ever hands out one string of its own may lack the function.
+  void operator()(void* memory) const {
+    if (allocator->free != nullptr) allocator->free(allocator, memory);
+  }
 };
 template <class T>
 using Allocated = std::unique_ptr<T[], Deallocator>;

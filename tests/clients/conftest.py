@@ -31,8 +31,9 @@ ENVIRONMENT = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
 ENVIRONMENT.pop("PYTHONPATH", None)
 
 # Each matches the real path of a loaded file.
-ONNXRUNTIME_FILE = re.compile(r"/(onnxruntime_pybind11_state[^/]*|libonnxruntime(-\w+)?\.so[.\d]*)$")
-SARDONYX_LIBRARY = re.compile(r"/libsardonyx[^/]*$|/sardonyx/lib/[^/]*$")
+ONNXRUNTIME_FILE = re.compile(r"/(onnxruntime_pybind11_state[^/]*|libonnxruntime(-[0-9a-f]+)?\.so[.\d]*)$")
+# In capi/, ONNX Runtime's own library has a version in its name.
+SARDONYX_LIBRARY = re.compile(r"/libsardonyx[^/]*$|/sardonyx/lib/[^/]*$|/capi/libonnxruntime\.so$")
 SARDONYX_MODULE = re.compile(r"/sardonyx/_native\.[^/]*$")
 
 TABLE = pytest.StashKey[list[str]]()
@@ -94,24 +95,35 @@ def compare(request, tmp_path):
     """Runs a command on both runtimes, requires the same results, and returns Sardonyx's.
 
     Floats may differ by `tolerance` of the largest; all else must be equal. `client` and `version` name the
-    row of the table. `python` says that the client uses the Python module, not the C library.
+    row of the table. `python` says that the client uses the Python module, not the C library. `launcher` is
+    what precedes the command to make it use Sardonyx.
     """
 
-    def on_both(client, version, command, *, python=False, env=None, cwd=None, tolerance=DEFAULT_TOLERANCE):
+    def on_both(
+        client,
+        version,
+        command,
+        *,
+        python=False,
+        env=None,
+        cwd=None,
+        tolerance=DEFAULT_TOLERANCE,
+        launcher=EXEC,
+    ):
         environment = {**ENVIRONMENT, **{name: str(value) for name, value in (env or {}).items()}}
         cwd = cwd or tmp_path
         theirs, loaded = run_traced((), command, environment, cwd)
         assert any(map(ONNXRUNTIME_FILE.search, loaded)), "ONNX Runtime was not loaded for the reference"
         assert not any(SARDONYX_LIBRARY.search(file) or SARDONYX_MODULE.search(file) for file in loaded)
 
-        ours, loaded = run_traced(EXEC, command, environment, cwd)
+        ours, loaded = run_traced(launcher, command, environment, cwd)
         assert any(map((SARDONYX_MODULE if python else SARDONYX_LIBRARY).search, loaded)), loaded
         assert not [
             file for file in loaded if ONNXRUNTIME_FILE.search(file) and not SARDONYX_LIBRARY.search(file)
         ]
         assert_agree(ours.results, theirs.results, tolerance)
 
-        if request.config.getoption("--time-clients"):
+        if request.config.getoption("--time-clients") and launcher is EXEC:
             work, process = time_in_turns(command, environment, cwd, request.config.getoption("--seconds"))
             row = f"| {client} | {version} | {work:.2f} | {process:.2f} |"
             request.config.stash.setdefault(TABLE, []).append(row)

@@ -30,6 +30,7 @@ def test_sardonyxs_wheel_holds_all_that_exec_needs(tmp_path):
     options = ["--no-deps", "--no-build-isolation", "-Cwheel.cmake=false", "-Cwheel.platlib=true"]
     subprocess.run([sys.executable, "-m", "pip", "wheel", *options, "-w", tmp_path, ROOT], check=True)
     files = (ROOT / "python/sardonyx/_stand_in").rglob("*")
-    needed = {str(f.relative_to(ROOT / "python")) for f in files if f.is_file() and f.suffix != ".pyc"}
+    built = (".pyc", ".so")
+    needed = {str(f.relative_to(ROOT / "python")) for f in files if f.is_file() and f.suffix not in built}
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if "/_stand_in/" in name} == needed
