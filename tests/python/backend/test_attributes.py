@@ -22,6 +22,7 @@ WITHOUT_EFFECT = {
     "*": "consumed_inputs output_sequence is_test broadcast nodes_hitrates nodes_hitrates_as_tensor",
     "BatchNormalization": "spatial",
     "EmbedLayerNormalization": "mask_index_type",
+    "GatedDeltaNet": "chunk_size",
     "LinearAttention": "chunk_size",
     # Halves are always computed as float, and doubles as double.
     "Attention": "softmax_precision",
@@ -30,8 +31,11 @@ WITHOUT_EFFECT = {
     # Before opset 12 only training drops anything, and an order that is left open may be the sorted one.
     "Dropout": "ratio",
     "TopK": "sorted",
+    # These describe inputs that are refused.
+    "VarlenCausalConvWithState": "delta_offset group_size",
     # ONNX Runtime's results do not depend on these.
     "LinearClassifier": "multi_class",
+    "MRotaryEmbedding": "is_packed_batching",
     "RotaryEmbedding": "scale is_packed_batching",
 }
 #: Some attributes are read only beside others.
@@ -49,6 +53,8 @@ COMPANIONS = {
 REQUIRED = {
     "num_heads": 1,
     "kv_num_heads": 1,
+    "q_num_heads": 1,
+    "sparse_block_size": 16,
     "kernel_shape": [1],
     "K": 16,
     "N": 1,
