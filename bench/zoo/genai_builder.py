@@ -13,6 +13,7 @@ REQUIREMENTS = (
     "onnxruntime==1.32.0",
     "onnx==1.24.0",
     "onnx-ir==1.2.0",
+    "peft==0.22.0",
     "transformers==5.27.1",
 )
 
