@@ -59,6 +59,14 @@ nb::list trace_rows_of(nb::handle path_or_bytes, const Options& options,
                  [](const RowFate& fate) { return nb::make_tuple(text(fate.mixed_by), fate.on_first_axis); });
 }
 
+nb::list list_float_initializers(nb::handle path_or_bytes, int64_t most_elements) {
+  const auto found = without_gil(
+      [&, source = model_source(path_or_bytes)] { return float_initializers(source, most_elements); });
+  return list_of(found, [](const auto& each) {
+    return nb::make_tuple(text(each.first), array_from_tensor(each.second));
+  });
+}
+
 nb::tuple read_tensor(const nb::bytes& proto) {
   const auto [name, tensor] = read_tensor_proto({static_cast<const std::byte*>(proto.data()), proto.size()});
   return nb::make_tuple(text(name), array_from_tensor(tensor));
@@ -105,6 +113,7 @@ void bind_tooling(nb::module_& module) {
       .def("summarize_model", summarize)
       .def("print_optimized_graph", print_graph)
       .def("trace_rows", trace_rows_of)
+      .def("float_initializers", list_float_initializers)
       .def("read_tensor_proto", read_tensor)
       .def("operator_names", operator_names)
       .def("available_providers", available_providers)

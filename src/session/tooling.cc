@@ -66,6 +66,22 @@ std::vector<RowFate> trace_model_rows(const ModelSource& source, const Options& 
   return trace_rows(model->graph, {inputs.begin(), inputs.end()}, row_count);
 }
 
+std::vector<std::pair<std::string, Tensor>> float_initializers(const ModelSource& source,
+                                                               int64_t most_elements) {
+  using enum ElementType;
+  ParsedModel parsed{ModelFile(source)};
+  onnx::TensorReader reader(parsed.bytes, parsed.path);
+  std::vector<std::pair<std::string, Tensor>> found;
+  for (const onnx::TensorProto& proto : parsed.proto.graph.initializers) {
+    const auto type = static_cast<ElementType>(proto.data_type);
+    if (type != kFloat && type != kDouble && type != kFloat16 && type != kBfloat16) continue;
+    if (const Tensor value = reader.read(proto); value.size() <= most_elements)
+      found.emplace_back(proto.name, value.clone());
+  }
+  parsed.bytes.require_unchanged();
+  return found;
+}
+
 std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes) {
   const onnx::TensorProto proto =
       onnx::parse_tensor({std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size())});

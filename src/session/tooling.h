@@ -36,6 +36,10 @@ SARDONYX_INTERNAL_API std::string print_optimized_graph(const ModelSource& sourc
 SARDONYX_INTERNAL_API std::vector<RowFate> trace_model_rows(const ModelSource& source, const Options& options,
                                                             const std::vector<std::string>& batched);
 
+/// The main graph's initializers of floating-point types that have at most so many elements, by name.
+SARDONYX_INTERNAL_API std::vector<std::pair<std::string, Tensor>> float_initializers(
+    const ModelSource& source, std::int64_t most_elements);
+
 /// Parses a serialised `TensorProto`, as in a `.pb` file, into its name and value.
 SARDONYX_INTERNAL_API std::pair<std::string, Tensor> read_tensor_proto(std::span<const std::byte> bytes);
 

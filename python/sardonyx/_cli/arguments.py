@@ -1,10 +1,12 @@
 """Arguments and options that several commands take."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, TypeAlias
 
 import typer
 
+import sardonyx
 from sardonyx._cli.terminal import CommandError
 from sardonyx._measure.runtimes import is_installed, is_stand_in
 
@@ -34,6 +36,13 @@ Shapes: TypeAlias = Annotated[
 Threads: TypeAlias = Annotated[
     int | None, typer.Option("--threads", "-t", min=1, help="Threads that work on a run.")
 ]
+Tolerance: TypeAlias = Annotated[
+    float | None,
+    typer.Option(
+        help="The largest acceptable difference, as a share of a value's largest element. Without it, "
+        "the model's own sensitivity to rounding is allowed for.",
+    ),
+]
 Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables.")]
 
 
@@ -42,6 +51,21 @@ def thread_counts(text: str) -> list[int]:
     if not all(part.isdecimal() and int(part) > 0 for part in counts):
         raise CommandError(f"--threads takes positive whole numbers, such as 1,2,4; got '{text}'.")
     return sorted(set(map(int, counts)))
+
+
+def pairs(texts: Sequence[str], option: str) -> dict[str, str]:
+    split = [text.partition("=") for text in texts]
+    for text, (key, sign, _) in zip(texts, split, strict=True):
+        if not (key and sign):
+            raise CommandError(f"{option} takes pairs such as name=value; got '{text}'.")
+    return {key: value for key, _, value in split}
+
+
+def provider(text: str) -> tuple[str, dict[str, str]]:
+    name, _, options = text.partition(":")
+    spellings = (name.lower(), f"{name}ExecutionProvider".lower())
+    known = (device.ep_name for device in sardonyx.get_ep_devices() if device.ep_name.lower() in spellings)
+    return next(known, name), pairs(options.split(",") if options else (), "--provider NAME:")
 
 
 def require_positive(value: float, option: str) -> None:

@@ -10,8 +10,9 @@ from sardonyx import _native
 from sardonyx._cli import arguments, terminal, units
 from sardonyx._cli.feeds import build_feed, shapes_of
 from sardonyx._cli.model_files import locate_model
-from sardonyx._measure.agreement import DEFAULT_TOLERANCE
-from sardonyx._measure.contest import Contest, find_knee, hold_contest
+from sardonyx._measure.contest import Contest, Outputs, find_knee, hold_contest
+from sardonyx._measure.judgement import STRICT, Case, Comparison, judge, output_names
+from sardonyx._measure.load import is_too_busy
 from sardonyx._measure.runtimes import ONNXRUNTIME, OPENVINO, SARDONYX
 
 
@@ -45,10 +46,25 @@ def bench(
     feed = build_feed(path, inputs, shapes)
 
     contests = []
+    judged: dict[str, list[Comparison]] = {}
+
+    def judge_outputs(peer: str, ours: Outputs, theirs: Outputs) -> None:
+        if peer not in judged:
+            case = Case.of(feed, output_names(path), ours[0], theirs[0])
+            (outputs,) = judge(path, [case], STRICT, ONNXRUNTIME if peer == ONNXRUNTIME else SARDONYX)
+            judged[peer] = list(outputs.values())
+
     for count in counts:
         with terminal.progress(f"Timing on {units.count(count, 'thread')}") as report:
             contest = hold_contest(
-                path, [feed], peers=peers, threads=count, seconds=seconds, callers=callers, report=report
+                path,
+                [feed],
+                peers=peers,
+                threads=count,
+                seconds=seconds,
+                callers=callers,
+                report=report,
+                on_outputs=judge_outputs,
             )
         if SARDONYX in contest.errors:
             raise terminal.CommandError(contest.errors[SARDONYX])
@@ -57,13 +73,21 @@ def bench(
     knee = find_knee(contests) if len(contests) > 1 else None
     if as_json:
         measured = [dataclasses.asdict(contest) for contest in contests]
+        agrees = {peer: not any(each.diverges for each in outputs) for peer, outputs in judged.items()}
         terminal.show_json(
-            {"inputs": shapes_of(feed), "callers": callers, "contests": measured, "knee": knee}
+            {
+                "inputs": shapes_of(feed),
+                "callers": callers,
+                "contests": measured,
+                "knee": knee,
+                "agrees": agrees,
+            }
         )
     else:
         title = f"{model} on {units.inputs(shapes_of(feed))}"
         _show_table(title if callers == 1 else f"{title}, from {callers} callers", contests, peers, callers)
-        _show_findings(contests, knee)
+        _show_findings(contests, knee, judged)
+    _warn_of_load(contests, callers)
     if failures := {peer: error for contest in contests for peer, error in contest.errors.items()}:
         raise terminal.CommandError("\n".join(f"{peer} failed: {error}" for peer, error in failures.items()))
 
@@ -103,17 +127,31 @@ def _show_table(title: str, contests: list[Contest], peers: list[str], callers: 
     terminal.show_table(title, headers, rows)
 
 
-def _show_findings(contests: list[Contest], knee: int | None) -> None:
+def _warn_of_load(contests: list[Contest], callers: int) -> None:
+    disturbances = [
+        result.foreign_cores
+        for contest in contests
+        for result in contest.results.values()
+        if is_too_busy(result.foreign_cores, max(contest.threads, callers))
+    ]
+    if disturbances:
+        terminal.warn_of_busy_machine(max(disturbances))
+
+
+def _show_findings(contests: list[Contest], knee: int | None, judged: dict[str, list[Comparison]]) -> None:
     for contest in contests:
         for peer, result in contest.results.items():
             if result.difference is None:
                 continue
-            agree = result.difference <= DEFAULT_TOLERANCE
+            agree = not any(each.diverges for each in judged[peer])
+            why = ", which the model's own rounding explains" * any(
+                each.is_sensitive for each in judged[peer]
+            )
             terminal.say(
                 f"On {units.count(contest.threads, 'thread')}, Sardonyx runs at "
                 f"{units.ratio(contest.ratio(peer))} the speed of {peer} {result.version}. "
                 f"Outputs {'agree to' if agree else 'DIFFER by'} {units.difference(result.difference)}"
-                f"{'.' if agree else '; see `sardonyx verify`.'}",
+                f"{why if agree else '; see `sardonyx verify`'}.",
                 "" if agree else "yellow",
             )
     if knee == contests[-1].threads:

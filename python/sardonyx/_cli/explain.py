@@ -58,7 +58,7 @@ def explain(
     if providers and policy:
         raise CommandError("Give --provider or --policy, not both.")
     path, options = locate_model(model), _options(policy, entries or (), dimensions or ())
-    listed = [_provider(text) for text in providers or ()]
+    listed = [arguments.provider(text) for text in providers or ()]
 
     needs_fallback = False
     with terminal.progress("Loading the model"):
@@ -82,21 +82,6 @@ def explain(
         terminal.say("These providers cannot run every node, so a session needs fallback=True.", "red")
 
 
-def _pairs(texts: Sequence[str], option: str) -> dict[str, str]:
-    pairs = [text.partition("=") for text in texts]
-    for text, (key, sign, _) in zip(texts, pairs, strict=True):
-        if not (key and sign):
-            raise CommandError(f"{option} takes pairs such as name=value; got '{text}'.")
-    return {key: value for key, _, value in pairs}
-
-
-def _provider(text: str) -> tuple[str, dict[str, str]]:
-    name, _, options = text.partition(":")
-    spellings = (name.lower(), f"{name}ExecutionProvider".lower())
-    known = (device.ep_name for device in sardonyx.get_ep_devices() if device.ep_name.lower() in spellings)
-    return next(known, name), _pairs(options.split(",") if options else (), "--provider NAME:")
-
-
 def _options(
     policy: str | None, entries: Sequence[str], dimensions: Sequence[str]
 ) -> sardonyx.SessionOptions:
@@ -105,9 +90,9 @@ def _options(
         if policy.upper() not in _POLICIES:
             raise CommandError(f"--policy takes one of {', '.join(_POLICIES)}; got '{policy}'.")
         options.set_provider_selection_policy(_POLICIES[policy.upper()])
-    for key, value in _pairs(entries, "--config").items():
+    for key, value in arguments.pairs(entries, "--config").items():
         options.add_session_config_entry(key, value)
-    for name, size in _pairs(dimensions, "--dim").items():
+    for name, size in arguments.pairs(dimensions, "--dim").items():
         if not size.isdecimal():
             raise CommandError(f"--dim takes a whole number, as in {name}=8; got '{size}'.")
         options.add_free_dimension_override_by_name(name, int(size))

@@ -42,6 +42,15 @@ def say(text: object, style: str = "", *, stderr: bool = False) -> None:
     _console(stderr=stderr).print(Text(printable(text), style), soft_wrap=True)
 
 
+def warn_of_busy_machine(foreign_cores: float) -> None:
+    say(
+        f"The machine is too busy for these times: other work took {foreign_cores:.1f} of its cores. "
+        "Measure again when it is quiet.",
+        "yellow",
+        stderr=True,
+    )
+
+
 def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A header that starts with ">" aligns its column to the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), show_header=any(headers))

@@ -6,32 +6,21 @@ import math
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, TypeAlias
 
-import numpy as np
 import typer
 
-from sardonyx import _native
 from sardonyx._cli import arguments, terminal, units
 from sardonyx._cli.bisection import first_faulty
 from sardonyx._cli.feeds import build_feed, shapes_of
 from sardonyx._cli.model_files import locate_model
-from sardonyx._measure.agreement import DEFAULT_TOLERANCE, difference, holds_nan
+from sardonyx._measure.judgement import STRICT, Case, Comparison, judge, output_names
 from sardonyx._measure.runtimes import ONNXRUNTIME, SARDONYX, Runtime, is_installed
 
 
 class Reference(enum.Enum):
     PLAIN = "plain"
     ONNXRUNTIME = ONNXRUNTIME
-
-
-@dataclasses.dataclass(frozen=True)
-class Comparison:
-    """Of one value in the optimised run with the same value in the reference's."""
-
-    difference: float
-    diverges: bool
-    has_nan: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +44,7 @@ def verify(
     vs: Annotated[
         Reference, typer.Option(help="What to compare with: Sardonyx or onnxruntime, without optimisation.")
     ] = Reference.PLAIN,
-    tolerance: Annotated[
-        float,
-        typer.Option(help="The largest acceptable difference, as a share of a value's largest element."),
-    ] = DEFAULT_TOLERANCE,
+    tolerance: arguments.Tolerance = None,
     threads: arguments.Threads = None,
     as_json: arguments.Json = False,
 ) -> None:
@@ -69,6 +55,7 @@ def verify(
         arguments.require_package(ONNXRUNTIME, "--vs onnxruntime")
     path = locate_model(model)
     feed = build_feed(path, inputs, shapes)
+    standard = STRICT.unless_given(tolerance)
     ours = Runtime.named(SARDONYX)
     reference = ours if vs is Reference.PLAIN else Runtime.named(ONNXRUNTIME)
 
@@ -78,11 +65,12 @@ def verify(
             expected = reference.load(file, threads or 0, optimize=False)(feed)
         except Exception as error:  # noqa: BLE001
             raise terminal.CommandError(f"The {vs.value} run failed: {error}") from None
-        return [compare_values(*pair, tolerance) for pair in zip(actual, expected, strict=True)]
+        names = output_names(file)
+        (judged,) = judge(file, [Case.of(feed, names, actual, expected)], standard, reference.name)
+        return [judged[name] for name in names]
 
-    names = [info["name"] for info in _native.summarize_model(path)["outputs"]]
     with terminal.progress("Comparing outputs"):
-        outputs = dict(zip(names, compare(path), strict=True))
+        outputs = dict(zip(output_names(path), compare(path), strict=True))
     passed = not any(each.diverges or each.has_nan for each in outputs.values())
     fault = None
     if not passed and is_installed("onnx"):
@@ -90,7 +78,7 @@ def verify(
             fault = find_fault(path, outputs, compare)
 
     if as_json:
-        setting = {"inputs": shapes_of(feed), "reference": vs.value, "tolerance": tolerance}
+        setting = {"inputs": shapes_of(feed), "reference": vs.value, "tolerance": standard.tolerance}
         found = {
             "passed": passed,
             "outputs": {name: dataclasses.asdict(each) for name, each in outputs.items()},
@@ -101,19 +89,15 @@ def verify(
         rows = [(name, units.difference(each.difference), _verdict(each)) for name, each in outputs.items()]
         title = f"Optimised against {vs.value}, on {units.inputs(shapes_of(feed))}"
         terminal.show_table(title, ["Output", ">Difference", "Verdict"], rows)
-        if passed:
-            terminal.say(f"All outputs agree to {tolerance:g} of their largest element.", "green")
+        if passed and any(each.is_sensitive for each in outputs.values()):
+            terminal.say(
+                "All outputs agree as closely as the model's own sensitivity to rounding allows.", "green"
+            )
+        elif passed:
+            terminal.say(f"All outputs agree to {standard.tolerance:g} of their largest element.", "green")
         else:
             terminal.say(_explanation(fault), "red")
     raise typer.Exit(0 if passed else 1)
-
-
-def compare_values(actual: Any, expected: Any, tolerance: float) -> Comparison:
-    apart = difference(actual, expected)
-    # These are labels, indices and tokens, among which a near miss is as wrong as any.
-    is_exact = isinstance(expected, np.ndarray) and expected.dtype == np.int64
-    diverges = is_exact and not np.array_equal(actual, expected)
-    return Comparison(apart, diverges or apart > tolerance, holds_nan(actual))
 
 
 def find_fault(model: Path, outputs: dict[str, Comparison], compare: Compare) -> Fault | None:
@@ -154,7 +138,13 @@ def find_fault(model: Path, outputs: dict[str, Comparison], compare: Compare) ->
 def _verdict(comparison: Comparison) -> str:
     if comparison.diverges:
         return "DIVERGES, with NaN" if comparison.has_nan else "DIVERGES"
-    return "NaN in both runs" if comparison.has_nan else "agrees"
+    if comparison.has_nan:
+        return "NaN in both runs"
+    return (
+        f"agrees; rounding allows {units.difference(comparison.allowed)}"
+        if comparison.is_sensitive
+        else "agrees"
+    )
 
 
 def _explanation(fault: Fault | None) -> str:

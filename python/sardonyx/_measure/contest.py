@@ -6,13 +6,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from sardonyx._measure.agreement import difference
 from sardonyx._measure.isolation import IsolatedSubject, SubjectError
+from sardonyx._measure.load import SHORTEST_JUDGED_SECONDS
 from sardonyx._measure.runtimes import SARDONYX, Feed
 from sardonyx._measure.subject import Round, Start
 
 _LONGEST_ROUND_SECONDS = 0.1
+
+#: For each feed.
+Outputs: TypeAlias = list[list[Any]]
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Measurement:
     p99_seconds: float = 0.0
     #: Of all callers together.
     calls_per_second: float = 0.0
+    #: The cores that other processes kept busy meanwhile. 0 if the time was too short to tell.
+    foreign_cores: float = 0.0
 
 
 @dataclass
@@ -81,6 +88,7 @@ class _Entrant:
         calls = sorted(seconds for times in by_feed.values() for seconds in times)
         cpu_seconds = sum(timed.cpu_seconds for timed in self.rounds)
         wall_seconds = sum(timed.wall_seconds for timed in self.rounds)
+        foreign_seconds = max(sum(timed.foreign_seconds for timed in self.rounds), 0)
         peaks = [start.peak_bytes for start in self.starts if start.peak_bytes is not None]
         return Measurement(
             version=self.starts[0].version,
@@ -95,6 +103,7 @@ class _Entrant:
             difference=self.difference,
             p99_seconds=calls[len(calls) * 99 // 100],
             calls_per_second=len(calls) / wall_seconds,
+            foreign_cores=foreign_seconds / wall_seconds if wall_seconds >= SHORTEST_JUDGED_SECONDS else 0.0,
         )
 
 
@@ -109,6 +118,7 @@ def hold_contest(
     fewest_rounds: int = 3,
     starts: int = 1,
     report: Callable[[float], object] = lambda _share_done: None,
+    on_outputs: Callable[[str, Outputs, Outputs], object] = lambda _peer, _ours, _theirs: None,
 ) -> Contest:
     """Times each runtime for about `seconds`, after starting it in `starts` fresh processes."""
     contest = Contest(threads)
@@ -140,6 +150,7 @@ def hold_contest(
                 outputs[name] = entrant.subject.outputs()
                 if name != SARDONYX and SARDONYX in outputs:
                     entrant.difference = difference(outputs[SARDONYX], outputs[name])
+                    on_outputs(name, outputs[SARDONYX], outputs[name])
 
         round_seconds = seconds / fewest_rounds
         # Several callers get long rounds, since fewer are left as each one ends.

@@ -52,12 +52,25 @@ class Runtime:
         """Loads with default options, but for the number of threads. OpenVINO always optimises."""
         if self.name == OPENVINO:
             return self._load_openvino(model, threads)
+        return functools.partial(self.session(model, threads, optimize=optimize).run, None)
+
+    def session(
+        self, model: Path, threads: int, *, optimize: bool, initializers: Mapping[str, Any] | None = None
+    ) -> Any:
+        """Of a runtime with ONNX Runtime's interface. `initializers` replace the model's own."""
         options = self.module.SessionOptions()
         options.intra_op_num_threads = threads
         if not optimize:
             options.graph_optimization_level = self.module.GraphOptimizationLevel.ORT_DISABLE_ALL
+        values = {
+            name: self.module.OrtValue.ortvalue_from_numpy(each)
+            for name, each in (initializers or {}).items()
+        }
+        for name, value in values.items():
+            options.add_initializer(name, value)
         session = self.module.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-        return functools.partial(session.run, None)
+        session.borrowed_values = values  # ONNX Runtime reads them in place.
+        return session
 
     def _load_openvino(self, model: Path, threads: int) -> Run:
         # Left alone, it computes in bfloat16 or float16 wherever the processor can.

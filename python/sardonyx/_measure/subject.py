@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sardonyx._measure.load import LoadMeter
 from sardonyx._measure.runtimes import Feed, Runtime
 
 
 @dataclass(frozen=True)
 class Start:
     version: str
-    #: Creation plus the first run, less a steady run.
+    #: Creation, plus what the first run takes beyond a steady one.
     seconds: float
     #: Above the interpreter with the runtime imported. None where the system does not tell.
     peak_bytes: int | None
@@ -28,6 +29,8 @@ class Round:
     calls: list[tuple[int, float]]
     wall_seconds: float
     cpu_seconds: float
+    #: The CPU time of other processes meanwhile.
+    foreign_seconds: float = 0.0
 
 
 class Subject:
@@ -44,8 +47,8 @@ class Subject:
         before = _memory_bytes("VmRSS")
         began = time.perf_counter()
         self._run = self._runtime.load(self._model, self._threads)
-        self._run(self._feeds[0])
-        cold = time.perf_counter() - began
+        creation = time.perf_counter() - began
+        first = self._time_call(0)
 
         steady = [self._time_call(0)]
         while len(steady) < 9 and sum(steady) < 0.1:
@@ -56,7 +59,7 @@ class Subject:
         _wait_until_quiet()
         return Start(
             self._runtime.version,
-            max(cold - statistics.median(steady), 0.0),
+            creation + max(first - statistics.median(steady), 0.0),
             None if peak is None or before is None else peak - before,
         )
 
@@ -67,11 +70,12 @@ class Subject:
 
     def time_round(self, seconds: float, callers: int) -> Round:
         """Each caller makes at least one call. The feeds go on from where the last round stopped."""
-        cpu_began, began = time.process_time(), time.perf_counter()
+        meter, cpu_began, began = LoadMeter(), time.process_time(), time.perf_counter()
         with ThreadPoolExecutor(callers) as threads:
             others = [threads.submit(self._call_until, began + seconds) for _ in range(callers - 1)]
             calls = self._call_until(began + seconds) + [call for other in others for call in other.result()]
-        timed = Round(calls, time.perf_counter() - began, time.process_time() - cpu_began)
+        wall_seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
+        timed = Round(calls, wall_seconds, cpu_seconds, meter.foreign_seconds(cpu_seconds))
         _wait_until_quiet()
         return timed
 

@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 import onnx
+import onnx.reference
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import sardonyx
 from sardonyx._cli.bisection import first_faulty
-from sardonyx._cli.verify import compare_values
 from sardonyx._measure.agreement import difference
+from sardonyx._measure.judgement import PRACTICAL, STRICT, Case, Standard, compare_values, judge
 from sardonyx._measure.runtimes import Runtime
 from support import parse, random
 
@@ -80,6 +81,82 @@ def test_names_a_faulty_fusion(cli, save):
     assert "diverges is 'c', from Mul node 'scale'. It differs by 1.0e+00" in shown
     assert "vanishes when 'b'" in shown
     cli("verify", model, "--tolerance", 2)
+
+
+@pytest.fixture
+def quantized(save):
+    """Some of its values lie so near to a tie that the least difference rounds them the other way."""
+    return save(
+        """g (float[64, 64] x) => (float[64, 64] y, int64[64, 1] label) {
+            codes = QuantizeLinear(x, step)
+            rounded = DequantizeLinear(codes, step)
+            product = MatMul(rounded, weights)
+            coarse = QuantizeLinear(product, wide_step, middle)
+            y = DequantizeLinear(coarse, wide_step, middle)
+            label = ArgMax <axis = 1> (y)
+        }""",
+        step=np.float32(0.0041),
+        wide_step=np.float32(0.11),
+        middle=np.uint8(128),
+        weights=random(64, 64),
+    )
+
+
+@pytest.fixture
+def spoil(monkeypatch):
+    """Scales the input of each optimised run."""
+    load = Runtime.load
+
+    def by(factor):
+        def load_spoilt(runtime, path, threads, *, optimize=True):
+            run = load(runtime, path, threads, optimize=optimize)
+            return lambda feed: run({"x": feed["x"] * np.float32(factor if optimize else 1)})
+
+        monkeypatch.setattr(Runtime, "load", load_spoilt)
+
+    return by
+
+
+@pytest.mark.parametrize("reference", ["plain", "onnxruntime"])
+def test_a_quantised_model_is_judged_by_its_own_sensitivity(cli, quantized, spoil, reference):
+    spoil(1 + 2e-5)
+    y = cli("verify", quantized, "--vs", reference, "--json").json["outputs"]["y"]
+    assert 1e-3 < y["difference"] < y["allowed"] < 0.05
+    assert "own sensitivity to rounding" in cli("verify", quantized, "--vs", reference).out
+    cli("verify", quantized, "--vs", reference, "--tolerance", 1e-4, status=1)
+    spoil(1.05)
+    assert "DIVERGES" in cli("verify", quantized, "--vs", reference, status=1).out
+
+
+def test_a_float_model_gets_no_such_allowance(cli, save, spoil):
+    spoil(1 + 2e-5)
+    model = save("g (float[64] x) => (float[64] y) { a = Mul(x, gain) y = Sin(a) }", gain=np.float32(100.3))
+    assert cli("verify", model, "--json", status=1).json["outputs"]["y"]["allowed"] == 1e-4
+
+
+def test_a_half_precision_model_is_judged_likewise(save):
+    model = save(
+        "g (float16[16, 64] x) => (y) { a = MatMul(x, weights) b = Tanh(a) y = MatMul(b, weights) }",
+        weights=random(64, 64).astype(np.float16),
+    )
+    expected = onnx.reference.ReferenceEvaluator(str(model)).run(
+        None, feed := {"x": np.float16(random(16, 64))}
+    )
+    case = Case.of(feed, ["y"], sardonyx.InferenceSession(model).run(None, feed), expected)
+    (sound,), (strict,) = (judge(model, [case], standard) for standard in (STRICT, Standard(1e-4)))
+    assert (sound["y"].diverges, strict["y"].diverges) == (False, True)
+
+
+def test_a_near_tie_may_fall_either_way_in_a_programs_calls(save):
+    model = save("g (float[3] x) => (y) { y = ArgMax(x) }")
+
+    def diverges(scores, standard):
+        case = Case({"x": np.float32(scores)}, {"y": np.int64([0])}, {"y": np.int64([1])})
+        return judge(model, [case], standard)[0]["y"].diverges
+
+    assert diverges([0.7, 0.7000001, 0], STRICT)
+    assert not diverges([0.7, 0.7000001, 0], PRACTICAL)
+    assert diverges([0.7, 0.701, 0], PRACTICAL)
 
 
 def test_a_long_chain_takes_few_probes():
