@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from sardonyx._cli.feeds import build_feed
+from zoo import WORKLOADS
 from zoo.inputs import speech
 
 
@@ -34,3 +36,9 @@ def test_one_session_switches_rate_and_number_of_streams(load):
     for rate, streams in ((16_000, 3), (8_000, 1), (16_000, 1), (8_000, 5)):
         chunks = speech.silero_chunks(rate)[200 : 200 + 40 * streams]
         check_stream(model, np.stack(np.split(chunks, streams), axis=1), rate)
+
+
+def test_the_command_lines_made_up_inputs_fit(load):
+    feed = build_feed(WORKLOADS["silero-vad"].model(), None, None)
+    assert feed["sr"] == 16_000
+    load("silero-vad").check(feed)

@@ -11,8 +11,11 @@ import numpy as np
 
 from sardonyx import _native
 from sardonyx._cli.input_files import read_inputs, restore_types
+from sardonyx._cli.open_sizes import OpenShape, fit_open_sizes
 from sardonyx._cli.terminal import CommandError, say
 from sardonyx._conversion import normalize, split_type
+
+_SAMPLE_RATE = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
 
 
 def build_feed(model: Path, sources: Sequence[str] | None, shapes: Sequence[str] | None) -> dict[str, Any]:
@@ -36,10 +39,14 @@ def build_feed(model: Path, sources: Sequence[str] | None, shapes: Sequence[str]
     sizes = _Sizes(declared, feed, shapes or ())
     generator = np.random.default_rng(0)
     feed |= {info["name"]: _generate(info, sizes.of(info), generator) for info in missing}
-    if guessed := [info["name"] for info in missing if sizes.guesses_beyond_batch(info)]:
+    if guessed := {info["name"]: sizes.known(info) for info in missing if sizes.guesses_beyond_batch(info)}:
+        size = fit_open_sizes(
+            model, feed, guessed, lambda name, shape: _generate(declared[name], shape, generator)
+        )
         say(
-            f"The model leaves sizes of {_quoted(guessed)} open, so they are 1. "
-            f"For typical ones, add --shape {guessed[0]}=SIZES.",
+            f"The model leaves sizes of {_quoted(guessed)} open, so they are 1"
+            f"{f', or {size} where it refuses that' if size > 1 else ''}. "
+            f"For typical ones, add --shape {next(iter(guessed))}=SIZES.",
             "yellow",
             stderr=True,
         )
@@ -130,9 +137,12 @@ class _Sizes:
             return self._inputs.get(info["name"])
         return [1 if (size := self._size(axis)) is None else size for axis in info["shape"]]
 
+    def known(self, info: _native.ValueInfo) -> OpenShape:
+        return list(map(self._size, info["shape"] or ()))
+
     def guesses_beyond_batch(self, info: _native.ValueInfo) -> bool:
         """A batch of one is usual, but an image of one pixel is not."""
-        return info["name"] not in self._inputs and None in map(self._size, (info["shape"] or ())[1:])
+        return info["name"] not in self._inputs and None in self.known(info)[1:]
 
     def _size(self, axis: int | str | None) -> int | None:
         return axis if isinstance(axis, int) and axis >= 0 else self._dimensions.get(axis)
@@ -157,6 +167,8 @@ def _generate(info: _native.ValueInfo, shape: list[int] | None, generator: np.ra
     dtype = _native.dtype_named(element)
     if element == "string":
         return np.full(shape, "text", dtype)
+    if _SAMPLE_RATE.fullmatch(name):
+        return np.full(shape, 16_000).astype(dtype)
     # One is a valid token, mask, length and flag, where random integers seldom are.
     if element == "bool" or "int" in element:
         return np.ones(shape, dtype)

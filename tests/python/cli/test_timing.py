@@ -1,5 +1,9 @@
 """`sardonyx bench` and `sardonyx profile`."""
 
+import itertools
+import os
+import subprocess
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -7,7 +11,10 @@ import pytest
 from sardonyx._cli import profile, units
 from sardonyx._measure.contest import Contest, find_knee, hold_contest
 from sardonyx._measure.isolation import IsolatedSubject, SubjectError
+from sardonyx._measure.load import is_too_busy
 from sardonyx._measure.roofline import Limits
+from sardonyx._measure.runtimes import Runtime
+from sardonyx._measure.subject import Subject
 from support import random
 
 BRIEFLY = ("--seconds", 0.03)
@@ -53,6 +60,34 @@ def test_bench_shows_a_table_and_its_findings(cli, dense):
 )
 def test_bench_refuses_bad_input(cli, dense, options, cause):
     assert cause in cli("bench", dense, *options.split(), status=1).err
+
+
+def test_start_up_includes_creation_even_if_the_first_run_is_the_quickest(dense, monkeypatch):
+    durations = itertools.chain([0], itertools.repeat(0.2))
+
+    def load(*_arguments):
+        time.sleep(0.01)
+        return lambda _feed: time.sleep(next(durations))
+
+    monkeypatch.setattr(Runtime, "load", load)
+    assert Subject("sardonyx", dense, [{}], 1).start().seconds >= 0.01
+
+
+def test_bench_warns_of_a_machine_that_others_keep_busy(cli, dense):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            assert "too busy" in cli("bench", dense, "-t", 1, "--seconds", 0.6).err
+        finally:
+            rival.kill()
+            os.sched_setaffinity(0, allowed)
+
+
+@pytest.mark.parametrize(("cores", "threads", "is_busy"), [(0.1, 8, False), (3, 4, False), (3, 6, True)])
+def test_work_on_spare_cores_disturbs_nothing(monkeypatch, cores, threads, is_busy):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _process: set(range(8)))
+    assert is_too_busy(cores, threads) == is_busy
 
 
 def test_a_peer_that_fails_leaves_the_others_measured(save):
@@ -109,6 +144,29 @@ def test_profile_says_which_result_kept_a_fusion_from_applying(cli, save):
 def test_sizes_that_were_guessed_get_a_warning(cli, save, shapes, warns):
     model = save("g (float[n, h, w] x) => (float[n, h, w] y) { y = Neg(x) }")
     assert ("add --shape x=SIZES" in cli("run", model, *shapes.split()).err) == warns
+
+
+@pytest.mark.parametrize(
+    ("graph", "weights", "shapes"),
+    [
+        (
+            "g (float[n, h, w, 3] x) => (y) { t = Transpose <perm = [0, 3, 1, 2]> (x) y = Conv(t, k) }",
+            (1, 3, 7, 7),
+            {"x": [1, 32, 32, 3]},
+        ),
+        (
+            """g (float[?, 1, ?] x, float[1, ?, 1] state) => (y) {
+                t = Conv(x, k)
+                batch_first = Transpose <perm = [1, 0, 2]> (state)
+                y = Concat <axis = 2> (t, batch_first)
+            }""",
+            (1, 1, 100),
+            {"x": [1, 1, 256], "state": [1, 1, 1]},
+        ),
+    ],
+)
+def test_open_sizes_grow_until_the_model_runs(cli, save, graph, weights, shapes):
+    assert cli("verify", save(graph, k=random(*weights)), "--json").json["inputs"] == shapes
 
 
 def test_profile_groups_declined_rewrites_by_reason(capsys):
