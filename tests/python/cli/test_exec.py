@@ -94,20 +94,68 @@ def test_the_stand_in_has_sardonyxs_names_and_says_what_it_is(python):
     assert printed == [sardonyx.__file__, release, f"{release}+sardonyx"]
 
 
-def test_offline_tools_say_that_they_are_out_of_scope(python):
-    python("""
-        import importlib.util, pytest
-        for line in ("import onnxruntime.quantization", "from onnxruntime.tools.file_utils import X",
-                     "from onnxruntime.transformers import optimizer"):
-            with pytest.raises(ImportError, match="out of scope for Sardonyx"):
-                exec(line)
+@pytest.mark.usefixtures("dense")
+def test_microsofts_offline_tools_run_on_sardonyx(python):
+    printed = python("""
+        import importlib.util, logging, numpy as np, onnx, onnxruntime
+        from onnxruntime import quantization
+        from onnxruntime.tools import onnx_model_utils
+        from onnxruntime.transformers import float16
+        logging.disable()
+        feed = {"x": np.linspace(-1, 1, 128, dtype=np.float32).reshape(2, 64)}
+
+        class Reader(quantization.CalibrationDataReader):
+            feeds = iter([feed])
+            def get_next(self):
+                return next(self.feeds, None)
+
+        quantization.quantize_static("model.onnx", "static.onnx", Reader())
+        quantization.quantize_dynamic("model.onnx", "dynamic.onnx")
+        onnx.save(float16.convert_float_to_float16(onnx.load("model.onnx"), keep_io_types=True), "half.onnx")
+        run = lambda name: onnxruntime.InferenceSession(name).run(None, feed)[0]
+        for name in ("static.onnx", "dynamic.onnx", "half.onnx"):
+            print(np.abs(run(name) - run("model.onnx")).max() / run("model.onnx").max())
         assert importlib.util.find_spec("onnxruntime.training") is None
     """)
+    assert [0 < float(loss) < 0.2 for loss in printed] == [True] * 3
 
 
-def test_the_type_helper_names_types(python):
-    printed = python("""
+def test_microsofts_compiled_quantizers_work_without_their_runtime_in_the_process(python, plain):
+    script = """
+import numpy as np, pytest
+from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
+from onnxruntime.capi._pybind_state import quantize_matmul_4bits
+weights = np.random.default_rng(0).standard_normal((32, 2), np.float32)
+codes, scales, zeros = np.zeros((2, 2, 8), np.uint8), np.zeros(4, np.float32), np.zeros(2, np.uint8)
+with pytest.raises(TypeError):
+    quantize_matmul_4bits(codes)
+quantize_matmul_4bits(codes, weights, scales, zeros, 16, 2, 32, False)
+filled = (codes, scales, zeros, *MatMulBnb4Quantizer(None, 1, 16).bnb4_block_quant(weights))
+assert all(each.any() for each in filled)
+print("pybind11_state" in open("/proc/self/maps").read(), *(each.tobytes().hex() for each in filled))
+"""
+    ours, theirs = python(script), run([sys.executable, "-c", script], plain).stdout.split()
+    assert (ours[0], theirs[0], ours[1:]) == ("False", "True", theirs[1:])
+
+
+def test_without_microsofts_package_an_offline_tool_fails_only_when_it_is_used(python):
+    printed = python(f"""
+        import runpy, sys, onnxruntime, pytest
+        sys.path.remove({SITE_PACKAGES!r})
+        import onnxruntime.tools.symbolic_shape_infer
+        from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_dynamic
+        from onnxruntime.transformers import optimizer
         from onnxruntime.transformers.io_binding_helper import TypeHelper
+
+        class Reader(CalibrationDataReader):
+            def __init__(self, kind: QuantType | None = QuantType.QInt8): ...
+
+        inference = onnxruntime.tools.symbolic_shape_infer.SymbolicShapeInference
+        for use in (quantize_dynamic, Reader, optimizer.optimize_model, inference.infer_shapes):
+            with pytest.raises(ImportError, match="onnxruntime[.].* `pip install onnxruntime`"):
+                use()
+        with pytest.raises(SystemExit, match="quantization.preprocess is part of"):
+            runpy.run_module("onnxruntime.quantization.preprocess")
         for name in ("tensor(float)", "tensor(bool)", "tensor(int64)"):
             print(TypeHelper.ort_type_to_numpy_type(name).__name__, TypeHelper.ort_type_to_onnx_type(name))
     """)

@@ -12,4 +12,4 @@ __version__: str = _sardonyx.get_version_string()
 __sardonyx_version__: str = _sardonyx.__version__
 
 capi = _sardonyx_loader.alias_package("sardonyx.capi", f"{__name__}.capi")
-_offline_tools.explain_absence()
+_offline_tools.make_importable()

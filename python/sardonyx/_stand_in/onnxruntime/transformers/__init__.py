@@ -1,1 +1,1 @@
-"""Of ONNX Runtime's tools for transformers, only what programs use for inference."""
+"""Serves where Microsoft's package is missing: of its tools for transformers, those used for inference."""
