@@ -14,29 +14,35 @@ PROGRAMS = Path(__file__).with_name("programs")
 
 VERSIONS = {
     **{wheel.project: wheel.version for wheel in (MAGIKA, RAPIDOCR, SILERO_VAD)},
+    "chromadb": "1.5.9",
+    "datasets": "4.1.1",
     "faster-whisper": "1.2.1",
     "fastembed": "0.10.0",
     "onnxruntime": "1.32.0",
     "optimum-onnx": "0.1.0",
     "piper-tts": "1.8.0",
     "sentence-transformers": "5.1.2",
+    "tokenizers": "0.22.2",
 }
 # These share one environment, for PyTorch's size.
-WITH_PYTORCH = ("silero-vad", "sentence-transformers", "optimum-onnx")
+WITH_PYTORCH = ("silero-vad", "sentence-transformers", "optimum-onnx", "datasets")
+# It calls a method that tokenizers 1.0 has dropped.
+ALSO_PINNED = {"chromadb": ["tokenizers"]}
+OFFLINE = {"HF_HUB_OFFLINE": 1, "HF_HUB_DISABLE_TELEMETRY": 1, "ANONYMIZED_TELEMETRY": "False"}
 
 
 @pytest.fixture
 def run(compare, client_python):
-    def run_client(client, program, *arguments, **options):
+    def run_client(client, program, *arguments, env=None, **options):
         shared = client in WITH_PYTORCH
-        packages = [*(WITH_PYTORCH if shared else [client]), "onnxruntime"]
+        packages = [*(WITH_PYTORCH if shared else [client]), *ALSO_PINNED.get(client, ()), "onnxruntime"]
         python = client_python(
             "pytorch" if shared else client,
             *(f"{package}=={VERSIONS[package]}" for package in packages),
             conda=["pytorch-cpu=2.10"] if shared else [],
         )
         command = [python, PROGRAMS / program, *arguments]
-        return compare(client, VERSIONS[client], command, python=True, env={"HF_HUB_OFFLINE": 1}, **options)
+        return compare(client, VERSIONS[client], command, python=True, env=OFFLINE | (env or {}), **options)
 
     return run_client
 
@@ -111,3 +117,23 @@ def test_sentence_transformers(run, minilm):
 @pytest.mark.heavy
 def test_fastembed(run, minilm):
     assert_finds_the_paraphrase(run("fastembed", "embed_fastembed.py", minilm, *sentences())["embeddings"])
+
+
+@pytest.mark.heavy
+def test_chromadb(run, minilm, tmp_path):
+    # With its default model in this place, it downloads nothing.
+    folder = tmp_path / ".cache/chroma/onnx_models/all-MiniLM-L6-v2/onnx"
+    folder.mkdir(parents=True)
+    vocabulary = HubFile("Xenova/all-MiniLM-L6-v2", "vocab.txt").path()
+    for file in (minilm / "onnx/model.onnx", vocabulary, *minilm.glob("*.json")):
+        (folder / file.name).symlink_to(file)
+    results = run("chromadb", "search_chromadb.py", *sentences()[:8], env={"HOME": tmp_path})
+    assert results["nearest"][:2] == ["0", "2"]
+
+
+@pytest.mark.heavy
+def test_optimums_quantizer(run, minilm):
+    results = run("optimum-onnx", "quantize_optimum.py", minilm, *sentences()[:4])
+    assert "MatMulInteger" in results["dynamic_operators"]
+    assert "QuantizeLinear" in results["static_operators"]
+    assert results["dynamic_nearest"] == results["static_nearest"] == 2
