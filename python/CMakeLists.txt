@@ -32,6 +32,7 @@ target_include_directories(sardonyx_native SYSTEM PRIVATE "${numpy_headers}")
 sardonyx_warnings(sardonyx_native)
 # The module and native programs share one engine, and so one pool of threads and one copy of each model.
 add_subdirectory(library)
+add_subdirectory(observer)
 target_link_libraries(sardonyx_native PRIVATE sardonyx_internals sardonyx_packaged)
 set_target_properties(sardonyx_native PROPERTIES INSTALL_RPATH $ORIGIN/lib BUILD_WITH_INSTALL_RPATH ON)
 

@@ -1,8 +1,13 @@
 // An audit module for the dynamic loader (rtld-audit(7)), which opens Sardonyx whenever a program looks for
 // ONNX Runtime's library: as a dependency or through dlopen, by name, by RPATH or by full path.
 //
+// While a program is observed, it opens observer.so instead, and the runtime as that library's dependency.
+//
 // Every process under `sardonyx exec` loads it, so it uses no library: not even libc, which would be a second
 // copy.
+
+#include <fcntl.h>
+#include <sys/syscall.h>
 
 #include <cstdint>
 
@@ -16,6 +21,13 @@ struct Library {
 };
 Library libraries[3];
 const Library& sardonyx = libraries[0];
+Library observer;
+
+bool is_observed = false;
+/// In the first run of `sardonyx compare`, the program keeps the library that it has found: `own_runtime`.
+bool keeps_runtime = false;
+Library own_runtime;
+bool is_attached = false;
 
 // ONNX Runtime's Python module has the runtime built in, and would run in silence. This stands for its path,
 // so that the loader's error explains itself.
@@ -51,20 +63,23 @@ bool is_onnxruntime(const char* file) {
 void locate(Library& library, const char* folder, const char* name) {
   library.name = name;
   unsigned length = 0;
-  const char* const parts[] = {folder, "/", name};
+  const char* const parts[] = {folder, *folder != '\0' ? "/" : "", name};
   for (const char* part : parts) {
     while (*part != '\0' && length + 1 < sizeof library.path) library.path[length++] = *part++;
   }
+  library.path[length] = '\0';
 }
 
 [[gnu::constructor]] void read_environment(int /*count*/, char** /*arguments*/, char** environment) {
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const char* folder = *environment;
+    if (const char* entry = folder; skip(entry, "SARDONYX_JOURNAL=")) is_observed = true;
+    if (const char* entry = folder; skip(entry, "SARDONYX_KEEP_RUNTIME=")) keeps_runtime = true;
     if (!skip(folder, "SARDONYX_LIBRARY_FOLDER=")) continue;
     locate(libraries[0], folder, "libsardonyx.so");
     locate(libraries[1], folder, "libonnxruntime.so");
     locate(libraries[2], folder, "libonnxruntime.so.1");
-    return;
+    locate(observer, folder, "observer.so");
   }
 }
 
@@ -76,6 +91,29 @@ const char* for_bare_name(const char* name) {
     if (skip(rest, library.name) && *rest == '\0') return library.path;
   }
   return name;
+}
+
+bool exists([[maybe_unused]] const char* path) {
+#if defined(__x86_64__)
+  long result = SYS_faccessat;
+  asm volatile("syscall" : "+a"(result) : "D"(AT_FDCWD), "S"(path), "d"(0) : "rcx", "r11", "memory");
+#elif defined(__aarch64__)
+  register long result asm("x0") = AT_FDCWD;
+  register const char* name asm("x1") = path;
+  register long mode asm("x2") = 0;
+  register long number asm("x8") = SYS_faccessat;
+  asm volatile("svc 0" : "+r"(result) : "r"(name), "r"(mode), "r"(number) : "memory");
+#else
+  const long result = -1;
+#endif
+  return result == 0;
+}
+
+/// The observer attaches to the first library that the loader's search comes upon, for the whole process.
+const char* for_own_runtime(const char* path) {
+  if (is_attached || !exists(path)) return path;
+  locate(own_runtime, "", path);
+  return observer.path;
 }
 
 }  // namespace
@@ -91,8 +129,14 @@ extern "C" {
   for (const char* c = path; *c != '\0'; ++c) {
     if (*c == '/') file = c + 1;
   }
-  if (file == nullptr) return for_bare_name(path);
-  return is_onnxruntime(file) ? sardonyx.path : skip(file, "onnxruntime_pybind11_state") ? kRefusal : path;
+  if (const char* rest = path; skip(rest, "observed-runtime.so")) {
+    is_attached = true;
+    return keeps_runtime ? own_runtime.path : sardonyx.path;
+  }
+  if (file == nullptr) return is_observed ? path : for_bare_name(path);
+  if (keeps_runtime) return is_onnxruntime(file) ? for_own_runtime(path) : path;
+  if (is_onnxruntime(file)) return is_observed ? observer.path : sardonyx.path;
+  return skip(file, "onnxruntime_pybind11_state") ? kRefusal : path;
 }
 
 }  // extern "C"

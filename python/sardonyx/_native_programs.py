@@ -27,7 +27,13 @@ def library_path() -> Path:
 
 def redirecting_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """What to set on top of `environ` for native programs to get Sardonyx in ONNX Runtime's place."""
-    library, redirect = str(library_path()), str(_packaged("redirect.so"))
+    # Rust's ort opens this file, whatever its name.
+    return {**auditing_variables(environ), "ORT_DYLIB_PATH": str(library_path())}
+
+
+def auditing_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """Those that have the dynamic loader consult redirect.so."""
+    redirect = str(_packaged("redirect.so"))
     if os.pathsep in redirect:
         raise ValueError(
             f"The dynamic loader cannot take {redirect}, because the path holds '{os.pathsep}'. "
@@ -42,5 +48,4 @@ def redirecting_variables(environ: Mapping[str, str]) -> dict[str, str]:
         "LD_AUDIT": preceding(redirect, "LD_AUDIT"),
         "SARDONYX_LIBRARY_FOLDER": str(_FOLDER),
         "GLIBC_TUNABLES": preceding(_THREAD_STORAGE_RESERVE, "GLIBC_TUNABLES"),
-        "ORT_DYLIB_PATH": library,  # Rust's ort opens this file, whatever its name.
     }

@@ -10,6 +10,7 @@
 #include "base/os/clock.h"
 #include "session/config/config.h"
 #include "session/config/names.h"
+#include "session/config/overrides.h"
 #include "session/load/reloader.h"
 #include "session/load/saving.h"
 #include "session/plan/fastest.h"
@@ -209,7 +210,13 @@ std::filesystem::path Session::end_profiling() const {
 }
 
 Session SessionAccess::open(const ModelSource& source, const Options& options) {
-  return Session(inside_engine([&] { return std::make_shared<Session::State>(source, options); }));
+  return Session(inside_engine([&] {
+#ifdef SARDONYX_HIDE_INTERNALS  // `sardonyx exec` never loads such a build.
+    return std::make_shared<Session::State>(source, options);
+#else
+    return std::make_shared<Session::State>(source, with_overrides(options, source));
+#endif
+  }));
 }
 
 const FileIdentities& SessionAccess::files(const Session& session) { return session.state_->files; }

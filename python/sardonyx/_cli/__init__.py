@@ -10,6 +10,7 @@ from sardonyx import _native
 from sardonyx._cli import (
     batch,
     bench,
+    compare,
     devices,
     execute,
     explain,
@@ -42,7 +43,8 @@ for _command in (
 ):
     app.command()(_command)
 # Everything from the command's name on belongs to the command.
-app.command("exec", context_settings={"allow_interspersed_args": False})(execute.execute)
+for _name, _launcher in (("compare", compare.compare), ("exec", execute.execute)):
+    app.command(_name, context_settings={"allow_interspersed_args": False})(_launcher)
 
 
 def _show_version(wanted: bool) -> None:

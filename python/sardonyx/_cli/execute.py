@@ -1,41 +1,84 @@
 """`sardonyx exec`: runs a program written for ONNX Runtime on Sardonyx."""
 
+import contextlib
 import os
+import resource
 import signal
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated
+import sys
+from typing import Annotated, NoReturn
 
 import typer
 
-from sardonyx._cli import terminal
-from sardonyx._native_programs import redirecting_variables
-
-_STAND_IN = Path(__file__).parents[1] / "_stand_in"
-# A shell's statuses for a command that it cannot start.
-_NOT_FOUND, _NOT_EXECUTABLE = 127, 126
+from sardonyx._cli import environments, observed_runs, overrides, terminal, units
+from sardonyx._compare.journal import Journal, private_folder
+from sardonyx._compare.launch import IGNORED_BY_PYTHON
 
 
-def _python_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    folder = str(_STAND_IN)
-    if os.pathsep in folder:
-        raise terminal.CommandError(
-            f"Sardonyx is installed in {_STAND_IN.parent}, and PYTHONPATH cannot hold a path with "
-            f"'{os.pathsep}' in it. Install it elsewhere."
-        )
-    inherited = environment.get("PYTHONPATH")
-    others = [entry for entry in inherited.split(os.pathsep) if entry != folder] if inherited else []
-    return {"PYTHONPATH": os.pathsep.join([folder, *others])}
-
-
-def execute(command: Annotated[list[str], typer.Argument(metavar="[--] COMMAND...")]) -> None:
+def execute(
+    command: observed_runs.Command,
+    entries: overrides.Entries = None,
+    providers: overrides.Providers = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="At the end, show each model's loads, calls and times.")
+    ] = False,
+) -> None:
     """Run a program written for ONNX Runtime, and its children, on Sardonyx."""
-    environment = {**os.environ, **_python_variables(os.environ), **redirecting_variables(os.environ)}
-    # Python ignores these, and the program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+    asked = overrides.parse_overrides(entries, providers)
+    if not report:
+        _become(command, environments.on_sardonyx() | asked.variables)
+    with private_folder() as folder:
+        journal = Journal(folder / "journal")
+        run = observed_runs.observe(
+            command, environments.on_sardonyx(journal.folder) | asked.variables, journal
+        )
+    with contextlib.redirect_stdout(sys.stderr):
+        _show(run)
+    observed_runs.warn_of_unused_labels(asked.labels, run.models)
+    _end_alike(run.ending.status)
+
+
+def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
+    for number in IGNORED_BY_PYTHON:
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(command[0], command, environment)
     except OSError as error:
-        terminal.say(f"Error: Cannot run '{command[0]}': {error.strerror}.", "red", stderr=True)
-        raise typer.Exit(_NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE) from None
+        observed_runs.refuse_to_start(command, error)
+
+
+def _show(run: observed_runs.ObservedRun) -> None:
+    named = list(zip(observed_runs.model_names(run.models), run.models, strict=True))
+    rows = [
+        (
+            name,
+            f"{model.loads.count:,}",
+            units.duration(model.loads.seconds),
+            f"{model.calls.count:,}",
+            units.duration(model.calls.seconds if model.calls.count else None),
+            units.duration(model.calls.seconds / model.calls.count if model.calls.count else None),
+            f"{model.loads.failed + model.calls.failed:,}",
+        )
+        for name, model in named
+    ]
+    if rows:
+        headers = ["Model", ">Loads", ">Loading", ">Calls", ">Inference", ">A call", ">Failures"]
+        terminal.show_table("Models on Sardonyx", headers, rows)
+    else:
+        terminal.say(observed_runs.NO_SESSION, "yellow")
+    for name, model in named:
+        if error := model.loads.first_error or model.calls.first_error:
+            terminal.say(f"{name}: {error}", "red")
+    ending = run.ending
+    terminal.say(
+        f"The program took {units.duration(ending.seconds)}, peaked at {units.size(ending.peak_bytes)} "
+        f"and ended with {observed_runs.how_it_ended(ending.status)}."
+    )
+
+
+def _end_alike(status: int) -> NoReturn:
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    raise typer.Exit(status if status >= 0 else 128 - status)

@@ -1,0 +1,1 @@
+"""Runs a program under observation, and compares what two such runs did."""
