@@ -9,6 +9,7 @@
 #include "optimize/statistics.h"
 #include "optimize/view_tracing.h"
 #include "tensor/element_types.h"
+#include "tensor/permutation.h"
 #include "tensor/shapes.h"
 #include "tensor/values.h"
 
@@ -185,6 +186,32 @@ SARDONYX_RULE(layer_norm_parameter) {
   return absorb_parameter(kLayerNorm, "LayerNormalization|sardonyx.AxisNormalization");
 }
 SARDONYX_RULE(rms_norm_parameter) { return absorb_parameter(kRmsNorm, "RMSNormalization"); }
+
+/// ONNX Runtime recognises only this half of a layer norm where a Cast or a Transpose is in its way.
+SARDONYX_RULE(rms_norm_of_centered) {
+  const Term centered = Var() - Var();
+  const Term transposed = op("Transpose", centered);
+  return {
+      kLayerNorm, Stage::kRecognize, op("RMSNormalization", either(centered, transposed)),
+      [=](Match& m) -> Replacement {
+        const Node& norm = m.root();
+        const std::optional<Statistic> mean = subtracted_mean(m[centered]);
+        if (!mean || !computes_in_float(mean->of) || norm.inputs[1]->type.element != mean->of->type.element)
+          return {};
+        Edge* x = mean->of;
+        std::vector<bool> axes = mean->axes;
+        if (m[transposed] != nullptr) {
+          const Shape order =
+              resolve_permutation(m.node(transposed).attributes.integers("perm"), axes.size());
+          axes = permuted(axes, order);
+          x = m.transpose(x, order);
+        }
+        std::vector<bool> trailing(normalize_axis(norm.attributes.integer("axis", -1), axes.size()), false);
+        trailing.resize(axes.size(), true);
+        if (axes != trailing) return {};
+        return m.emit("LayerNormalization", {x, norm.inputs[1]}, norm.attributes);
+      }};
+}
 
 /// TensorFlow multiplies the norm out, as it does for batch normalisation.
 SARDONYX_RULE(multiplied_out_layer_norm) {

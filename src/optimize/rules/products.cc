@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/lists.h"
 #include "optimize/halves.h"
 #include "optimize/rule.h"
 #include "optimize/rules/activations.h"
@@ -49,8 +50,18 @@ SARDONYX_RULE(product_with_weights) {
   const Var x;
   const Constant weights;
   return {"MatMulAddFusion", Stage::kFuse, op(kProducts, x, weights), [=](Match& m) -> Replacement {
-            if (!is_float_matrix(m[weights]) || m.root().attributes.flag("transA")) return {};
-            return m.emit("sardonyx.Linear", {m[x], m[weights]}, m.root().attributes);
+            if (!is_float_matrix(m[weights])) return {};
+            Attributes flags = m.root().attributes;
+            Edge* rows = m[x];
+            if (flags.flag("transA")) {
+              // As a node, the transposition can cancel the one before it.
+              Shape order = numbers_below(std::max(rows->type.rank(), 0));
+              if (order.size() < 2) return {};
+              std::swap(order.end()[-2], order.back());
+              rows = m.transpose(rows, order);
+              flags.erase("transA");
+            }
+            return m.emit("sardonyx.Linear", {rows, m[weights]}, flags);
           }};
 }
 

@@ -184,3 +184,14 @@ def test_a_half_convolution_before_a_squeeze_settles():
 def test_an_extreme_factor_stays_out_of_the_weights(producer, weights, factor):
     text = f"g (float[1, 1, 2] x) => (y) {{ p = {producer} y = Mul(p, factor) }}"
     check(parse(text, w=np.float32(weights), factor=np.float32(factor)), {"x": np.float32([[[0.125, 1]]])})
+
+
+def test_a_product_of_transposed_rows_takes_its_bias():
+    text = """g (float[2, 5, 8] x) => (float[2, 5, 3] y) {
+        t = Transpose<perm = [0, 2, 1]>(x)
+        p = com.microsoft.FusedMatMul<transA = 1>(t, weights)
+        y = Add(p, bias)
+    }"""
+    model = parse(text, weights=random(8, 3), bias=random(3))
+    check(model, {"x": random(2, 5, 8)}, expected=peer)
+    assert operators(model) == ["sardonyx.Linear"]

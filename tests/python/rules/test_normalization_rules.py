@@ -131,3 +131,26 @@ def test_spatial_mean_is_a_pool(axes, pooled, keep):
     )
     check(model, {"x": random(2, 3, 4, 5)})
     assert ("GlobalAveragePool" in operators(model)) == pooled
+
+
+@pytest.mark.parametrize(
+    ("body", "fused"),
+    [
+        (f"{CENTER} n = RMSNormalization(d, gamma) y = Add(n, beta)", True),
+        (f"{CENTER.replace('last', 'both')} y = RMSNormalization<axis = 1>(d, gamma)", True),
+        (
+            (
+                f"{CENTER.replace('last', 'middle')} t = Transpose<perm = [2, 0, 1]>(d) "
+                "y = RMSNormalization(t, gamma)"
+            ),
+            True,
+        ),
+        (f"{CENTER.replace('last', 'middle')} y = RMSNormalization(d, gamma)", False),
+        (f"{CENTER} t = Transpose<perm = [0, 2, 1]>(d) y = RMSNormalization(t, gamma)", False),
+        (f"{CENTER} y = RMSNormalization<axis = 1>(d, gamma)", False),
+    ],
+)
+def test_an_rms_norm_of_centered_values_is_a_layer_norm(body, fused):
+    model = parse(f"g (float[N, 8, 8] x) => (y) {{ {body} }}", opset=23, **CONSTANTS)
+    check(model, {"x": random(8, 8, 8) + 1})
+    assert ("LayerNormalization" in operators(model)) == fused
