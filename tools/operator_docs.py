@@ -15,19 +15,20 @@ from typing import Any
 import onnx
 
 from reduction.sources import DOMAINS, source_of_operator
+from sardonyx._operator_config import TRANSLATED
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCUMENT = ROOT / "docs/users/operators.md"
 PEER_RESULTS = ROOT / "tests/python/backend/onnxruntime_failures.json"
-#: These never reach a kernel: the reader turns them into constants or into their successors.
-READ_AT_LOAD = {"Constant", "Scatter", "Upsample"}
 
 sys.path.insert(0, str(ROOT / "tests/python"))
 from backend_cases import KNOWN_FAILURES, small_cases  # type: ignore[import-not-found]  # noqa: E402
 
 
 def operators() -> dict[str, set[str]]:
-    found = defaultdict(set, {"ai.onnx": set(READ_AT_LOAD)})
+    found = defaultdict(set)
+    for domain, name in TRANSLATED:
+        found[domain].add(name)
     for short_name in source_of_operator():
         prefix, _, name = short_name.rpartition(".")
         if prefix != "sardonyx":

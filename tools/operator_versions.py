@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+from sardonyx._operator_config import LAYOUT_DOMAINS
+
 ROOT = Path(__file__).resolve().parents[1]
 TABLE = ROOT / "src/onnx/operator_versions.txt"
 HEADER = """\
@@ -62,6 +64,7 @@ def peer_rows() -> list[str]:
         schema
         for schema in get_all_operator_schema()
         if schema.name in supported.get(schema.domain or "ai.onnx", ())
+        and schema.domain not in LAYOUT_DOMAINS  # Every reduced build would carry their rows.
         and (schema.domain, schema.name, schema.since_version) not in standard
     ]
     return rows(schemas, lambda attribute: onnx.AttributeProto.FromString(attribute._default_value))

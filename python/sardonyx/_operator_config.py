@@ -44,11 +44,21 @@ class Operator(NamedTuple):
     name: str
 
 
-#: What the reader turns into a constant or into a successor, and no build has as an operator.
+#: The domains in which ONNX Runtime's optimiser writes its layouts of images.
+BLOCKED, CHANNELS_LAST = LAYOUT_DOMAINS = ("com.microsoft.nchwc", "com.ms.internal.nhwc")
+_POOLS = ("AveragePool", "GlobalAveragePool", "MaxPool")
+
+#: What no build has as an operator, and the standard ones that the reader may put in its place.
 TRANSLATED = {
-    Operator(DEFAULT_DOMAIN, "Constant"): None,
-    Operator(DEFAULT_DOMAIN, "Scatter"): Operator(DEFAULT_DOMAIN, "ScatterElements"),
-    Operator(DEFAULT_DOMAIN, "Upsample"): Operator(DEFAULT_DOMAIN, "Resize"),
+    Operator(DEFAULT_DOMAIN, "Constant"): "",
+    Operator(DEFAULT_DOMAIN, "Scatter"): "ScatterElements",
+    Operator(DEFAULT_DOMAIN, "Upsample"): "Resize",
+    Operator(BLOCKED, "Conv"): "Add Clip Conv HardSigmoid HardSwish LeakyRelu Mul Relu Sigmoid Tanh",
+    Operator(BLOCKED, "ReorderInput"): "Slice Transpose",
+    Operator(BLOCKED, "ReorderOutput"): "Slice Transpose",
+    Operator(BLOCKED, "Upsample"): "Resize",
+    **{Operator(BLOCKED, pool): pool for pool in (*_POOLS, "GlobalMaxPool")},
+    **{Operator(CHANNELS_LAST, pool): f"{pool} Transpose" for pool in _POOLS},
 }
 
 #: The JSON after an operator's name.
@@ -104,6 +114,7 @@ class OperatorConfig:
 def require_known(operator: Operator, known: Collection[Operator]) -> None:
     if operator in known or operator in TRANSLATED:
         return
+    known = [*known, *TRANSLATED]
     domains = sorted({each.domain for each in known})
     if operator.domain not in domains:
         raise ConfigError(

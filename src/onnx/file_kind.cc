@@ -20,7 +20,6 @@ constexpr std::string_view kPyTorch =
 constexpr Magic kMagics[] = {
     {0, "version https://git-lfs",
      "a Git LFS pointer. Run `git lfs pull` in its repository to get the real file."},
-    {4, "ORTM", "in ONNX Runtime's own .ort format. Use the .onnx file that it was made from."},
     {4, "TFL3", "a TensorFlow Lite model. Convert it, with tf2onnx for instance."},
     {0, "GGUF", "a GGUF file. Use an ONNX export of the same model."},
     {0, "\x89HDF", "an HDF5 file, probably a Keras model. Convert it, with tf2onnx for instance."},

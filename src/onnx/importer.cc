@@ -121,6 +121,7 @@ class Importer {
  public:
   Importer(const ModelProto& proto, SourceBytes& source, const ImportSettings& settings)
       : proto_(proto),
+        source_(source),
         settings_(settings),
         tensors_(source, settings.model_path, settings.data_folder, settings.data_files) {}
 
@@ -131,6 +132,8 @@ class Importer {
     import_initializers(proto_.graph, scope);
     import_model_inputs(scope);
     import_body(proto_.graph, scope);
+    if (has_layout_ops_)
+      model_->warning = restore_standard_layout(model_->graph, source_, settings_.block_sizes);
     model_->outputs = transformed(proto_.graph.outputs, describe);
     model_->data_files = tensors_.data_files();
     for (const auto& [name, value] : settings_.initializers) {
@@ -313,9 +316,9 @@ class Importer {
     Builder builder(*scope.graph, name, nullptr);
 
     // Trailing outputs without a name are left out, except where their number has a meaning.
-    const OpDef* op =
-        find_op(proto.domain, proto.domain.empty() ? successor_of(proto.op_type) : proto.op_type);
+    const OpDef* op = operator_for(proto.domain, proto.op_type);
     require(op != nullptr, "the operator is not supported");
+    has_layout_ops_ = has_layout_ops_ || is_layout_domain(proto.domain);
     const Arity arity = op->signature.outputs;
     int output_count = static_cast<int>(proto.outputs.size());
     while (arity.most != kVariadic && output_count > arity.least && proto.outputs[output_count - 1].empty()) {
@@ -434,6 +437,7 @@ class Importer {
   }
 
   const ModelProto& proto_;
+  const SourceBytes& source_;
   const ImportSettings& settings_;
   TensorReader tensors_;
   FormChecker forms_;
@@ -441,6 +445,7 @@ class Importer {
   std::set<std::string_view> replaced_;
   int64_t inlined_nodes_ = 0;
   size_t inlined_bytes_left_ = kMostInlinedBytes;
+  bool has_layout_ops_ = false;
   bool error_names_its_node_ = false;
 };
 

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "onnx/operator_versions.h"
+#include "onnx/ort_layouts/ort_layouts.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/upgrade.h"
 #include "tensor/element_types.h"
@@ -18,8 +19,7 @@ std::string_view domain_of(const OperatorCount& use) {
 }
 
 bool has_operator(std::string_view domain, std::string_view op) {
-  if (!domain.empty()) return find_op(domain, op) != nullptr;
-  return op == "Constant" || find_op(domain, successor_of(op)) != nullptr;
+  return (domain.empty() && op == "Constant") || operator_for(domain, op) != nullptr;
 }
 
 bool is_too_new(std::string_view domain, int64_t opset) {
@@ -31,6 +31,7 @@ bool is_supported(std::string_view domain, std::string_view op, int64_t opset) {
 }
 
 bool is_in_full_build_only(const OperatorCount& use) {
+  if (is_layout_domain(use.domain)) return layout_ops().empty();
   const std::string_view name = domain_of(use).empty() ? successor_of(use.name) : use.name;
   return left_out_ops().find(format(" {}:{} ", domain_of(use), name)) != std::string_view::npos;
 }
@@ -121,6 +122,13 @@ class InventoryTaker {
 };
 
 }  // namespace
+
+const OpDef* operator_for(std::string_view domain, std::string_view name) {
+  for (const OpDef& op : layout_ops()) {
+    if (op.domain == domain && op.name == name) return &op;
+  }
+  return find_op(domain, domain.empty() ? successor_of(name) : name);
+}
 
 Inventory take_inventory(const ModelProto& model) { return InventoryTaker(model, true).run(); }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/op_def.h"
 #include "onnx/proto.h"
 
 namespace sardonyx::onnx {
@@ -25,6 +26,9 @@ struct Inventory {
   int64_t parameter_count = 0;
   int64_t parameter_bytes = 0;
 };
+
+/// What the reader makes of a node of this domain and name; null if this build lacks that.
+const OpDef* operator_for(std::string_view domain, std::string_view name);
 
 Inventory take_inventory(const ModelProto& model);
 

@@ -8,6 +8,7 @@
 
 #include "base/source_bytes.h"
 #include "graph/graph.h"
+#include "onnx/ort_layouts/ort_layouts.h"
 #include "onnx/proto.h"
 #include "onnx/tensor_reader.h"
 
@@ -28,6 +29,8 @@ struct Model {
   std::vector<DataFile> data_files;
   /// The names among `ImportSettings::initializers` that replaced nothing.
   std::vector<std::string> unknown_initializers;
+  /// For the session's log.
+  std::optional<std::string> warning;
 };
 
 struct ImportSettings {
@@ -42,6 +45,7 @@ struct ImportSettings {
   std::map<std::string, Tensor> initializers = {};
   FilesInMemory data_files = {};
   bool allow_unknown_opsets = false;
+  BlockSizes block_sizes = {};
 };
 
 /// The model's large constants point into `source`, to which its external files are added.

@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 from packaging_support import ROOT
+from peer_files import STORED
 from support import parse, random
 
 pytestmark = pytest.mark.heavy
@@ -76,6 +77,17 @@ def test_it_names_the_lines_that_another_model_needs(built, tmp_path):
     )
     message = failure_on(built, tmp_path, parse(text, opset=13))
     assert "Add these lines:\nai.onnx;13;Softmax,Tanh\ncom.microsoft;1;Gelu\nto the build's config" in message
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("version-6.ort", "-DSARDONYX_ORT_FORMAT=ON"),
+        ("blocks-of-8.onnx", "\ncom.microsoft.nchwc;1;AveragePool,Conv,"),
+    ],
+)
+def test_it_names_what_the_files_of_onnx_runtime_need(built, tmp_path, name, remedy):
+    assert remedy in failure_on(built, tmp_path, (STORED / name).read_bytes())
 
 
 def test_it_names_a_type_that_was_left_out(built, tmp_path):

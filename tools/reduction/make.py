@@ -49,9 +49,12 @@ def make(model_paths: list[str], config: Path | None, out: Path, definitions: li
         if model_paths:
             # These need the full build, which a config alone does without.
             from reduction.proof import prove, working_feed
+            from sardonyx._cli.model_files import is_ort_format
             from sardonyx._cli.ops import config_for, find_models
 
             models = find_models(model_paths)
+            if any(map(is_ort_format, models)):
+                definitions = ["-DSARDONYX_ORT_FORMAT=ON", *definitions]
             BUILD.mkdir(parents=True, exist_ok=True)
             (BUILD / CONFIG_NAME).write_text(config_for(models, [config] if config else []).text())
             config = BUILD / CONFIG_NAME

@@ -15,7 +15,14 @@ if __name__ == "__main__":
 
 from reduction.needs import needs_of
 from reduction.sources import DOMAINS, read_sources, short_name, source_of_operator
-from sardonyx._operator_config import TRANSLATED, ConfigError, Operator, OperatorConfig, read_config
+from sardonyx._operator_config import (
+    LAYOUT_DOMAINS,
+    TRANSLATED,
+    ConfigError,
+    Operator,
+    OperatorConfig,
+    read_config,
+)
 
 #: The C++ types that `dispatch_kept` can leave out, as ElementType names them. The others are always kept:
 #: shapes, indices and conditions are made of them, and narrow floats are computed as float.
@@ -46,9 +53,9 @@ def listed_types(config: OperatorConfig) -> dict[str, set[str] | None]:
         return dict.fromkeys(known.values(), config.global_types)
     listed: dict[str, set[str] | None] = {}
     for operator, names in config.types_by_operator().items():
-        if successor := TRANSLATED.get(operator, operator):
-            earlier = listed.get(known[successor], names)
-            listed[known[successor]] = None if earlier is None or names is None else earlier | names
+        for successor in TRANSLATED[operator].split() if operator in TRANSLATED else [known[operator]]:
+            earlier = listed.get(successor, names)
+            listed[successor] = None if earlier is None or names is None else earlier | names
     return listed
 
 
@@ -70,6 +77,15 @@ def dropped_types(listed: dict[str, set[str] | None], operators: set[str]) -> di
     return {path: _OPTIONAL_TYPES.keys() - names - always for path, names in kept.items()}
 
 
+def unneeded_layout_sources(config: OperatorConfig) -> set[str]:
+    """Either the code that undoes ONNX Runtime's layouts, or what stands in for it."""
+    is_needed = config.keeps_everything or any(each.domain in LAYOUT_DOMAINS for each, _ in config.uses)
+    folder = {
+        path for path in read_sources() if path.startswith("onnx/ort_layouts/") and path.endswith(".cc")
+    }
+    return {path for path in folder if path.endswith("/absent.cc") == is_needed}
+
+
 def cmake_plan(config: OperatorConfig, *, vulkan: bool) -> str:
     listed = listed_types(config)
     needs = needs_of(listed)
@@ -77,7 +93,9 @@ def cmake_plan(config: OperatorConfig, *, vulkan: bool) -> str:
     variables = {
         "kept_ops": sorted(name if "." in name else f"onnx.{name}" for name in needs.operators),
         "kept_rules": needs.rules,
-        "unneeded_sources": sorted(every_source - needs.sources(vulkan=vulkan)),
+        "unneeded_sources": sorted(
+            every_source - needs.sources(vulkan=vulkan) | unneeded_layout_sources(config)
+        ),
     }
     for path, names in dropped_types(listed, needs.operators).items():
         variables[f"dropped_types_{path}"] = sorted(_OPTIONAL_TYPES[name] for name in names)

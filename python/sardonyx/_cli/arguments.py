@@ -11,7 +11,10 @@ from sardonyx._cli.terminal import CommandError
 from sardonyx._measure.runtimes import is_installed, is_stand_in
 
 Model: TypeAlias = Annotated[
-    str, typer.Argument(metavar="MODEL", help="An .onnx file, or hf:OWNER/REPO/FILE on the Hugging Face Hub.")
+    str,
+    typer.Argument(
+        metavar="MODEL", help="An .onnx or .ort file, or hf:OWNER/REPO/FILE on the Hugging Face Hub."
+    ),
 ]
 Inputs: TypeAlias = Annotated[
     list[str] | None,

@@ -25,6 +25,13 @@ def locate_model(model: str) -> Path:
     return path
 
 
+def is_ort_format(model: Path) -> bool:
+    with model.open("rb") as file:
+        start = file.read(8)
+    # An ONNX file has its producer's name in that place, after the IR version.
+    return start[4:] == b"ORTM" and (start[0], start[2]) != (0x08, 0x12)
+
+
 def _download(repository: str, file: PurePosixPath) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import hf_hub_download

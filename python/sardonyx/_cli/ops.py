@@ -52,7 +52,7 @@ def find_models(paths: Iterable[str]) -> list[Path]:
             raise CommandError(f"{path} does not exist.")
         found = _models_under(path) if path.is_dir() else [path]
         if not found:
-            raise CommandError(f"There is no .onnx file in {path} or its subfolders.")
+            raise CommandError(f"There is no .onnx or .ort file in {path} or its subfolders.")
         models += found
     return models
 
@@ -70,7 +70,9 @@ def _models_under(folder: Path) -> list[Path]:
         visited.add(Path(parent).resolve())
         # macOS leaves a "._" file of metadata beside each file on foreign disks and in archives.
         models += [
-            Path(parent, name) for name in files if name.lower().endswith(".onnx") and name[:2] != "._"
+            Path(parent, name)
+            for name in files
+            if name.lower().endswith((".onnx", ".ort")) and name[:2] != "._"
         ]
     return sorted(models)
 

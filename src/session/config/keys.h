@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "onnx/inventory.h"
+#include "onnx/ort_layouts/ort_layouts.h"
 
 namespace sardonyx {
 
@@ -46,6 +47,8 @@ inline constexpr ConfigKey kDisabledOptimizers{"optimization.disable_specified_o
 inline constexpr FlagKey kUnknownOpsets{{onnx::kAllowUnknownOpsets}};
 inline constexpr FlagKey kReleasedOpsetsOnly{{"session.allow_released_opsets_only"}, true};
 inline constexpr ConfigKey kDataFolder{"session.model_external_initializers_file_folder_path"};
+inline constexpr ConfigKey kLoadedFormat{"session.load_model_format"};
+inline constexpr NumberKey kBlockSize{{onnx::kBlockSizeEntry}, 8, 16};
 inline constexpr ConfigKey kSavedFormat{"session.save_model_format"};
 inline constexpr ConfigKey kSavedDataFile{"session.optimized_model_external_initializers_file_name"};
 inline constexpr NumberKey kSavedDataLeastBytes{
@@ -55,7 +58,8 @@ inline constexpr const ConfigKey* kAll[] = {
     &kThreads,       &kSpinning,           &kSpinDuration,  &kOwnThreads,
     &kAffinities,    &kFlushDenormals,     &kMemoryLimit,   &kGrowCaches,
     &kNoCpuFallback, &kDisabledOptimizers, &kUnknownOpsets, &kReleasedOpsetsOnly,
-    &kDataFolder,    &kSavedFormat,        &kSavedDataFile, &kSavedDataLeastBytes};
+    &kDataFolder,    &kSavedFormat,        &kSavedDataFile, &kSavedDataLeastBytes,
+    &kLoadedFormat,  &kBlockSize};
 
 }  // namespace keys
 }  // namespace sardonyx

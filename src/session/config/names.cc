@@ -23,7 +23,7 @@ constexpr std::string_view kIdleKeys =
     "session.fail_on_suboptimal_compiled_model session.force_spinning_stop session.graph_optimization_level "
     "session.graph_optimizations_loop_level session.intra_op.spin_backoff_max "
     "session.layer_assignment_settings "
-    "session.load_model_format session.node_partition_config_file session.prepack.enable_parallel "
+    "session.node_partition_config_file session.prepack.enable_parallel "
     "session.qdqisint8allowed session.record_ep_graph_assignment_info "
     "session.resource_cuda_partitioning_settings "
     "session.save_external_prepacked_constant_initializers "

@@ -4,6 +4,7 @@
 #include "base/os/files.h"
 #include "kernels/simd/isa.h"
 #include "onnx/inventory.h"
+#include "onnx/ort_format/ort_format.h"
 #include "providers/cpu/growing_caches.h"
 #include "runtime/weight_store.h"
 #include "session/config/config.h"
@@ -23,13 +24,32 @@ void require_all_placed(const Placement& placement, const Options& options) {
        placement.unplaced.size(), nodes, how_to_allow_fallback(strict));
 }
 
+/// The content decides how a model is read, so this entry only insists on one format.
+void require_stated_format(const ParsedModel& parsed, const Options& options) {
+  const std::string* stated = config_entry(options, keys::kLoadedFormat.name);
+  if (stated == nullptr || stated->empty()) return;
+  // As in ONNX Runtime, any other word means ONNX.
+  const bool is_ort = !parsed.translation.empty();
+  if ((*stated == "ORT") == is_ort) return;
+  fail(ErrorCode::kInvalidProtobuf, "the config entry {} is '{}', but the format is '{}'. Remove the entry",
+       keys::kLoadedFormat.name, *stated, is_ort ? "ORT" : "ONNX");
+}
+
+onnx::BlockSizes block_sizes(const Options& options) {
+  const std::optional<int64_t> stated = config_number(options, keys::kBlockSize);
+  require(stated.value_or(8) % 8 == 0, "The config entry {} must be 8 or 16.", keys::kBlockSize.name);
+  const std::string_view isa = kernels::supported_isas().back();
+  return {stated, isa == "avx512" || isa == "neon" ? 16 : 8};
+}
+
 }  // namespace
 
 ParsedModel::ParsedModel(const ModelFile& source)
     : path(source.path()), origin(source.file() ? format("'{}'", path.string()) : "The given data") {
   const std::string_view content = source.file() ? bytes.add(source.file()) : bytes.add(source.bytes());
   try {
-    proto = onnx::parse_model(content, origin);
+    proto = onnx::is_ort_format(content) ? onnx::parse_ort_model(content, origin, translation)
+                                         : onnx::parse_model(content, origin);
   } catch (const Error&) {
     bytes.require_unchanged();
     throw;
@@ -44,10 +64,10 @@ onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& o
   const std::string* data_folder = config_entry(options, keys::kDataFolder.name);
   const bool allows_unknown_opsets =
       config_flag(options, {keys::kUnknownOpsets, !config_flag(options, keys::kReleasedOpsetsOnly)});
-  return {parsed.path,          data_folder != nullptr ? *data_folder : "",
-          options.dimensions,   options.denoted_dimensions,
-          options.initializers, options.data_files,
-          allows_unknown_opsets};
+  return {parsed.path,           data_folder != nullptr ? *data_folder : "",
+          options.dimensions,    options.denoted_dimensions,
+          options.initializers,  options.data_files,
+          allows_unknown_opsets, block_sizes(options)};
 }
 
 template <class Stage>
@@ -72,12 +92,14 @@ Pipeline::Pipeline(const ModelFile& source, const Options& options, const Provid
   const bool grows_caches = config_flag(options, keys::kGrowCaches);
   const onnx::ImportSettings settings = import_settings(parsed_, options);
   naming_the_model([&] {
+    require_stated_format(parsed_, options);
     model_ = onnx::import_model(parsed_.proto, parsed_.bytes, settings);
     optimizer_ = std::make_unique<Optimizer>(optimizer_settings(options), model_->symbols, parsed_.bytes);
     providers.survey({*model_, parsed_.proto, parsed_.path, *optimizer_});
     parsed_.proto = {};
     optimizer_->optimize(model_->graph, Stage::kFuse);
   });
+  if (model_->warning) log.warning("{}", *model_->warning);
   for (const std::string& name : model_->unknown_initializers) {
     log.warning("The model has no initializer named '{}', so the one given is not used.", name);
   }

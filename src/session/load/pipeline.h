@@ -22,6 +22,8 @@ struct ParsedModel {
   std::filesystem::path path;
   /// What messages call it.
   std::string origin;
+  /// For an .ort file: the model as ONNX, without its initializers' elements.
+  std::string translation;
   onnx::ProtoNames names;
   onnx::ModelProto proto;
 };

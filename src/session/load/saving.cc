@@ -141,7 +141,8 @@ std::vector<fs::path> write_revised(ParsedModel& parsed, const ModelFile& source
   const bool folds = wanted.level != OptimizationLevel::kNone && !wanted.disabled.contains("ConstantFolding");
   const onnx::Revision revision =
       onnx::revise(parsed.proto, tensors, options.initializers, folds ? &fold : nullptr);
-  return onnx::write_model({source.bytes(), parsed.proto, revision, tensors, options.initializers, inputs},
+  const std::string_view protobuf = parsed.translation.empty() ? source.bytes() : parsed.translation;
+  return onnx::write_model({protobuf, parsed.proto, revision, tensors, options.initializers, inputs},
                            parsed.bytes, settings);
 }
 

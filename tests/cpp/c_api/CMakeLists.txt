@@ -24,6 +24,11 @@ endif()
 
 sardonyx_test(signature_test sardonyx_core signature_test.cc)
 sardonyx_test(c_api_test sardonyx cache_test.cc session_test.cc value_test.cc)
+if(SARDONYX_ORT_FORMAT)
+  target_sources(c_api_test PRIVATE ort_format_test.cc)
+  set_property(SOURCE ort_format_test.cc PROPERTY
+               COMPILE_DEFINITIONS SARDONYX_STORED="${PROJECT_SOURCE_DIR}/tests/python/stored")
+endif()
 foreach(test IN ITEMS signature_test c_api_test)
   target_include_directories(${test} SYSTEM PRIVATE ${SARDONYX_ORT_INCLUDE})
 endforeach()

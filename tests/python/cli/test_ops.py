@@ -61,7 +61,7 @@ def test_a_failure_leaves_the_output_alone(cli, dense, tmp_path):
     Path("text.onnx").write_text("no model")
     for path, cause in [
         ("absent", "absent does not exist"),
-        ("empty", "no .onnx file in empty"),
+        ("empty", "no .onnx or .ort file in empty"),
         ("odd.onnx", "odd.onnx: Sardonyx has no operator 'Reluu' in ai.onnx. Did you mean 'Relu'?"),
         ("new.onnx", "new.onnx: Sardonyx cannot run Concat at opset 99"),
         ("text.onnx", "text.onnx"),

@@ -44,7 +44,7 @@ def zipped(name):
         (zipped("model/data.pkl"), "PyTorch checkpoint.*torch.onnx.export"),
         (zipped("notes.txt"), "zip archive"),
         (pickle.dumps({"weights": [1.0]}), "Python pickle"),
-        (b"\x14\0\0\0ORTM" + bytes(40), r"\.ort format"),
+        (b"\x14\0\0\0ORTM" + bytes(40), r"\.ort model, but is truncated or damaged"),
         (b"\xef\xbb\xbf\r\n<!DOCTYPE html><html><body>404</body></html>", "HTML"),
         (b'{"architectures": ["BertModel"]}', "JSON"),
         (b'\x10\0\0\0\0\0\0\0{"a": {"dtype":', "safetensors"),

@@ -105,3 +105,11 @@ def test_a_bad_config_stops_the_build_with_its_line(tmp_path):
     assert planned(tmp_path, "\nai.onnx;13;Convv").endswith(
         "ops.config:2: Sardonyx has no operator 'Convv' in ai.onnx. Did you mean 'Conv'?\n"
     )
+
+
+def test_onnx_runtimes_layouts_are_undone_only_for_configs_that_name_them(tmp_path):
+    code, stand_in = "onnx/ort_layouts/blocked_images.cc", "onnx/ort_layouts/absent.cc"
+    plain, blocked = (planned(tmp_path, f"{domain};1;Conv") for domain in ("ai.onnx", "com.microsoft.nchwc"))
+    assert plain["unneeded_sources"] & {code, stand_in} == {code}
+    assert blocked["unneeded_sources"] & {code, stand_in} == {stand_in}
+    assert {"onnx.Conv", "onnx.Clip"} <= blocked["kept_ops"]
