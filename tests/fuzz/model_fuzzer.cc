@@ -1,6 +1,7 @@
 // A libFuzzer target that loads and runs a model. A result or a refusal is right; all else is a finding.
 //
-// An input is an ordinary ONNX file. The seeds carry their feeds as defaults, which are not constants.
+// An input is an ordinary ONNX or .ort file. The seeds carry their feeds as defaults, which are not
+// constants.
 
 #include <algorithm>
 #include <cstdio>

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "field_tree.h"
+#include "onnx/ort_format/ort_format.h"
 #include "session/tooling.h"
 #include "tensor/bit_packing.h"
 #include "tensor/element_types.h"
@@ -317,8 +318,10 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t roo
       mutator.mutate();
     } while (mutator.below(4) == 0);
   };
-  // Now and then the bytes change as they are, for the parser's sake.
-  const size_t edited = seed % 16 != 0 ? write_edited(text_of(data, size), seed, {data, room}, edit) : 0;
+  // Now and then the bytes change as they are, for the parser's sake. Those of an .ort file always do.
+  const bool has_fields = !onnx::is_ort_format(text_of(data, size));
+  const size_t edited =
+      has_fields && seed % 16 != 0 ? write_edited(text_of(data, size), seed, {data, room}, edit) : 0;
   return edited > 0 ? edited : LLVMFuzzerMutate(data, size, room);
 }
 

@@ -1,11 +1,15 @@
 """Writes the fuzzer's seeds: the runs that recorder.py saved, onnx's backend cases and the stored models.
+Some of them also come as ONNX Runtime saves them.
 
 Usage: seeds.py RECORDED_FOLDER SEED_FOLDER
 """
 
+import contextlib
 import hashlib
 import itertools
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +17,12 @@ import onnx
 from onnx import helper, numpy_helper
 
 from backend_cases import small_cases
+from peer_files import STORED, saved_by_peer
 from reduction.sources import DOMAINS
 
 LARGEST = 16_000
+#: The .ort reader knows no operators, so a sample of them is enough.
+SEEDS_FOR_EACH_ORT_FILE = 20
 
 
 def recorded_runs(folder):
@@ -52,11 +59,20 @@ def seeds_of(model, feed):
     yield model.SerializeToString()
 
 
+def as_ort(seed):
+    with tempfile.TemporaryDirectory() as scratch, contextlib.suppress(Exception):  # It refuses many.
+        yield saved_by_peer(seed, Path(scratch, "seed.ort"), "none").read_bytes()
+
+
 def main(recorded, seeds):
     seeds.mkdir(parents=True, exist_ok=True)
-    for model, feed in itertools.chain(recorded_runs(recorded), backend_runs(), stored_runs()):
-        for seed in seeds_of(model, feed):
-            (seeds / f"{hashlib.sha256(seed).hexdigest()[:16]}.onnx").write_bytes(seed)
+    runs = itertools.chain(recorded_runs(recorded), backend_runs(), stored_runs())
+    models = [seed for model, feed in runs for seed in seeds_of(model, feed)]
+    ort_files = [file for seed in models[::SEEDS_FOR_EACH_ORT_FILE] for file in as_ort(seed)]
+    for suffix, contents in (("onnx", models), ("ort", ort_files)):
+        for seed in contents:
+            (seeds / f"{hashlib.sha256(seed).hexdigest()[:16]}.{suffix}").write_bytes(seed)
+    shutil.copytree(STORED, seeds, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":
