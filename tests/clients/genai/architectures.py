@@ -216,13 +216,12 @@ OPTIONS = {
 # A build is an architecture, a precision and the builder's extra options, between spaces.
 
 #: ONNX Runtime cannot run these, so transformers says what is right.
-WITHOUT_PEER = ["gemma4-moe fp32", "gemma4-moe int8 moe_quant_type=int8", "llama fp16"]
-_WITH_PEER = [name for name in ARCHITECTURES if name != "gemma4-moe"]
+WITHOUT_PEER = ["llama fp16"]
 
 #: These round nothing as they run.
 EXACT = [
     *(f"{name} fp32" for name in ARCHITECTURES),
-    *(f"{name} int4 accuracy_level=1" for name in _WITH_PEER),
+    *(f"{name} int4 accuracy_level=1" for name in ARCHITECTURES),
     *(f"{name} int4 accuracy_level=1 {each}" for name, options in OPTIONS.items() for each in options),
     "llama int8 accuracy_level=1",
     "llama fp32 adapter_path=adapter",
@@ -231,10 +230,9 @@ EXACT = [
 ]
 #: In these one runtime at least rounds activations or caches, so that the least difference may grow.
 ROUNDING = [
-    *(f"{name} int4" for name in _WITH_PEER),
+    *(f"{name} int4" for name in ARCHITECTURES),
     *(f"llama fp32 kv_cache_quant_scheme={scheme}" for scheme in CACHE_SCHEMES),
     "gemma3 fp32 kv_cache_quant_scheme=int8_per_channel windowed_kv_cache=false",
-    "gemma4-moe int8 moe_quant_type=int8",
     "gpt-oss int4 moe_quant_type=int8",
     "llama fp16",
     "llama int8",
