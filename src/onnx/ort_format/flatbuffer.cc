@@ -1,5 +1,7 @@
 #include "onnx/ort_format/flatbuffer.h"
 
+#include <cstring>
+
 #include "base/error.h"
 #include "base/lists.h"
 

@@ -4,7 +4,6 @@
 // beforehand, since another program may write to a mapped file between the two.
 
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -26,8 +25,8 @@ class FlatBuffer {
   std::string_view slice(uint64_t position, uint64_t size, uint64_t alignment) const;
   template <class T>
   T load(uint64_t position) const {
-    T value;
-    std::memcpy(&value, slice(position, sizeof value, sizeof value).data(), sizeof value);
+    T value = {};
+    slice(position, sizeof value, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
   /// Where the offset at this position leads.
