@@ -16,6 +16,18 @@ inline bool is_half_tensor(const Edge* edge) {
   return edge != nullptr && edge->type.is_tensor() && is_half(edge->type.element);
 }
 
+/// In elements. Smaller weights of a product are not worth holding in 16 bits, or sharing with a table.
+inline constexpr int64_t kLargeMatrix = int64_t{1} << 16;
+
+inline bool is_large_matrix(const Tensor* constant) {
+  return constant != nullptr && constant->rank() == 2 && constant->size() >= kLargeMatrix;
+}
+
+/// Whether a product reads these weights as the halves that they are, so that they must stay halves.
+inline bool is_half_matrix(const Edge* edge) {
+  return is_half_tensor(edge) && edge->constant && !edge->unrounded && is_large_matrix(&*edge->constant);
+}
+
 /// The float that `Builder::narrow` made this edge of, or null.
 Edge* wide_origin(const Edge* edge);
 

@@ -25,6 +25,9 @@ inline constexpr std::string_view kAssumingRewrite = "NonzeroSizeAssumption";
 /// The CPU's reading of an embedding from the matrix that the output head has packed.
 inline constexpr std::string_view kTiedEmbeddingsRewrite = "TiedEmbeddingSharing";
 
+/// The CPU's holding of float weights in 16 bits, where that changes no value.
+inline constexpr std::string_view kNarrowingRewrite = "ExactWeightNarrowing";
+
 /// Infers types, and rewrites a graph and its subgraphs until nothing changes. Whatever the level, it expands
 /// composite operators, since no kernel takes those.
 class Optimizer {

@@ -17,12 +17,16 @@ Edge* widened_input(Builder& builder, const Node& node, Edge* input) {
                                 : origin;
 }
 
-std::vector<Edge*> widen(Graph& graph, Node& node) {
+std::vector<Edge*> widen(Graph& graph, Node& node, bool reads_half_matrices) {
+  const bool keeps_weights =
+      reads_half_matrices && node.is("sardonyx.Linear") && is_half_matrix(node.inputs[1]);
   Builder builder(graph, node);
   std::vector<Edge*> inputs = node.inputs;
-  for (Edge*& input : inputs) {
-    if (is_half_tensor(input)) input = widened_input(builder, node, input);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (is_half_tensor(inputs[i]) && !(keeps_weights && i == 1))
+      inputs[i] = widened_input(builder, node, inputs[i]);
   }
+  if (keeps_weights && inputs == node.inputs) return {};
   std::vector<Edge*> outputs =
       builder.emit_many(short_name(*node.op), inputs, node.outputs.size(), node.attributes);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -34,9 +38,10 @@ std::vector<Edge*> widen(Graph& graph, Node& node) {
 
 }  // namespace
 
-bool widen_halves(Graph& graph, const Provider& provider, Optimizer& optimizer) {
+bool widen_halves(Graph& graph, const Provider& provider, Optimizer& optimizer, bool reads_half_matrices) {
   return optimizer.lower(graph, [&](Graph& owner, Node& node) {
-    return node.provider == &provider && needs_widening(node) ? widen(owner, node) : std::vector<Edge*>();
+    return node.provider == &provider && needs_widening(node) ? widen(owner, node, reads_half_matrices)
+                                                              : std::vector<Edge*>();
   });
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/gemm/half_gemm.h"
 #include "kernels/gemm/int4_gemm.h"
 #include "kernels/gemm/int8_gemm.h"
 #include "tile_list.h"
@@ -24,7 +25,7 @@ inline bool rounds_rows(const Tile& tile) {
 }
 
 struct TileOptions {
-  /// Each row lies in this many pieces, with gaps between them. Not for weights in blocks.
+  /// Each row lies in this many pieces, with gaps between them. Not for halves or blocks.
   int64_t pieces = 1;
   int64_t block_size = 32;
   ScaleType scale_type = ScaleType::kBfloat16;
@@ -43,7 +44,7 @@ class TileProblem {
 
   TileProblem(const Tile& tile, ProductSize size, TileOptions options, Workspace& workspace)
       : tile_(tile), size_(size), options_(options) {
-    const int64_t pieces = has_blocks() ? 1 : options.pieces;
+    const int64_t pieces = has_blocks() || has_halves() ? 1 : options.pieces;
     const int64_t gap = has_blocks() ? 0 : 3;
     const int64_t length = size.depth / pieces;
     for (int64_t i = 0; i < pieces; ++i) pieces_.push_back(i * (length + gap));
@@ -63,6 +64,8 @@ class TileProblem {
     const ScratchScope scope(workspace);
     if (tile.packing == Packing::kFloats) {
       prepare_floats();
+    } else if (has_halves()) {
+      prepare_halves(workspace);
     } else {
       has_blocks() ? prepare_blocks(workspace) : prepare_bytes(workspace);
     }
@@ -114,6 +117,7 @@ class TileProblem {
   }
 
   bool has_blocks() const { return tile_.packing == Packing::kBlocks; }
+  bool has_halves() const { return tile_.packing == Packing::kHalfFloats; }
   int bits() const { return tile_.operands == Operands::kF32Q4 || tile_.operands == Operands::kS8Q4 ? 4 : 8; }
   int64_t block_of(int64_t k) const { return has_blocks() ? k / options_.block_size : 0; }
 
@@ -139,11 +143,27 @@ class TileProblem {
     return static_cast<T*>(arena_.allocate(count * sizeof(T)));
   }
 
+  std::vector<float> float_weights() const {
+    std::vector<float> weights(size_.depth * size_.columns);
+    for (int64_t i = 0; i < std::ssize(weights); ++i)
+      weights[i] = static_cast<float>(weight(i / size_.columns, i % size_.columns));
+    return weights;
+  }
+
+  void prepare_halves(Workspace& workspace) {
+    const auto [rows, columns, depth] = size_;
+    const std::vector<float> weights = float_weights();
+    const HalfFormat format{depth, columns, tile_.operands == Operands::kF32Bf16};
+    const PackedHalves b = pack_halves(format, {.data = weights.data(), .has_floats = true},
+                                       allocate<uint16_t>(packed_size(depth, columns)), workspace);
+    multiply_ = [this, b](const Epilogue& epilogue, Workspace& local) {
+      gemm(size_.rows, floats_.data(), a_stride_, b, c_.data(), c_stride_, epilogue, local);
+    };
+  }
+
   void prepare_floats() {
     const auto [rows, columns, depth] = size_;
-    std::vector<float> weights(depth * columns);
-    for (int64_t i = 0; i < depth * columns; ++i)
-      weights[i] = static_cast<float>(weight(i / columns, i % columns));
+    const std::vector<float> weights = float_weights();
     const PackedMatrix b =
         pack_matrix({weights.data(), columns}, depth, columns, allocate<float>(packed_size(depth, columns)));
     multiply_ = [this, b](const Epilogue& epilogue, Workspace& workspace) {
@@ -180,7 +200,9 @@ class TileProblem {
   }
 
   void prepare_blocks(Workspace& workspace) {
-    const BlockFormat format{size_.depth, size_.columns, options_.block_size, bits(), options_.has_zero_points, options_.scale_type};
+    const BlockFormat format{
+        size_.depth,        size_.columns, options_.block_size, bits(), options_.has_zero_points,
+        options_.scale_type};
     const int64_t padded = format.blocks() * format.block_size;
     std::vector<uint8_t> codes(format.columns * format.blocks() * format.block_bytes());
     std::vector<float> scales;
@@ -194,8 +216,7 @@ class TileProblem {
       }
     }
     const BlockWeights weights{codes.data(), scales.data(), zero_points.data()};
-    const PackedBlocks b =
-        pack_blocks(format, weights, allocate<std::byte>(packed_size(format)), workspace);
+    const PackedBlocks b = pack_blocks(format, weights, allocate<std::byte>(packed_size(format)), workspace);
     multiply_ = [this, b](const Epilogue& epilogue, Workspace& local) {
       int4_gemm(size_.rows, floats_.data(), b, c_.data(), epilogue, rounds_rows(tile_), local);
     };

@@ -25,9 +25,10 @@ void check(const Tile& tile, ProductSize size, const TileOptions& options, Works
 }
 
 void check_is_chosen(const Tile& tile) {
-  const Tile& chosen = tile.operands == Operands::kF32F32 ? f32_tile()
-                       : tile.operands == Operands::kU8S8 ? int8_tile()
-                                                          : int4_tile(tile.operands);
+  const Tile& chosen = tile.operands == Operands::kF32F32     ? f32_tile()
+                       : tile.packing == Packing::kHalfFloats ? half_tile(tile.operands)
+                       : tile.operands == Operands::kU8S8     ? int8_tile()
+                                                              : int4_tile(tile.operands);
   require(chosen.code == tile.code, "its features choose {}, an earlier row of the table", chosen.name);
 }
 

@@ -150,6 +150,9 @@ def _with_expansions(operators: Iterable[str]) -> set[str]:
 def needs_of(operators: Collection[str]) -> Needs:
     in_graphs = _with_expansions(operators)
     added = [*_ALWAYS.split(), *(_FUSED[name] for name in in_graphs & _FUSED.keys())]
+    # Not for Gemm alone: that is a classifier's head, which would save less than their code takes.
+    if "MatMul" in operators:
+        added += ["sardonyx.HalfLinear", "sardonyx.GatherHalfColumns"]
     if "sardonyx.FusedElementwise" in in_graphs:
         # A saved one names its steps in an attribute, which no config shows.
         added += [*source_of_operator()["Add"].operators, *source_of_operator()["Tanh"].operators]

@@ -8,79 +8,11 @@
 #define HWY_TARGET_INCLUDE "kernels/gemm/f32_tile.cc"
 #include "kernels/simd/foreach_isa.h"
 
-#include "kernels/gemm/tile_table-inl.h"
+#include "kernels/gemm/f32_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
-
-constexpr int kTileRows = tile_named("f32").rows;
-constexpr int64_t kPanelWidth = tile_named("f32").columns;
-constexpr int kPanelVectors = kPanelWidth / kLanes;
-
-/// Where in a strip the next tile lies.
-struct Cursor {
-  const float* const* row_starts;
-  int64_t column;
-  /// Of its first result, from the strip's.
-  int64_t offset;
-  const float* b;
-  /// Walks through the next panel as the tiles of this one run, so that weights arrive from memory unseen.
-  const char* prefetch;
-  int64_t prefetch_step;
-};
-
-#define SARDONYX_EACH_SUM                        \
-  HWY_UNROLL(16)                                 \
-  for (int r = 0; r < kRows; ++r) HWY_UNROLL(16) \
-  for (int v = 0; v < kVectors; ++v)
-
-/// Hides where a value comes from. Otherwise the compiler works out all that follows from it ahead of the
-/// loops, and keeps that on the stack, which slows a shallow tile.
-template <class T>
-HWY_INLINE T opaque(T value) {
-  asm volatile("" : "+r"(value));
-  return value;
-}
-
-/// Adds what the strip asks to the sums, and stores them. Unless `kWhole`, the result ends in the last
-/// vector.
-template <bool kWhole, int kRows, int kVectors>
-HWY_INLINE void finish_as(const F32Strip& strip, const Cursor& tile, Floats (&sums)[kRows][kVectors]) {
-  const int64_t last_lanes = strip.columns - tile.column - (kVectors - 1) * kLanes;
-  const auto read = [&](const float* row, int v) HWY_ATTR {
-    return kWhole || v + 1 < kVectors ? load(row + v * kLanes) : load_first(row + v * kLanes, last_lanes);
-  };
-  const int64_t stride = strip.output.stride;
-  const Epilogue& epilogue = strip.output.epilogue;
-  if (const float* bias = epilogue.bias) {
-    SARDONYX_EACH_SUM sums[r][v] = hn::Add(sums[r][v], read(bias + tile.column, v));
-  }
-  if (const float* addend = epilogue.residual) {
-    addend += tile.offset;
-    SARDONYX_EACH_SUM {
-      if (r > 0 && v == 0) addend = opaque(addend + stride);
-      sums[r][v] = hn::Add(sums[r][v], read(addend, v));
-    }
-  }
-  if (epilogue.activation.kind == Activation::Kind::kClip) {
-    const Floats low = splat(epilogue.activation.alpha);
-    const Floats high = splat(epilogue.activation.beta);
-    SARDONYX_EACH_SUM sums[r][v] = clamp(sums[r][v], low, high);
-  }
-  float* c = strip.output.c + tile.offset;
-  SARDONYX_EACH_SUM {
-    if (r > 0 && v == 0) c = opaque(c + stride);
-    float* to = c + v * kLanes;
-    kWhole || v + 1 < kVectors ? store(sums[r][v], to) : store_first(sums[r][v], to, last_lanes);
-  }
-}
-
-template <int kRows, int kVectors>
-HWY_INLINE void finish(const F32Strip& strip, const Cursor& tile, Floats (&sums)[kRows][kVectors]) {
-  if (HWY_LIKELY(tile.column + kVectors * kLanes <= strip.columns)) return finish_as<true>(strip, tile, sums);
-  if constexpr (kLanes > 1) finish_as<false>(strip, tile, sums);
-}
 
 template <int kRows, int kVectors>
 HWY_INLINE void accumulate(const float* const (&a)[kRows], int64_t k, const float* b,
@@ -163,19 +95,11 @@ void multiply_wide_tile(const F32Strip& strip, const Cursor& tile) {
   finish(strip, tile, sums);
 }
 
-#undef SARDONYX_EACH_SUM
-
 using TileFunction = void (*)(const F32Strip&, Cursor&, int64_t);
 
 template <size_t... kIndex>
 constexpr std::array<TileFunction, sizeof...(kIndex)> tile_functions(std::index_sequence<kIndex...>) {
   return {&multiply_tiles<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
-}
-
-void activate_columns(const F32Strip& strip, int64_t first, int64_t end) {
-  if (strip.output.epilogue.activation.kind <= Activation::Kind::kClip) return;
-  activate_block(strip.output.epilogue.activation, strip.output.c + first, strip.rows, end - first,
-                 strip.output.stride);
 }
 
 /// Returns the first column that it leaves undone.
@@ -204,13 +128,15 @@ void multiply_f32(const F32Strip& strip) {
   const int64_t tiles = ceil_div(strip.rows, kTileRows);
   const int64_t least_rows = strip.rows / tiles;
   const int64_t larger_tiles = strip.rows % tiles;
-  const int64_t prefetch_step = ceil_div(2 * std::min<int64_t>(kCacheLine, kPanelWidth * 4), tiles);
+  // A single tile fetches half of the next panel, not every other line of it, and the hardware the rest.
+  constexpr int64_t kLine = std::min<int64_t>(kCacheLine, kPanelWidth * 4);
+  const int64_t prefetch_step = std::min(kLine, ceil_div(strip.next_b_has_halves ? kLine : 2 * kLine, tiles));
   for (; column < strip.columns; column += kPanelWidth) {
     const int64_t end = std::min(column + kPanelWidth, strip.columns);
     const float* b = strip.b + column / kPanelWidth * strip.panel_stride;
-    const float* next = end < strip.columns ? b + strip.panel_stride : strip.next_b;
+    const void* next = end < strip.columns ? b + strip.panel_stride : strip.next_b;
     const TileFunction* by_rows = kByShape.data() + (end - column - 1) / kLanes * kTileRows;
-    Cursor tile{strip.row_starts, column, column, b, reinterpret_cast<const char*>(next), prefetch_step};
+    Cursor tile{strip.row_starts, column, column, b, static_cast<const char*>(next), prefetch_step};
     if (larger_tiles > 0) by_rows[least_rows](strip, tile, larger_tiles);
     by_rows[least_rows - 1](strip, tile, tiles - larger_tiles);
     activate_columns(strip, column, end);

@@ -3,20 +3,17 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/gemm/driver.h"
+#include "kernels/gemm/f32_product.h"
 
 namespace sardonyx::kernels {
 namespace {
-
-// In floats: what one part of the depth has of a panel, which is read again for each tile of rows.
-constexpr int64_t kLargestPanel = 16 << 10;
 
 void multiply_block(const GatheredRows& a, const PackedMatrix& b, const RowBlock& block) {
   const Tile& tile = block.product.tile;
   const int64_t parts = block.product.depth_parts;
   const int64_t segments = std::ssize(a.segment_offsets);
   // The depth is cut between segments, if there are several.
-  const int64_t unit = segments == 1 ? 16 : b.depth / segments;
+  const int64_t unit = segments == 1 ? kDepthUnit : b.depth / segments;
   const float* panels = b.data + block.first_column / tile.columns * b.panel_stride;
   std::array<const float*, kMostBlockRows> row_starts;
   a.locate(block.first_row, block.rows, row_starts.data());
@@ -48,22 +45,16 @@ void multiply_block(const GatheredRows& a, const PackedMatrix& b, const RowBlock
 
 int64_t panel_width() { return f32_tile().columns; }
 
+void read_column(const PackedMatrix& b, int64_t column, float* to) {
+  const int64_t width = panel_width();
+  const float* from = b.data + column / width * b.panel_stride + column % width;
+  for (int64_t k = 0; k < b.depth; ++k) to[k] = from[k * width];
+}
+
 void gemm(const GatheredRows& a, const PackedMatrix& b, float* c, int64_t c_stride, const Epilogue& epilogue,
           Workspace& workspace) {
-  const Tile& tile = f32_tile();
-  const int64_t segments = std::ssize(a.segment_offsets);
-  int64_t parts = std::max<int64_t>(ceil_div(b.depth * tile.columns, kLargestPanel), 1);
-  if (segments > 1) parts = std::min(parts, segments);
-  const Product product{
-      .tile = tile,
-      .size = {a.count, b.columns, b.depth},
-      .output = {c, c_stride, epilogue},
-      .depth_parts = parts,
-      // The segments of neighbouring rows overlap, so a block takes less room than its rows' lengths suggest.
-      .row_floats = b.depth / std::max(parts, segments),
-      // One or two rows get a tile across several panels.
-      .task_columns = a.count <= 2 ? std::max<int64_t>(64, 2 * tile.columns) : tile.columns,
-  };
+  const Product product = float_product(f32_tile(), {a.count, b.columns, b.depth},
+                                        std::ssize(a.segment_offsets), {c, c_stride, epilogue});
   for_each_block(product, workspace, [&](const RowBlock& block, Workspace&) { multiply_block(a, b, block); });
 }
 

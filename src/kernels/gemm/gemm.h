@@ -37,10 +37,9 @@ struct PackedMatrix {
   PackedMatrix depth_range(int64_t first, int64_t count) const {
     return {data + first * panel_width(), count, columns, panel_stride};
   }
-  Matrix<float> column(int64_t j) const {
-    return {data + j / panel_width() * panel_stride + j % panel_width(), panel_width()};
-  }
 };
+
+void read_column(const PackedMatrix& b, int64_t column, float* to);
 
 /// Floats that `pack_matrix` writes.
 int64_t packed_size(int64_t depth, int64_t columns);

@@ -13,11 +13,12 @@
 namespace sardonyx::kernels {
 
 /// The types of the rows and of the weights. Q4 and Q8 are codes with a scale for each block.
-enum class Operands { kF32F32, kU8S8, kF32Q4, kF32Q8, kS8Q4, kS8Q8 };
+enum class Operands { kF32F32, kF32F16, kF32Bf16, kU8S8, kF32Q4, kF32Q8, kS8Q4, kS8Q8 };
 
 /// How the weights lie in a panel, which is as wide as the tile.
 enum class Packing {
   kFloats,        ///< `PackedMatrix`.
+  kHalfFloats,    ///< `PackedHalves`.
   kQuads,         ///< `PackedBytes`, for an instruction that adds four products in 32 bits.
   kBoundedQuads,  ///< The same, split so that 16-bit sums cannot overflow.
   kBlocks,        ///< `PackedBlocks`.
@@ -35,8 +36,16 @@ struct F32Strip {
   int64_t panel_stride;
   int64_t columns;
   /// What will be multiplied after the last panel, for prefetching.
-  const float* next_b;
+  const void* next_b;
   FloatOutput output;
+  bool next_b_has_halves = false;
+};
+
+/// Of one segment. `b` is `halves` here, and `panel_stride` counts those.
+struct HalfStrip : F32Strip {
+  const uint16_t* halves;
+  /// Room for one panel as floats.
+  float* widened;
 };
 
 struct PackedBytes;
@@ -106,7 +115,7 @@ struct Tile {
   int64_t columns;
   Packing packing;
   Cost cost;
-  std::variant<Code<F32Strip>, Code<Int8Strip>, Code<Int4Strip>> code;
+  std::variant<Code<F32Strip>, Code<HalfStrip>, Code<Int8Strip>, Code<Int4Strip>> code;
   /// Whether it reads a row of bytes that lies in several pieces. Other tiles are given a joined copy.
   bool follows_pieces = false;
 
@@ -120,6 +129,7 @@ struct Tile {
 // the operands that it uses.
 
 const Tile& f32_tile();
+const Tile& half_tile(Operands operands);
 const Tile& int8_tile();
 /// For any operands with blocks.
 const Tile& int4_tile(Operands operands);

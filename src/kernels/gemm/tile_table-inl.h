@@ -13,6 +13,8 @@ HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
 void multiply_f32(const F32Strip& strip);
+void multiply_f32f16(const HalfStrip& strip);
+void multiply_f32bf16(const HalfStrip& strip);
 void multiply_u8s8(const Int8Strip& strip);
 void multiply_u8s8_vnni(const Int8Strip& strip);
 void multiply_f32q4(const Int4Strip& strip);
@@ -46,6 +48,8 @@ using enum Packing;
 inline constexpr Tile kTiles[] = {
   // name       operands  features            rows       columns               packing        cost               code
   {"f32",       kF32F32,  kSet,               6,         kF32Vectors * kLanes, kFloats,       per_cycle(16, 4),  multiply_f32},
+  {"f32f16",    kF32F16,  kSet,               6,         kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32f16},
+  {"f32bf16",   kF32Bf16, kSet,               6,         kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32bf16},
 #if HWY_TARGET == HWY_AVX3
   {"u8s8_vnni", kU8S8,    kSet | kAvx512Vnni, 8,         2 * kLanes,           kQuads,        per_cycle(28, 9),  multiply_u8s8_vnni, true},
 #endif

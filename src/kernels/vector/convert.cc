@@ -4,48 +4,21 @@
 #define HWY_TARGET_INCLUDE "kernels/vector/convert.cc"
 #include "kernels/simd/foreach_isa.h"
 
-#include "kernels/simd/simd-inl.h"
+#include "kernels/simd/halves-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::RebindToSigned<FloatTag> kWords;
-constexpr hn::Rebind<uint16_t, FloatTag> kHalves;
-using Words = hn::Vec<decltype(kWords)>;
-
-HWY_INLINE Words word(int32_t value) { return hn::Set(kWords, value); }
-HWY_INLINE Words load_halves(const uint16_t* from) { return hn::PromoteTo(kWords, hn::LoadU(kHalves, from)); }
 HWY_INLINE void store_halves(Words words, uint16_t* to) {
   hn::StoreU(hn::DemoteTo(kHalves, hn::And(words, word(0xFFFF))), kHalves, to);
 }
 
-#if (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128)
-constexpr hn::Rebind<hwy::float16_t, FloatTag> kFloat16s;
-
-HWY_INLINE void widen_float16(const uint16_t* from, float* to) {
-  store(hn::PromoteTo(kF32, hn::BitCast(kFloat16s, hn::LoadU(kHalves, from))), to);
-}
-
+#if SARDONYX_CONVERTS_FLOAT16
 HWY_INLINE void narrow_float16(const float* from, uint16_t* to) {
   hn::StoreU(hn::BitCast(kHalves, hn::DemoteTo(kFloat16s, load(from))), kHalves, to);
 }
 #else
-// Highway's portable conversions neither round nor know infinity. In both directions, a denormal float16 is
-// the low bits of a float just above 0.5.
-constexpr int32_t kOneHalf = 0x3F000000;
-constexpr int32_t kRebias = (127 - 15) << 23;
-
-HWY_INLINE void widen_float16(const uint16_t* from, float* to) {
-  const Words bits = load_halves(from);
-  const Words magnitude = hn::And(bits, word(0x7FFF));
-  const Words bias = hn::IfThenElse(hn::Lt(magnitude, word(0x7C00)), word(kRebias), word(2 * kRebias));
-  const Floats denormal = hn::Sub(hn::BitCast(kF32, hn::Or(magnitude, word(kOneHalf))), splat(0.5F));
-  const Words result = hn::IfThenElse(hn::Lt(magnitude, word(0x400)), hn::BitCast(kWords, denormal),
-                                      hn::Add(hn::ShiftLeft<13>(magnitude), bias));
-  store(hn::BitCast(kF32, hn::Or(result, hn::ShiftLeft<16>(hn::Xor(bits, magnitude)))), to);
-}
-
 HWY_INLINE void narrow_float16(const float* from, uint16_t* to) {
   const Words bits = hn::BitCast(kWords, load(from));
   const Words magnitude = hn::And(bits, word(0x7FFFFFFF));
@@ -59,9 +32,8 @@ HWY_INLINE void narrow_float16(const float* from, uint16_t* to) {
 }
 #endif
 
-HWY_INLINE void widen_bfloat16(const uint16_t* from, float* to) {
-  store(hn::BitCast(kF32, hn::ShiftLeft<16>(load_halves(from))), to);
-}
+HWY_INLINE void widen_float16(const uint16_t* from, float* to) { store(load_float16(from), to); }
+HWY_INLINE void widen_bfloat16(const uint16_t* from, float* to) { store(load_bfloat16(from), to); }
 
 HWY_INLINE void narrow_bfloat16(const float* from, uint16_t* to) {
   const Floats x = load(from);

@@ -6,10 +6,9 @@
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "kernels/gemm/gemm.h"
-#include "ops/fused_activation.h"
 #include "ops/kept_types.h"
+#include "ops/matrix/linear.h"
 #include "ops/matrix/packed_weights.h"
-#include "ops/matrix/residual_plan.h"
 #include "ops/movement/copies.h"
 
 namespace sardonyx {
@@ -129,96 +128,21 @@ struct MatMul {
   }
 };
 
-/// `activation(x * weights + bias + residual)` in float. The weights are a matrix, transposed if `transB`;
-/// the bias has one element for each column, and the residual is broadcast against the product.
-struct Linear {
-  bool transpose_b;
-  kernels::Activation activation;
-  kernels::PackedMatrix packed;
-
-  explicit Linear(const Attributes& attributes)
-      : transpose_b(attributes.flag("transB")), activation(fused_activation(attributes)) {}
-
-  template <class Sizes>
-  Sizes product_shape(Sizes x, const Sizes& weights) const {
-    require(!x.empty(), "a scalar cannot be multiplied as a matrix");
-    x.back() = weights[transpose_b ? 0 : 1];
-    return x;
-  }
-
-  void infer(Inference& node) const {
-    node.require_type(0, Types<float>{});
-    for (const int i : {1, 2, 3}) node.require_same_type(0, i);
-    const Dims& weights = node.shape(1, 2);
-    const Dims shape = product_shape(node.shape(0), weights);
-    unify(node.shape(0).back(), weights[transpose_b ? 1 : 0], "the inner sizes of a product");
-    if (node.has_input(2)) unify(node.shape(2, 1)[0], shape.back(), "the numbers of biases and columns");
-    node.set_shape(0, node.has_input(3) ? broadcast(shape, node.shape(3)) : shape);
-  }
-
-  void prepare(Preparation& preparation) { packed = pack_weights(preparation, 1, transpose_b); }
-
-  ResidualPlan bind(const Args& args) const {
-    return {args, 3, product_shape(args.input(0).shape(), args.input(1).shape())};
-  }
-
-  void run(const ResidualPlan& plan, const Args& args) const {
-    const Operand b(args.input(1).shape(), transpose_b, false);
-    kernels::PackedMatrix weights = packed;
-    if (weights.data == nullptr) {
-      weights = kernels::pack_matrix(
-          matrix_at(args.in<float>(1), b.rows, b.columns, transpose_b), b.rows, b.columns,
-          args.workspace().scratch<float>(kernels::packed_size(b.rows, b.columns)), args.workspace());
-    }
-    plan.run(args, args.optional_in<float>(2), activation,
-             [&](float* result, const kernels::Epilogue& epilogue) {
-               kernels::gemm(plan.product_size() / b.columns, args.in<float>(0), b.rows, weights, result,
-                             b.columns, epilogue, args.workspace());
-             });
-  }
-
-  double flops(const Args& args) const {
-    return 2.0 * static_cast<double>(args.input(0).size()) *
-           static_cast<double>(args.output(0).shape().back());
-  }
-};
-
-/// Gathers columns of a product's weights, which are transposed if `transB`, each as a row of the result. It
-/// reads what the product has packed, so a tied embedding is held once.
-struct GatherColumns {
+/// For ops/matrix/linear.h.
+struct FloatWeights {
   bool transposed;
   kernels::PackedMatrix packed;
 
-  explicit GatherColumns(const Attributes& attributes) : transposed(attributes.flag("transB")) {}
+  explicit FloatWeights(const Attributes& attributes) : transposed(attributes.flag("transB")) {}
 
-  void infer(Inference& node) const {
-    node.require_type(0, Types<float>{});
-    node.require_type(1, kIndices);
-    Dims shape = node.shape(1);
-    shape.push_back(node.shape(0, 2)[transposed ? 1 : 0]);
-    node.set_shape(0, std::move(shape));
-  }
+  void prepare(Preparation& preparation, int i) { packed = pack_weights(preparation, i, transposed); }
 
-  void prepare(Preparation& preparation) { packed = pack_weights(preparation, 0, transposed); }
-
-  void run(const Args& args) const {
-    const Operand b(args.input(0).shape(), transposed, false);
-    const Tensor& indices = args.input(1);
-    const std::span columns(args.workspace().scratch<int64_t>(indices.size()), indices.size());
-    read_indices(indices, {&b.columns, 1}, columns);
-    const auto column_at = [&](int64_t column) -> kernels::Matrix<float> {
-      if (packed.data != nullptr) return packed.column(column);
-      const auto whole = matrix_at(args.in<float>(0), b.rows, b.columns, transposed);
-      return {whole.data + column * whole.column_stride, whole.row_stride};
-    };
-    // Each element lies in a cache line of its own.
-    args.workspace().parallel_ranges(indices.size(), 16 * b.rows, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const kernels::Matrix<float> from = column_at(columns[i]);
-        float* to = args.out<float>(0) + i * b.rows;
-        for (int64_t k = 0; k < b.rows; ++k) to[k] = from.data[k * from.row_stride];
-      }
-    });
+  kernels::PackedMatrix of(const Args& args, int i) const {
+    if (packed.data != nullptr) return packed;
+    const Operand b(args.input(i).shape(), transposed, false);
+    return kernels::pack_matrix(
+        matrix_at(args.in<float>(i), b.rows, b.columns, transposed), b.rows, b.columns,
+        args.workspace().scratch<float>(kernels::packed_size(b.rows, b.columns)), args.workspace());
   }
 };
 
@@ -282,7 +206,7 @@ SARDONYX_OP(sardonyx, TransposedMatMul, MatMul, .inputs = {2, 2});
 SARDONYX_OP(onnx, Gemm, Composite<expand_gemm>, .inputs = {2, 3});
 SARDONYX_OP(microsoft, FusedGemm, Composite<expand_gemm>, .inputs = {2, 3});
 SARDONYX_OP(microsoft, FusedMatMul, Composite<expand_fused_matmul>, .inputs = {2, 2});
-SARDONYX_OP(sardonyx, Linear, Linear, .inputs = {2, 4}, .overwritable_input = 3);
-SARDONYX_OP(sardonyx, GatherColumns, GatherColumns, .inputs = {2, 2});
+SARDONYX_OP(sardonyx, Linear, Linear<FloatWeights>, .inputs = {2, 4}, .overwritable_input = 3);
+SARDONYX_OP(sardonyx, GatherColumns, GatherColumns<FloatWeights>, .inputs = {2, 2});
 
 }  // namespace sardonyx

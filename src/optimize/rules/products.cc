@@ -73,6 +73,8 @@ SARDONYX_RULE(linear_scale) {
             if (node.attributes.has("activation") || node.input(3) != nullptr) return {};
             if (!is_worth_scaling(*node.inputs[1]))
               return Match::decline("its weights are too large to copy for a factor");
+            if (is_half_matrix(node.inputs[1]))
+              return Match::decline("its weights would no longer fit 16 bits");
             Edge* row = as_row(m, m[factor], node);
             if (row == nullptr || !is_moderate(m[factor]->value())) return {};
             Edge* weights = m.emit(

@@ -3,6 +3,7 @@
 #include "optimize/optimizer.h"
 #include "providers/cpu/channels_last.h"
 #include "providers/cpu/half_caches.h"
+#include "providers/cpu/half_weights.h"
 #include "providers/cpu/tied_embeddings.h"
 #include "providers/widen_halves.h"
 #include "sardonyx/session.h"
@@ -19,13 +20,14 @@ class CpuProvider final : public Provider {
 
   void lower(Graph& graph, Optimizer& optimizer) const override {
     // A cast between halves and floats may have hidden a fusion.
-    if (widen_halves(graph, *this, optimizer)) optimizer.optimize(graph, Stage::kFuse);
+    if (widen_halves(graph, *this, optimizer, has_half_products())) optimizer.optimize(graph, Stage::kFuse);
     if (optimizer.level() == OptimizationLevel::kAll && optimizer.allows(kChannelsLastRewrite)) {
       use_channels_last(graph, *this);
       optimizer.settle(graph, Stage::kFuse);
     }
     keep_caches_half(graph);
     optimizer.settle(graph, Stage::kGather);
+    if (has_half_products()) use_half_products(graph, optimizer);
     if (optimizer.allows(kTiedEmbeddingsRewrite)) share_tied_embeddings(graph, optimizer);
   }
 

@@ -9,33 +9,24 @@
 #include "graph/evaluate.h"
 #include "graph/region.h"
 #include "optimize/halves.h"
+#include "providers/cpu/half_weights.h"
 
 namespace sardonyx {
 namespace {
 
 constexpr std::string_view kGatherColumns = "sardonyx.GatherColumns";
-/// In elements. A row of a table is quicker to read than a packed column, so the saving must matter.
-constexpr int64_t kSmallestTable = int64_t{1} << 16;
-
-bool is_large_matrix(const Tensor* constant) {
-  return constant != nullptr && constant->rank() == 2 && constant->size() >= kSmallestTable;
-}
+constexpr std::string_view kGatherHalfColumns = "sardonyx.GatherHalfColumns";
 
 bool reads_embedding(const Node& node) {
   return node.is("Gather") && node.inferred && node.attributes.integer("axis", 0) % 2 == 0 &&
          is_large_matrix(node.constant(0)) && computes_in_float(node.inputs[0]);
 }
 
-bool packs_matrix(const Node& node) {
-  return node.is_any("sardonyx.Linear|MatMul|sardonyx.TransposedMatMul") && node.inferred &&
-         !node.attributes.flag("transA") && is_large_matrix(node.constant(1)) &&
-         node.constant(1)->type() == ElementType::kFloat;
-}
-
 void find_nodes(const Graph& graph, std::vector<const Node*>& gathers, std::vector<const Node*>& products) {
   for (const Node* node = graph.first(); node != nullptr; node = node->next) {
     if (reads_embedding(*node)) gathers.push_back(node);
-    if (packs_matrix(*node)) products.push_back(node);
+    if (packs_float_matrix(*node) || (node->is(kHalfLinear) && is_large_matrix(node->constant(1))))
+      products.push_back(node);
     if (is_region(*node)) continue;
     for (const Subgraph& subgraph : node->subgraphs) find_nodes(*subgraph.graph, gathers, products);
   }
@@ -45,18 +36,20 @@ void find_nodes(const Graph& graph, std::vector<const Node*>& gathers, std::vect
 struct Head {
   Tensor weights;
   bool transposed;
+  ElementType held_as;
 
   int64_t depth() const { return weights.shape()[transposed ? 1 : 0]; }
   int64_t columns() const { return weights.shape()[transposed ? 0 : 1]; }
 
-  /// Whether the columns from `first` on have the bits of these float rows.
+  /// Whether the columns from `first` on have the bits of these rows, which have the weights' type.
+  template <class Bits>
   bool has_columns(int64_t first, const Tensor& rows) const {
     const int64_t length = depth();
     const int64_t stride = columns();
     const int64_t count = rows.shape()[0];
     const auto* given = static_cast<const std::byte*>(rows.raw_data());
     const auto* own = static_cast<const std::byte*>(weights.raw_data());
-    if (transposed) return std::memcmp(own + first * length * 4, given, rows.byte_size()) == 0;
+    if (transposed) return std::memcmp(own + first * length * sizeof(Bits), given, rows.byte_size()) == 0;
     // A strip is a cache line of each row, and as many runs of the weights. Both are too short for the
     // processor to fetch ahead by itself.
     constexpr int64_t kStrip = 16;
@@ -64,10 +57,11 @@ struct Head {
       const int64_t end = std::min(strip + kStrip, length);
       uint32_t differences = 0;
       for (int64_t j = 0; j < count; ++j) {
-        __builtin_prefetch(given + (j * length + std::min(end + kStrip, length) - 1) * 4);
-        __builtin_prefetch(own + (std::min(end + j % kStrip, length - 1) * stride + first + j) * 4);
+        __builtin_prefetch(given + (j * length + std::min(end + kStrip, length) - 1) * sizeof(Bits));
+        __builtin_prefetch(own +
+                           (std::min(end + j % kStrip, length - 1) * stride + first + j) * sizeof(Bits));
         for (int64_t k = strip; k < end; ++k)
-          differences |= bits_at(own, k * stride + first + j) ^ bits_at(given, j * length + k);
+          differences |= bits_at<Bits>(own, k * stride + first + j) ^ bits_at<Bits>(given, j * length + k);
       }
       if (differences != 0) return false;
     }
@@ -75,9 +69,10 @@ struct Head {
   }
 
   /// Weights may be misaligned.
-  static uint32_t bits_at(const std::byte* floats, int64_t i) {
-    uint32_t bits = 0;
-    std::memcpy(&bits, floats + i * sizeof bits, sizeof bits);
+  template <class Bits>
+  static uint32_t bits_at(const std::byte* weights, int64_t i) {
+    Bits bits = 0;
+    std::memcpy(&bits, weights + i * sizeof bits, sizeof bits);
     return bits;
   }
 };
@@ -85,7 +80,9 @@ struct Head {
 bool are_tied(const Tensor& table, const Head& head) {
   const int64_t count = table.shape()[0];
   const int64_t width = table.shape()[1];
-  if (count != head.columns() || width != head.depth()) return false;
+  const bool is_float = head.weights.type() == ElementType::kFloat;
+  if (count != head.columns() || width != head.depth() || (!is_float && table.type() != head.weights.type()))
+    return false;
   if (head.transposed && table.raw_data() == head.weights.raw_data() && table.type() == head.weights.type())
     return true;
   constexpr int64_t kBand = 256;
@@ -94,7 +91,9 @@ bool are_tied(const Tensor& table, const Head& head) {
   // The first row alone tells nearly all unequal matrices apart.
   for (int64_t first = 0, rows = 1; first < count; first += rows, rows = std::min(kBand, count - first)) {
     const Tensor band = Tensor::borrow(table.type(), {rows, width}, bytes + first * row_bytes);
-    if (!head.has_columns(first, converted(band, ElementType::kFloat))) return false;
+    if (is_float ? !head.has_columns<uint32_t>(first, converted(band, ElementType::kFloat))
+                 : !head.has_columns<uint16_t>(first, band))
+      return false;
   }
   return true;
 }
@@ -113,7 +112,9 @@ void share_tied_embeddings(Graph& graph, Optimizer& optimizer) {
     const Tensor& table = *gather->constant(0);
     const auto [entry, is_new] = heads.try_emplace(identity_of(table));
     for (size_t i = 0; is_new && !entry->second && i < products.size(); ++i) {
-      Head head{*products[i]->constant(1), products[i]->attributes.flag("transB")};
+      const Attributes& attributes = products[i]->attributes;
+      Head head{*products[i]->constant(1), attributes.flag("transB"),
+                attributes.element_type("held_as", ElementType::kFloat)};
       if (are_tied(table, head)) entry->second = std::move(head);
     }
     optimizer.source().evict(table.raw_data(), table.byte_size());
@@ -125,8 +126,10 @@ void share_tied_embeddings(Graph& graph, Optimizer& optimizer) {
     if (found == heads.end()) return {};
     Builder builder(owner, node);
     const Head& head = *found->second;
-    Edge* rows = builder.emit(kGatherColumns, {builder.constant(head.weights), node.inputs[1]},
-                              {{"transB", int64_t{head.transposed ? 1 : 0}}});
+    Attributes attributes{{"transB", int64_t{head.transposed ? 1 : 0}}};
+    if (is_half(head.held_as)) attributes.set("held_as", static_cast<int64_t>(head.held_as));
+    Edge* rows = builder.emit(is_half(head.held_as) ? kGatherHalfColumns : kGatherColumns,
+                              {builder.constant(head.weights), node.inputs[1]}, attributes);
     return {is_half_tensor(node.output()) ? builder.cast(rows, node.output()->type.element) : rows};
   });
 }

@@ -135,7 +135,7 @@ def language_model(head, table, turned=None):
 def test_a_tied_embedding_is_read_from_the_head(head, dtype):
     table = random(1001, 70, dtype=dtype)
     model = language_model(HEADS[head], table)
-    assert "sardonyx.GatherColumns" in operators(model)
+    assert f"sardonyx.Gather{'' if dtype == np.float32 else 'Half'}Columns" in operators(model)
     ids = np.int64([0, 1000, -1, -1001, 17, 17, *range(300, 700)])
     feeds = [{"ids": ids, "go": np.array(go)} for go in (True, False)]
     check(model, *feeds, tolerance=1e-5 if dtype == np.float32 else 2e-3)
@@ -145,19 +145,21 @@ def test_a_tied_embedding_is_read_from_the_head(head, dtype):
         loaded.run(None, feeds[0] | {"ids": np.int64([1001])})
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("place", [(0, 0), (69, 0), (16, 257), (0, 1000), (69, 1000)])
-def test_a_head_that_differs_in_one_element_is_not_tied(place):
-    table = random(1001, 70)
+def test_a_head_that_differs_in_one_element_is_not_tied(place, dtype):
+    table = random(1001, 70, dtype=dtype)
     turned = table.T.copy()
-    turned[place] = np.nextafter(turned[place], np.float32(np.inf))
+    turned[place] = np.nextafter(turned[place], dtype(np.inf))
     assert "Gather" in operators(language_model(HEADS["stored transposed"], table, turned))
 
 
 @pytest.mark.uninstrumented
 @pytest.mark.parametrize("head", [*HEADS.values(), "p = MatMul(h, turned) logits = Mul(p, factor)"])
-def test_a_tied_embedding_is_held_once(tmp_path, head):
-    model = language_model(head, random(16 * SIZE, 384))
-    model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0.125), "factor"))
+@pytest.mark.parametrize(("dtype", "width"), [(np.float32, 384), (np.float16, 768)])
+def test_a_tied_embedding_is_held_once(tmp_path, head, dtype, width):
+    model = language_model(head, random(16 * SIZE, width, dtype=dtype))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(dtype(0.125), "factor"))
     onnx.save(model, path := tmp_path / "model.onnx")
     _, held = weigh(lambda: sardonyx.InferenceSession(path))
     assert 20 < held < 24 * 1.25
