@@ -50,10 +50,14 @@ Json: TypeAlias = Annotated[bool, typer.Option("--json", help="Print JSON in pla
 
 
 def thread_counts(text: str) -> list[int]:
-    counts = [part.strip() for part in text.split(",")]
-    if not all(part.isdecimal() and int(part) > 0 for part in counts):
-        raise CommandError(f"--threads takes positive whole numbers, such as 1,2,4; got '{text}'.")
-    return sorted(set(map(int, counts)))
+    return whole_numbers(text, "--threads", "1,2,4")
+
+
+def whole_numbers(text: str, option: str, example: str) -> list[int]:
+    numbers = [part.strip() for part in text.split(",")]
+    if not all(part.isdecimal() and int(part) > 0 for part in numbers):
+        raise CommandError(f"{option} takes positive whole numbers, such as {example}; got '{text}'.")
+    return sorted(set(map(int, numbers)))
 
 
 def pairs(texts: Sequence[str], option: str) -> dict[str, str]:

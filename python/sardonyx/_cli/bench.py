@@ -8,9 +8,11 @@ import typer
 
 from sardonyx import _native
 from sardonyx._cli import arguments, terminal, units
+from sardonyx._cli.decoder_bench import USUAL_PROMPT, USUAL_TOKENS, bench_decoder
 from sardonyx._cli.feeds import build_feed, shapes_of
 from sardonyx._cli.model_files import locate_model
 from sardonyx._measure.contest import Contest, Outputs, find_knee, hold_contest
+from sardonyx._measure.decoders import Decoder
 from sardonyx._measure.judgement import STRICT, Case, Comparison, judge, output_names
 from sardonyx._measure.load import is_too_busy
 from sardonyx._measure.runtimes import ONNXRUNTIME, OPENVINO, SARDONYX
@@ -33,16 +35,51 @@ def bench(
     callers: Annotated[
         int, typer.Option(min=1, max=1024, metavar="N", help="Call one session from N threads at once.")
     ] = 1,
+    prompt: Annotated[
+        str | None,
+        typer.Option(metavar="N,N", help=f"A decoder's prompt lengths. Without it, {USUAL_PROMPT}."),
+    ] = None,
+    tokens: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help=f"Tokens to decode after each prompt. Without it, {USUAL_TOKENS}."
+        ),
+    ] = None,
     seconds: Annotated[float, typer.Option(help="How long to time each runtime at each thread count.")] = 2.0,
     as_json: arguments.Json = False,
 ) -> None:
-    """Measure latency, throughput, CPU use, start-up and memory."""
+    """Measure latency, throughput, CPU use, start-up and memory; for a decoder, tokens a second."""
     counts = [_native.default_thread_count()] if threads is None else arguments.thread_counts(threads)
     arguments.require_positive(seconds, "--seconds")
     peers = list(dict.fromkeys(peer.value for peer in vs or ()))
     for peer in peers:
         arguments.require_package(peer, f"--vs {peer}")
     path = locate_model(model)
+    decoder = Decoder.recognize(_native.summarize_model(path))
+    asks_for_tokens = prompt is not None or tokens is not None
+    if asks_for_tokens and decoder is None:
+        raise terminal.CommandError(
+            "--prompt and --tokens are for a decoder: a model that takes input_ids and a past, and "
+            "gives a present."
+        )
+    if asks_for_tokens and (inputs or callers > 1):
+        raise terminal.CommandError(
+            "--prompt and --tokens make up their own calls: leave out --input and --callers."
+        )
+    if decoder is not None and (asks_for_tokens or not (inputs or shapes or callers > 1)):
+        bench_decoder(
+            model,
+            path,
+            decoder,
+            shapes=shapes or (),
+            peers=peers,
+            counts=counts,
+            prompts=arguments.whole_numbers(prompt or str(USUAL_PROMPT), "--prompt", "128,1024"),
+            tokens=tokens or USUAL_TOKENS,
+            seconds=seconds,
+            as_json=as_json,
+        )
+        return
     feed = build_feed(path, inputs, shapes)
 
     contests = []

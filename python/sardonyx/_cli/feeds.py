@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from sardonyx import _native
+from sardonyx._cli.decoder_feeds import make_up_step, sized_decoder
 from sardonyx._cli.input_files import read_inputs, restore_types
 from sardonyx._cli.open_sizes import OpenShape, fit_open_sizes
 from sardonyx._cli.terminal import CommandError, say
 from sardonyx._conversion import normalize, split_type
+from sardonyx._measure.decoders import Decoder
 
 _SAMPLE_RATE = re.compile(r"sr|sampl(e|ing)_?rate", re.IGNORECASE)
 
 
 def build_feed(model: Path, sources: Sequence[str] | None, shapes: Sequence[str] | None) -> dict[str, Any]:
     """Inputs that no source gives are generated, unless there are sources and no shapes."""
-    declared = {info["name"]: info for info in _native.summarize_model(model)["inputs"]}
+    summary = _native.summarize_model(model)
+    declared = {info["name"]: info for info in summary["inputs"]}
     feed: dict[str, Any] = {}
     for source in sources or ():
         for name, value in _named_values(source, declared).items():
@@ -38,6 +41,9 @@ def build_feed(model: Path, sources: Sequence[str] | None, shapes: Sequence[str]
         )
     sizes = _Sizes(declared, feed, shapes or ())
     generator = np.random.default_rng(0)
+    if missing and (decoder := Decoder.recognize(summary)):
+        feed |= make_up_step(sized_decoder(model, decoder, sizes.all_known()), missing)
+        missing = [info for info in missing if info["name"] not in decoder.inputs]
     feed |= {info["name"]: _generate(info, sizes.of(info), generator) for info in missing}
     if guessed := {info["name"]: sizes.known(info) for info in missing if sizes.guesses_beyond_batch(info)}:
         size = fit_open_sizes(
@@ -51,6 +57,12 @@ def build_feed(model: Path, sources: Sequence[str] | None, shapes: Sequence[str]
             stderr=True,
         )
     return feed
+
+
+def known_sizes(model: Path, shapes: Sequence[str]) -> dict[str, OpenShape]:
+    """Of each input, as far as the model and `--shape` fix them."""
+    declared = {info["name"]: info for info in _native.summarize_model(model)["inputs"]}
+    return _Sizes(declared, {}, shapes).all_known()
 
 
 def shapes_of(feed: dict[str, Any]) -> dict[str, list[int] | None]:
@@ -126,7 +138,9 @@ class _Sizes:
             else:
                 self._dimensions[name] = sizes[0]
 
-        for name, shape in (shapes_of(feed) | self._inputs).items():
+        self._declared = declared
+        self._given = shapes_of(feed) | self._inputs
+        for name, shape in self._given.items():
             axes = declared[name]["shape"] if name in declared else None
             for axis, size in zip(axes or (), shape or (), strict=False):
                 if isinstance(axis, str):
@@ -139,6 +153,9 @@ class _Sizes:
 
     def known(self, info: _native.ValueInfo) -> OpenShape:
         return list(map(self._size, info["shape"] or ()))
+
+    def all_known(self) -> dict[str, OpenShape]:
+        return {name: [*(self._given.get(name) or self.known(info))] for name, info in self._declared.items()}
 
     def guesses_beyond_batch(self, info: _native.ValueInfo) -> bool:
         """A batch of one is usual, but an image of one pixel is not."""

@@ -1,5 +1,6 @@
 """Figures as people read them. A missing figure is a dash."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 
@@ -40,7 +41,17 @@ def count(number: int, noun: str) -> str:
 
 
 def inputs(shapes: Mapping[str, Sequence[int] | None]) -> str:
-    described = [name if sizes is None else f"{name} {shape(sizes)}" for name, sizes in shapes.items()]
+    """Inputs of one shape whose names differ only in a number, as a decoder's caches do, stand as one."""
+    families: dict[tuple[str, str], list[str]] = {}
+    for name, sizes in shapes.items():
+        families.setdefault(
+            (re.sub(r"\d+", "*", name), "" if sizes is None else f" {shape(sizes)}"), []
+        ).append(name)
+    described = [
+        f"{name}{sizes}"
+        for (pattern, sizes), names in families.items()
+        for name in (names if len(names) < 4 else [pattern])
+    ]
     return ", ".join(described) or "no inputs"
 
 

@@ -1,4 +1,4 @@
-"""Keeps each `Subject` in a process of its own. Run as a module, this is that process."""
+"""Keeps each runtime that is measured in a process of its own. Run as a module, this is that process."""
 
 import contextlib
 import os
@@ -17,11 +17,10 @@ class SubjectError(Exception):
     """A runtime refused the model, failed on it or crashed."""
 
 
-class IsolatedSubject:
-    """Has `Subject`'s methods. Close it to end the process."""
+class Isolated:
+    """A process that holds one object, and calls its methods on request. Close it to end the process."""
 
-    def __init__(self, runtime: str, model: Path, feeds: list[Feed], threads: int) -> None:
-        self._arguments = (runtime, model, feeds, threads)
+    def __init__(self) -> None:
         environment = {
             **os.environ,
             "PYTHONPATH": os.pathsep.join(sys.path),
@@ -34,16 +33,6 @@ class IsolatedSubject:
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
 
-    def start(self) -> Start:
-        self._ask("create", *self._arguments)
-        return cast(Start, self._ask("start"))
-
-    def outputs(self) -> list[list[Any]]:
-        return cast(list[list[Any]], self._ask("outputs"))
-
-    def time_round(self, seconds: float, callers: int = 1) -> Round:
-        return cast(Round, self._ask("time_round", seconds, callers))
-
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
@@ -51,7 +40,10 @@ class IsolatedSubject:
         with contextlib.suppress(BrokenPipeError):
             self._requests.close()
 
-    def _ask(self, method: str, *arguments: object) -> object:
+    def create(self, kind: type, *arguments: object) -> None:
+        self.ask("create", kind, *arguments)
+
+    def ask(self, method: str, *arguments: object) -> object:
         try:
             _send((method, arguments), self._requests)
             error, answer = pickle.load(self._replies)
@@ -62,6 +54,24 @@ class IsolatedSubject:
         if error:
             raise SubjectError(error)
         return answer
+
+
+class IsolatedSubject(Isolated):
+    """Has `Subject`'s methods."""
+
+    def __init__(self, runtime: str, model: Path, feeds: list[Feed], threads: int) -> None:
+        super().__init__()
+        self._arguments = (runtime, model, feeds, threads)
+
+    def start(self) -> Start:
+        self.create(Subject, *self._arguments)
+        return cast(Start, self.ask("start"))
+
+    def outputs(self) -> list[list[Any]]:
+        return cast(list[list[Any]], self.ask("outputs"))
+
+    def time_round(self, seconds: float, callers: int = 1) -> Round:
+        return cast(Round, self.ask("time_round", seconds, callers))
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:
@@ -82,7 +92,7 @@ def _serve() -> None:
             message, answer = "", None
             try:
                 if method == "create":
-                    subject = Subject(*arguments)
+                    subject = arguments[0](*arguments[1:])
                 else:
                     answer = getattr(subject, method)(*arguments)
             except Exception as error:  # noqa: BLE001

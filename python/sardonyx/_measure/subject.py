@@ -42,9 +42,7 @@ class Subject:
         self._call_numbers = itertools.count()
 
     def start(self) -> Start:
-        with contextlib.suppress(OSError):
-            Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-        before = _memory_bytes("VmRSS")
+        memory = PeakMemory()
         began = time.perf_counter()
         self._run = self._runtime.load(self._model, self._threads)
         creation = time.perf_counter() - began
@@ -55,17 +53,17 @@ class Subject:
             steady.append(self._time_call(0))
         for feed in self._feeds[1:]:
             self._run(feed)
-        peak = _memory_bytes("VmHWM")
-        _wait_until_quiet()
+        peak = memory.read()
+        wait_until_quiet()
         return Start(
             self._runtime.version,
             creation + max(first - statistics.median(steady), 0.0),
-            None if peak is None or before is None else peak - before,
+            peak,
         )
 
     def outputs(self) -> list[list[Any]]:
         outputs = [self._run(feed) for feed in self._feeds]
-        _wait_until_quiet()
+        wait_until_quiet()
         return outputs
 
     def time_round(self, seconds: float, callers: int) -> Round:
@@ -76,7 +74,7 @@ class Subject:
             calls = self._call_until(began + seconds) + [call for other in others for call in other.result()]
         wall_seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
         timed = Round(calls, wall_seconds, cpu_seconds, meter.foreign_seconds(cpu_seconds))
-        _wait_until_quiet()
+        wait_until_quiet()
         return timed
 
     def _call_until(self, end: float) -> list[tuple[int, float]]:
@@ -93,6 +91,19 @@ class Subject:
         return clock() - began
 
 
+class PeakMemory:
+    """The peak resident size from now on, above the present one."""
+
+    def __init__(self) -> None:
+        with contextlib.suppress(OSError):
+            Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+        self._before = _memory_bytes("VmRSS")
+
+    def read(self) -> int | None:
+        peak = _memory_bytes("VmHWM")
+        return None if peak is None or self._before is None else peak - self._before
+
+
 def _memory_bytes(field: str) -> int | None:
     try:
         found = re.search(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
@@ -101,7 +112,7 @@ def _memory_bytes(field: str) -> int | None:
     return int(found[1]) * 1024 if found else None
 
 
-def _wait_until_quiet() -> None:
+def wait_until_quiet() -> None:
     """Waits out workers that spin after a run, which would slow whichever runtime is timed next."""
     # Longer than a scheduler tick, at which other threads' time is accounted.
     interval = 0.012
