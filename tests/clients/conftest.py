@@ -18,9 +18,8 @@ import pytest
 
 import sardonyx
 from sardonyx._measure.agreement import DEFAULT_TOLERANCE, difference
+from zoo import environments
 from zoo.cache import cached_folder
-from zoo.conda import create_environment
-from zoo.process import run_step
 
 # The package under test, without a PYTHONPATH that would show it to the client.
 EXEC = (
@@ -148,25 +147,7 @@ def client_folder():
 
 @pytest.fixture(scope="session")
 def client_python():
-    """The interpreter of a cached environment with these requirements, over conda-forge's `conda` if given.
-
-    It has this interpreter's version, for which the module under test was built.
-    """
-
-    def interpreter(name, *requirements, conda=()):
-        version = f"python={sys.version_info.major}.{sys.version_info.minor}"
-
-        def create(prefix):
-            if conda:
-                create_environment(prefix, [version, *conda])
-            else:
-                run_step(f"Creating {prefix}", [sys.executable, "-m", "venv", "--without-pip", prefix])
-            pip = [sys.executable, "-m", "pip", f"--python={prefix}/bin/python", "install", "--no-compile"]
-            run_step(f"Installing {name}", [*pip, *requirements], {"PYTHONPATH": ""})
-
-        return cached_folder(f"clients/{name}", [version, *requirements, *conda], create) / "bin/python"
-
-    return interpreter
+    return environments.client_python
 
 
 def pytest_addoption(parser):

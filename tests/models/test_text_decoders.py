@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 import sardonyx
+from language.perplexity import perplexity
 from zoo.inputs import decoding, text
 
 pytestmark = pytest.mark.heavy
 
 DECODERS = pytest.mark.parametrize(
-    ("name", "repository"), [("gpt2", text.GPT2), ("smollm2-int4", text.SMOLLM2)]
+    ("name", "repository"), [("gpt2", text.GPT2), ("smollm2-traced", text.SMOLLM2)]
 )
 
 
@@ -42,6 +43,12 @@ def test_every_cache_grows_in_place(load, name, repository):
                     outputs[output], feed[output.replace("present", "past_key_values")]
                 )
         feed = decoding.next_feed(feed, outputs, outputs["logits"][:, -1:].argmax(axis=-1))
+
+
+def test_the_builders_4_bit_model_is_as_perplexed_as_on_onnxruntime():
+    expected = perplexity("onnxruntime")
+    assert expected < 30
+    assert perplexity("sardonyx") == pytest.approx(expected, rel=0.01)
 
 
 def test_t5_translates_token_by_token(load):

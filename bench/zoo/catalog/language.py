@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from zoo.built import SMOLLM2_INT4
 from zoo.exports import Export
 from zoo.hub import HubFile
 from zoo.inputs import decoding, files, text
@@ -10,7 +11,9 @@ from zoo.workload import BREADTH, CORE, COVERAGE, HEADLINE, Feed, Workload
 
 MINILM = HubFile(text.MINILM, "onnx/model.onnx")
 GPT2 = Export("language.gpt2")
-SMOLLM2_INT4 = Export("variants.smollm2_int4", Export("language.smollm2"))
+GPT2_FP16 = Export("variants.gpt2_fp16", GPT2)
+SMOLLM2_TRACED = Export("variants.smollm2_int4", Export("language.smollm2"))
+HALF_PRECISION = "float16 resolves 1e-3, and runtimes differ in which values they keep in float32."
 
 
 def _passage(length: int, repository: str = text.MINILM) -> Callable[[], list[Feed]]:
@@ -41,7 +44,7 @@ WORKLOADS = (
         Export("variants.minilm_fp16", MINILM),
         _passage(128),
         tolerance=5e-3,
-        tolerance_reason="float16 resolves 1e-3, and runtimes differ in which values they keep in float32.",
+        tolerance_reason=HALF_PRECISION,
     ),
     Workload(
         "minilm-int4",
@@ -79,11 +82,30 @@ WORKLOADS = (
         lambda: [decoding.one_token_after(GPT2, text.GPT2, 255)],
     ),
     Workload(
+        "gpt2-fp16",
+        "GPT-2 float16, one token after 255",
+        COVERAGE,
+        GPT2_FP16,
+        lambda: [decoding.one_token_after(GPT2_FP16, text.GPT2, 255)],
+        tolerance=5e-3,
+        tolerance_reason=HALF_PRECISION,
+    ),
+    Workload(
         "smollm2-int4",
         "SmolLM2-135M int4, one token after 255",
         BREADTH,
         SMOLLM2_INT4,
         lambda: [decoding.one_token_after(SMOLLM2_INT4, text.SMOLLM2, 255)],
+        tolerance=0.1,
+        tolerance_reason="Each product rounds its input to 8 bits, and one flipped rounding spreads. The "
+        "tests also compare perplexities.",
+    ),
+    Workload(
+        "smollm2-traced",
+        "SmolLM2-135M int4 with attention spelled out, one token after 255",
+        COVERAGE,
+        SMOLLM2_TRACED,
+        lambda: [decoding.one_token_after(SMOLLM2_TRACED, text.SMOLLM2, 255)],
     ),
     Workload(
         "t5-small",

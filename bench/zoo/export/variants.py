@@ -20,9 +20,11 @@ class CalibrationPhotographs:
 
 
 def minilm_fp16(path: Path, original: Path) -> None:
-    model = onnx_model.OnnxModel(onnx.load(original))
-    model.convert_float_to_float16(keep_io_types=True)
-    model.save_model_to_file(str(path))
+    _half_precision(path, original, keep_io_types=True)
+
+
+def gpt2_fp16(path: Path, original: Path) -> None:
+    _half_precision(path, original, keep_io_types=False)
 
 
 def minilm_optimized(path: Path, original: Path) -> None:
@@ -54,6 +56,12 @@ def resnet50_qdq(path: Path, original: Path) -> None:
         # With full-range weights ONNX Runtime saturates on AVX2, and is then no reference.
         reduce_range=True,
     )
+
+
+def _half_precision(path: Path, original: Path, *, keep_io_types: bool) -> None:
+    model = onnx_model.OnnxModel(onnx.load(original))
+    model.convert_float_to_float16(keep_io_types=keep_io_types)
+    model.save_model_to_file(str(path))
 
 
 def _four_bit_weights(path: Path, original: Path, *, symmetric: bool) -> None:

@@ -1,5 +1,6 @@
 """Inputs for decoders that take `past_key_values.*` and return `present.*`."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,12 +24,13 @@ def prompt_feed(session: Any, ids: NDArray[np.int64], mask: NDArray[np.int64] | 
     """A language model's first call. Prompts shorter than the rest are padded on the left."""
     mask = np.ones_like(ids) if mask is None else mask
     positions = np.maximum(mask.cumsum(axis=1) - 1, 0)
-    return {
+    feed = {
         "input_ids": ids,
         "attention_mask": mask,
         "position_ids": positions,
         **_no_past(session, len(ids)),
     }
+    return {each.name: feed[each.name] for each in session.get_inputs()}
 
 
 def next_feed(feed: Feed, outputs: Feed, tokens: NDArray[np.int64]) -> Feed:
@@ -36,7 +38,7 @@ def next_feed(feed: Feed, outputs: Feed, tokens: NDArray[np.int64]) -> Feed:
     return {
         "input_ids": tokens,
         "attention_mask": np.pad(feed["attention_mask"], ((0, 0), (0, 1)), constant_values=1),
-        "position_ids": feed["position_ids"][:, -1:] + 1,
+        **({"position_ids": feed["position_ids"][:, -1:] + 1} if "position_ids" in feed else {}),
         **_past(outputs),
     }
 
@@ -66,7 +68,8 @@ def one_token_after(model: Source, repository: str, length: int) -> Feed:
         feed = prompt_feed(session, ids[:, :-1].copy())
         return next_feed(feed, run_by_name(session, feed), ids[:, -1:])
 
-    return _stored(f"{model.path().stem}-after-{length}", compute)
+    path = model.path()
+    return _stored(f"{path.parent.name if path.stem == 'model' else path.stem}-after-{length}", compute)
 
 
 def whisper_second_step(encoder: Source, decoder: Source) -> Feed:
@@ -82,11 +85,18 @@ def whisper_second_step(encoder: Source, decoder: Source) -> Feed:
 
 
 def _no_past(session: Any, batch: int) -> Feed:
-    return {
-        past.name: np.zeros((batch, past.shape[1], 0, past.shape[3]), np.float32)
-        for past in session.get_inputs()
-        if past.name.startswith("past_key_values.")
-    }
+    feed = {}
+    for past in session.get_inputs():
+        if past.name.startswith("past_key_values."):
+            _, heads, _, size = past.shape
+            # onnxruntime-genai's builder leaves it open.
+            if not isinstance(size, int):
+                config = json.loads(Path(session._model_path).with_name("genai_config.json").read_text())
+                size = config["model"]["decoder"]["head_size"]
+            feed[past.name] = np.zeros(
+                (batch, heads, 0, size), np.float16 if "16" in past.type else np.float32
+            )
+    return feed
 
 
 def _past(outputs: Feed) -> Feed:
