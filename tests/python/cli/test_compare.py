@@ -209,6 +209,20 @@ def test_a_native_program(compare, build_native, dense, tmp_path, is_linked):
     assert report["program"]["sardonyx"]["peak_bytes"] < 30e6
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "whole = Cast <to = 7> (x) y = Cast <to = 8> (whole)",
+        f"y = ai.onnx.ml.ZipMap <classlabels_strings = {json.dumps([f'n{i}' for i in range(64)])}> (x)",
+    ],
+    ids=["strings", "maps"],
+)
+def test_a_native_programs_other_kinds_of_values(compare, build_native, save, nodes):
+    model = save(f"g (float[1, 64] x) => (y) {{ {nodes} }}")
+    (found,) = compare(build_native(), model, MICROSOFTS_LIBRARY)["models"].values()
+    assert (found["verdict"], found["compared_calls"]) == ("agrees", 3)
+
+
 def test_a_model_that_fails_on_sardonyx(compare, dense, tmp_path):
     (tmp_path / "next.onnx").write_bytes(dense.read_bytes())
     script = """
