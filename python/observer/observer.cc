@@ -213,7 +213,7 @@ Sample bound_outputs(const void* binding) {
   const auto count = ask<std::size_t>(slot::GetBoundOutputNames, binding, allocator, &names, &lengths);
   const std::array names_memory{allocated(names), allocated(lengths)};
   ask<std::size_t>(slot::GetBoundOutputValues, binding, allocator, &values);
-  const auto values_memory = allocated(values);
+  const auto values_memory = allocated(static_cast<void*>(values));
   std::vector<std::shared_ptr<OrtValue>> outputs;
   for (OrtValue* value : std::span(values, count)) outputs.push_back(owned(value, slot::ReleaseValue));
 
