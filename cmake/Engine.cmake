@@ -64,7 +64,8 @@ target_compile_options(sardonyx_objects PRIVATE
                        -ffunction-sections -fdata-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   # On Arm, GCC moves loads up before it allocates registers, and a tile's sums then spill.
-  file(GLOB tile_sources ${PROJECT_SOURCE_DIR}/src/kernels/gemm/*_tile*.cc)
+  file(GLOB tile_sources ${PROJECT_SOURCE_DIR}/src/kernels/gemm/*_tile*.cc
+       ${PROJECT_SOURCE_DIR}/src/kernels/attention/panels.cc)
   set_property(SOURCE ${tile_sources} APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
   set_property(SOURCE ${tile_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON) # They would undo the option.
 endif()

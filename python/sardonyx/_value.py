@@ -1,6 +1,8 @@
 """`OrtValue`: an input or output that stays where it is."""
 
+import contextlib
 import math
+import mmap
 import operator
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -13,6 +15,20 @@ from sardonyx import _native
 from sardonyx._memory import OrtDevice, OrtMemoryInfo, require_host
 
 _DLPACK_CPU = (1, 0)
+#: From this size on, NumPy asks for huge pages.
+_LARGE_ARRAY = 4 << 20
+
+
+def _untouched_zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Zeros that take memory only where they are written. On huge pages, the first position of each of a
+    cache's heads would claim it all.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if size >= _LARGE_ARRAY:
+        # NumPy has the better words for a size that cannot be had.
+        with contextlib.suppress(OSError, OverflowError):
+            return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype).reshape(shape)
+    return np.zeros(shape, dtype)
 
 
 class OrtValue:
@@ -78,7 +94,7 @@ class OrtValue:
     ) -> "OrtValue":
         """A tensor of zeros. `element_type` is NumPy's, or ONNX's number."""
         require_host(device_type if memory_info is None else memory_info._device)
-        return cls._holding(np.zeros(_sizes(shape), numeric_dtype(element_type)))
+        return cls._holding(_untouched_zeros(_sizes(shape), numeric_dtype(element_type)))
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":

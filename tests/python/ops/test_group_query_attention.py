@@ -1,5 +1,8 @@
 """GroupQueryAttention, against ONNX Runtime."""
 
+import mmap
+from pathlib import Path
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -234,6 +237,26 @@ def test_one_buffer_keeps_its_tail(kind):
     for past, present in zip(inputs[3:5], expected[1:], strict=True):
         present[:, :, 8:] = past[:, :, 8:]
     assert_same([run_in_place(session(model), feed), *inputs[3:5]], expected, 0)
+
+
+def resident_pages():
+    return int(Path("/proc/self/statm").read_text().split()[1])
+
+
+def test_unused_capacity_takes_no_memory():
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if setting.exists() and "[always]" in setting.read_text():
+        pytest.skip("this system puts all memory on huge pages")
+    inputs = group_query_inputs(2, [8] * 16, 0)
+    inputs[3:5] = [
+        sardonyx.OrtValue.ortvalue_from_shape_and_type([16, 2, 32768, 16], np.float32).numpy() for _ in "kv"
+    ]
+    model, feed = model_of(inputs)
+    running = session(model)
+    before = resident_pages()
+    run_in_place(running, feed)
+    assert inputs[3][15, 1, 7].all()
+    assert (resident_pages() - before) * mmap.PAGESIZE < inputs[3].nbytes / 8
 
 
 @pytest.mark.parametrize("capacity", [5, 8])
