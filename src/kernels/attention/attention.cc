@@ -173,7 +173,7 @@ void attend_by_chunks(const Attention& attention, const Groups& groups, int64_t 
     if (i % chunks >= group.chunk_count()) return;
     group.attend(group.rows(0, rows, local), group.chunk(i % chunks), partial.from(i * rows, depth), local);
   });
-  const auto merging = static_cast<double>(groups.count() * chunks * rows * (depth / 2 + 60));
+  const double merging = static_cast<double>(groups.count() * chunks * rows * (depth + 120)) / 2;
   share(groups.count(), merging, workspace, [&](int64_t i, Workspace& local) {
     const RunningSoftmax running = partial.from(i * chunks * rows, depth);
     for (int64_t chunk = 1, count = groups[i].chunk_count(); chunk < count; ++chunk)

@@ -61,9 +61,11 @@ HWY_INLINE void store_sums(const Floats (&vectors)[kSpan], float* to) {
 #endif
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares its first argument.
 #define SARDONYX_UNROLLED(i, count) \
   HWY_UNROLL(4)                     \
   for (int i = 0; i < (count); ++i)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// `scores[row][key] = queries[row] . keys[key]`, for the block that starts at step `first`.
 template <Encoding kEncoding, int kRows>
