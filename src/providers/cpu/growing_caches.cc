@@ -15,13 +15,12 @@ namespace {
 struct AppendInPlace {
   /// The result's shape is left open, so that the runtime finds no memory for it.
   static void infer(Inference& node) {
-    const Dims& past = node.shape(0);
-    require(past.size() >= 2, "a cache cannot have rank {}", past.size());
     if (!node.has_input(1)) return;
+    const Dims& past = node.shape(0);
     node.require_same_type(0, 1);
     const Dims& added = node.shape(1);
-    require(past.size() == added.size(), "inputs of ranks {} and {} cannot be joined", past.size(),
-            added.size());
+    require(past.size() >= 2 && past.size() == added.size(), "inputs of ranks {} and {} cannot be joined",
+            past.size(), added.size());
     for (size_t axis = 0; axis < past.size(); ++axis) {
       if (axis != past.size() - 2) unify(added[axis], past[axis], "the sizes of an axis that is not joined");
     }
@@ -149,7 +148,7 @@ struct Growth {
     }
     if (past.output_refs == 0) return true;
     returns.emplace_back(&scope.graph, &past);
-    return std::ranges::any_of(past.uses, reads_as_cache) && may_leave(past, scope);
+    return past.type.rank() >= 2 && std::ranges::any_of(past.uses, reads_as_cache) && may_leave(past, scope);
   }
 };
 

@@ -354,3 +354,10 @@ def test_a_quantized_cache_needs_all_its_scales():
     inputs, attributes = quantized(group_query_inputs(1, [8], 7), 8, "PER_TENSOR")
     with pytest.raises(sardonyx.Error, match="number of a cache's scales"):
         run_node("GroupQueryAttention", inputs, **NODE, **{**attributes, "v_quant_type": "PER_CHANNEL"})
+
+
+@pytest.mark.parametrize(("batch", "length"), [(0, 3), (2, 0)])
+def test_empty_steps(batch, length):
+    past = [random(batch, 2, 5, 16, seed=seed) for seed in (0, 1)]
+    inputs = [random(batch, length, 128), None, None, *past, ints(*[4] * batch), np.int32(5), *tables()]
+    check_group_query(inputs, expected=[random(batch, length, 64), *past], do_rotary=1)
