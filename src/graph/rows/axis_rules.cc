@@ -214,7 +214,7 @@ constexpr AxisRule kRules[] = {
     {keeping_axes,
      " Bernoulli Dropout RandomNormalLike RandomUniformLike RegexFullMatch Tile microsoft.MurmurHash3"
      " ml.Binarizer ml.CategoryMapper ml.LabelEncoder ml.OneHotEncoder "},
-    {matrices, " Det Trilu "},
+    {matrices, " Det Trilu microsoft.Inverse "},
     {batch_first<0>,
      " AffineGrid AveragePool ConvInteger ConvTranspose DepthToSpace GlobalAveragePool GlobalLpPool"
      " GlobalMaxPool GroupNormalization InstanceNormalization LpPool Multinomial STFT SpaceToDepth"
@@ -248,7 +248,7 @@ constexpr AxisRule kRules[] = {
     {one_hot, " OneHot "},
     {product, " MatMul sardonyx.TransposedMatMul "},
     {integer_product_of, " MatMulInteger sardonyx.IntegerMatMul "},
-    {product_with_weights, " microsoft.MatMulNBits sardonyx.FusedMatMulNBits "},
+    {product_with_weights, " microsoft.MatMulBnb4 microsoft.MatMulNBits sardonyx.FusedMatMulNBits "},
     {linear, " sardonyx.Linear "},
     {quantization, " DequantizeLinear QuantizeLinear "},
     {recurrent, " GRU LSTM RNN "},

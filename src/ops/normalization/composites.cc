@@ -53,26 +53,43 @@ Edge* mask_lengths(Builder& graph, const Node& node) {
   return graph.emit("ReduceSum", {ones, graph.ints({1})}, {{"keepdims", int64_t{0}}});
 }
 
-std::vector<Edge*> expand_embed_layer_normalization(Builder& graph, const Node& node) {
+/// `decode` makes floats of what is read from one of the inputs from `kWords` to `kBias`.
+std::vector<Edge*> embed_and_normalize(Builder& graph, const Node& node, Edge* positions,
+                                       FunctionRef<Edge*(Input input, Edge* read)> decode) {
   for (const int i : {kWords, kPositions, kScale})
     require(node.input(i) != nullptr, "input {} is required", i);
   require((node.input(kSegmentIds) == nullptr) == (node.input(kSegments) == nullptr),
           "inputs {} and {} must be given together", int{kSegmentIds}, int{kSegments});
   Edge* ids = node.input(kWordIds);
   const auto index = [&](double value) { return graph.constant(scalar_tensor(ElementType::kInt64, value)); };
-  Edge* positions = node.input(kPositionIds);
   if (positions == nullptr) {
     positions = graph.emit(
         "Range", {index(0), graph.emit("Gather", {graph.emit("Shape", {ids}), index(1)}), index(1)});
   }
-  Edge* sum = graph.emit("Add", {graph.emit("Gather", {node.input(kWords), ids}),
-                                 graph.emit("Gather", {node.input(kPositions), positions})});
-  if (node.input(kSegments) != nullptr) {
-    sum = graph.emit("Add", {sum, graph.emit("Gather", {node.input(kSegments), node.input(kSegmentIds)})});
-  }
-  Edge* norm = emit_norm(graph, true, {sum, node.input(kScale), node.input(kBias)}, false,
-                         transformer_epsilon(node))[0];
+  const auto rows = [&](Input table, Edge* indices) {
+    return decode(table, graph.emit("Gather", {node.input(table), indices}));
+  };
+  Edge* sum = graph.emit("Add", {rows(kWords, ids), rows(kPositions, positions)});
+  if (node.input(kSegments) != nullptr)
+    sum = graph.emit("Add", {sum, rows(kSegments, node.input(kSegmentIds))});
+  Edge* norm =
+      emit_norm(graph, true, {sum, decode(kScale, node.input(kScale)), decode(kBias, node.input(kBias))},
+                false, transformer_epsilon(node))[0];
   return {norm, uses_output(node, 1) ? mask_lengths(graph, node) : nullptr, sum};
+}
+
+std::vector<Edge*> expand_embed_layer_normalization(Builder& graph, const Node& node) {
+  return embed_and_normalize(graph, node, node.input(kPositionIds),
+                             [](Input, Edge* floats) { return floats; });
+}
+
+/// After the mask come a scale for each of the five quantised inputs, and then their zero points.
+std::vector<Edge*> expand_quantized_embed_layer_normalization(Builder& graph, const Node& node) {
+  return embed_and_normalize(graph, node, nullptr, [&](Input input, Edge* codes) {
+    const int scale = kMask + 1 + input - kWords;
+    for (const int i : {int{input}, scale}) require(node.input(i) != nullptr, "input {} is required", i);
+    return graph.emit("DequantizeLinear", {codes, node.input(scale), node.input(scale + 5)});
+  });
 }
 
 /// Applies `formula` to the node's input, in float if that has halves, which would overflow in between.
@@ -152,6 +169,8 @@ SARDONYX_OP(microsoft, SkipSimplifiedLayerNormalization, Composite<expand_skip_n
             .inputs = {3, 4}, .outputs = {1, 4});
 SARDONYX_OP(microsoft, EmbedLayerNormalization, Composite<expand_embed_layer_normalization>, .inputs = {1, 9},
             .outputs = {1, 3});
+SARDONYX_OP(microsoft, QEmbedLayerNormalization, Composite<expand_quantized_embed_layer_normalization>,
+            .inputs = {1, 18}, .outputs = {1, 2});
 SARDONYX_OP(onnx, LpNormalization, Composite<expand_lp_normalization>);
 SARDONYX_OP(onnx, MeanVarianceNormalization, Composite<expand_mean_variance_normalization>);
 SARDONYX_OP(onnx, LRN, Composite<expand_local_response_normalization>);

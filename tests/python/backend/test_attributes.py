@@ -23,6 +23,8 @@ WITHOUT_EFFECT = {
     "BatchNormalization": "spatial",
     "EmbedLayerNormalization": "mask_index_type",
     "GatedDeltaNet": "chunk_size",
+    "MatMulBnb4": "training_mode",
+    "WhisperBeamSearch": "decoder_output_cross_qk",
     "LinearAttention": "chunk_size",
     # Halves are always computed as float, and doubles as double.
     "Attention": "softmax_precision",
@@ -66,6 +68,9 @@ REQUIRED = {
     "mark": 0,
     "mincharnum": 1,
     "pad_value": "#",
+    **dict.fromkeys(["hidden_size", "size", "top_k", "n_head_per_ngram"], 1),
+    **dict.fromkeys(["eos_token_id", "pad_token_id", "pad_id", "packed_type"], 0),
+    "max_ngram_size": 2,
     "border": [0] * 4,
 }
 
