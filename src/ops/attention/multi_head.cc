@@ -222,7 +222,7 @@ struct MultiHeadAttention : MaskedAttention {
     const Heads cache = append_within(Heads::of(args.input(kPastKey + index)), held, added,
                                       is_wanted ? &present : nullptr, args.workspace());
     // As in ONNX Runtime, only a step of one token follows the beams.
-    return args.has_input(kBeams) && added.length == 1
+    return args.has_input(kBeams) && args.input(kBeams).shape()[1] > 1 && added.length == 1
                ? along_beams(cache, args.input(kBeams), args.workspace())
                : cache;
   }

@@ -1,8 +1,11 @@
-// DequantizePacked, for the block formats of GGUF files.
+// DequantizePacked and GatherPacked, for the block formats of GGUF files.
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "graph/builder.h"
 #include "graph/op.h"
@@ -11,15 +14,18 @@
 namespace sardonyx {
 namespace {
 
+/// Being `const`, it is called once for a block's scale and not for each element.
+[[gnu::const, gnu::noinline]] float half_from(int bits) {
+  return decode_narrow_float(ElementType::kFloat16, bits);
+}
+
 /// The fields of one block.
 struct Fields {
   const uint8_t* bytes;
 
   int operator[](int offset) const { return bytes[offset]; }
   int signed_byte(int offset) const { return static_cast<int8_t>(bytes[offset]); }
-  float half(int offset) const {
-    return decode_narrow_float(ElementType::kFloat16, bytes[offset] | bytes[offset + 1] << 8);
-  }
+  float half(int offset) const { return half_from(bytes[offset] | bytes[offset + 1] << 8); }
   float single(int offset) const {
     float value = 0;
     std::memcpy(&value, bytes + offset, sizeof(value));
@@ -126,17 +132,57 @@ constexpr Format kFormats[] = {
        return times(std::ldexp(1.0F, b[0] - 128), doubled_float4(b.code(1, 4, 16, i)));
      }},
     {"gguf:nvfp4", 64, 36, nvfp4},
+
+    {"gguf:f32", 1, 4, [](Fields b, int) { return b.single(0); }},
+    {"gguf:f16", 1, 2, [](Fields b, int) { return b.half(0); }},
+    {"gguf:bf16", 1, 2, [](Fields b, int) { return std::bit_cast<float>(b[0] << 16 | b[1] << 24); }},
 };
+
+const Format& format_named(std::string_view name) {
+  const Format* format = std::ranges::find(kFormats, name, &Format::name);
+  if (format == std::end(kFormats))
+    fail(ErrorCode::kNotImplemented, "the format '{}' is not supported", name);
+  return *format;
+}
+
+/// By ggml's numbers.
+const Format& format_numbered(int64_t number) {
+  constexpr std::pair<int, std::string_view> kNames[] = {
+      {0, "f32"},     {1, "f16"},    {2, "q4_0"},     {6, "q5_0"},    {8, "q8_0"},
+      {13, "q5_k"},   {14, "q6_k"},  {16, "iq2_xxs"}, {17, "iq2_xs"}, {18, "iq3_xxs"},
+      {20, "iq4_nl"}, {22, "iq2_s"}, {23, "iq4_xs"},  {30, "bf16"},   {42, "q2_0"}};
+  for (const auto& [known, name] : kNames) {
+    if (known == number) return format_named(format("gguf:{}", name));
+  }
+  fail("packed_type {} names no format", number);
+}
+
+/// With the formula inlined, what a run of elements shares is worked out once.
+template <size_t kIndex>
+[[gnu::flatten]] void decode_format(const uint8_t* __restrict block, int64_t count, float* __restrict to) {
+  constexpr Format kFormat = kFormats[kIndex];
+  constexpr unsigned kRun = std::min(kFormat.elements, 16);
+  for (; count > 0; --count, block += kFormat.bytes) {
+    for (unsigned run = 0; run < kFormat.elements / kRun; ++run) {
+#pragma GCC unroll 16
+      for (unsigned i = 0; i < kRun; ++i) *to++ = kFormat.element({block}, static_cast<int>(run * kRun + i));
+    }
+  }
+}
+
+void decode_blocks(const Format& format, const uint8_t* bytes, int64_t count, float* to) {
+  constexpr auto kDecoders = []<size_t... kAll>(std::index_sequence<kAll...>) {
+    return std::array{decode_format<kAll>...};
+  }(std::make_index_sequence<std::size(kFormats)>());
+  kDecoders[&format - kFormats](bytes, count, to);
+}
 
 /// Decodes to float.
 struct DecodeBlocks {
   const Format* format;
   Shape shape;
   explicit DecodeBlocks(const Attributes& attributes)
-      : format(std::ranges::find(kFormats, attributes.text("format"), &Format::name)),
-        shape(attributes.integers("shape")) {
-    if (format == std::end(kFormats))
-      fail(ErrorCode::kNotImplemented, "the format '{}' is not supported", attributes.text("format"));
+      : format(&format_named(attributes.text("format"))), shape(attributes.integers("shape")) {
     require(!shape.empty() && shape.back() % format->elements == 0,
             "the shape {} must end in a multiple of {}", shape, format->elements);
   }
@@ -152,26 +198,69 @@ struct DecodeBlocks {
     const auto* bytes = args.in<uint8_t>(0);
     auto* y = args.out<float>(0);
     args.workspace().parallel_ranges(
-        args.input(0).size() / format->bytes, 30 * format->elements, [&](int64_t begin, int64_t end) {
-          for (int64_t block = begin; block < end; ++block) {
-            for (int i = 0; i < format->elements; ++i)
-              y[block * format->elements + i] = format->element({bytes + block * format->bytes}, i);
-          }
+        args.input(0).size() / format->bytes, 6 * format->elements, [&](int64_t begin, int64_t end) {
+          decode_blocks(*format, bytes + begin * format->bytes, end - begin, y + begin * format->elements);
         });
   }
 };
 
-std::vector<Edge*> expand_dequantize_packed(Builder& graph, const Node& node) {
-  const ElementType type = node.attributes.element_type("output_dtype", ElementType::kFloat);
+/// Decodes some rows of a table to float. An index that names none takes the first.
+struct DecodeRows {
+  const Format* format;
+  int64_t width;
+  explicit DecodeRows(const Attributes& attributes)
+      : format(&format_numbered(attributes.integer("packed_type"))), width(attributes.integer("K")) {
+    require(width > 0 && width % format->elements == 0, "K must be a positive multiple of {}, but is {}",
+            format->elements, width);
+  }
+
+  void infer(Inference& node) const {
+    node.set_type(0, ElementType::kFloat);
+    node.require_type(0, Types<uint8_t>{});
+    node.require_type(1, kIndices);
+    Dims shape = node.shape(1);
+    shape.emplace_back(width);
+    node.set_shape(0, std::move(shape));
+    require(node.shape(0, 2)[0] != 0, "the table has no rows");
+    unify(node.shape(0)[1], Dim(width / format->elements) * format->bytes,
+          "the bytes of a row and those that K needs");
+  }
+
+  void run(const Args& args) const {
+    const Shape& table = args.input(0).shape();
+    const std::vector<int64_t> rows = to_ints(args.input(1));
+    args.workspace().parallel_ranges(std::ssize(rows), 6 * width, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t row = rows[i] >= 0 && rows[i] < table[0] ? rows[i] : 0;
+        decode_blocks(*format, args.in<uint8_t>(0) + row * table[1], width / format->elements,
+                      args.out<float>(0) + i * width);
+      }
+    });
+  }
+};
+
+std::vector<Edge*> decode_and_cast(Builder& graph, const Node& node, std::string_view decoder,
+                                   ElementType usual) {
+  const ElementType type = node.attributes.element_type("output_dtype", usual);
   require(kFloats.contains(type) || is_half(type), "output_dtype cannot be {}", type);
   Attributes layout = node.attributes;
   layout.erase("output_dtype");
-  return {graph.cast(graph.emit("sardonyx.DecodeBlocks", node.inputs, layout), type)};
+  return {graph.cast(graph.emit(decoder, node.inputs, layout), type)};
+}
+
+std::vector<Edge*> expand_dequantize_packed(Builder& graph, const Node& node) {
+  return decode_and_cast(graph, node, "sardonyx.DecodeBlocks", ElementType::kFloat);
+}
+
+std::vector<Edge*> expand_gather_packed(Builder& graph, const Node& node) {
+  return decode_and_cast(graph, node, "sardonyx.DecodeRows", ElementType::kBfloat16);
 }
 
 }  // namespace
 
 SARDONYX_OP(onnx, DequantizePacked, Composite<expand_dequantize_packed>);
+SARDONYX_OP(microsoft, GatherPacked, Composite<expand_gather_packed>, .inputs = {2, 2});
 SARDONYX_OP(sardonyx, DecodeBlocks, DecodeBlocks);
+SARDONYX_OP(sardonyx, DecodeRows, DecodeRows, .inputs = {2, 2});
 
 }  // namespace sardonyx
