@@ -329,6 +329,8 @@ class Importer {
 
     Captures captures;
     std::vector<Subgraph> subgraphs = import_subgraphs(bodies, proto.op_type == "Loop", captures, scope);
+    for (size_t i = 0; i < bodies.size() && proto.domain == domains::microsoft; ++i)
+      add_input_hints(*bodies[i].second, subgraphs[i], draft.attributes);
     require(std::ssize(draft.inputs) >= op->signature.inputs.least || captures.outer.empty(),
             "it has too few inputs");
     draft.inputs.insert(draft.inputs.end(), captures.outer.begin(), captures.outer.end());
@@ -361,6 +363,19 @@ class Importer {
       const std::string name = format("{}{}", kOutputHint, i);
       if (type && type->shape && !attributes.has(name)) attributes.set(name, declared_type(*type));
     }
+  }
+
+  /// A search operator tells by their names and types what its subgraphs' inputs are for.
+  static void add_input_hints(const GraphProto& body, const Subgraph& imported, Attributes& attributes) {
+    const std::string hint = "declared_inputs_of_" + imported.name;
+    const std::vector<Edge*>& inputs = imported.graph->inputs();
+    std::vector<std::string> names;
+    for (const auto& [name, type] : body.inputs) {
+      if (names.size() == inputs.size() || inputs[names.size()]->name != name) continue;  // An initializer.
+      attributes.set(format("{}_{}", hint, names.size()), type ? declared_type(*type) : Type{});
+      names.emplace_back(name);
+    }
+    attributes.set(hint, std::move(names));
   }
 
   std::vector<Subgraph> import_subgraphs(

@@ -8,6 +8,15 @@
 
 namespace sardonyx {
 
+namespace {
+
+/// Even after an error, a runner must forget its destinations.
+struct Releaser {
+  void operator()(Runner* runner) const { runner->release(); }
+};
+
+}  // namespace
+
 void Body::compile(Preparation& preparation, std::string_view name) {
   const Node& node = preparation.node();
   capture_count_ = node.capture_count;
@@ -34,8 +43,8 @@ void Body::compile(Preparation& preparation, std::string_view name) {
   program_ = preparation.compile(name);
 }
 
-void Body::run(Frame& frame, const Args& args, std::span<const Value> inputs,
-               std::vector<Value>& results) const {
+void Body::run(Frame& frame, const Args& args, std::span<const Value> inputs, std::vector<Value>& results,
+               bool appends_in_place) const {
   require(program_ != nullptr, "its subgraph is missing");
   if (!frame) frame = std::make_unique<Runner>(*program_, args.context());
   Runner& runner = *frame;
@@ -44,10 +53,22 @@ void Body::run(Frame& frame, const Args& args, std::span<const Value> inputs,
   for (int i = declared_inputs(args); i < args.input_count(); ++i)
     runner.set_input(position++, args.input_value(i));
   args.workspace().check_stop();  // A body without steps would never check.
-  runner.run();
   results.resize(runner.output_count());
-  for (size_t i = 0; i < results.size(); ++i) results[i] = retained(runner.output(i));
-  runner.release();
+  const auto cache_of = [&](size_t output) {
+    const int input = appends_in_place ? program_->output_plans[output].cache_input : Program::kNone;
+    return input != Program::kNone && input < std::ssize(inputs) ? &inputs[input].tensor() : nullptr;
+  };
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (const Tensor* cache = cache_of(i)) runner.set_destination(i, *cache);
+  }
+  const std::unique_ptr<Runner, Releaser> releasing(&runner);
+  runner.run();
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Tensor* cache = cache_of(i);
+    const Value& result = runner.output(i);
+    const bool is_in_place = cache != nullptr && result.tensor().raw_data() == cache->raw_data();
+    results[i] = is_in_place ? Value(cache->reshaped(result.tensor().shape())) : retained(result);
+  }
 }
 
 Shape Body::EmptySlice::shape_for(const Args& args) const {
