@@ -30,6 +30,7 @@ const Table* make_table() {
   refusals.insert(refusals.end(), kNewerSlots, not_implemented<kNewerSlot>);
   auto* table = new Table(refusals);
   for (const auto set_slots : {
+           set_adapter_slots,
            set_container_slots,
            set_device_slots,
            set_environment_slots,

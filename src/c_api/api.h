@@ -28,6 +28,7 @@ const OrtApi* api();
 const OrtApiBase* api_base();
 
 // Each file sets the slots of its group.
+void set_adapter_slots(Table& table);
 void set_container_slots(Table& table);
 void set_device_slots(Table& table);
 void set_environment_slots(Table& table);

@@ -21,10 +21,16 @@ RunOptions run_options_of(const OrtRunOptions* options) {
   return {.terminate = &options->terminate, .release_memory = devices != nullptr && *devices != '\0'};
 }
 
-Request request_for(const Session& session, const std::vector<NamedValue>& inputs,
-                    const std::vector<std::string>& output_names, OrtValue* const* outputs) {
+Request request_for(const Session& session, const OrtRunOptions* options,
+                    const std::vector<NamedValue>& inputs, const std::vector<std::string>& output_names,
+                    OrtValue* const* outputs) {
   require(!output_names.empty(), "No output is asked for. Name at least one.");
-  Request request = session.request(inputs, output_names);
+  std::vector<NamedValue> adapted;
+  if (options != nullptr && !options->adapted_inputs.empty()) {
+    adapted = inputs;
+    adapted.insert(adapted.end(), options->adapted_inputs.begin(), options->adapted_inputs.end());
+  }
+  Request request = session.request(adapted.empty() ? inputs : adapted, output_names);
   for (size_t i = 0; i < output_names.size(); ++i) {
     if (outputs[i] != nullptr) request.outputs[i].destination = outputs[i]->as_destination();
   }
@@ -78,7 +84,8 @@ void run_later(OrtSession& model, const OrtRunOptions* options, const char* cons
                size_t output_count, OrtValue** outputs, Callback callback, void* state) {
   require(callback != nullptr, "RunAsync needs a callback.");
   Arguments given(input_names, inputs, input_count, output_names, output_count, outputs);
-  Request request = request_for(model.session, std::exchange(given.inputs, {}), given.output_names, outputs);
+  Request request =
+      request_for(model.session, options, std::exchange(given.inputs, {}), given.output_names, outputs);
   const auto done = [=, names = given.output_names](std::vector<Value> results,
                                                     const std::exception_ptr& error) {
     OrtStatus* status = nullptr;
@@ -122,7 +129,7 @@ void set_run_options_slots(Table& table) {
 
 void run(const Session& session, const OrtRunOptions* options, const std::vector<NamedValue>& inputs,
          const std::vector<std::string>& output_names, OrtValue** outputs) {
-  const Request request = request_for(session, inputs, output_names, outputs);
+  const Request request = request_for(session, options, inputs, output_names, outputs);
   deliver(session.run_request(request, run_options_of(options)), output_names, outputs);
 }
 

@@ -27,6 +27,8 @@ struct OrtSession {
 struct OrtRunOptions {
   std::atomic<bool> terminate = false;
   std::map<std::string, std::string> config;
+  /// The tensors of the active LoRA adapters.
+  std::vector<sardonyx::NamedValue> adapted_inputs;
   // These have no effect, and are kept to be read back.
   std::string tag;
   int log_level = -1;

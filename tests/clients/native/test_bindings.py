@@ -18,8 +18,8 @@ pytestmark = pytest.mark.heavy
 HERE = Path(__file__).parent
 CALLS = 40
 GO_PACKAGE = "github.com/yalue/onnxruntime_go"
-# There are no LoRA adapters, and no arena to report on.
-GO_TESTS_OF_WHAT_WE_LACK = {"TestLoraAdapter", "TestLoraAdapterWithNilAllocator", "TestAllocatorGetStats"}
+# There is no arena to report on.
+GO_TESTS_OF_WHAT_WE_LACK = {"TestAllocatorGetStats"}
 
 
 @pytest.fixture(scope="module")

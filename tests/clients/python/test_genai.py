@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
+from tests.clients.conftest import ENVIRONMENT, EXEC
 
 import sardonyx
 from support import parse, random
@@ -33,7 +35,8 @@ def tiny_decoder():
     caches = [f"{kind}{i}" for i in range(LAYERS) for kind in "kv"]
     past = ", ".join(f"float[batch, {KEY_HEADS}, past, {HEAD_SIZE}] {name}" for name in caches)
     present = ", ".join(f"float[batch, {KEY_HEADS}, total, {HEAD_SIZE}] new_{name}" for name in caches)
-    text = f"""decoder (int64[batch, length] input_ids, int64[batch, total] attention_mask, {past})
+    text = f"""decoder (int64[batch, length] input_ids, int64[batch, total] attention_mask, {past},
+        float[{HIDDEN}, rank] lora_a, float[rank, {HIDDEN}] lora_b)
         => (float[batch, length, {VOCABULARY}] logits, {present}) {{
         counts = ReduceSum<keepdims = 0>(attention_mask, one)
         positions = Sub(counts, one)
@@ -42,12 +45,17 @@ def tiny_decoder():
         total = Cast<to = 6>(mask_length)
         x0 = Gather(embeddings, input_ids)
         {"".join(map(layer, range(LAYERS)))}
-        logits = MatMul(x{LAYERS}, head)
+        narrow = MatMul(x{LAYERS}, lora_a)
+        change = MatMul(narrow, lora_b)
+        adapted = Add(x{LAYERS}, change)
+        logits = MatMul(adapted, head)
     }}"""
     angles = np.outer(np.arange(CONTEXT), 100.0 ** -np.linspace(0, 1, HEAD_SIZE // 2)).astype(np.float32)
     return parse(
         text,
         one=[1],
+        lora_a=random(HIDDEN, 0),
+        lora_b=random(0, HIDDEN),
         gain=np.ones(HIDDEN, np.float32),
         cosines=np.cos(angles),
         sines=np.sin(angles),
@@ -58,11 +66,20 @@ def tiny_decoder():
     )
 
 
+def write_adapter(path, **parameters):
+    adapter = onnxruntime.AdapterFormat()
+    adapter.set_parameters(
+        {name: onnxruntime.OrtValue.ortvalue_from_numpy(x) for name, x in parameters.items()}
+    )
+    adapter.export_adapter(str(path))
+
+
 @pytest.fixture
 def command(client_python, tmp_path):
     folder = tmp_path / "decoder"
     folder.mkdir()
     onnx.save(tiny_decoder(), folder / "model.onnx")
+    write_adapter(folder / "tuned.onnx_adapter", lora_a=random(HIDDEN, 4) / 4, lora_b=random(4, HIDDEN))
     decoder = {
         "filename": "model.onnx",
         "session_options": {"log_id": "onnxruntime-genai", "provider_options": []},
@@ -89,7 +106,7 @@ def assert_is_consistent(results):
     assert len(set(greedy[7:])) > 3, "a model that repeats itself would show little"
     for name in ("greedy, copying", "greedy, in chunks", "batch", "turns", "rewound", "restarted"):
         assert results[name][: len(greedy)] == greedy, name
-    assert results["sampled"] != greedy
+    assert results["sampled"] != greedy != results["adapted"]
     assert results["again"] == results["turns"] == results["again, copying"] != results["rewound"]
 
 
@@ -106,3 +123,21 @@ def test_with_the_stand_in(compare, command, tmp_path):
     (packages / "sardonyx").symlink_to(Path(sardonyx.__file__).parent)
     launcher = ("env", f"PYTHONPATH={packages}")
     assert_is_consistent(compare("onnxruntime-genai", GENAI_VERSION, command, launcher=launcher))
+
+
+def test_a_damaged_adapter_is_refused(command, tmp_path):
+    whole = (command[-1] / "tuned.onnx_adapter").read_bytes()
+    for i, content in enumerate([b"", b"plain text", whole[:40], whole[: len(whole) // 2], whole[:-8]]):
+        (tmp_path / f"{i}.damaged").write_bytes(content)
+    script = """if True:
+        import sys, onnxruntime_genai as genai
+        adapters = genai.Adapters(genai.Model(sys.argv[1]))
+        for path in sys.argv[2:]:
+            try:
+                adapters.load(path, path)
+            except RuntimeError as error:
+                print(error)
+    """
+    arguments = [command[0], "-c", script, command[-1], *tmp_path.glob("*.damaged")]
+    printed = subprocess.check_output([*EXEC, *arguments], env=ENVIRONMENT, text=True)
+    assert printed.count("Cannot load the adapter in") == 5, printed

@@ -23,8 +23,10 @@ def go_on(generator, steps=STEPS):
             generator.generate_next_token()
 
 
-def generated(model, prompts, count=1, **search):
+def generated(model, prompts, count=1, adapters=None, **search):
     generator = generator_of(model, batch_size=len(prompts), max_length=len(PROMPT) + STEPS, **search)
+    if adapters:
+        generator.set_active_adapter(adapters, "tuned")
     generator.append_tokens(np.array(prompts, np.int32))
     go_on(generator)
     return np.concatenate([generator.get_sequence(i) for i in range(count * len(prompts))])
@@ -60,7 +62,10 @@ def work():
     model = genai.Model(sys.argv[1])
     batch = [PROMPT, [*PROMPT[:4], PAD, PAD, PAD], PROMPT[::-1]]
     copying = {"past_present_share_buffer": False}
+    adapters = genai.Adapters(model)
+    adapters.load(f"{sys.argv[1]}/tuned.onnx_adapter", "tuned")
     return {
+        "adapted": generated(model, [PROMPT], adapters=adapters),
         "greedy": generated(model, [PROMPT]),
         "greedy, copying": generated(model, [PROMPT], **copying),
         "greedy, in chunks": generated(model, [PROMPT], chunk_size=3),
