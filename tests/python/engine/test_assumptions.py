@@ -1,6 +1,8 @@
 """What the optimiser takes for granted about shapes and rounding must not show in any result."""
 
 import itertools
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -93,13 +95,25 @@ ZERO_ROWS = {"a": random(2, 3), "b": random(0, 3)}
 
 
 @pytest.mark.parametrize("replaced", [False, True])
-def test_the_file_need_not_stay(tmp_path, replaced):
+@pytest.mark.parametrize("moved", [False, True])
+def test_the_file_need_not_stay(tmp_path, replaced, moved):
     onnx.save(parse(COPIES_A_SIZE), path := tmp_path / "model.onnx")
     loaded = sardonyx.InferenceSession(path)
-    path.unlink()
+    if moved:
+        path.rename(tmp_path / "earlier.onnx")
+    else:
+        path.unlink()
     if replaced:
         onnx.save(parse(BRANCHES), path)
     assert loaded.run(["s"], ZERO_ROWS)[0].tolist() == [2, 3]
+
+
+def test_a_thread_that_blocks_signals_can_load_the_model_again(tmp_path):
+    onnx.save(parse(COPIES_A_SIZE), path := tmp_path / "model.onnx")
+    loaded = sardonyx.InferenceSession(path)
+    with ThreadPoolExecutor(1) as worker:
+        worker.submit(signal.pthread_sigmask, signal.SIG_BLOCK, signal.valid_signals()).result()
+        assert worker.submit(loaded.run, ["s"], ZERO_ROWS).result()[0].tolist() == [2, 3]
 
 
 def test_only_a_branch_that_runs_needs_the_model_again(tmp_path):

@@ -57,17 +57,21 @@ void let_settle(const Descriptor& file, const struct stat& status) {
   while (stamp <= Clock::now() && file_clock_now() <= stamp + grain) std::this_thread::sleep_for(500us);
 #ifdef SEEK_DATA
   // A write stamps the file when it begins. This takes the file's lock, and so waits for one to end.
-  if (lseek(file.number(), 0, SEEK_DATA) > 0) lseek(file.number(), 0, SEEK_SET);
+  lseek(file.number(), 0, SEEK_DATA);
 #endif
 }
 
-std::string read_up_to(std::size_t most, const Descriptor& file, const std::filesystem::path& path,
-                       std::size_t expected = 0) {
+/// A regular file is read from its start, whatever the position of its descriptor, which threads may share.
+std::string read_whole(const Descriptor& file, const struct stat& status, const std::filesystem::path& path) {
+  const bool is_stream = !S_ISREG(status.st_mode);
+  const std::size_t most = is_stream ? kLargestStream + 1 : static_cast<std::size_t>(status.st_size);
   std::string bytes;
-  bytes.reserve(expected);
+  if (!is_stream) bytes.reserve(most);
   std::array<char, 1 << 16> chunk{};
   while (bytes.size() < most) {
-    const ssize_t count = read(file.number(), chunk.data(), std::min(chunk.size(), most - bytes.size()));
+    const std::size_t wanted = std::min(chunk.size(), most - bytes.size());
+    const ssize_t count = is_stream ? read(file.number(), chunk.data(), wanted)
+                                    : pread(file.number(), chunk.data(), wanted, std::ssize(bytes));
     if (count == 0) break;
     if (count > 0) bytes.append(chunk.data(), static_cast<std::size_t>(count));
     if (count < 0 && errno != EINTR)
@@ -88,13 +92,18 @@ struct MappedFile::Opened {
   Descriptor file;
   struct stat status = {};
 
-  bool is_unchanged() const {
+  bool is_at(const std::filesystem::path& path) const {
+    struct stat there{};
+    return stat(path.c_str(), &there) == 0 && there.st_dev == status.st_dev && there.st_ino == status.st_ino;
+  }
+
+  bool is_unchanged(const std::filesystem::path& path) const {
     struct stat now{};
     if (fstat(file.number(), &now) != 0) return false;
-    // Losing its name, as to a newer version, stamps a file too.
+    // Being moved, or losing its name to a newer version, stamps a file too.
     const bool is_stamped = to_time(changed(now)) != to_time(changed(status));
     return now.st_size == status.st_size && to_time(modified(now)) == to_time(modified(status)) &&
-           (!is_stamped || now.st_nlink != status.st_nlink || now.st_nlink == 0);
+           (!is_stamped || now.st_nlink != status.st_nlink || now.st_nlink == 0 || !is_at(path));
   }
 };
 
@@ -113,7 +122,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
     fail(ErrorCode::kNoSuchFile, "'{}' is a folder. Give the path of a file inside it.", path.string());
   }
   if (!S_ISREG(status.st_mode)) {
-    bytes_ = read_copy_ = read_up_to(kLargestStream + 1, file, path);
+    bytes_ = read_copy_ = read_whole(file, status, path);
     if (bytes_.size() > kLargestStream)
       fail(ErrorCode::kFail, "'{}' is a stream of more than 2 GB, which no ONNX file is.", path.string());
     return;
@@ -127,23 +136,24 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
     bytes_ = mapping_->bytes();
     return;
   }
-  bytes_ = read_copy_ = read_up_to(size, file, path, size);
-  if (!opened_->is_unchanged()) fail_as_changed();
+  bytes_ = read_copy_ = read_whole(file, status, path);
+  if (!opened_->is_unchanged(path_)) fail_as_changed();
 }
 
 MappedFile::MappedFile(std::filesystem::path path, std::shared_ptr<const Opened> opened)
     : path_(std::move(path)), identity_(identity_from(opened->status)), opened_(std::move(opened)) {
   mapping_ = FileMapping::create(opened_->file.number(), static_cast<std::size_t>(opened_->status.st_size));
-  if (!mapping_ || !opened_->is_unchanged())
+  if (!mapping_) read_copy_ = read_whole(opened_->file, opened_->status, path_);
+  bytes_ = mapping_ ? mapping_->bytes() : read_copy_;
+  if (!opened_->is_unchanged(path_))
     fail(ErrorCode::kFail, "'{}' has changed since it was loaded. Create a new session.", path_.string());
-  bytes_ = mapping_->bytes();
 }
 
 MappedFile::~MappedFile() = default;
 
 void MappedFile::require_unchanged() const {
   if (!mapping_) return;
-  if (opened_ ? !opened_->is_unchanged() : identity_of(path_) != identity_) fail_as_changed();
+  if (opened_ ? !opened_->is_unchanged(path_) : identity_of(path_) != identity_) fail_as_changed();
   if (mapping_->has_lost_bytes())
     fail(ErrorCode::kFail, "Cannot read all of '{}'. Check the disk or the network that holds it.",
          path_.string());
