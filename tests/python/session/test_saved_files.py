@@ -8,6 +8,7 @@ import signal
 import stat
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import contextmanager
 
@@ -168,6 +169,15 @@ def test_a_pipe_is_written_to_and_not_replaced(path):
     reader.join(10)
     assert path.is_fifo()
     assert_same(run(received[0], FEED), expected, 0)
+
+
+def test_a_file_without_a_name_is_written_to(tmp_path):
+    with tempfile.TemporaryFile(dir=tmp_path, buffering=0) as file:
+        file.write(b"longer than the model" * 10_000)
+        expected = save(affine(), f"/dev/fd/{file.fileno()}").run(None, FEED)
+        file.seek(0)
+        assert_same(run(file.read(), FEED), expected, 0)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_longest_name(tmp_path):

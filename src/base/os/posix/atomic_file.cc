@@ -158,8 +158,9 @@ void Draft::clear_abandoned(const fs::path& base, std::string_view kind) {
 AtomicFile::AtomicFile(fs::path path, const fs::path& like) : path_(std::move(path)) {
   struct stat status{};
   const bool exists = stat(path_.c_str(), &status) == 0;
-  if (exists && !S_ISREG(status.st_mode)) {
-    stream_ = std::make_unique<Descriptor>(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
+  // A temporary file that is reached through /dev/fd has no name under which it could be replaced.
+  if (exists && (!S_ISREG(status.st_mode) || status.st_nlink == 0)) {
+    stream_ = std::make_unique<Descriptor>(open(path_.c_str(), O_WRONLY | O_TRUNC | O_CLOEXEC));
     if (!stream_->is_open()) fail_writing(path_);
     return;
   }
