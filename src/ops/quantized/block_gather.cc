@@ -13,7 +13,8 @@ using enum ElementType;
 
 /// Position `i` along an axis of this length; or nothing, for which the result is zeros, unlike Gather's.
 std::optional<int64_t> position_at(const Tensor& positions, int64_t i, int64_t length) {
-  const int64_t given = positions.type() == kInt64 ? positions.data<int64_t>()[i] : positions.data<int32_t>()[i];
+  const int64_t given =
+      positions.type() == kInt64 ? positions.data<int64_t>()[i] : positions.data<int32_t>()[i];
   if (given < -length || given >= length) return std::nullopt;
   return given < 0 ? given + length : given;
 }
@@ -141,13 +142,15 @@ class GatherBlockQuantized {
   int bits_;
 };
 
-/// The same for a table whose rows are the columns of a MatMulNBits, with that node's attributes and inputs 1 to
+/// The same for a table whose rows are the columns of a MatMulNBits, with that node's attributes and inputs 1
+/// to
 /// 3. It reads what the product has packed, so a tied embedding is held once.
 class GatherBlockColumns {
  public:
   enum Input { kPositions, kCodes, kBlockScales };
 
-  explicit GatherBlockColumns(const Attributes& attributes) : matrix_(attributes, attributes.integer("N"), kCodes) {}
+  explicit GatherBlockColumns(const Attributes& attributes)
+      : matrix_(attributes, attributes.integer("N"), kCodes) {}
 
   void infer(Inference& node) const {
     node.set_type(0, node.type(kBlockScales));
@@ -165,16 +168,17 @@ class GatherBlockColumns {
     const kernels::PackedBlocks table = matrix_.packed(args);
     const Tensor& positions = args.input(kPositions);
     const int64_t width = table.format.depth;
-    args.workspace().parallel_ranges(positions.size(), 4 * width, [&](int64_t begin, int64_t end, Workspace& local) {
-      for (int64_t i = begin; i < end; ++i) {
-        float* y = args.out<float>(0) + i * width;
-        if (const auto position = position_at(positions, i, table.format.columns)) {
-          kernels::dequantize_column(table, *position, y, local);
-        } else {
-          std::fill_n(y, width, 0.0F);
-        }
-      }
-    });
+    args.workspace().parallel_ranges(
+        positions.size(), 4 * width, [&](int64_t begin, int64_t end, Workspace& local) {
+          for (int64_t i = begin; i < end; ++i) {
+            float* y = args.out<float>(0) + i * width;
+            if (const auto position = position_at(positions, i, table.format.columns)) {
+              kernels::dequantize_column(table, *position, y, local);
+            } else {
+              std::fill_n(y, width, 0.0F);
+            }
+          }
+        });
   }
 
  private:

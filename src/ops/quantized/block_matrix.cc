@@ -80,7 +80,9 @@ void BlockMatrix::prepare(Preparation& preparation) {
   const Tensor* zero_points = preparation.constant(zero_points_);
   format.scale_type = kernels::narrowest_scale_type(floats_of(scales), floats_of(zero_points));
   packed_.data = preparation.packed<std::byte>(
-      {{codes_, scales_, zero_points_}, "blocks", {format.depth, format.columns, format.block_size, format.bits}},
+      {{codes_, scales_, zero_points_},
+       "blocks",
+       {format.depth, format.columns, format.block_size, format.bits}},
       kernels::packed_size(format), [&](std::byte* to, Workspace& workspace) {
         const auto weights = read(*preparation.unaligned_constant(codes_), *scales, zero_points, workspace);
         kernels::pack_blocks(format, weights, to, workspace);
@@ -93,8 +95,8 @@ kernels::PackedBlocks BlockMatrix::packed(const Args& args) const {
   format.has_zero_points = args.has_input(zero_points_);
   if (args.input(codes_).size() == 0) return {{0, format.columns, format.block_size, format.bits}};
   Workspace& workspace = args.workspace();
-  return kernels::pack_blocks(format, unpacked(args), workspace.scratch<std::byte>(kernels::packed_size(format)),
-                              workspace);
+  return kernels::pack_blocks(format, unpacked(args),
+                              workspace.scratch<std::byte>(kernels::packed_size(format)), workspace);
 }
 
 kernels::BlockWeights BlockMatrix::unpacked(const Args& args) const {

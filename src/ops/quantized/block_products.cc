@@ -52,8 +52,8 @@ class MatMulNBits {
       return kernels::gemm(rows, args.in<float>(kA), format.depth, dequantize_scattered(args),
                            args.out<float>(0), format.columns, epilogue, args.workspace());
     }
-    kernels::int4_gemm(rows, args.in<float>(kA), matrix_.packed(args), args.out<float>(0), epilogue, may_round_,
-                       args.workspace());
+    kernels::int4_gemm(rows, args.in<float>(kA), matrix_.packed(args), args.out<float>(0), epilogue,
+                       may_round_, args.workspace());
   }
 
   double flops(const Args& args) const { return product_flops(args, matrix_.format().columns); }
@@ -90,8 +90,9 @@ class MatMulNBits {
   kernels::Activation activation_;
 };
 
-/// Products of input 0, which is rounded to int8 once. Each has its `N`, four inputs (codes, scales, zero points
-/// and bias) and an output. With an `activation` there are two and one output: the first is the second's gate.
+/// Products of input 0, which is rounded to int8 once. Each has its `N`, four inputs (codes, scales, zero
+/// points and bias) and an output. With an `activation` there are two and one output: the first is the
+/// second's gate.
 class JointMatMulNBits {
  public:
   explicit JointMatMulNBits(const Attributes& attributes)
@@ -103,7 +104,8 @@ class JointMatMulNBits {
   }
 
   void infer(Inference& node) const {
-    require(node.output_count() == count() - first_stored(), "it must have {} outputs", count() - first_stored());
+    require(node.output_count() == count() - first_stored(), "it must have {} outputs",
+            count() - first_stored());
     for (int i = 0; i < count(); ++i) {
       node.set_shape(is_gated_ ? 0 : i, matrices_[i].infer_product(node, bias_of(i)));
       matrices_[i].check(node);
@@ -128,8 +130,8 @@ class JointMatMulNBits {
       projections[0].gate = matrices_[0].packed(args);
       projections[0].gate_epilogue = {args.optional_in<float>(bias_of(0)), nullptr, activation_};
     }
-    kernels::project_rounded(args.input(0).size() / matrices_[0].format().depth, args.in<float>(0), projections,
-                             args.workspace());
+    kernels::project_rounded(args.input(0).size() / matrices_[0].format().depth, args.in<float>(0),
+                             projections, args.workspace());
   }
 
   double flops(const Args& args) const {
@@ -153,6 +155,7 @@ class JointMatMulNBits {
 
 SARDONYX_OP(microsoft, MatMulNBits, MatMulNBits, .inputs = {3, 6});
 SARDONYX_OP(sardonyx, FusedMatMulNBits, MatMulNBits, .inputs = {3, 7});
-SARDONYX_OP(sardonyx, JointMatMulNBits, JointMatMulNBits, .inputs = {3, kVariadic}, .outputs = {1, kVariadic});
+SARDONYX_OP(sardonyx, JointMatMulNBits, JointMatMulNBits, .inputs = {3, kVariadic},
+            .outputs = {1, kVariadic});
 
 }  // namespace sardonyx

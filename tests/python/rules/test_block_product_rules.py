@@ -80,6 +80,16 @@ def test_a_gate_joins_the_product_that_it_multiplies(gating, bias):
     check_rows(model)
 
 
+def test_products_in_half_precision_are_joined():
+    product = Products()
+    body = product("g", 75, bias=True, zero_points="float") + product("u", 75) + "a = Relu(g) y = Mul(a, u)\n"
+    body += product("q", 9) + product("k", 33, bias=True)
+    halves = {k: v.astype(np.float16) if v.dtype == np.float32 else v for k, v in product.constants.items()}
+    model = parse(f"g (float16[n, {DEPTH}] x) => (y, q, k) {{ {body} }}", **halves)
+    assert [op for op in operators(model) if op != "Cast"] == [JOINT, JOINT]
+    check(model, {"x": random(3, DEPTH).astype(np.float16)}, expected=plain_run)
+
+
 @pytest.mark.parametrize(("outputs", "gate_columns"), [("y, u", 75), ("y, a", 75), ("y", 1)])
 def test_a_gate_stays_apart_if_it_is_read_or_broadcast(outputs, gate_columns):
     product = Products()
