@@ -28,6 +28,8 @@ class Role(enum.Enum):
     NEW = "new"
     TOTAL = "total"
     ENCODED = "encoded"
+    #: Of a cache that is no longer as a present than as a past, and so must have room.
+    CAPACITY = "capacity"
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,15 @@ class Step:
     past: int = 31
     new: int = 1
     encoded: int = 64
+    window: int = 0
 
     @property
     def total(self) -> int:
         return self.past + self.new
+
+    @property
+    def capacity(self) -> int:
+        return max(self.total, self.window)
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,8 @@ class Decoder:
     #: For each past, its present. A cross-attention cache may have none.
     caches: dict[str, str | None]
     vocabulary: int | None
+    #: The longest that a sliding cache must hold.
+    window: int = 0
 
     @classmethod
     def recognize(cls, summary: _native.ModelSummary) -> Decoder | None:
@@ -79,11 +88,12 @@ class Decoder:
         if tokens is None or len(declared[tokens][1]) < 2 or not any(caches.values()):
             return None
         has_open_batch = _size(declared[tokens][1][0]) is None
+        is_sparse = any(use["name"] == "SparseAttention" for use in summary["operators"])
         inputs = {
             name: Input(
                 element,
                 list(map(_size, shape)),
-                _cache_roles(name, shape, has_open_batch)
+                _cache_roles(name, shape, has_open_batch, Role.CAPACITY if is_sparse else Role.PAST)
                 if name in caches
                 else _roles(name, len(shape), tokens),
             )
@@ -101,7 +111,17 @@ class Decoder:
         return dataclasses.replace(self, inputs=inputs)
 
     def with_inferred_sizes(self, model: Path) -> Decoder:
-        """onnxruntime-genai's builder leaves a head's size open, but that of a present is inferred."""
+        """onnxruntime-genai's builder declares neither the size of a head nor that of a window."""
+        return self._with_head_sizes(model)._with_window(model)
+
+    def _with_window(self, model: Path) -> Decoder:
+        if not any(Role.CAPACITY in each.roles for each in self.inputs.values()):
+            return self
+        graph = _native.print_optimized_graph(model, _native.Options())
+        windows = map(int, re.findall(r"\blocal_window_size=(\d+).*\bsliding_window_cache=1", graph))
+        return dataclasses.replace(self, window=max(windows, default=0))
+
+    def _with_head_sizes(self, model: Path) -> Decoder:
         pasts = {name: present for name in self.unexplained() if (present := self.caches.get(name))}
         if not pasts:
             return self
@@ -134,10 +154,11 @@ class Decoder:
             past = max(total - new, 0)
         elif past is None:
             past = Step.past if new == 1 else 0
-        return Step(fixed.get(Role.BATCH, Step.batch), past, new, fixed.get(Role.ENCODED, Step.encoded))
+        batch, encoded = fixed.get(Role.BATCH, Step.batch), fixed.get(Role.ENCODED, Step.encoded)
+        return Step(batch, past, new, encoded, self.window)
 
-    def grows(self, name: str) -> bool:
-        return Role.PAST in self.inputs[name].roles
+    def has_positions(self, name: str) -> bool:
+        return not {Role.PAST, Role.CAPACITY}.isdisjoint(self.inputs[name].roles)
 
     def unexplained(self) -> list[str]:
         """The inputs with an open size, after the first, that is none of a step's. It is taken as 1."""
@@ -193,7 +214,9 @@ def _is_encoders(name: str) -> bool:
     return "encoder" in name or "cross" in name
 
 
-def _cache_roles(name: str, shape: Sequence[int | str | None], has_open_batch: bool) -> list[Role | None]:
+def _cache_roles(
+    name: str, shape: Sequence[int | str | None], has_open_batch: bool, usual: Role
+) -> list[Role | None]:
     roles: list[Role | None] = [None] * len(shape)
     open_axes = [axis for axis, size in enumerate(shape) if _size(size) is None]
     if open_axes and has_open_batch:
@@ -203,7 +226,8 @@ def _cache_roles(name: str, shape: Sequence[int | str | None], has_open_batch: b
         length = next(
             (axis for axis in open_axes if re.search("seq|past|len", str(shape[axis]))), open_axes[0]
         )
-        roles[length] = Role.ENCODED if _is_encoders(name) else Role.PAST
+        slides = "sliding" in str(shape[length])
+        roles[length] = Role.ENCODED if _is_encoders(name) else Role.CAPACITY if slides else usual
     return roles
 
 

@@ -57,11 +57,13 @@ class _FedBack:
 
 
 class _OneBuffer:
-    """A past that grows and its present are bound to one buffer, as onnxruntime-genai binds them."""
+    """A past of positions and its present are bound to one buffer, as onnxruntime-genai binds them."""
 
     def __init__(self, module: Any, session: Any, decoder: Decoder, outputs: list[str]) -> None:
         self._value_of, self._session, self._decoder = module.OrtValue.ortvalue_from_numpy, session, decoder
-        self._shared = {past: name for past, name in decoder.caches.items() if name and decoder.grows(past)}
+        self._shared = {
+            past: name for past, name in decoder.caches.items() if name and decoder.has_positions(past)
+        }
         self._others = [name for name in outputs if name not in self._shared.values()]
         self._states = {
             past: self._others.index(name) for past, name in decoder.caches.items() if name in self._others

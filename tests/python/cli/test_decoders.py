@@ -100,6 +100,15 @@ def test_given_tokens_get_the_rest_made_up(decoder):
     assert (feed["past_decoder"].shape, feed["past_encoder"].shape) == ((1, 0, 8), (1, 11, 8))
 
 
+def test_a_sliding_cache_has_room_for_its_window(cli, decoder):
+    text = GROUPED.replace("past, size", "past_sliding_length, size")
+    model = decoder(
+        text.replace("<num_heads", "<sliding_window_cache = 1, local_window_size = 40, num_heads")
+    )
+    assert cli("run", model, "--json").json["inputs"]["past_key"] == [1, 1, 40, 8]
+    assert len(cli("bench", model, "--prompt", "2,50", "-t", 1, *BRIEFLY, "--json").json["races"]) == 2
+
+
 def test_a_past_without_tokens_is_no_decoder(cli, save):
     model = save(
         "g (float[n, 4] past_values) => (float[n, 4] present_values) { present_values = Neg(past_values) }"
