@@ -1,5 +1,7 @@
 """Every workload loads and agrees once ONNX Runtime has saved it: at each level, and in its own format."""
 
+import shutil
+
 import pytest
 
 import sardonyx
@@ -23,6 +25,9 @@ def test_saved_by_onnx_runtime(load, name, tmp_path, capfd):
     model = load(name)
     feeds = model.workload.feeds()
     expected = [run_by_name(model.reference, feed) for feed in feeds]
+    # What it saves still names the source's external data.
+    if (weights := model.workload.model().with_suffix(".onnx.data")).exists():
+        shutil.copy(weights, tmp_path)
     for level, suffix in FILES:
         path = saved_by_peer(model.workload.model(), tmp_path / f"{level}.{suffix}", level)
         session = sardonyx.InferenceSession(path)
