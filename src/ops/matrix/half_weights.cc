@@ -9,6 +9,7 @@ namespace {
 
 /// The input has the type `held_as`, or is floats of that type's values.
 struct HalfWeights {
+  static constexpr bool kAreHalves = true;
   bool transposed;
   ElementType held_as;
   kernels::PackedHalves packed;
@@ -49,18 +50,9 @@ struct HalfWeights {
   }
 };
 
-struct HalfLinear : Linear<HalfWeights> {
-  using Linear::Linear;
-
-  void infer(Inference& node) const {
-    require(!is_half(node.type(0)), "only its weights may be halves");
-    Linear::infer(node);
-  }
-};
-
 }  // namespace
 
-SARDONYX_OP(sardonyx, HalfLinear, HalfLinear, .inputs = {2, 4}, .traits = kTakesHalves,
+SARDONYX_OP(sardonyx, HalfLinear, Linear<HalfWeights>, .inputs = {2, 4}, .traits = kTakesHalves,
             .overwritable_input = 3);
 SARDONYX_OP(sardonyx, GatherHalfColumns, GatherColumns<HalfWeights>, .inputs = {2, 2},
             .traits = kTakesHalves);

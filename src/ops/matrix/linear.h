@@ -3,9 +3,10 @@
 // The operators that read a product's packed weights, whichever way those are held. `Weights` is made from
 // the attributes, and has:
 //
-//   bool transposed;                    `transB`
-//   void prepare(Preparation&, int i);  packs input `i`, if it is constant
-//   Packed of(const Args&, int i);      what was packed, or else input `i` packed in scratch memory
+//   static constexpr bool kAreHalves;   whether the operator takes halves, so that no operand is widened for
+//   it bool transposed;                    `transB` void prepare(Preparation&, int i);  packs input `i`, if
+//   it is constant Packed of(const Args&, int i);      what was packed, or else input `i` packed in scratch
+//   memory
 
 #include "graph/kernel.h"
 #include "ops/fused_activation.h"
@@ -34,6 +35,7 @@ struct Linear {
 
   void infer(Inference& node) const {
     for (const int i : {0, 1}) node.require_type(i, Types<float>{});
+    require(!Weights::kAreHalves || !is_half(node.type(0)), "only its weights may be halves");
     // Widening leaves large weights as halves.
     if (node.type(0) != ElementType::kFloat) node.require_same_type(0, 1);
     for (const int i : {2, 3}) node.require_same_type(0, i);

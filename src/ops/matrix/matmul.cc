@@ -130,6 +130,7 @@ struct MatMul {
 
 /// For ops/matrix/linear.h.
 struct FloatWeights {
+  static constexpr bool kAreHalves = false;
   bool transposed;
   kernels::PackedMatrix packed;
 
