@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -24,6 +25,29 @@ def test_the_stand_in_installs_as_onnxruntime(tmp_path):
     script = "import onnxruntime.backend, sardonyx; print(onnxruntime.OrtValue is sardonyx.OrtValue)"
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT / "python")])}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "True\n"
+
+
+def test_a_copy_builds_the_whole_package_or_says_why_not(tmp_path):
+    def build(copy):
+        command = [
+            sys.executable,
+            "-m",
+            "pip",
+            "wheel",
+            "--no-deps",
+            "--no-build-isolation",
+            "-w",
+            copy,
+            copy,
+        ]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    broken = build(shutil.copytree(ROOT / "stand-in", tmp_path / "with-link", symlinks=True))
+    assert broken.returncode != 0
+    assert "copy it with `cp -RL`" in broken.stderr
+    assert build(shutil.copytree(ROOT / "stand-in", tmp_path / "whole")).returncode == 0
+    with zipfile.ZipFile(next(tmp_path.glob("whole/*.whl"))) as wheel:
+        assert "onnxruntime/__init__.py" in wheel.namelist()
 
 
 def test_sardonyxs_wheel_holds_all_that_exec_needs(tmp_path):
