@@ -38,7 +38,10 @@ set_target_properties(sardonyx_native PROPERTIES INSTALL_RPATH $ORIGIN/lib BUILD
 
 if(SKBUILD)
   install(TARGETS sardonyx_native LIBRARY DESTINATION sardonyx COMPONENT python)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include DESTINATION sardonyx COMPONENT python)
 else()
+  file(MAKE_DIRECTORY ${SARDONYX_PACKAGE_FOLDER})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${SARDONYX_PACKAGE_FOLDER}/include SYMBOLIC)
   set_target_properties(sardonyx_native PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${SARDONYX_PACKAGE_FOLDER}")
 endif()

@@ -16,14 +16,13 @@ target_link_libraries(sardonyx_packaged PRIVATE $<TARGET_PROPERTY:sardonyx,LINK_
 target_link_options(sardonyx_packaged PRIVATE $<TARGET_PROPERTY:sardonyx,LINK_OPTIONS>)
 set_target_properties(sardonyx_packaged PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${SARDONYX_VERSION_SCRIPT})
 
-# A wheel cannot hold symbolic links, so each other name is an empty library that depends on the real one.
-file(CONFIGURE OUTPUT empty.cc CONTENT "")
+# A wheel cannot hold symbolic links, so each other name is a library that only calls the real one. It must define
+# the C functions itself, since a linker takes none from a library's dependencies.
 foreach(name IN LISTS SARDONYX_ORT_NAMES)
   string(MAKE_C_IDENTIFIER sardonyx_${name} target)
-  sardonyx_package_library(${target} ${name} ${CMAKE_CURRENT_BINARY_DIR}/empty.cc)
+  sardonyx_package_library(${target} ${name} ${PROJECT_SOURCE_DIR}/src/c_api/exports.cc)
   sardonyx_stand_in_for_onnxruntime(${target})
-  target_link_libraries(${target} PRIVATE sardonyx_packaged)
-  target_link_options(${target} PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(${target} PRIVATE sardonyx_internals sardonyx_packaged)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 endforeach()
 

@@ -11,9 +11,9 @@ _FOLDER = Path(__file__).absolute().parent / "lib"
 _THREAD_STORAGE_RESERVE = "glibc.rtld.optional_static_tls=8192"
 
 
-def _packaged(name: str) -> Path:
-    path = _FOLDER / name
-    if not path.is_file():
+def _packaged(name: str, folder: Path = _FOLDER) -> Path:
+    path = folder / name
+    if not path.exists():
         raise FileNotFoundError(
             f"{path} is missing. Reinstall sardonyx, or run `make build` in its repository."
         )
@@ -23,6 +23,10 @@ def _packaged(name: str) -> Path:
 def library_path() -> Path:
     """The library that exports ONNX Runtime's C ABI. Its folder has it under ONNX Runtime's names too."""
     return _packaged("libsardonyx.so")
+
+
+def include_folder() -> Path:
+    return _packaged("include", _FOLDER.parent)
 
 
 def redirecting_variables(environ: Mapping[str, str]) -> dict[str, str]:

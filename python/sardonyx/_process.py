@@ -3,7 +3,7 @@
 import operator
 
 from sardonyx import _native
-from sardonyx._native_programs import library_path
+from sardonyx._native_programs import include_folder, library_path
 
 
 def get_available_providers() -> list[str]:
@@ -31,6 +31,11 @@ def get_build_info() -> str:
 def get_library_path() -> str:
     """The shared library with ONNX Runtime's C ABI. Its folder has it under ONNX Runtime's names too."""
     return str(library_path())
+
+
+def get_include() -> str:
+    """The folder to give a C++ compiler for `#include <sardonyx/sardonyx.h>`."""
+    return str(include_folder())
 
 
 def set_seed(seed: int | None, /) -> None:

@@ -15,7 +15,6 @@ namespace sardonyx::c_api {
 namespace {
 
 // Room for the slots that releases have added since slots.def was written.
-constexpr Slot kNewerSlot{0, "a function of an ONNX Runtime newer than 1.31", Returns::kStatus};
 constexpr size_t kNewerSlots = 64;
 
 constexpr const char* kVersionString = "1.32.0";
@@ -41,6 +40,7 @@ const Table* make_table() {
            set_placement_slots,
            set_provider_choice_slots,
            set_plugin_slots,
+           set_refused_api_slots,
            set_run_slots,
            set_session_slots,
            set_session_options_slots,

@@ -5,10 +5,10 @@
 
 #include <cstdint>
 
+#include "c_api/exports.h"
 #include "c_api/table.h"
 
 struct OrtApi;
-struct OrtApiBase;
 
 namespace sardonyx::c_api {
 
@@ -22,10 +22,12 @@ namespace slot {
 #undef SARDONYX_SLOT
 }  // namespace slot
 
+/// Stands for any that ONNX Runtime has added to a table since.
+inline constexpr Slot kNewerSlot{0, "a function of an ONNX Runtime newer than 1.31", Returns::kStatus};
+
 /// These are never destroyed, since programs release their objects after `main` has ended.
 const Table& api_table();
 const OrtApi* api();
-const OrtApiBase* api_base();
 
 // Each file sets the slots of its group.
 void set_adapter_slots(Table& table);
@@ -39,6 +41,7 @@ void set_metadata_slots(Table& table);
 void set_placement_slots(Table& table);
 void set_provider_choice_slots(Table& table);
 void set_plugin_slots(Table& table);
+void set_refused_api_slots(Table& table);
 void set_run_slots(Table& table);
 void set_session_slots(Table& table);
 void set_session_options_slots(Table& table);

@@ -7,6 +7,7 @@
 #include "c_api/arguments.h"
 #include "c_api/memory.h"
 #include "c_api/session.h"
+#include "providers/cpu/cpu_provider.h"
 #include "providers/devices/factories.h"
 #include "providers/devices/hardware.h"
 
@@ -45,8 +46,10 @@ void list_hardware(const OrtEnv& /*environment*/, const OrtHardwareDevice** devi
   for (const HardwareDevice& device : machine_hardware()) *devices++ = interned(device);
 }
 
+/// Bindings take this for a list of ONNX Runtime's own providers, and Java's fails on any other name. So, as
+/// with its plugins, the others are found through GetEpDevices.
 void list_providers(char**& names, int& count) {
-  const std::vector<std::string> available = provider_names();
+  const std::vector<std::string> available{std::string(kCpuProviderName)};
   names = allocated_copies(available, default_allocator());
   count = static_cast<int>(available.size());
 }

@@ -1,30 +1,20 @@
-// The symbols that programs take from ONNX Runtime's library.
+// The symbols that programs take from ONNX Runtime's library. The Python package builds this file a second
+// time, into the libraries that have ONNX Runtime's names.
 
-#include "c_api/api.h"
-#include "c_api/session_options.h"
-#include "sardonyx/export.h"
-
-namespace sardonyx::c_api {
-namespace {
-
-constexpr Slot kAppendCpu{0, "OrtSessionOptionsAppendExecutionProvider_CPU", Returns::kStatus};
-constexpr Slot kAppendCuda{0, "OrtSessionOptionsAppendExecutionProvider_CUDA", Returns::kStatus};
-
-}  // namespace
+#include "c_api/exports.h"
 
 extern "C" {
 
-SARDONYX_API const OrtApiBase* OrtGetApiBase() { return api_base(); }
+SARDONYX_API const OrtApiBase* OrtGetApiBase() { return sardonyx::c_api::api_base(); }
 
 SARDONYX_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options,
-                                                                     int uses_arena) {
-  return c_function<kAppendCpu, append_cpu>()(options, uses_arena);
+                                                                     int /*uses_arena*/) {
+  return sardonyx::c_api::append_cpu(options);
 }
 
 SARDONYX_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions* /*options*/,
                                                                       int /*device*/) {
-  return static_cast<OrtStatus*>(not_implemented<kAppendCuda>());
+  return sardonyx::c_api::refuse_cuda();
 }
 
 }  // extern "C"
-}  // namespace sardonyx::c_api

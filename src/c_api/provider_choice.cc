@@ -14,6 +14,9 @@ enum class OrtExecutionProviderDevicePolicy : int {};
 namespace sardonyx::c_api {
 namespace {
 
+constexpr Slot kAppendCpu{0, "OrtSessionOptionsAppendExecutionProvider_CPU", Returns::kStatus};
+constexpr Slot kAppendCuda{0, "OrtSessionOptionsAppendExecutionProvider_CUDA", Returns::kStatus};
+
 using Delegate = OrtStatus* (*)(const OrtEpDevice** devices, size_t count,
                                 const OrtKeyValuePairs* model_metadata,
                                 const OrtKeyValuePairs* runtime_metadata, const OrtEpDevice** selected,
@@ -35,6 +38,8 @@ void append_by_name(OrtSessionOptions& settings, std::string_view name, const ch
   require(!offer.devices.empty(), "{} is not available: {}.", factory->name(), offer.unavailable_because);
   append(settings, {std::string(factory->name()), entries_of(keys, values, count)});
 }
+
+void append_cpu_to(OrtSessionOptions& settings) { append_by_name(settings, "CPU", nullptr, nullptr, 0); }
 
 void append_for_devices(OrtSessionOptions& settings, OrtEnv& /*environment*/,
                         const OrtEpDevice* const* devices, size_t device_count, const char* const* keys,
@@ -89,9 +94,9 @@ void set_delegate(OrtSessionOptions& settings, Delegate delegate, void* state) {
 
 }  // namespace
 
-void append_cpu(OrtSessionOptions& settings, int /*uses_arena*/) {
-  append_by_name(settings, "CPU", nullptr, nullptr, 0);
-}
+OrtStatus* append_cpu(OrtSessionOptions* options) { return c_function<kAppendCpu, append_cpu_to>()(options); }
+
+OrtStatus* refuse_cuda() { return static_cast<OrtStatus*>(not_implemented<kAppendCuda>()); }
 
 void set_provider_choice_slots(Table& table) {
   table.set<slot::SessionOptionsAppendExecutionProvider, append_by_name>();

@@ -88,6 +88,9 @@ void set_session_slots(Table& table) {
   table.set<slot::SessionGetOverridableInitializerName, Initializers::name>();
   table.set<slot::SessionGetOverridableInitializerTypeInfo, Initializers::type>();
 
+  // These are hints to providers, and none of ours takes one.
+  table.set<slot::SetEpDynamicOptions>([](OrtSession& /*model*/, const char* const* /*keys*/,
+                                          const char* const* /*values*/, size_t /*count*/) {});
   table.set<slot::SessionGetModelMetadata>(
       [](const OrtSession& model) { return new OrtModelMetadata{model.session.metadata()}; });
   table.set<slot::SessionGetProfilingStartTimeNs>(

@@ -18,7 +18,4 @@ namespace sardonyx::c_api {
 /// What a session is made with: its options, which may be null, and what they take from the environment.
 Options options_for(const OrtEnv& environment, const OrtSessionOptions* given);
 
-/// Puts the CPU next in the order of preference.
-void append_cpu(OrtSessionOptions& settings, int uses_arena);
-
 }  // namespace sardonyx::c_api

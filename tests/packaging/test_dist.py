@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sardonyx
-from packaging_support import ROOT, SCRIPT, run_cpp_example
+from packaging_support import ROOT, SCRIPT, run_cpp_example, run_cpp_example_on_package
 
 pytestmark = pytest.mark.heavy
 VERSION = sardonyx.__version__
@@ -35,6 +35,7 @@ def test_the_wheel_and_the_stand_in(dist, run):
     assert run("environment/bin/sardonyx", "ops", "model.onnx") == "ai.onnx;21;MatMul,Relu\n"
     library = run("environment/bin/python", "-c", "import sardonyx; print(sardonyx.get_library_path())")
     assert Path(library.strip()).stat().st_size <= 8_000_000
+    assert run_cpp_example_on_package(run, ["environment/bin/python"]) == "y: 7\n"
 
 
 def test_the_sdist(dist, run):

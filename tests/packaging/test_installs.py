@@ -1,15 +1,21 @@
-"""Each way of installing Sardonyx runs a model from outside the checkout. All but one compile the engine."""
+"""Each way of installing Sardonyx runs a model from outside the checkout. The heavy ones compile it."""
 
 import sys
 
 import pytest
 
-from packaging_support import ROOT, SCRIPT, run_cpp_example
+from packaging_support import ROOT, SCRIPT, run_cpp_example, run_cpp_example_on_package
 
 
 def test_find_package(run, tmp_path):
     run("cmake", "--install", ROOT / "build/dev", "--prefix", tmp_path / "prefix")
     assert run_cpp_example(run, f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}") == "y: 7\n"
+
+
+def test_the_python_package_serves_cpp(run):
+    assert (
+        run_cpp_example_on_package(run, ["env", f"PYTHONPATH={ROOT / 'python'}", sys.executable]) == "y: 7\n"
+    )
 
 
 @pytest.mark.heavy

@@ -134,6 +134,15 @@ def test_the_library_path_finds_it_under_any_version_tag(tmp_path, folder, name,
     assert printed(program, LD_LIBRARY_PATH=str(folder)) == OURS
 
 
+def test_a_program_links_with_the_packages_folder(tmp_path):
+    folder = Path(sardonyx.get_library_path()).parent
+    append = "OrtSessionOptionsAppendExecutionProvider_CPU"
+    source = f"{LINKED} void* {append}(); void* used = {append};"
+    program = compile_c(tmp_path / "program", source, f"-L{folder}", "-lonnxruntime", by_rpath(folder))
+    assert printed(program) == OURS
+    assert [file.name for file in folder.iterdir() if file.stat().st_size > 2_000_000] == ["libsardonyx.so"]
+
+
 def test_it_is_installed_under_onnx_runtimes_names(tmp_path):
     printed("cmake", "--install", BUILD, "--prefix", tmp_path)
     (ours,) = tmp_path.rglob("libsardonyx.so")

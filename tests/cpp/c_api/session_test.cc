@@ -361,8 +361,8 @@ TEST_F(SardonyxSessions, LetABoundOutputChangeShape) {
 }
 
 TEST_F(SardonyxSessions, RefuseWhatIsNotImplementedByName) {
-  EXPECT_HAS(error_of([&] { options.RegisterCustomOpsLibrary("library.so"); }),
-             "9: Sardonyx does not implement RegisterCustomOpsLibrary_V2");
+  EXPECT_HAS(error_of([&] { options.SetLoadCancellationFlag(true); }),
+             "9: Sardonyx does not implement SessionOptionsSetLoadCancellationFlag");
   EXPECT_HAS(Ort::GetBuildInfoString(), "Sardonyx");
 }
 
