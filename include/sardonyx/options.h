@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,6 +19,8 @@
 #include "sardonyx/tensor.h"
 
 namespace sardonyx {
+
+class CustomOperators;
 
 /// An execution provider by name, such as "CPUExecutionProvider", with its options.
 struct ProviderChoice {
@@ -62,6 +65,8 @@ struct Options {
   DeviceSelector device_selector = {};
   /// The name by which a `ScopedProvider` knows the model. Defaults to the stem of its file.
   std::optional<std::string> label = {};
+  /// What `register_custom_ops_library` has added.
+  std::shared_ptr<const CustomOperators> custom_operators = {};
 };
 
 /// How one run may be stopped, and what follows it. A stopped run throws, and leaves the session usable.

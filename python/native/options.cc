@@ -9,7 +9,9 @@
 #include <chrono>
 #include <stdexcept>
 
+#include "gil.h"
 #include "providers.h"
+#include "sardonyx/plugins.h"
 
 namespace sardonyx::python {
 namespace {
@@ -39,7 +41,10 @@ void bind_session_options(nb::module_& module) {
       .def_rw("optimized_model_path", &Options::optimized_model_path)
       .def_rw("profile_prefix", &Options::profile_prefix)
       .def_rw("log_level", &Options::log_level)
-      .def_rw("log_id", &Options::log_id);
+      .def_rw("log_id", &Options::log_id)
+      .def("register_custom_ops_library", register_custom_ops_library, nb::call_guard<ReleasedGil>())
+      .def("take_custom_operators",
+           [](Options& self, const Options& other) { self.custom_operators = other.custom_operators; });
   bind_providers(module, options);
 }
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from sardonyx import _native
+from sardonyx._custom_operators import CustomOperators
 from sardonyx._given_weights import GivenWeights
 from sardonyx._process import log_level
 from sardonyx._selection import ProviderSelection
 from sardonyx._value import OrtValue
-from sardonyx.capi.onnxruntime_pybind11_state import Fail
 
 _THREADS_KEY = "session.intra_op_num_threads"
 _LARGEST_C_INT = 2**31 - 1
@@ -74,6 +74,8 @@ class SessionOptions(ProviderSelection):
     log_verbosity_level: int = 0
     use_deterministic_compute: bool = False
 
+    _custom_operators = CustomOperators()
+
     def __init__(self) -> None:
         self._config: dict[str, str] = {}
         self._dimensions: dict[str, int] = {}
@@ -130,12 +132,9 @@ class SessionOptions(ProviderSelection):
         """Gives the contents of external data files, under the names that the model has for them."""
         self._weights.add_files(names, buffers, lengths)
 
-    def register_custom_ops_library(self, path: str, /) -> None:
-        """Always raises."""
-        raise Fail(
-            f"Sardonyx cannot load custom operator libraries, such as '{path}'. Export the model without "
-            "their operators."
-        )
+    def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
+        """Loads a library of custom operators that was built for ONNX Runtime."""
+        self._custom_operators = self._custom_operators.with_library(path, self._config)
 
 
 def _dimension_size(label: str, size: int) -> Any:
@@ -182,6 +181,7 @@ def engine_options(options: SessionOptions) -> _native.Options:
     engine.dimensions = options._dimensions
     engine.denoted_dimensions = options._denoted_dimensions
     options._weights.lend_to(engine)
+    options._custom_operators.lend_to(engine)
     engine.log_id = options.logid
     engine.optimization = _ENGINE_LEVELS[options.graph_optimization_level]
     if options.optimized_model_filepath:

@@ -31,6 +31,7 @@ const Table* make_table() {
   for (const auto set_slots : {
            set_adapter_slots,
            set_container_slots,
+           set_custom_operator_slots,
            set_device_slots,
            set_environment_slots,
            set_io_binding_slots,

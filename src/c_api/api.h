@@ -32,6 +32,7 @@ const OrtApi* api();
 // Each file sets the slots of its group.
 void set_adapter_slots(Table& table);
 void set_container_slots(Table& table);
+void set_custom_operator_slots(Table& table);
 void set_device_slots(Table& table);
 void set_environment_slots(Table& table);
 void set_io_binding_slots(Table& table);

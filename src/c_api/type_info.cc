@@ -56,9 +56,11 @@ void set_tensor_info_slots(Table& table) {
   });
   table.set<slot::SetDimensions>([](TensorInfo& info, const int64_t* sizes, size_t count) {
     const std::span given = array_of(sizes, count, "dimensions");
-    require(std::ranges::all_of(given, [](int64_t size) { return size >= -1; }),
+    // ONNX Runtime's C++ wrapper writes -2 for a size that it goes on to name.
+    require(std::ranges::all_of(given, [](int64_t size) { return size >= -2; }),
             "The shape {} is not valid: a size is 0 or more, or -1 if it is unknown.", given);
     info.sizes.assign(given.begin(), given.end());
+    std::ranges::replace(info.sizes, -2, -1);
     info.names.resize(count);
     info.has_shape = true;
   });

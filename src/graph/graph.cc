@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/custom_op.h"
 #include "graph/kernel.h"
 #include "tensor/values.h"
 
@@ -32,7 +33,7 @@ Node::Node() = default;
 Node::~Node() = default;
 
 bool Node::is(std::string_view short_name) const {
-  if (!short_name.ends_with(op->name)) return false;
+  if (!short_name.ends_with(op->name) || is_custom(*op)) return false;
   short_name.remove_suffix(op->name.size());
   if (short_name.empty()) return op->domain.empty();
   return short_name.back() == '.' && op->domain.ends_with(short_name.substr(0, short_name.size() - 1));
@@ -56,7 +57,8 @@ Graph& Node::subgraph(std::string_view subgraph_name) const {
 }
 
 Kernel& Node::kernel() {
-  if (!kernel_) kernel_ = op->create(attributes);
+  if (!kernel_)
+    kernel_ = is_custom(*op) ? static_cast<const CustomOp*>(op)->kernel_for(*this) : op->create(attributes);
   return *kernel_;
 }
 

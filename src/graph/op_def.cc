@@ -4,6 +4,8 @@
 #include <array>
 #include <utility>
 
+#include "graph/custom_op.h"
+
 namespace sardonyx {
 namespace {
 
@@ -29,6 +31,7 @@ const OpDef* find_op(std::string_view short_name) {
 }
 
 std::string short_name(const OpDef& op) {
+  if (is_custom(op)) return std::string(op.domain) + "::" + std::string(op.name);
   return (op.domain.empty() ? "" : std::string(last_part(op.domain)) + ".") + std::string(op.name);
 }
 

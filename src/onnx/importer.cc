@@ -196,7 +196,7 @@ class Importer {
   }
 
   void import_body(const GraphProto& graph, Scope& scope) {
-    for (const NodeProto* node : in_running_order(graph.nodes)) import_node(*node, scope);
+    for (const NodeProto* node : in_running_order(graph.nodes)) import_node(*node, scope, &graph);
     for (const ValueInfoProto& output : graph.outputs) {
       Edge* edge = scope.find(output.name);
       require(edge != nullptr, "a graph's output has no name or no value");
@@ -204,7 +204,8 @@ class Importer {
     }
   }
 
-  void import_node(const NodeProto& node, Scope& scope) {
+  /// `graph` is null in a function.
+  void import_node(const NodeProto& node, Scope& scope, const GraphProto* graph) {
     std::vector<Edge*> outputs;
     try {
       std::vector<Edge*> inputs = scope.find_all(node.inputs);
@@ -214,7 +215,14 @@ class Importer {
       // The standard leaves names that start with two underscores to tools, for their own notes.
       if (function == nullptr)
         std::erase_if(attributes, [](const auto& attribute) { return attribute.first.starts_with("__"); });
-      if (function != nullptr) {
+      if (settings_.custom && settings_.custom->has(node)) {
+        Attributes values;
+        for (const auto& [name, attribute] : attributes)
+          values.set(std::string(name), attribute_value(*attribute));
+        const CustomReader::Source source{node, *scope.opsets, graph};
+        outputs = settings_.custom->read(source, std::move(inputs), std::move(values), *scope.graph, *model_)
+                      .outputs;
+      } else if (function != nullptr) {
         outputs = inline_function(*function, inputs, attributes, scope);
       } else if (node.domain.empty() && node.op_type == "Constant") {
         outputs = {scope.graph->add_constant(constant_value(attributes))};
@@ -264,7 +272,7 @@ class Importer {
     count_inlined(function.nodes);
     count_inlined(bytes_of(function.inputs) + bytes_of(function.outputs) +
                   kBytesOfMention * arguments.size());
-    for (const NodeProto* node : in_running_order(function.nodes)) import_node(*node, scope);
+    for (const NodeProto* node : in_running_order(function.nodes)) import_node(*node, scope, nullptr);
     return scope.find_all(function.outputs);
   }
 
@@ -473,7 +481,7 @@ ValueInfo describe(const ValueInfoProto& proto) {
 
 std::unique_ptr<Model> import_model(const ModelProto& proto, SourceBytes& source,
                                     const ImportSettings& settings) {
-  require_supported_operators(proto, settings.allow_unknown_opsets);
+  require_supported_operators(proto, settings.allow_unknown_opsets, settings.custom.get());
   return Importer(proto, source, settings).run();
 }
 

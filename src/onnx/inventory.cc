@@ -61,8 +61,9 @@ std::string config_lines(const std::vector<OperatorCount>& uses) {
 
 class InventoryTaker {
  public:
-  InventoryTaker(const ModelProto& model, bool count_parameters)
-      : model_(model), count_parameters_(count_parameters) {}
+  /// The nodes that `custom` has are left out.
+  InventoryTaker(const ModelProto& model, bool count_parameters, const CustomReader* custom = nullptr)
+      : model_(model), count_parameters_(count_parameters), custom_(custom) {}
 
   Inventory run() {
     visit(model_.graph, model_.opsets);
@@ -102,6 +103,7 @@ class InventoryTaker {
         if (count_parameters_ && holds_tensor && node.op_type == "Constant")
           count(parse_tensor(attribute.message));
       }
+      if (custom_ != nullptr && custom_->has(node)) continue;
       if (const FunctionProto* function = model_.function_of(node)) {
         if (seen_functions_.insert(function).second) pending_functions_.push_back(function);
         continue;
@@ -114,6 +116,7 @@ class InventoryTaker {
 
   const ModelProto& model_;
   bool count_parameters_;
+  const CustomReader* custom_;
   Inventory result_;
   std::map<std::tuple<std::string_view, std::string_view, int64_t>, std::pair<int64_t, std::string_view>>
       uses_;
@@ -132,7 +135,8 @@ const OpDef* operator_for(std::string_view domain, std::string_view name) {
 
 Inventory take_inventory(const ModelProto& model) { return InventoryTaker(model, true).run(); }
 
-void require_supported_operators(const ModelProto& model, bool allow_unknown_opsets) {
+void require_supported_operators(const ModelProto& model, bool allow_unknown_opsets,
+                                 const CustomReader* custom) {
   if (const auto own = model.opsets.find(domains::sardonyx);
       own != model.opsets.end() && own->second > kSardonyxOpset) {
     fail(ErrorCode::kNotImplemented,
@@ -141,7 +145,7 @@ void require_supported_operators(const ModelProto& model, bool allow_unknown_ops
          own->second, domains::sardonyx, kSardonyxOpset);
   }
   std::string missing;
-  const std::vector<OperatorCount> uses = InventoryTaker(model, false).run().operators;
+  const std::vector<OperatorCount> uses = InventoryTaker(model, false, custom).run().operators;
   if (!allow_unknown_opsets) require_known_opsets(uses);
   for (const OperatorCount& use : uses) {
     if (has_operator(domain_of(use), use.name) || is_in_full_build_only(use)) continue;
@@ -158,8 +162,8 @@ void require_supported_operators(const ModelProto& model, bool allow_unknown_ops
          lines);
   }
   fail(ErrorCode::kNotImplemented,
-       "it uses operators that Sardonyx lacks:{}\nExport the model without them; docs/users/operators.md "
-       "lists those that are supported",
+       "it uses operators that Sardonyx lacks:{}\nRegister the library that has them, or export the model "
+       "without them; docs/users/operators.md lists those that are supported",
        missing);
 }
 

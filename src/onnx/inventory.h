@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/op_def.h"
+#include "onnx/custom_reader.h"
 #include "onnx/proto.h"
 
 namespace sardonyx::onnx {
@@ -40,7 +41,8 @@ inline constexpr int64_t kSardonyxOpset = 1;
 inline constexpr std::string_view kAllowUnknownOpsets = "session.allow_unknown_opsets";
 
 /// Throws if a node is of an opset newer than we know, or else an error that lists every operator that this
-/// build lacks, if there is one.
-void require_supported_operators(const ModelProto& model, bool allow_unknown_opsets);
+/// build lacks, if there is one. `custom` may be null.
+void require_supported_operators(const ModelProto& model, bool allow_unknown_opsets,
+                                 const CustomReader* custom);
 
 }  // namespace sardonyx::onnx

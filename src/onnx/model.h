@@ -8,6 +8,7 @@
 
 #include "base/source_bytes.h"
 #include "graph/graph.h"
+#include "onnx/custom_reader.h"
 #include "onnx/ort_layouts/ort_layouts.h"
 #include "onnx/proto.h"
 #include "onnx/tensor_reader.h"
@@ -17,6 +18,8 @@ namespace sardonyx::onnx {
 /// A model as a `Graph` of operators in their newest form, with its functions inlined.
 struct Model {
   SymbolTable symbols;
+  /// The operators of the graph's custom nodes.
+  std::vector<std::shared_ptr<const OpDef>> custom_ops;
   /// Its inputs are `inputs`, then `overridable_initializers`. Outputs are known by position, not by name.
   Graph graph;
   std::vector<ValueInfo> inputs;
@@ -46,6 +49,7 @@ struct ImportSettings {
   FilesInMemory data_files = {};
   bool allow_unknown_opsets = false;
   BlockSizes block_sizes = {};
+  std::shared_ptr<CustomReader> custom = {};
 };
 
 /// The model's large constants point into `source`, to which its external files are added.

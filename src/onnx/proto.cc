@@ -106,17 +106,6 @@ TypeProto parse_nested_type(const MessageParts& message, int depth) {
   return result;
 }
 
-ValueInfoProto parse_value_info(std::string_view message) {
-  ValueInfoProto info;
-  MessageParts type;
-  for_each_field(message, [&](Field& field) {
-    field.read(1, info.name);
-    field.read(2, type);
-  });
-  if (!type.empty()) info.type = parse_type(type);
-  return info;
-}
-
 void merge_graph(std::string_view message, int depth, GraphProto& graph);
 
 AttributeProto parse_attribute(std::string_view message, int depth) {
@@ -162,6 +151,7 @@ void merge_graph(std::string_view message, int depth, GraphProto& graph) {
   for_each_field(message, [&](Field& field) {
     field.read(2, graph.name);
     field.read(10, graph.description);
+    field.read(13, graph.value_info);
     if (field.number() == 1) graph.nodes.push_back(parse_node(field.bytes(), depth));
     if (field.number() == 5) graph.initializers.push_back(parse_tensor({field.bytes()}));
     if (field.number() == 11) graph.inputs.push_back(parse_value_info(field.bytes()));
@@ -201,6 +191,7 @@ void import_used_domains(const std::vector<NodeProto>& nodes, const Opsets& own,
 ModelProto parse_model_fields(std::string_view message) {
   ModelProto model;
   Metadata& metadata = model.metadata;
+  metadata.version = std::numeric_limits<int64_t>::max();  // ONNX Runtime's answer for a model that has none.
   bool has_graph = false;
   for_each_field(message, [&](Field& field) {
     has_graph = has_graph || field.number() == 7;
@@ -239,6 +230,17 @@ const FunctionProto* ModelProto::function_of(const NodeProto& node) const {
 }
 
 TypeProto parse_type(const MessageParts& message) { return parse_nested_type(message, 0); }
+
+ValueInfoProto parse_value_info(std::string_view message) {
+  ValueInfoProto info;
+  MessageParts type;
+  for_each_field(message, [&](Field& field) {
+    field.read(1, info.name);
+    field.read(2, type);
+  });
+  if (!type.empty()) info.type = parse_type(type);
+  return info;
+}
 
 TensorProto parse_tensor(const MessageParts& message) {
   TensorProto tensor;

@@ -103,6 +103,8 @@ struct GraphProto {
   std::vector<SparseTensorProto> sparse_initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
+  /// Unparsed, since only custom operators read them.
+  std::vector<std::string_view> value_info;
 };
 
 struct FunctionProto {
@@ -132,5 +134,6 @@ ModelProto parse_model(std::string_view bytes, std::string_view origin);
 TensorProto parse_tensor(const MessageParts& message);
 SparseTensorProto parse_sparse_tensor(const MessageParts& message);
 TypeProto parse_type(const MessageParts& message);
+ValueInfoProto parse_value_info(std::string_view message);
 
 }  // namespace sardonyx::onnx

@@ -55,8 +55,8 @@ void Profiler::record_step(const Program::Step& step, const Args& args, Time sta
   const Operands inputs = describe(args.input_cells());
   const Operands outputs = describe(args.output_cells());
   const std::string details = format(
-      R"("op_name": "{}", "provider": {}, "output_size": "{}", "input_type_shape": [{}], "output_type_shape": [{}])",
-      step.op->name, json_quoted(step.provider), outputs.bytes, inputs.json, outputs.json);
+      R"("op_name": {}, "provider": {}, "output_size": "{}", "input_type_shape": [{}], "output_type_shape": [{}])",
+      json_quoted(step.op->name), json_quoted(step.provider), outputs.bytes, inputs.json, outputs.json);
 
   const std::scoped_lock lock(mutex_);
   add_event("Node", step.name + "_kernel_time", start, end, details);

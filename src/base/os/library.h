@@ -15,6 +15,11 @@ class Library {
   static Library open(const std::filesystem::path& path);
   /// Looks where the system's loader looks. Throws `kNoSuchFile` if it is not there.
   static Library find(const std::filesystem::path& name);
+  /// The program, with the libraries that it is linked to.
+  static Library of_program();
+
+  /// The system's own, which the caller may close without effect.
+  void* handle() const { return handle_; }
 
   /// Null if the library does not export it.
   template <class FunctionPointer>

@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "c_api/hosting/libraries.h"
+
 struct OrtApiBase;
 struct OrtEpDevice;
 struct OrtEpGraphSupportInfo;
@@ -83,10 +85,6 @@ using ReleaseFactory = OrtStatus* (*)(OrtEpFactory * factory);
 inline constexpr std::uint32_t kFactoriesVersion = 22;
 inline constexpr std::uint32_t kCompilingVersion = 23;
 
-/// The member, or null if the structure is older than `version`.
-template <class Structure, class Function>
-Function since(std::uint32_t version, const Structure& structure, Function Structure::* member) {
-  return structure.version >= version ? structure.*member : nullptr;
-}
+using c_api::since;
 
 }  // namespace sardonyx::plugin

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "graph/custom_op.h"
 #include "graph/region.h"
 #include "onnx/downgrade.h"
 #include "onnx/inventory.h"
@@ -214,6 +215,7 @@ std::vector<Edge*> OrtGraph::describe(OrtNode& node) {
     return source.inputs;
   };
   if (source.op->domain == domains::sardonyx) return disguise("it is an operator of Sardonyx's own");
+  if (is_custom(*source.op)) return disguise("it is a custom operator");
   if (!source.inferred) return disguise("it is invalid for the shapes of its inputs");
   const auto opset = model.opsets.find(source.op->domain);
   std::optional<onnx::StandardNode> standard;

@@ -14,6 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "c_api/hosting/attributes.h"
 #include "c_api/type_info.h"
 #include "c_api/value.h"
 #include "graph/graph.h"
@@ -45,12 +46,6 @@ struct OrtValueInfo {
  private:
   mutable std::once_flag made_;
   mutable std::optional<OrtValue> value_;
-};
-
-struct OrtOpAttr {
-  std::string name;
-  /// Absent for a subgraph.
-  std::optional<sardonyx::Attribute> value;
 };
 
 struct OrtNode {

@@ -11,8 +11,7 @@ struct EntryPoints {
   ReleaseFactory release;
 };
 
-/// Loads a plugin library for the rest of the process. A path without a folder is also looked for where the
-/// system's loader looks. An error says what is wrong with "it".
+/// As `c_api::load_library`.
 EntryPoints load_plugin(const std::filesystem::path& path);
 
 }  // namespace sardonyx::plugin

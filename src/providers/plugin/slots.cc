@@ -9,7 +9,6 @@ using c_api::not_implemented;
 using c_api::Table;
 
 // Room for the slots that releases have added since ep_slots.def was written.
-constexpr c_api::Slot kNewerSlot{0, "a function of an OrtEpApi newer than 1.31", c_api::Returns::kStatus};
 constexpr size_t kNewerSlots = 32;
 
 const Table* make_ep_api_table() {
@@ -18,7 +17,7 @@ const Table* make_ep_api_table() {
 #include "providers/plugin/ep_slots.def"
 #undef SARDONYX_SLOT
   };
-  refusals.insert(refusals.end(), kNewerSlots, not_implemented<kNewerSlot>);
+  refusals.insert(refusals.end(), kNewerSlots, not_implemented<c_api::kNewerSlot>);
   auto* table = new Table(refusals);
   plugin::set_claim_slots(*table);
   plugin::set_compute_context_slots(*table);
@@ -36,7 +35,6 @@ const Table& plugin::ep_api_table() {
 
 void c_api::set_plugin_slots(Table& table) {
   plugin::set_graph_slots(table);
-  plugin::set_kernel_context_slots(table);
   plugin::set_library_slots(table);
   table.set<slot::GetEpApi>(
       [] { return reinterpret_cast<const OrtEpApi*>(plugin::ep_api_table().functions()); });

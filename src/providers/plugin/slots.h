@@ -18,7 +18,6 @@ const c_api::Table& ep_api_table();
 
 // Each file sets the slots of its group.
 void set_graph_slots(c_api::Table& api);
-void set_kernel_context_slots(c_api::Table& api);
 void set_library_slots(c_api::Table& api);
 void set_claim_slots(c_api::Table& ep_api);
 void set_device_slots(c_api::Table& ep_api);

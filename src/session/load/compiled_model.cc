@@ -112,7 +112,7 @@ std::unique_ptr<CompiledModel> compile(Pipeline& pipeline, const Options& option
 SharedModel compile_or_share(const ModelFile& source, const Options& options, const ProviderChain& providers,
                              ThreadPool& pool) {
   const bool follows_from_files = source.file() && options.initializers.empty() && options.data_files.empty();
-  const bool may_share = follows_from_files && providers.is_cpu_alone();
+  const bool may_share = follows_from_files && providers.is_cpu_alone() && !options.custom_operators;
   const std::optional<FileIdentity> identity = may_share ? source.file()->identity() : std::nullopt;
   const std::string key = identity ? key_of(*identity, options, providers) : "";
   if (SharedModel living = identity ? find_living(key, source.path()) : nullptr) return living;

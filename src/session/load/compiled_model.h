@@ -24,7 +24,7 @@ struct CompiledModel {
 
 /// Compiles the model, unless a living session has compiled the same files with options that give the same
 /// program: then the two share it. Only the CPU's programs are shared, since any other provider's hold its
-/// state. Weights are packed on `pool`.
+/// state, as custom operators do. Weights are packed on `pool`.
 std::shared_ptr<const CompiledModel> compile_or_share(const ModelFile& source, const Options& options,
                                                       const ProviderChain& providers, ThreadPool& pool);
 

@@ -8,6 +8,7 @@
 #include "providers/cpu/growing_caches.h"
 #include "runtime/weight_store.h"
 #include "session/config/config.h"
+#include "session/config/custom_operators.h"
 #include "session/config/names.h"
 #include "session/load/seeding.h"
 
@@ -64,10 +65,15 @@ onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& o
   const std::string* data_folder = config_entry(options, keys::kDataFolder.name);
   const bool allows_unknown_opsets =
       config_flag(options, {keys::kUnknownOpsets, !config_flag(options, keys::kReleasedOpsetsOnly)});
-  return {parsed.path,           data_folder != nullptr ? *data_folder : "",
-          options.dimensions,    options.denoted_dimensions,
-          options.initializers,  options.data_files,
-          allows_unknown_opsets, block_sizes(options)};
+  return {parsed.path,
+          data_folder != nullptr ? *data_folder : "",
+          options.dimensions,
+          options.denoted_dimensions,
+          options.initializers,
+          options.data_files,
+          allows_unknown_opsets,
+          block_sizes(options),
+          options.custom_operators ? options.custom_operators->reader_for(options) : nullptr};
 }
 
 template <class Stage>

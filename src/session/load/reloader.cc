@@ -11,7 +11,9 @@ Reloader::Reloader(const ModelFile& source, const FileIdentities& files, Provide
   constexpr size_t kLargestSpareCopy = size_t{4} << 20;
   Options& options = plan_.asked();
   if (!first.is_cpu_alone() || source.bytes_to_copy(options) <= kLargestSpareCopy) {
-    source_ = source.closed(files, options, first.compiled().program->has_assumptions_anywhere);
+    // The shapes that custom operators announce are assumptions too.
+    const bool assumes = first.compiled().program->has_assumptions_anywhere || options.custom_operators;
+    source_ = source.closed(files, options, assumes);
   } else {
     options.initializers.clear();
     options.data_files.clear();

@@ -4,8 +4,8 @@
 #include <bit>
 #include <random>
 
+#include "graph/custom_op.h"
 #include "graph/kernel.h"
-#include "graph/op_def.h"
 #include "sardonyx/seed.h"
 
 namespace sardonyx {
@@ -26,7 +26,7 @@ std::optional<int64_t> process_seed() { return has_seed ? std::optional(last_see
 void seed_random_operators(Graph& graph, int64_t seed) {
   std::mt19937_64 source(static_cast<uint64_t>(seed));
   for (Node* node : graph.nested_nodes()) {
-    if (!node->op->has(kRandom) || node->attributes.has("seed")) continue;
+    if (!node->op->has(kRandom) || is_custom(*node->op) || node->attributes.has("seed")) continue;
     // Any 30 bits make a finite float, which is the attribute's type everywhere but in Dropout.
     const auto bits = static_cast<uint32_t>(source() >> 34);
     node->attributes.set(

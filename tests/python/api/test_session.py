@@ -104,6 +104,7 @@ def test_gives_metadata(ort):
     assert (meta.producer_name, meta.domain, meta.description, meta.version) == ("maker", "org.x", "about", 7)
     assert (meta.graph_name, meta.graph_description) == ("pair", "about the graph")
     assert meta.custom_metadata_map == {"characters": "a\né"}
+    assert ort.InferenceSession(PAIR).get_modelmeta().version == 2**63 - 1
 
 
 def test_a_name_that_is_not_utf8_can_be_fed():

@@ -29,6 +29,12 @@ def example_path():
     return BUILT / "libchain_provider.so"
 
 
+@pytest.fixture(scope="session")
+def operators_path():
+    """tests/cpp/c_api/plugin/probe_operators.cc, which says what each operator does."""
+    return BUILT / "libprobe_operators.so"
+
+
 class Host:
     """A runtime, and the libraries that a test has registered with it."""
 

@@ -1,4 +1,4 @@
-"""The example plugin and its script, which the guide shows."""
+"""The example libraries and their scripts, which the guides show."""
 
 import os
 import subprocess
@@ -9,16 +9,25 @@ import pytest
 
 from support import assert_same, parse, random, reference
 
-SCRIPT = Path(__file__).parents[3] / "examples/plugin_library/run.py"
+EXAMPLES = Path(__file__).parents[3] / "examples"
+
+
+def printed_by(example, *arguments):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1"}
+    command = [sys.executable, EXAMPLES / example / "run.py", *arguments]
+    return subprocess.check_output(command, env=environment, text=True)
 
 
 @pytest.mark.parametrize("runtime", ["sardonyx", "onnxruntime"])
 def test_the_same_binary_runs_in_both_runtimes(example_path, runtime):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1"}
-    printed = subprocess.check_output(
-        [sys.executable, SCRIPT, example_path, runtime], env=environment, text=True
-    )
+    printed = printed_by("plugin_library", example_path, runtime)
     assert printed == "ChainExecutionProvider gave [0.964  0.7616 0.    ]\n"
+
+
+@pytest.mark.parametrize("runtime", ["sardonyx", "onnxruntime"])
+def test_the_same_custom_operators_run_in_both_runtimes(example_path, runtime):
+    library = example_path.with_name("libtext_operators.so")
+    assert printed_by("custom_operators", library, runtime) == "[2. 8.]\n"
 
 
 def test_chains_end_where_a_value_is_needed_elsewhere(host, example_path):

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 /// The loader maps segments without looking at the file's size, and dies of SIGBUS on a partial download.
 void require_whole_library(const fs::path& path) {
-  require(fs::is_regular_file(path), "it is not a file, and a plugin is a shared library");
+  require(fs::is_regular_file(path), "it is not a file, and must be a shared library");
   std::ifstream file(path, std::ios::binary);
   require(file.is_open(), "it cannot be read: {}", std::strerror(errno));
   const auto read = [&](auto& record) {
@@ -49,6 +49,8 @@ Library Library::open(const fs::path& path) {
 }
 
 Library Library::find(const fs::path& name) { return Library(load(name, ErrorCode::kNoSuchFile)); }
+
+Library Library::of_program() { return Library(RTLD_DEFAULT); }
 
 void* Library::symbol(const char* name) const { return dlsym(handle_, name); }
 

@@ -1,0 +1,39 @@
+// Stands in for the hosts of provider plugins and custom operators when SARDONYX_PLUGINS is off.
+
+#include "base/error.h"
+#include "c_api/api.h"
+#include "sardonyx/plugins.h"
+
+namespace sardonyx {
+namespace {
+
+[[noreturn]] void refuse() {
+  fail(ErrorCode::kNotImplemented,
+       "This build of Sardonyx hosts no plugin libraries or custom operators. Build it with "
+       "-DSARDONYX_PLUGINS=ON.");
+}
+
+}  // namespace
+
+void register_execution_provider_library(const std::string& /*name*/, const std::filesystem::path& /*path*/) {
+  refuse();
+}
+
+void unregister_execution_provider_library(const std::string& /*name*/) { refuse(); }
+
+void register_custom_ops_library(Options& /*options*/, const std::filesystem::path& /*path*/) { refuse(); }
+
+// As any refusal, these ignore their arguments.
+void c_api::set_plugin_slots(Table& table) {
+  table.set<slot::RegisterExecutionProviderLibrary, refuse>();
+  table.set<slot::UnregisterExecutionProviderLibrary, refuse>();
+}
+
+void c_api::set_custom_operator_slots(Table& table) {
+  table.set<slot::CreateCustomOpDomain, refuse>();
+  table.set<slot::RegisterCustomOpsLibrary, refuse>();
+  table.set<slot::RegisterCustomOpsLibrary_V2, refuse>();
+  table.set<slot::RegisterCustomOpsUsingFunction, refuse>();
+}
+
+}  // namespace sardonyx
