@@ -52,9 +52,10 @@ test-vulkan: build $(VENV)/extra-test
 
 # A software Vulkan driver and the validation layer, for a system that lacks them.
 LAVAPIPE := $(CURDIR)/build/lavapipe
-test test-models test-vulkan sanitize: $(LAVAPIPE)/ready
-test test-models test-vulkan sanitize: export LD_LIBRARY_PATH := $(LAVAPIPE)/lib$(addprefix :,$(LD_LIBRARY_PATH))
-test test-models test-vulkan sanitize: export XDG_DATA_DIRS := $(or $(XDG_DATA_DIRS),/usr/local/share:/usr/share):$(LAVAPIPE)/share
+WITH_VULKAN := test test-models test-vulkan sanitize test-clients test-quick-clients
+$(WITH_VULKAN): $(LAVAPIPE)/ready
+$(WITH_VULKAN): export LD_LIBRARY_PATH := $(LAVAPIPE)/lib$(addprefix :,$(LD_LIBRARY_PATH))
+$(WITH_VULKAN): export XDG_DATA_DIRS := $(or $(XDG_DATA_DIRS),/usr/local/share:/usr/share):$(LAVAPIPE)/share
 
 $(LAVAPIPE)/ready: tools/unpack-lavapipe
 	tools/unpack-lavapipe $(LAVAPIPE)

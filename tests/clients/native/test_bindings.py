@@ -1,4 +1,4 @@
-"""The bindings for Node, Rust and Go each embed a passage with MiniLM."""
+"""The bindings for Node, Rust and Go, and transformers.js, each embed text with MiniLM."""
 
 import json
 import os
@@ -6,16 +6,16 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sardonyx
 from zoo.catalog.language import MINILM
+from zoo.hub import HubFile
 from zoo.inputs import text
-from zoo.process import run_step
 
 pytestmark = pytest.mark.heavy
 
-HERE = Path(__file__).parent
 CALLS = 40
 GO_PACKAGE = "github.com/yalue/onnxruntime_go"
 # There is no arena to report on.
@@ -27,21 +27,6 @@ def arguments():
     return [MINILM.path(), str(CALLS), *map(str, text.passage_tokens(text.MINILM, 128)[0])]
 
 
-@pytest.fixture(scope="module")
-def built(client_folder):
-    """A cached copy of one of our folders, in which a command has run. Lock files stay there."""
-
-    def build_once(name, folder, command):
-        def build(copy):
-            shutil.copytree(HERE / folder, copy, dirs_exist_ok=True)
-            run_step(f"Building {name}", ["env", f"--chdir={copy}", *command])
-
-        sources = [file.read_text() for file in sorted((HERE / folder).rglob("*")) if file.is_file()]
-        return client_folder(name, [*command, *sources], build)
-
-    return build_once
-
-
 def test_node(compare, built, arguments):
     # Its install script only adds CUDA's libraries.
     folder = built("onnxruntime-node", "node", ["npm", "install", "--ignore-scripts"])
@@ -49,11 +34,27 @@ def test_node(compare, built, arguments):
     compare("onnxruntime-node", version, ["node", folder / "embed.js", *arguments])
 
 
-@pytest.mark.parametrize(("crate", "version"), [("newest", "2.0.0-rc.15"), ("ortex", "2.0.0-rc.8")])
+def test_transformers_js(compare, built):
+    folder = built("transformers.js", "transformers_js", ["npm", "install", "--ignore-scripts"])
+    version = json.loads((folder / "package.json").read_text())["dependencies"]["@huggingface/transformers"]
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
+        HubFile(text.MINILM, name).path()
+    sentences = ["A cat sleeps on the sofa.", "Interest rates rose again.", "The kitten naps on the couch."]
+    command = ["node", folder / "embed.js", MINILM.path().parents[1], *sentences]
+    first, *others = np.array(compare("transformers.js", version, command)["embeddings"])
+    assert np.argmax(others @ first) == 1
+
+
+CRATES = pytest.mark.parametrize(("crate", "version"), [("newest", "2.0.0-rc.15"), ("ortex", "2.0.0-rc.8")])
+
+
+def cargo_build(crate):
+    return ["cargo", "build", f"--manifest-path={crate}/Cargo.toml", "--target-dir=."]
+
+
+@CRATES
 def test_rust(compare, built, arguments, onnxruntime_library, crate, version):
-    folder = built(
-        f"ort-{crate}", "rust", ["cargo", "build", f"--manifest-path={crate}/Cargo.toml", "--target-dir=."]
-    )
+    folder = built(f"ort-{crate}", "rust", [*cargo_build(crate), "--features=ort/load-dynamic"])
     assert f'name = "ort"\nversion = "{version}"' in (folder / crate / "Cargo.lock").read_text()
     compare(
         "ort (Rust)",
@@ -61,6 +62,22 @@ def test_rust(compare, built, arguments, onnxruntime_library, crate, version):
         [folder / "debug/embed", *arguments],
         env={"ORT_DYLIB_PATH": onnxruntime_library},
     )
+
+
+@CRATES
+def test_rust_linked_with_the_packages_folder(
+    compare, built, arguments, onnxruntime_library, tmp_path, crate, version
+):
+    ours = Path(sardonyx.get_library_path()).parent
+    variables = [f"ORT_LIB_LOCATION={ours}", "ORT_PREFER_DYNAMIC_LINK=1"]
+    command = [
+        built(f"ort-{crate}-linked", "rust", [*variables, *cargo_build(crate)]) / "debug/embed",
+        *arguments,
+    ]
+    (tmp_path / "libonnxruntime.so").symlink_to(onnxruntime_library)
+    results = compare("ort (Rust), linked", version, command, env={"LD_LIBRARY_PATH": tmp_path})
+    without_exec = subprocess.check_output(command, env={**os.environ, "LD_LIBRARY_PATH": str(ours)})
+    assert json.loads(without_exec)["results"] == results
 
 
 @pytest.fixture(scope="module")

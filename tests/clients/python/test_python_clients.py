@@ -7,7 +7,7 @@ import pytest
 
 from zoo import WORKLOADS
 from zoo.hub import HubFile
-from zoo.inputs import files, phonemes, speech
+from zoo.inputs import files, phonemes, speech, text
 from zoo.wheels import MAGIKA, RAPIDOCR, SCIKIT_IMAGE, SILERO_VAD
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -19,6 +19,7 @@ VERSIONS = {
     "faster-whisper": "1.2.1",
     "fastembed": "0.10.0",
     "onnxruntime": "1.32.0",
+    "onnxruntime-extensions": "0.15.2",
     "optimum-onnx": "0.1.0",
     "piper-tts": "1.8.0",
     "sentence-transformers": "5.1.2",
@@ -100,9 +101,9 @@ def test_rapidocr(run):
 @pytest.mark.heavy
 def test_piper(run):
     HubFile(phonemes.PIPER.repository, f"{phonemes.PIPER.name}.json").path()
-    text = "The quick brown fox jumps over the lazy dog. Hello, world. How long is this sentence?"
+    words = "The quick brown fox jumps over the lazy dog. Hello, world. How long is this sentence?"
     results = run(
-        "piper-tts", "speak.py", phonemes.PIPER.path(), text, tolerance=WORKLOADS["piper"].tolerance
+        "piper-tts", "speak.py", phonemes.PIPER.path(), words, tolerance=WORKLOADS["piper"].tolerance
     )
     assert 3 < len(results["samples"]) / 22_050 < 10
 
@@ -137,3 +138,23 @@ def test_optimums_quantizer(run, minilm):
     assert "MatMulInteger" in results["dynamic_operators"]
     assert "QuantizeLinear" in results["static_operators"]
     assert results["dynamic_nearest"] == results["static_nearest"] == 2
+
+
+@pytest.mark.heavy
+def test_onnxruntime_extensions(compare, client_python):
+    version = VERSIONS["onnxruntime-extensions"]
+    requirements = [f"onnxruntime-extensions=={version}", f"onnxruntime=={VERSIONS['onnxruntime']}", "onnx"]
+    inputs = [
+        HubFile(text.MINILM, "onnx/model.onnx"),
+        HubFile(text.BERT, "vocab.txt"),
+        HubFile(text.GPT2, "vocab.json"),
+        HubFile(text.GPT2, "merges.txt"),
+        HubFile("google-t5/t5-small", "spiece.model"),
+        SCIKIT_IMAGE.file("skimage/data/astronaut.png"),
+    ]
+    python = client_python("onnxruntime-extensions", *requirements)
+    command = [python, PROGRAMS / "extend_models.py", *(file.path() for file in inputs), *sentences()[:3]]
+    results = compare("onnxruntime-extensions", version, command, python=True)
+    embeddings = np.array(results["embeddings"])
+    assert_finds_the_paraphrase(embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True))
+    assert bytes(results["picture"]).startswith(b"\x89PNG")
