@@ -79,6 +79,11 @@ endif()
 set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/session/session.cc APPEND PROPERTY
              COMPILE_DEFINITIONS SARDONYX_VERSION="${PROJECT_VERSION}")
 
+if(SARDONYX_TESTS)
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/optimize/optimizer.cc APPEND PROPERTY
+               COMPILE_DEFINITIONS SARDONYX_CHECK_RULES)
+endif()
+
 add_library(sardonyx_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:sardonyx_objects>)
 target_link_libraries(sardonyx_core PUBLIC sardonyx_internals)
 

@@ -44,8 +44,8 @@ foreach(name IN LISTS rules)
   if(kept_rules AND NOT name IN_LIST kept_rules)
     continue()
   endif()
-  string(APPEND externs "Rule rule_${name}();\n")
-  string(APPEND rule_rows "    &rule_${name},\n")
+  string(APPEND externs "extern const RuleDeclaration kRule_${name};\n")
+  string(APPEND rule_rows "    &kRule_${name},\n")
 endforeach()
 
 file(CONFIGURE OUTPUT ${OUTPUT} @ONLY CONTENT [[
@@ -57,17 +57,17 @@ file(CONFIGURE OUTPUT ${OUTPUT} @ONLY CONTENT [[
 namespace sardonyx {
 
 struct OpDef;
-struct Rule;
+struct RuleDeclaration;
 
 @externs@
 static const OpDef* const kOps[] = {
 @op_rows@};
 
-static Rule (*const kRules[])() = {
+static const RuleDeclaration* const kRules[] = {
 @rule_rows@};
 
 std::span<const OpDef* const> all_ops() { return kOps; }
-std::span<Rule (*const)()> all_rule_makers() { return kRules; }
+std::span<const RuleDeclaration* const> all_rule_declarations() { return kRules; }
 std::string_view left_out_ops() { return " @left_out@"; }
 
 namespace onnx {

@@ -8,6 +8,7 @@
 #include "optimize/constant_folding.h"
 #include "optimize/halves.h"
 #include "optimize/matcher.h"
+#include "optimize/rule_checks.h"
 #include "optimize/subgraphs.h"
 #include "tensor/shapes.h"
 
@@ -21,19 +22,12 @@ constexpr std::string_view kCommonSubexpressions = "CommonSubexpressionEliminati
 constexpr int kMostSweeps = 16;
 constexpr int64_t kMostFiringsPerNode = 64;
 
-const std::vector<Rule>& all_rules() {
-  // Never destroyed, so that a session may be made while the process exits.
-  static const auto* const rules = [] {
-    auto* made = new std::vector<Rule>;
-    for (const auto make : all_rule_makers()) {
-      Rule rule = make();
-      const auto after_its_stage = std::ranges::upper_bound(*made, rule.stage, {}, &Rule::stage);
-      made->insert(after_its_stage, std::move(rule));
-    }
-    return made;
-  }();
-  return *rules;
-}
+// A wrong declaration costs a reduced build some speed, which is no reason to refuse a user's model.
+#ifdef SARDONYX_CHECK_RULES
+constexpr bool kChecksDeclarations = true;
+#else
+constexpr bool kChecksDeclarations = false;
+#endif
 
 void mark_subgraphs_for_another_visit(Graph& graph) {
   for (Node* node = graph.first(); node != nullptr; node = node->next) {
@@ -46,6 +40,24 @@ void mark_subgraphs_for_another_visit(Graph& graph) {
 }
 
 }  // namespace
+
+struct Optimizer::DeclaredRule : Rule {
+  const RuleDeclaration* declaration;
+};
+
+const std::vector<Optimizer::DeclaredRule>& Optimizer::all_rules() {
+  // Never destroyed, so that a session may be made while the process exits.
+  static const auto* const rules = [] {
+    auto* made = new std::vector<DeclaredRule>;
+    for (const RuleDeclaration* declaration : all_rule_declarations()) {
+      DeclaredRule rule{declaration->make(), declaration};
+      const auto after_its_stage = std::ranges::upper_bound(*made, rule.stage, {}, &Rule::stage);
+      made->insert(after_its_stage, std::move(rule));
+    }
+    return made;
+  }();
+  return *rules;
+}
 
 /// One pass over a graph in running order. What replaces a node is visited next.
 class Optimizer::Sweep {
@@ -199,10 +211,15 @@ class Optimizer::Sweep {
 
   std::vector<Edge*> apply_rules(Node& node) {
     const std::string& name = name_of(node);
-    for (const Rule* rule : optimizer_.rules_for(node)) {
+    for (const DeclaredRule* rule : optimizer_.rules_for(node)) {
       if (rule->stage > optimizer_.stage_) break;
+      const int first_new_id = graph_.edge_count();
       Replacement replacement = try_rule(*rule, graph_, node);
       if (!replacement.edges.empty()) {
+        if (kChecksDeclarations) {
+          check_declaration(*rule->declaration, replacement, first_new_id,
+                            [&](const OpDef* op) { return optimizer_.rules_by_op_.contains(op); });
+        }
         optimizer_.declined_by_node_.erase(name);
         optimizer_.applied_.push_back({rule->name, name, {}});
         if (++firings_[rule] == most_firings_) retire(*rule);
@@ -216,7 +233,7 @@ class Optimizer::Sweep {
   }
 
   /// For good, since a rule that keeps adding nodes would earn a larger allowance in each sweep.
-  void retire(const Rule& rule) {
+  void retire(const DeclaredRule& rule) {
     optimizer_.settings_.disabled.emplace(rule.name);
     for (auto& [op, rules] : optimizer_.rules_by_op_) std::erase(rules, &rule);
   }
@@ -327,10 +344,10 @@ std::vector<std::string> Optimizer::rewrite_names() {
   return {names.begin(), names.end()};
 }
 
-const std::vector<const Rule*>& Optimizer::rules_for(const Node& node) {
+const std::vector<const Optimizer::DeclaredRule*>& Optimizer::rules_for(const Node& node) {
   const auto [entry, is_new] = rules_by_op_.try_emplace(node.op);
   if (is_new) {
-    for (const Rule& rule : all_rules()) {
+    for (const DeclaredRule& rule : all_rules()) {
       if (allows(rule.name) && may_match(rule.pattern, node)) entry->second.push_back(&rule);
     }
   }

@@ -77,8 +77,10 @@ class Optimizer {
 
  private:
   class Sweep;
+  struct DeclaredRule;
 
-  const std::vector<const Rule*>& rules_for(const Node& node);
+  static const std::vector<DeclaredRule>& all_rules();
+  const std::vector<const DeclaredRule*>& rules_for(const Node& node);
   void settle_graph(Graph& graph, bool is_subgraph);
 
   Settings settings_;
@@ -93,7 +95,8 @@ class Optimizer {
   /// Set by the first graph that is settled, which is the whole model.
   std::optional<FoldingBudget> folding_budget_;
   std::set<std::string> left_unfolded_;
-  std::unordered_map<const OpDef*, std::vector<const Rule*>> rules_by_op_;
+  /// Has every operator that rules have been looked up for.
+  std::unordered_map<const OpDef*, std::vector<const DeclaredRule*>> rules_by_op_;
   std::vector<Note> applied_;
   std::map<std::string, std::map<std::string_view, std::string>> declined_by_node_;
 };

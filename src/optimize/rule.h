@@ -2,6 +2,7 @@
 
 // A rewrite: a pattern, its conditions and its replacement. See docs/contributors/adding-a-rule.md.
 
+#include <array>
 #include <functional>
 #include <span>
 #include <string>
@@ -71,13 +72,33 @@ struct Rule {
   std::function<Replacement(Match&)> rewrite;
 };
 
+/// The reader and the builder's helpers add these to any graph, so no rule need declare them.
+inline constexpr std::string_view kInEveryBuild =
+    "Cast|CastLike|Identity|Reshape|Squeeze|Transpose|Unsqueeze|sardonyx.AlignAxes";
+
+/// What a reduced build must know of a rule before it compiles anything. Operators go by short names joined
+/// by '|', in a literal or in a constant that is one.
+struct RuleDeclaration {
+  std::string_view name;
+  Rule (*make)();
+  /// The rule applies only where one operator of each of these has occurred.
+  std::array<std::string_view, 3> needs = {};
+  /// The operators that it adds, apart from those that must have occurred for it to do so.
+  std::string_view emits = {};
+  /// If set, the rule is worth its size only to models with one of these.
+  std::string_view kept_with = {};
+};
+
 /// Every rule in this build, in the order of their files' names. The build generates this from
 /// `SARDONYX_RULE`.
-std::span<Rule (*const)()> all_rule_makers();
+std::span<const RuleDeclaration* const> all_rule_declarations();
 
 }  // namespace sardonyx
 
-/// Defines a function that returns a `Rule`. It stands in namespace `sardonyx`, at the start of a line.
-#define SARDONYX_RULE(name) \
-  Rule rule_##name();       \
-  Rule rule_##name()
+/// Defines a function that returns a `Rule`; the rest initialises its `RuleDeclaration`. It stands in
+/// namespace `sardonyx`, at the start of a line.
+#define SARDONYX_RULE(rule, ...)                                                                 \
+  static Rule rule_##rule();                                                                     \
+  extern const RuleDeclaration kRule_##rule;                                                     \
+  constinit const RuleDeclaration kRule_##rule{.name = #rule, .make = rule_##rule, __VA_ARGS__}; \
+  static Rule rule_##rule()

@@ -44,7 +44,8 @@ function(sardonyx_test name library)
 endfunction()
 
 sardonyx_test(api_test sardonyx api_test.cc)
-sardonyx_test(engine_test sardonyx_core cpu_budget_test.cc dim_test.cc gemm_driver_test.cc mapped_file_test.cc thread_pool_test.cc)
+sardonyx_test(engine_test sardonyx_core cpu_budget_test.cc dim_test.cc gemm_driver_test.cc mapped_file_test.cc
+              rule_checks_test.cc thread_pool_test.cc)
 if(SARDONYX_VULKAN)
   sardonyx_test(vulkan_test sardonyx_core vulkan_test.cc)
   target_compile_options(vulkan_test PRIVATE ${SARDONYX_VULKAN_FLAGS})

@@ -26,5 +26,5 @@ def missing_from_reduced_build(model):
     notes = _native.Model(model, _native.Options()).rewrites()
     applied = {note["rule"] for note in notes if not note["declined_because"]} & _rewrites_of_rules()
     return (operators - needs.operators) | applied.difference(
-        *(source.names for source in needs.rule_sources)
+        *(read_sources()[rule.path].names for rule in needs.rules)
     )

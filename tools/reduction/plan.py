@@ -92,7 +92,7 @@ def cmake_plan(config: OperatorConfig, *, vulkan: bool) -> str:
     every_source = {path for path in read_sources() if path.endswith(".cc")}
     variables = {
         "kept_ops": sorted(name if "." in name else f"onnx.{name}" for name in needs.operators),
-        "kept_rules": needs.rules,
+        "kept_rules": [rule.name for rule in needs.rules],
         "unneeded_sources": sorted(
             every_source - needs.sources(vulkan=vulkan) | unneeded_layout_sources(config)
         ),

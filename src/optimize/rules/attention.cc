@@ -222,7 +222,7 @@ Replacement transpose_result(Match& m, Node& attention, const Edge* unfolded) {
 
 }  // namespace
 
-SARDONYX_RULE(attention) {
+SARDONYX_RULE(attention, .needs = {"MatMul", "Softmax"}, .emits = kFused) {
   const Var scores;
   const Var values;
   const Term softmax = op("Softmax", scores);
@@ -244,7 +244,7 @@ SARDONYX_RULE(attention) {
           }};
 }
 
-SARDONYX_RULE(attention_merges_heads) {
+SARDONYX_RULE(attention_merges_heads, .needs = {kFused}) {
   const Term attention = shared(op(kFused));
   const Term unfolded = op("Reshape", attention);
   return {kName, Stage::kRestructure, op("Transpose", either(attention, unfolded)),

@@ -72,7 +72,7 @@ bool are_tied(const Node& gather, const Node& product) {
 }  // namespace
 
 /// A feed-forward layer's gate and its other projection.
-SARDONYX_RULE(gated_block_product) {
+SARDONYX_RULE(gated_block_product, .needs = {"sardonyx.FusedMatMulNBits", "Mul"}, .emits = kJointProducts) {
   const Var x;
   const Term gate = op("sardonyx.FusedMatMulNBits", x);
   const Term up = op(kProducts, x);
@@ -88,7 +88,7 @@ SARDONYX_RULE(gated_block_product) {
 }
 
 /// Attention's queries, keys and values.
-SARDONYX_RULE(sibling_block_products) {
+SARDONYX_RULE(sibling_block_products, .needs = {kProducts}, .emits = kJointProducts) {
   return {"JointMatMulNBits", Stage::kGather, op(kProducts), [](Match& m) -> Replacement {
             // A result that is made much earlier than it is needed takes memory meanwhile.
             constexpr int kFurthestNode = 64;
@@ -107,7 +107,8 @@ SARDONYX_RULE(sibling_block_products) {
           }};
 }
 
-SARDONYX_RULE(tied_block_embedding) {
+SARDONYX_RULE(tied_block_embedding, .needs = {"microsoft.GatherBlockQuantized"},
+              .emits = "sardonyx.GatherBlockColumns", .kept_with = kProducts) {
   const Constant table, scales;
   const Var positions;
   return {kTiedEmbeddingsRewrite, Stage::kGather,

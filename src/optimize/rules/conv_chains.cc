@@ -6,6 +6,8 @@
 namespace sardonyx {
 namespace {
 
+constexpr std::string_view kChain = "sardonyx.ConvChain";
+
 bool can_be_link(const Node& conv) {
   const Tensor* weights = conv.constant(1);
   return conv.attributes.flag("channels_last") && weights != nullptr && weights->rank() == 4 &&
@@ -39,7 +41,7 @@ Edge* emit_chain(Match& m, const std::vector<const Node*>& links) {
     for (const auto& [name, value] : links[i]->attributes.entries())
       attributes.set(format("{}.{}", i, name), value);
   }
-  return m.emit("sardonyx.ConvChain", inputs, attributes);
+  return m.emit(kChain, inputs, attributes);
 }
 
 /// The light product before a depthwise convolution, if any, and then that convolution.
@@ -53,7 +55,7 @@ std::vector<const Node*> links_up_to(const Node& depthwise) {
 
 }  // namespace
 
-SARDONYX_RULE(chain_ending_in_product) {
+SARDONYX_RULE(chain_ending_in_product, .needs = {kConvs}, .emits = kChain) {
   const Term depthwise = op(kConvs);
   return {"ConvChainFusion", Stage::kGather, op(kConvs, depthwise), [=](Match& m) -> Replacement {
             const Node& middle = m.node(depthwise);
@@ -65,7 +67,7 @@ SARDONYX_RULE(chain_ending_in_product) {
           }};
 }
 
-SARDONYX_RULE(chain_ending_in_depthwise) {
+SARDONYX_RULE(chain_ending_in_depthwise, .needs = {kConvs}, .emits = kChain) {
   return {"ConvChainFusion", Stage::kGather, op(kConvs), [](Match& m) -> Replacement {
             const Node& node = m.root();
             if (!is_depthwise(node)) return {};

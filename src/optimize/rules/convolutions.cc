@@ -10,7 +10,9 @@
 namespace sardonyx {
 namespace {
 
-bool is_transposed(const Node& conv) { return conv.op->name.ends_with("Transpose"); }
+constexpr std::string_view kTransposedConvs = "ConvTranspose|sardonyx.FusedConvTranspose";
+/// What it takes to make a scale and a shift of a batch normalisation, and to apply them.
+constexpr std::string_view kAffineSteps = "Add|Div|Mul|Sqrt|Sub";
 
 /// Whether the node ends in its bias, so that a scale or an addend can still move into it.
 bool is_linear(const Node& conv) {
@@ -30,7 +32,7 @@ Edge* with_affine(Match& m, const Node& conv, Edge* scale, Edge* shift) {
     const Shape& shape = conv.constant(1)->shape();
     const int64_t groups = conv.attributes.integer("group", 1);
     const Shape grouped{groups, shape[0] / groups, shape[1], -1};
-    const Shape factors = is_transposed(conv) ? Shape{groups, 1, -1, 1} : Shape{groups, -1, 1, 1};
+    const Shape factors = conv.is_any(kTransposedConvs) ? Shape{groups, 1, -1, 1} : Shape{groups, -1, 1, 1};
     weights = m.reshape(m.emit("Mul", {m.reshape(weights, grouped), m.reshape(scale, factors)}), shape);
     if (bias != nullptr) bias = m.emit("Mul", {bias, scale});
   }
@@ -57,9 +59,15 @@ bool has_scalable_weights(const Node& conv) {
   return is_linear(conv) && conv.constant(1)->size() > 0 && is_worth_scaling(*conv.inputs[1]);
 }
 
+Rule activation_after(std::string_view convs, std::string_view fused) {
+  const Term conv = op(convs);
+  return {"ConvActivationFusion", Stage::kFuse, op(kActivations, conv),
+          [=](Match& m) { return with_activation(m, m.node(conv), fused); }};
+}
+
 }  // namespace
 
-SARDONYX_RULE(conv_batch_normalization) {
+SARDONYX_RULE(conv_batch_normalization, .needs = {kAllConvs, "BatchNormalization"}, .emits = kAffineSteps) {
   const Term conv = op(kAllConvs, Var(), Constant());
   return {"ConvBNFusion", Stage::kSimplify, op("BatchNormalization", conv), [=](Match& m) -> Replacement {
             const auto affine = has_scalable_weights(m.node(conv)) ? affine_of(m, m.root()) : std::nullopt;
@@ -69,7 +77,7 @@ SARDONYX_RULE(conv_batch_normalization) {
 }
 
 /// One that follows no convolution becomes arithmetic, which works in any layout and joins its neighbours.
-SARDONYX_RULE(batch_normalization_as_arithmetic) {
+SARDONYX_RULE(batch_normalization_as_arithmetic, .needs = {"BatchNormalization"}, .emits = kAffineSteps) {
   const Var x;
   return {"BatchNormalizationExpansion", Stage::kFuse, op("BatchNormalization", x),
           [=](Match& m) -> Replacement {
@@ -83,7 +91,7 @@ SARDONYX_RULE(batch_normalization_as_arithmetic) {
           }};
 }
 
-SARDONYX_RULE(conv_scale) {
+SARDONYX_RULE(conv_scale, .needs = {kAllConvs, "Mul"}, .emits = "Expand") {
   const Term conv = op(kAllConvs, Var(), Constant());
   const Constant factor;
   return {"ConvMulFusion", Stage::kSimplify, conv * factor, [=](Match& m) -> Replacement {
@@ -93,7 +101,7 @@ SARDONYX_RULE(conv_scale) {
           }};
 }
 
-SARDONYX_RULE(conv_shift) {
+SARDONYX_RULE(conv_shift, .needs = {kAllConvs, "Add"}, .emits = "Expand") {
   const Term conv = op(kAllConvs, Var(), Constant());
   const Constant addend;
   return {"ConvAddFusion", Stage::kSimplify, conv + addend, [=](Match& m) -> Replacement {
@@ -103,7 +111,7 @@ SARDONYX_RULE(conv_shift) {
           }};
 }
 
-SARDONYX_RULE(conv_residual) {
+SARDONYX_RULE(conv_residual, .needs = {kConvs, "Add"}, .emits = "sardonyx.FusedConv") {
   const Term conv = op(kConvs);
   const Var residual;
   return {"ConvAddActivationFusion", Stage::kFuse, conv + residual, [=](Match& m) -> Replacement {
@@ -115,13 +123,13 @@ SARDONYX_RULE(conv_residual) {
           }};
 }
 
-SARDONYX_RULE(conv_activation) {
-  const Term conv = op(kAllConvs);
-  return {"ConvActivationFusion", Stage::kFuse, op(kActivations, conv), [=](Match& m) {
-            const Node& node = m.node(conv);
-            return with_activation(
-                m, node, is_transposed(node) ? "sardonyx.FusedConvTranspose" : "sardonyx.FusedConv");
-          }};
+SARDONYX_RULE(conv_activation, .needs = {kConvs, kActivations}, .emits = "sardonyx.FusedConv") {
+  return activation_after(kConvs, "sardonyx.FusedConv");
+}
+
+SARDONYX_RULE(transposed_conv_activation, .needs = {kTransposedConvs, kActivations},
+              .emits = "sardonyx.FusedConvTranspose") {
+  return activation_after(kTransposedConvs, "sardonyx.FusedConvTranspose");
 }
 
 }  // namespace sardonyx

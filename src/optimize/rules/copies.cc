@@ -37,14 +37,14 @@ int joined_axis(const Node& concat) {
 
 }  // namespace
 
-SARDONYX_RULE(copy_of_same_shape) {
+SARDONYX_RULE(copy_of_same_shape, .needs = {"Expand|Tile|Split|CenterCropPad"}) {
   return {"NoopElimination", Stage::kSimplify, op("Expand|Tile|Split|CenterCropPad"),
           [](Match& m) -> Replacement {
             return m.root().outputs.size() == 1 && keeps_shape(m.root()) ? m.root().inputs[0] : Replacement{};
           }};
 }
 
-SARDONYX_RULE(slice_of_everything) {
+SARDONYX_RULE(slice_of_everything, .needs = {"Slice"}) {
   return {"EliminateSlice", Stage::kSimplify, op("Slice"), [](Match& m) -> Replacement {
             const Node& slice = m.root();
             if (!keeps_shape(slice)) return {};
@@ -56,7 +56,7 @@ SARDONYX_RULE(slice_of_everything) {
           }};
 }
 
-SARDONYX_RULE(pad_of_nothing) {
+SARDONYX_RULE(pad_of_nothing, .needs = {"Pad"}) {
   return {"NoopElimination", Stage::kSimplify, op("Pad"), [](Match& m) -> Replacement {
             const Tensor* pads = m.root().constant(1);
             const bool none = pads != nullptr && std::ranges::count(to_ints(*pads), 0) == pads->size();
@@ -64,7 +64,7 @@ SARDONYX_RULE(pad_of_nothing) {
           }};
 }
 
-SARDONYX_RULE(gather_of_only_slice) {
+SARDONYX_RULE(gather_of_only_slice, .needs = {"Gather"}) {
   Var x;
   Scalar index;
   return {"NoopElimination", Stage::kSimplify, op("Gather", x, index), [=](Match& m) -> Replacement {
@@ -76,7 +76,7 @@ SARDONYX_RULE(gather_of_only_slice) {
 }
 
 // Takes in the parts of inner Concats, and drops empty parts.
-SARDONYX_RULE(flat_concat) {
+SARDONYX_RULE(flat_concat, .needs = {"Concat"}) {
   return {"ConcatFusion", Stage::kSimplify, op("Concat"), [](Match& m) -> Replacement {
             const Node& concat = m.root();
             if (concat.inputs.size() == 1) return concat.inputs[0];
@@ -97,7 +97,7 @@ SARDONYX_RULE(flat_concat) {
           }};
 }
 
-SARDONYX_RULE(expand_before_broadcast) {
+SARDONYX_RULE(expand_before_broadcast, .needs = {"Expand"}) {
   const Term root = op("Add|Sub|Mul|Div|Where|And|Or|Equal|Less|Greater|LessOrEqual|GreaterOrEqual");
   return {"ExpandElimination", Stage::kSimplify, root, [](Match& m) -> Replacement {
             const Node& node = m.root();
@@ -115,7 +115,7 @@ SARDONYX_RULE(expand_before_broadcast) {
 }
 
 // A pool would not do: its padding is no zero.
-SARDONYX_RULE(zero_pad_before_conv) {
+SARDONYX_RULE(zero_pad_before_conv, .needs = {"Pad", "Conv"}) {
   Var x;
   const Term padded = shared(op("Pad", x));
   return {"Pad_Fusion", Stage::kSimplify, op("Conv", padded), [=](Match& m) -> Replacement {

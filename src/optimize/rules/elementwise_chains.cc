@@ -131,7 +131,7 @@ class ChainWriter {
 
 }  // namespace
 
-SARDONYX_RULE(elementwise_chain) {
+SARDONYX_RULE(elementwise_chain, .emits = kFused) {
   return {"ElementwiseChainFusion", Stage::kGather, either(op(kBinary), op(kUnary)),
           [](Match& m) -> Replacement {
             if (!is_step(m.root()) || joins_its_user(*m.root().output())) return {};

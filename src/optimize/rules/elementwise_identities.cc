@@ -93,10 +93,10 @@ Edge* emit_clip(Builder& graph, Edge* x, Bounds bounds) {
 
 }  // namespace
 
-SARDONYX_RULE(add_zero) { return neutral_operand("Add|Sub", 0); }
-SARDONYX_RULE(multiply_by_one) { return neutral_operand("Mul|Div|Pow", 1); }
+SARDONYX_RULE(add_zero, .needs = {"Add|Sub"}) { return neutral_operand("Add|Sub", 0); }
+SARDONYX_RULE(multiply_by_one, .needs = {"Mul|Div|Pow"}) { return neutral_operand("Mul|Div|Pow", 1); }
 
-SARDONYX_RULE(few_variadic_inputs) {
+SARDONYX_RULE(few_variadic_inputs, .needs = {"Sum|Mean|Min|Max"}, .emits = "Add") {
   return {"VariadicSimplification", Stage::kSimplify, op("Sum|Mean|Min|Max"), [](Match& m) -> Replacement {
             const Node& node = m.root();
             if (node.inputs.size() == 1) return node.inputs[0];
@@ -106,7 +106,7 @@ SARDONYX_RULE(few_variadic_inputs) {
 }
 
 // Only operands of one type reach the vector kernel and the fusions.
-SARDONYX_RULE(exponent_in_type_of_base) {
+SARDONYX_RULE(exponent_in_type_of_base, .needs = {"Pow"}) {
   const Var x;
   const Scalar exponent;
   return {"ExponentConversion", Stage::kSimplify, op("Pow", x, exponent), [=](Match& m) -> Replacement {
@@ -146,7 +146,7 @@ SARDONYX_RULE(cast_after_lossless_cast) {
           }};
 }
 
-SARDONYX_RULE(dropout_at_inference) {
+SARDONYX_RULE(dropout_at_inference, .needs = {"Dropout"}, .emits = "Expand|Shape") {
   return {"EliminateDropout", Stage::kSimplify, op("Dropout"), [](Match& m) -> Replacement {
             const Node& node = m.root();
             const bool trains = node.scalar(2, 0) != 0.0;
@@ -158,7 +158,7 @@ SARDONYX_RULE(dropout_at_inference) {
           }};
 }
 
-SARDONYX_RULE(extreme_with_scalar) {
+SARDONYX_RULE(extreme_with_scalar, .needs = {"Min|Max"}, .emits = "Clip|Relu") {
   const Var x;
   const Scalar bound;
   return {"MinMaxToClip", Stage::kSimplify, op("Min|Max", x, bound), [=](Match& m) -> Replacement {
@@ -169,7 +169,7 @@ SARDONYX_RULE(extreme_with_scalar) {
           }};
 }
 
-SARDONYX_RULE(clip_of_clip) {
+SARDONYX_RULE(clip_of_clip, .needs = {"Relu|Clip"}, .emits = "Relu") {
   const Var x;
   const Term first = op("Relu|Clip", x);
   return {"FuseReluClip", Stage::kSimplify, op("Relu|Clip", first), [=](Match& m) -> Replacement {

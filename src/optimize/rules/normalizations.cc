@@ -20,6 +20,9 @@ constexpr int64_t kLongestScale = 1 << 16;
 constexpr std::string_view kLayerNorm = "LayerNormFusion";
 constexpr std::string_view kRmsNorm = "SimplifiedLayerNormFusion";
 
+constexpr std::string_view kMeans = "ReduceMean|ReduceSum|GlobalAveragePool";
+constexpr std::string_view kCenteredNorms = "LayerNormalization|sardonyx.AxisNormalization";
+
 /// The mean in `x - mean(x)`.
 std::optional<Statistic> subtracted_mean(const Edge* edge) {
   const Node* difference = edge->made_by("Sub");
@@ -180,15 +183,26 @@ Replacement emit_softmax(Match& m, std::string_view op, Edge* shifted, Edge* tot
 
 }  // namespace
 
-SARDONYX_RULE(layer_norm) { return spelled_out_norm(true); }
-SARDONYX_RULE(rms_norm) { return spelled_out_norm(false); }
-SARDONYX_RULE(layer_norm_parameter) {
-  return absorb_parameter(kLayerNorm, "LayerNormalization|sardonyx.AxisNormalization");
+SARDONYX_RULE(layer_norm, .needs = {kMeans, "Sqrt|Pow"},
+              .emits = "LayerNormalization|Mul|sardonyx.AxisNormalization",
+              .kept_with = "ReduceMean|ReduceSum") {
+  return spelled_out_norm(true);
 }
-SARDONYX_RULE(rms_norm_parameter) { return absorb_parameter(kRmsNorm, "RMSNormalization"); }
+SARDONYX_RULE(rms_norm, .needs = {kMeans, "Sqrt|Pow"},
+              .emits = "RMSNormalization|Mul|sardonyx.AxisNormalization",
+              .kept_with = "ReduceMean|ReduceSum") {
+  return spelled_out_norm(false);
+}
+SARDONYX_RULE(layer_norm_parameter, .needs = {kCenteredNorms, "Add|Mul"}, .emits = "Expand") {
+  return absorb_parameter(kLayerNorm, kCenteredNorms);
+}
+SARDONYX_RULE(rms_norm_parameter, .needs = {"RMSNormalization", "Mul"}, .emits = "Expand") {
+  return absorb_parameter(kRmsNorm, "RMSNormalization");
+}
 
 /// ONNX Runtime recognises only this half of a layer norm where a Cast or a Transpose is in its way.
-SARDONYX_RULE(rms_norm_of_centered) {
+SARDONYX_RULE(rms_norm_of_centered, .needs = {"RMSNormalization", kMeans, "Sub"},
+              .emits = "LayerNormalization", .kept_with = "ReduceMean|ReduceSum") {
   const Term centered = Var() - Var();
   const Term transposed = op("Transpose", centered);
   return {
@@ -214,7 +228,8 @@ SARDONYX_RULE(rms_norm_of_centered) {
 }
 
 /// TensorFlow multiplies the norm out, as it does for batch normalisation.
-SARDONYX_RULE(multiplied_out_layer_norm) {
+SARDONYX_RULE(multiplied_out_layer_norm, .needs = {kMeans, "Sqrt|Pow"}, .emits = kCenteredNorms,
+              .kept_with = "ReduceMean|ReduceSum") {
   const Var x;
   const Var mean;
   const Var factor;
@@ -232,7 +247,7 @@ SARDONYX_RULE(multiplied_out_layer_norm) {
           }};
 }
 
-SARDONYX_RULE(softmax) {
+SARDONYX_RULE(softmax, .needs = {"Exp", "ReduceSum"}, .emits = "Softmax") {
   const Term shifted = shared(Var() - Var());
   const Term powers = shared(op("Exp", shifted));
   const Var total;
@@ -243,7 +258,7 @@ SARDONYX_RULE(softmax) {
           }};
 }
 
-SARDONYX_RULE(log_softmax) {
+SARDONYX_RULE(log_softmax, .needs = {"Log", "ReduceSum"}, .emits = "LogSoftmax") {
   const Term shifted = shared(Var() - Var());
   const Var logarithm;
   return {"SoftmaxFusion", Stage::kRecognize, shifted - logarithm, [=](Match& m) {
@@ -254,7 +269,7 @@ SARDONYX_RULE(log_softmax) {
 }
 
 /// As a pool, the reduction can stay inside a region of convolutions, in their layout.
-SARDONYX_RULE(global_pool) {
+SARDONYX_RULE(global_pool, .needs = {"ReduceMean|ReduceMax"}, .emits = "GlobalAveragePool|GlobalMaxPool") {
   return {"GlobalPoolFusion", Stage::kRecognize, op("ReduceMean|ReduceMax", Var(), Constant()),
           [](Match& m) -> Replacement {
             const Node& node = m.root();

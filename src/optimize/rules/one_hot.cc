@@ -44,7 +44,7 @@ const Node* lookup_in_small_table(const Edge* value) {
 
 }  // namespace
 
-SARDONYX_RULE(one_hot_product) {
+SARDONYX_RULE(one_hot_product, .needs = {"OneHot", "MatMul"}, .emits = "Pad|sardonyx.RowLookup") {
   Var keys;
   Scalar depth;
   Constant values;
@@ -63,7 +63,8 @@ SARDONYX_RULE(one_hot_product) {
           }};
 }
 
-SARDONYX_RULE(comparison_with_range_product) {
+SARDONYX_RULE(comparison_with_range_product, .needs = {"Equal", "MatMul"},
+              .emits = "Pad|sardonyx.RowLookup") {
   Var keys;
   Constant range;
   Constant weights;
@@ -82,7 +83,7 @@ SARDONYX_RULE(comparison_with_range_product) {
           }};
 }
 
-SARDONYX_RULE(elementwise_into_lookup_table) {
+SARDONYX_RULE(elementwise_into_lookup_table, .needs = {kLookup}) {
   return {kName, Stage::kSimplify, op("*"), [](Match& m) -> Replacement {
             const Node& node = m.root();
             if (!node.op->has(kElementwise) || node.op->has(kRandom) || node.outputs.size() != 1) return {};

@@ -35,7 +35,7 @@ bool exchanges_last_axes(const Node& transpose) {
 }  // namespace
 
 /// Packing reads a matrix in either order, so a transposed copy of the weights need never be made.
-SARDONYX_RULE(transposed_operand) {
+SARDONYX_RULE(transposed_operand, .needs = {kProducts}, .emits = "sardonyx.TransposedMatMul") {
   const Var a, b;
   const Term transpose = op("Transpose", b);
   return {"MatmulTransposeFusion", Stage::kFuse, op(kProducts, a, transpose), [=](Match& m) -> Replacement {
@@ -46,7 +46,7 @@ SARDONYX_RULE(transposed_operand) {
           }};
 }
 
-SARDONYX_RULE(product_with_weights) {
+SARDONYX_RULE(product_with_weights, .needs = {kProducts}, .emits = "sardonyx.Linear") {
   const Var x;
   const Constant weights;
   return {"MatMulAddFusion", Stage::kFuse, op(kProducts, x, weights), [=](Match& m) -> Replacement {
@@ -65,7 +65,7 @@ SARDONYX_RULE(product_with_weights) {
           }};
 }
 
-SARDONYX_RULE(linear_scale) {
+SARDONYX_RULE(linear_scale, .needs = {"sardonyx.Linear", "Mul"}, .emits = "Expand") {
   const Term linear = op("sardonyx.Linear", Var(), Constant());
   const Constant factor;
   return {"MatMulScaleFusion", Stage::kFuse, linear * factor, [=](Match& m) -> Replacement {
@@ -84,7 +84,7 @@ SARDONYX_RULE(linear_scale) {
           }};
 }
 
-SARDONYX_RULE(linear_add) {
+SARDONYX_RULE(linear_add, .needs = {"sardonyx.Linear", "Add"}, .emits = "Expand") {
   const Term linear = op("sardonyx.Linear", Var(), Constant());
   const Var addend;
   return {"MatMulAddFusion", Stage::kFuse, linear + addend, [=](Match& m) -> Replacement {
@@ -103,7 +103,7 @@ SARDONYX_RULE(linear_add) {
           }};
 }
 
-SARDONYX_RULE(linear_activation) {
+SARDONYX_RULE(linear_activation, .needs = {"sardonyx.Linear", kActivations}) {
   const Term linear = op("sardonyx.Linear");
   return {"GemmActivationFusion", Stage::kFuse, op(kActivations, linear),
           [=](Match& m) { return with_activation(m, m.node(linear), "sardonyx.Linear"); }};

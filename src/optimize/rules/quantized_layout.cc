@@ -37,7 +37,7 @@ Attributes with_channels_last(const Node& node) {
 
 }  // namespace
 
-SARDONYX_RULE(channels_last_integer_convolution) {
+SARDONYX_RULE(channels_last_integer_convolution, .needs = {"sardonyx.IntegerConv"}) {
   return {kName, Stage::kGather, op("sardonyx.IntegerConv"), [](Match& m) -> Replacement {
             const Node& node = m.root();
             const int rank = node.inputs[0]->type.rank();
@@ -49,14 +49,16 @@ SARDONYX_RULE(channels_last_integer_convolution) {
           }};
 }
 
-SARDONYX_RULE(conversion_before_transpose) {
+SARDONYX_RULE(conversion_before_transpose, .needs = {"QuantizeLinear|DequantizeLinear"},
+              .kept_with = "sardonyx.IntegerConv") {
   return {kName, Stage::kGather, op("QuantizeLinear|DequantizeLinear"), [](Match& m) -> Replacement {
             return converts_bytes_alike(m.root()) ? before_transpose(m, {0}, m.root().attributes)
                                                   : Replacement{};
           }};
 }
 
-SARDONYX_RULE(arithmetic_before_transpose) {
+SARDONYX_RULE(arithmetic_before_transpose, .needs = {"microsoft.QLinearAdd|microsoft.QLinearMul"},
+              .kept_with = "sardonyx.IntegerConv") {
   return {
       kName, Stage::kGather, op("microsoft.QLinearAdd|microsoft.QLinearMul"), [](Match& m) -> Replacement {
         constexpr size_t kOperands[] = {0, 3};
@@ -75,7 +77,7 @@ SARDONYX_RULE(arithmetic_before_transpose) {
       }};
 }
 
-SARDONYX_RULE(pool_before_transpose) {
+SARDONYX_RULE(pool_before_transpose, .needs = {"DequantizeLinear"}, .kept_with = "sardonyx.IntegerConv") {
   const Term image = shared(op("Transpose", shared(op("DequantizeLinear"))));
   return {kName, Stage::kGather, op("MaxPool|AveragePool|GlobalAveragePool", image),
           [](Match& m) -> Replacement {
@@ -84,7 +86,7 @@ SARDONYX_RULE(pool_before_transpose) {
           }};
 }
 
-SARDONYX_RULE(concatenation_before_transpose) {
+SARDONYX_RULE(concatenation_before_transpose, .needs = {"Concat"}, .kept_with = "sardonyx.IntegerConv") {
   return {kName, Stage::kGather, op("Concat", shared(op("Transpose"))), [](Match& m) -> Replacement {
             const Node& node = m.root();
             const int rank = node.output()->type.rank();

@@ -39,7 +39,7 @@ Edge* repeat_on(Builder& graph, const Node& node, Edge* x) {
 
 }  // namespace
 
-SARDONYX_RULE(requantization_that_changes_nothing) {
+SARDONYX_RULE(requantization_that_changes_nothing, .needs = {"QuantizeLinear", "DequantizeLinear"}) {
   const Var codes;
   const Term values = shared(op("DequantizeLinear", codes));
   return {"QDQFinalCleanupTransformer", Stage::kRecognize, op("QuantizeLinear", values),
@@ -48,7 +48,7 @@ SARDONYX_RULE(requantization_that_changes_nothing) {
           }};
 }
 
-SARDONYX_RULE(moves_between_conversions) {
+SARDONYX_RULE(moves_between_conversions, .needs = {"QuantizeLinear", "DequantizeLinear"}) {
   const Var codes;
   const Term values = shared(op("DequantizeLinear", codes));
   const Term moved =
@@ -61,7 +61,7 @@ SARDONYX_RULE(moves_between_conversions) {
 }
 
 /// A table of embeddings then stays at its quantised size.
-SARDONYX_RULE(gather_before_dequantizing) {
+SARDONYX_RULE(gather_before_dequantizing, .needs = {"Gather", "DequantizeLinear"}) {
   const Constant table;
   const Term values = shared(op("DequantizeLinear", table));
   return {"QDQSelectorActionTransformer", Stage::kRecognize, op("Gather", values),
@@ -71,7 +71,7 @@ SARDONYX_RULE(gather_before_dequantizing) {
           }};
 }
 
-SARDONYX_RULE(limits_that_quantizing_imposes) {
+SARDONYX_RULE(limits_that_quantizing_imposes, .needs = {"QuantizeLinear", "Relu|Clip"}) {
   const Var x;
   const Term limited = op("Relu|Clip", x);
   return {"ClipQuantRewrite", Stage::kRecognize, op("QuantizeLinear", limited), [=](Match& m) -> Replacement {
@@ -89,7 +89,8 @@ SARDONYX_RULE(limits_that_quantizing_imposes) {
           }};
 }
 
-SARDONYX_RULE(arithmetic_between_conversions) {
+SARDONYX_RULE(arithmetic_between_conversions, .needs = {"QuantizeLinear", "DequantizeLinear", "Add|Mul"},
+              .emits = "microsoft.QLinearAdd|microsoft.QLinearMul") {
   const Term a = shared(op("DequantizeLinear"));
   const Term b = shared(op("DequantizeLinear"));
   const Term result = op("Add|Mul", a, b);
@@ -108,7 +109,8 @@ SARDONYX_RULE(arithmetic_between_conversions) {
 }
 
 /// Only floats have a vectorised pool, and both conversions together cost far less than it saves.
-SARDONYX_RULE(pool_of_bytes) {
+SARDONYX_RULE(pool_of_bytes, .needs = {"MaxPool"}, .emits = "QuantizeLinear|DequantizeLinear",
+              .kept_with = "QuantizeLinear|DequantizeLinear|DynamicQuantizeLinear|sardonyx.IntegerConv") {
   const Var codes;
   return {"QDQSelectorActionTransformer", Stage::kFuse, op("MaxPool", codes), [=](Match& m) -> Replacement {
             if (!holds_bytes(m[codes]) || m.root().outputs.size() != 1) return {};
@@ -119,7 +121,8 @@ SARDONYX_RULE(pool_of_bytes) {
 }
 
 /// By this stage, the pairs that are left stand between float operators.
-SARDONYX_RULE(round_trip_through_codes) {
+SARDONYX_RULE(round_trip_through_codes, .needs = {"QuantizeLinear", "DequantizeLinear"},
+              .emits = "sardonyx.QuantizeDequantize") {
   const Var x;
   const Term codes = op("QuantizeLinear", x);
   return {

@@ -109,7 +109,7 @@ Tensor pack_columns(const Tensor& codes, int depth_axis, int64_t block_size, int
 
 }  // namespace
 
-SARDONYX_RULE(scaled_integer_product) {
+SARDONYX_RULE(scaled_integer_product, .needs = {"MatMulInteger|ConvInteger"}, .emits = kScaledProducts) {
   const Term sums = op("MatMulInteger|ConvInteger");
   const Var factor;
   return {"MatMulIntegerToFloatFusion", Stage::kRecognize, op("Cast", sums) * factor,
@@ -130,7 +130,8 @@ SARDONYX_RULE(scaled_integer_product) {
           }};
 }
 
-SARDONYX_RULE(convolution_of_dequantized) {
+SARDONYX_RULE(convolution_of_dequantized, .needs = {"Conv", "DequantizeLinear"},
+              .emits = "sardonyx.IntegerConv") {
   const Constant codes;
   const Term data = shared(op("DequantizeLinear"));
   const Term weights = shared(op("DequantizeLinear", codes));
@@ -147,7 +148,8 @@ SARDONYX_RULE(convolution_of_dequantized) {
           }};
 }
 
-SARDONYX_RULE(product_of_dequantized) {
+SARDONYX_RULE(product_of_dequantized, .needs = {kFloatProducts, "DequantizeLinear"},
+              .emits = "sardonyx.IntegerMatMul") {
   const Constant codes;
   const Term data = shared(op("DequantizeLinear"));
   const Term weights = shared(op("DequantizeLinear", codes));
@@ -167,7 +169,8 @@ SARDONYX_RULE(product_of_dequantized) {
           }};
 }
 
-SARDONYX_RULE(product_with_dequantized_blocks) {
+SARDONYX_RULE(product_with_dequantized_blocks, .needs = {kFloatProducts, "DequantizeLinear"},
+              .emits = "Add|microsoft.MatMulNBits") {
   const Var x;
   const Constant codes, scales;
   const Term weights = op("DequantizeLinear", codes, scales);
@@ -216,7 +219,8 @@ SARDONYX_RULE(product_with_dequantized_blocks) {
       }};
 }
 
-SARDONYX_RULE(quantized_product_add) {
+SARDONYX_RULE(quantized_product_add, .needs = {kFusingProducts, "Add"},
+              .emits = "sardonyx.FusedMatMulNBits") {
   const Term result = op(kFusingProducts);
   const Var addend;
   return {"MatMulAddFusion", Stage::kFuse, result + addend, [=](Match& m) -> Replacement {
@@ -235,13 +239,14 @@ SARDONYX_RULE(quantized_product_add) {
           }};
 }
 
-SARDONYX_RULE(quantized_product_activation) {
+SARDONYX_RULE(quantized_product_activation, .needs = {kFusingProducts, kActivations},
+              .emits = "sardonyx.FusedMatMulNBits") {
   const Term result = op(kFusingProducts);
   return {"GemmActivationFusion", Stage::kFuse, op(kActivations, result),
           [=](Match& m) { return with_activation(m, m.node(result), fused_name(m.node(result))); }};
 }
 
-SARDONYX_RULE(quantized_product_requantization) {
+SARDONYX_RULE(quantized_product_requantization, .needs = {kScaledProducts, "QuantizeLinear"}) {
   const Term result = op(kScaledProducts);
   return {"QDQSelectorActionTransformer", Stage::kFuse, op("QuantizeLinear", result),
           [=](Match& m) -> Replacement {

@@ -111,7 +111,7 @@ SARDONYX_RULE(reshape_to_computed_shape) {
 
 // Gemm takes matrices only, so exporters fold the leading axes around it. That would part the product from
 // the activation or the residual that follows.
-SARDONYX_RULE(product_of_folded_rows) {
+SARDONYX_RULE(product_of_folded_rows, .needs = {"MatMul|sardonyx.TransposedMatMul"}) {
   Var x;
   Constant weights;
   Constant bias;
@@ -137,7 +137,7 @@ SARDONYX_RULE(product_of_folded_rows) {
 
 // Converters write a one-dimensional convolution as a two-dimensional one and a Squeeze. What follows can be
 // fused with it, and keep its layout, only from before the Squeeze.
-SARDONYX_RULE(squeeze_after_convolution) {
+SARDONYX_RULE(squeeze_after_convolution, .needs = {kConvs}) {
   Constant axes;
   const Term image = op("Conv|sardonyx.FusedConv");
   const Term squeezed = op("Squeeze", image, axes);
@@ -169,7 +169,7 @@ SARDONYX_RULE(squeeze_after_convolution) {
           }};
 }
 
-SARDONYX_RULE(sizes_from_their_origin) {
+SARDONYX_RULE(sizes_from_their_origin, .needs = {"Shape|Size|sardonyx.Sizes"}, .emits = "sardonyx.Sizes") {
   return {"ShapeHoisting", Stage::kSimplify, op("*"), [](Match& m) -> Replacement {
             const Node& node = m.root();
             const Type& type = node.output()->type;

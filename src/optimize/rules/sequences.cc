@@ -40,7 +40,7 @@ Replacement equal_part(Match& m, Edge* x, int64_t size, int64_t axis, int64_t po
 
 }  // namespace
 
-SARDONYX_RULE(item_of_list) {
+SARDONYX_RULE(item_of_list, .needs = {"SequenceAt", "SequenceConstruct"}) {
   const Scalar position;
   const Term list = shared(op("SequenceConstruct"));
   return {kName, Stage::kSimplify, op("SequenceAt", list, position), [=](Match& m) -> Replacement {
@@ -50,7 +50,7 @@ SARDONYX_RULE(item_of_list) {
           }};
 }
 
-SARDONYX_RULE(item_of_split) {
+SARDONYX_RULE(item_of_split, .needs = {"SequenceAt", "SplitToSequence"}, .emits = "Gather|Slice|Split") {
   const Var x;
   const Scalar index;
   const Term parts = shared(op("SplitToSequence", x));
@@ -74,7 +74,7 @@ SARDONYX_RULE(item_of_split) {
           }};
 }
 
-SARDONYX_RULE(append_to_list) {
+SARDONYX_RULE(append_to_list, .needs = {"SequenceInsert"}, .emits = "SequenceConstruct") {
   const Var item;
   const Term list = shared(op("SequenceConstruct|SequenceEmpty"));
   return {kName, Stage::kSimplify, op("SequenceInsert", list, item), [=](Match& m) -> Replacement {
@@ -85,7 +85,7 @@ SARDONYX_RULE(append_to_list) {
           }};
 }
 
-SARDONYX_RULE(concatenate_list) {
+SARDONYX_RULE(concatenate_list, .needs = {"ConcatFromSequence", "SequenceConstruct"}, .emits = "Concat") {
   const Term list = shared(op("SequenceConstruct"));
   return {kName, Stage::kSimplify, op("ConcatFromSequence", list), [=](Match& m) -> Replacement {
             std::vector<Edge*> items = m.node(list).inputs;

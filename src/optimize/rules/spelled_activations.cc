@@ -193,13 +193,13 @@ bool undoes(double factor, double height) {
 
 }  // namespace
 
-SARDONYX_RULE(gelu_with_erf) {
+SARDONYX_RULE(gelu_with_erf, .needs = {"Erf", kArithmetic}, .emits = "Gelu") {
   return spelled_with("GeluFusion", "Erf", [](Builder& graph, const Spelling& s) -> Edge* {
     return is_gelu(s, 1 / std::numbers::sqrt2, 0) ? graph.emit("Gelu", {s.x}) : nullptr;
   });
 }
 
-SARDONYX_RULE(gelu_with_tanh) {
+SARDONYX_RULE(gelu_with_tanh, .needs = {"Tanh", kArithmetic}, .emits = "Gelu") {
   return spelled_with("FastGeluFusion", "Tanh", [](Builder& graph, const Spelling& s) -> Edge* {
     constexpr double kScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     if (!is_gelu(s, kScale, kScale * 0.044715)) return nullptr;
@@ -207,14 +207,14 @@ SARDONYX_RULE(gelu_with_tanh) {
   });
 }
 
-SARDONYX_RULE(swish) {
+SARDONYX_RULE(swish, .needs = {"Sigmoid", kArithmetic}, .emits = "Swish") {
   return spelled_with("QuickGeluFusion", "Sigmoid", [](Builder& graph, const Spelling& s) -> Edge* {
     if (!s.argument.is({0, s.argument.slope()}) || !s.whole.is({}, {0, 1})) return nullptr;
     return graph.emit("Swish", {s.x}, {{"alpha", static_cast<float>(s.argument.slope())}});
   });
 }
 
-SARDONYX_RULE(hard_swish_with_hard_sigmoid) {
+SARDONYX_RULE(hard_swish_with_hard_sigmoid, .needs = {"HardSigmoid", kArithmetic}, .emits = "HardSwish") {
   return spelled_with("HardSwishFusion", "HardSigmoid", [](Builder& graph, const Spelling& s) -> Edge* {
     const Attributes& attributes = s.core.attributes;
     if (!is_one_sixth(attributes.real("alpha", 0.2F)) || attributes.real("beta", 0.5F) != 0.5F)
@@ -223,7 +223,7 @@ SARDONYX_RULE(hard_swish_with_hard_sigmoid) {
   });
 }
 
-SARDONYX_RULE(hard_swish_with_clip) {
+SARDONYX_RULE(hard_swish_with_clip, .needs = {"Clip", kArithmetic}, .emits = "HardSwish") {
   return spelled_with("HardSwishFusion", "Clip", [](Builder& graph, const Spelling& s) -> Edge* {
     const double factor = s.whole.coefficients[1][1];
     if (height_of(s.core) != 6.0 || !s.argument.is({3, 1}) || !is_one_sixth(factor)) return nullptr;
@@ -231,7 +231,7 @@ SARDONYX_RULE(hard_swish_with_clip) {
   });
 }
 
-SARDONYX_RULE(hard_sigmoid_scaled_after_clip) {
+SARDONYX_RULE(hard_sigmoid_scaled_after_clip, .needs = {"Clip", kArithmetic}, .emits = "HardSigmoid") {
   return spelled_with("HardSigmoidFusion", "Clip", [](Builder& graph, const Spelling& s) -> Edge* {
     const std::optional<double> height = height_of(s.core);
     const double factor = s.whole.coefficients[1][0];
@@ -240,7 +240,7 @@ SARDONYX_RULE(hard_sigmoid_scaled_after_clip) {
   });
 }
 
-SARDONYX_RULE(hard_sigmoid_scaled_before_clip) {
+SARDONYX_RULE(hard_sigmoid_scaled_before_clip, .needs = {"Clip", kArithmetic}, .emits = "HardSigmoid") {
   return {"HardSigmoidFusion", Stage::kRecognize, op("Clip", Var(), 0.0, 1.0), [](Match& m) -> Replacement {
             const bool is_float = computes_in_float(m.root().output());
             Edge* result = is_float ? emit_hard_sigmoid(m, m.root(), 1) : nullptr;
@@ -248,7 +248,7 @@ SARDONYX_RULE(hard_sigmoid_scaled_before_clip) {
           }};
 }
 
-SARDONYX_RULE(mish) {
+SARDONYX_RULE(mish, .needs = {"Softplus", "Tanh"}, .emits = "Mish") {
   const Var x;
   return {"MishFusion", Stage::kRecognize, x * op("Tanh", op("Softplus", x)),
           [=](Match& m) -> Replacement { return m.emit("Mish", {m[x]}); }};

@@ -60,7 +60,7 @@ class Filters {
 }  // namespace
 
 // The kernel's cost model has the last word.
-SARDONYX_RULE(winograd_convolution) {
+SARDONYX_RULE(winograd_convolution, .needs = {kConvs}) {
   const Constant weights;
   const Term conv = op(kConvs, Var(), weights);
   return {"WinogradConvolution", Stage::kGather, conv, [=](Match& m) -> Replacement {

@@ -3,14 +3,13 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from backend_cases import KNOWN_FAILURES, small_cases
 from reduction import plan
-from reduction.needs import NICHES, REWRITES, needs_of
-from reduction.sources import SOURCES, read_sources, source_of_operator
+from reduction.needs import needs_of
+from reduction.sources import operators_in, read_sources, source_of_operator
 from reduction_support import missing_from_reduced_build
 from sardonyx import _native
 
@@ -26,32 +25,42 @@ def planned(tmp_path, config):
     return variables if result.returncode == 0 else result.stderr
 
 
-def test_the_sources_show_every_operator_and_rule_file():
+def rules_for(*operators):
+    return {rule.name for rule in needs_of(operators).rules}
+
+
+def test_the_sources_show_every_operator():
     built = {(domain or "ai.onnx", name) for domain, name in _native.operator_names()}
     assert set(plan.known_operators()) == built
-    assert set(REWRITES) == {Path(source.path).name for source in read_sources().values() if source.rules}
-    named = {name for each in REWRITES.values() for name in " ".join([*each.when, each.adds]).split()}
+
+
+def test_rules_declare_operators_that_exist():
+    rules = [rule for source in read_sources().values() for rule in source.rules]
+    named = operators_in("kInEveryBuild").union(
+        *(group for rule in rules for group in (*rule.needs, rule.emits))
+    )
+    assert "sardonyx.FusedConv" in named
     assert named <= source_of_operator().keys()
 
 
-@pytest.mark.parametrize("file", NICHES)
-def test_a_niche_names_all_that_its_rules_match_and_nothing_that_others_emit(file):
-    _, *parts = re.split(
-        r"^SARDONYX_RULE\((\w+)\)", (SOURCES / "optimize/rules" / file).read_text(), flags=re.MULTILINE
-    )
-    bodies = dict(zip(parts[::2], parts[1::2], strict=True))
-    for niche in NICHES[file]:
-        for rule in niche.rules.split():
-            roots = re.search(r'Stage::\w+, op\("([\w|]+)"', bodies.pop(rule))[1]
-            assert set(roots.split("|")) <= set(niche.when.split())
-    emitted = re.findall(r'emit\(\s*"([\w.]+)"', "".join(bodies.values()))
-    assert not set(emitted) & {name for niche in NICHES[file] for name in niche.emit.split()}
+def test_a_declaration_holds_literals_or_constants():
+    assert operators_in("kOwn", 'constexpr std::string_view kOwn =\n "Abs|"\n "Neg";') == {"Abs", "Neg"}
+    with pytest.raises(ValueError, match="kOther, which is neither"):
+        operators_in("kOther")
 
 
-def test_a_niche_rule_and_what_it_emits_come_with_their_operator():
-    plain, normalized = needs_of(["Conv"]), needs_of(["Conv", "BatchNormalization"])
-    assert "conv_batch_normalization" in set(normalized.rules) - set(plain.rules)
-    assert {"Div", "Sqrt", "Sub"} <= normalized.operators - plain.operators
+def test_a_rule_and_what_it_emits_come_with_all_that_it_needs():
+    assert "conv_batch_normalization" in rules_for("Conv", "BatchNormalization")
+    assert "conv_batch_normalization" not in rules_for("Conv") | rules_for("BatchNormalization")
+    assert {"Div", "Sqrt", "Sub"} <= needs_of(["BatchNormalization"]).operators - needs_of(["Conv"]).operators
+
+
+def test_what_one_rule_emits_brings_the_next():
+    assert "attention" in rules_for("MatMul", "Exp", "ReduceSum") - rules_for("MatMul", "Exp")
+
+
+def test_a_rare_rule_is_kept_only_with_its_operators():
+    assert "pool_of_bytes" in rules_for("MaxPool", "QuantizeLinear") - rules_for("MaxPool")
 
 
 def test_a_saved_chain_of_elementwise_steps_may_hold_any():
