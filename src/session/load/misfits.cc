@@ -1,8 +1,18 @@
 #include "session/load/misfits.h"
 
 #include "session/load/pipeline.h"
+#include "tensor/values.h"
 
 namespace sardonyx {
+
+namespace {
+
+/// A few elements may be sizes or a condition.
+bool may_decide_shapes(const Tensor& input) {
+  return input.size() <= Type::kMostContent && input.type() != ElementType::kString;
+}
+
+}  // namespace
 
 std::optional<std::string> find_misfit(const ModelFile& source, const Options& options,
                                        std::span<const Value> inputs) {
@@ -14,9 +24,9 @@ std::optional<std::string> find_misfit(const ModelFile& source, const Options& o
   for (size_t i = 0; i < inputs.size(); ++i) {
     Edge* input = graph.inputs()[i];
     if (!input->type.is_tensor() || inputs[i].kind() != Value::Kind::kTensor) continue;
-    // A few elements may be sizes or a condition. A scalar input takes one element of any rank.
+    // A scalar input takes one element of any rank.
     const Tensor given = input->type.rank() == 0 ? inputs[i].tensor().reshaped({}) : inputs[i].tensor();
-    if (given.size() <= Type::kMostContent) {
+    if (may_decide_shapes(given)) {
       graph.replace(input, graph.add_constant(given.clone()));
     } else {
       input->type = Type::of(given);
@@ -29,6 +39,17 @@ std::optional<std::string> find_misfit(const ModelFile& source, const Options& o
     if (error.code() == ErrorCode::kInvalidArgument) return error.what();
   }
   return std::nullopt;
+}
+
+std::string misfit_key(std::span<const Value> inputs) {
+  std::string key;
+  for (const Value& input : inputs) {
+    key += to_text(input) + ';';
+    if (input.kind() != Value::Kind::kTensor || !may_decide_shapes(input.tensor())) continue;
+    const Tensor dense = input.tensor().clone();
+    key += std::string_view(static_cast<const char*>(dense.raw_data()), dense.byte_size());
+  }
+  return key;
 }
 
 }  // namespace sardonyx

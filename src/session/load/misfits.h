@@ -14,4 +14,7 @@ namespace sardonyx {
 std::optional<std::string> find_misfit(const ModelFile& source, const Options& options,
                                        std::span<const Value> inputs);
 
+/// All that `find_misfit` reads of the inputs: those with one key have one answer.
+std::string misfit_key(std::span<const Value> inputs);
+
 }  // namespace sardonyx

@@ -20,11 +20,6 @@ Reloader::Reloader(const ModelFile& source, const FileIdentities& files, Provide
   }
 }
 
-ProviderPlan Reloader::plan() {
-  const std::scoped_lock lock(mutex_);
-  return plan_;
-}
-
 std::unique_ptr<Executable> Reloader::load(ProviderPlan& plan) const {
   require(source_.has_value(), "the session keeps no copy of a large model. Load it from a file.");
   const ModelFile source = source_->reopened();
@@ -68,8 +63,18 @@ Executable& Reloader::unassuming(const BrokenAssumption& broken, const Request& 
 }
 
 std::optional<std::string> Reloader::misfit_of(const Request& request) {
+  constexpr size_t kMostRemembered = 256;
+  if (!source_) return std::nullopt;
   try {
-    return source_ ? find_misfit(source_->reopened(), plan().options(), request.inputs) : std::nullopt;
+    std::string key = misfit_key(request.inputs);
+    std::unique_lock lock(mutex_);
+    if (const auto known = misfits_.find(key); known != misfits_.end()) return known->second;
+    const Options options = plan_.options();
+    lock.unlock();
+    std::optional<std::string> misfit = find_misfit(source_->reopened(), options, request.inputs);
+    lock.lock();
+    if (misfits_.size() == kMostRemembered) misfits_.clear();
+    return misfits_[std::move(key)] = std::move(misfit);
   } catch (const Error&) {
     return std::nullopt;
   }

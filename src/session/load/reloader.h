@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -28,18 +29,20 @@ class Reloader {
   /// One that assumes nothing, for a request that has broken an assumption of the current one.
   Executable& unassuming(const BrokenAssumption& broken, const Request& request);
 
-  /// As `find_misfit`; nothing if the model cannot be read again.
+  /// As `find_misfit`; nothing if the model cannot be read again. Recent answers are remembered, since a
+  /// caller that sends bad inputs tends to go on.
   std::optional<std::string> misfit_of(const Request& request);
 
   void release_memory();
 
  private:
-  ProviderPlan plan();
   std::unique_ptr<Executable> load(ProviderPlan& plan) const;
 
   std::mutex mutex_;
   ProviderPlan plan_;
   std::optional<ModelFile> source_;
+  /// By `misfit_key`.
+  std::map<std::string, std::optional<std::string>> misfits_;
   std::vector<std::unique_ptr<Executable>> loaded_;
   std::atomic<Executable*> current_;
   std::atomic<Executable*> unassuming_ = nullptr;

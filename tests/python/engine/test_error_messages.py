@@ -80,3 +80,28 @@ def test_shapes_that_only_a_run_finds_are_in_the_models_layout():
     feed = {"x": random(4, 3, 9, 7), "keep": np.array([True, True, True, False]), "other": random(4, 2, 7, 5)}
     message = message_of(session(named(parse(text, **WEIGHTS))), feed)
     assert message.startswith("Concat node 'the_y' with inputs (float[3, 8, 7, 5], float[4, 2, 7, 5])")
+
+
+def test_a_misfit_is_remembered_for_its_own_inputs_alone(tmp_path):
+    model = parse(
+        "g (float[n] x, int64[2] shape) => (float[a, b] y) { r = Reshape(x, shape) y = Flatten(r) }"
+    )
+    onnx.save(named(model), tmp_path / "model.onnx")
+    loaded = sardonyx.InferenceSession(tmp_path / "model.onnx")
+    feeds = [{"x": random(size), "shape": np.array([rows, 3])} for size, rows in [(40, 2), (40, 4), (41, 4)]]
+    messages = [message_of(loaded, feed) for feed in feeds]
+    assert len(set(messages)) == len(feeds)
+    assert [message_of(loaded, feed) for feed in feeds] == messages
+
+
+def test_a_remembered_misfit_needs_no_file(tmp_path):
+    model = parse(
+        "g (float[n, k, h, v] x) => (float[n, 8, a, b] y) { c = Conv(x, w) y = Relu(c) }", w=WEIGHTS["w"]
+    )
+    onnx.save(named(model), tmp_path / "model.onnx")
+    loaded = sardonyx.InferenceSession(tmp_path / "model.onnx")
+    first = message_of(loaded, {"x": random(1, 5, 9, 7)})
+    (tmp_path / "model.onnx").write_bytes(b"gone")
+    assert "Conv node 'the_c'" in first
+    assert message_of(loaded, {"x": random(1, 5, 9, 7)}) == first
+    assert "Conv node 'the_c'" not in message_of(loaded, {"x": random(1, 4, 9, 7)})
