@@ -30,6 +30,11 @@ std::string advice_on(std::string_view name, const std::vector<OperatorVersion>&
   return names.empty() ? " It takes none." : format("{} It takes {}.", suggestion(name, names), names);
 }
 
+/// ONNX Runtime checks no attributes of these: the norms, and what the standard once had as experiments.
+constexpr std::string_view kTakeAnyAttribute[] = {
+    "LayerNormalization", "SimplifiedLayerNormalization", "Affine", "Crop",      "DynamicSlice",
+    "ImageScaler",        "ParametricSoftplus",           "Scale",  "ScaledTanh"};
+
 /// A pool's `auto_pad` overrides its `pads`, but runtimes differ on which counts for a convolution.
 void require_one_padding(const AttributeTable& attributes) {
   const auto mode = attributes.find("auto_pad");
@@ -58,8 +63,7 @@ void FormChecker::check(const NodeProto& node, int64_t opset, AttributeTable& at
           current->most_inputs, opset);
   if (node.op_type.find("Conv") != std::string_view::npos) require_one_padding(attributes);
 
-  const bool takes_any =
-      node.op_type == "LayerNormalization" || node.op_type == "SimplifiedLayerNormalization";
+  const bool takes_any = std::ranges::count(kTakeAnyAttribute, node.op_type) > 0;
   std::erase_if(attributes, [&](const auto& attribute) {
     const std::string_view name = attribute.first;
     if (has_attribute(*current, name)) return false;

@@ -5,8 +5,10 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 import sardonyx
+from sardonyx import _native
 from sardonyx.capi import onnxruntime_pybind11_state as errors
 from support import OPTIMIZED, PLAIN, assert_same, check, check_node, node_model, parse, peer, random, session
 
@@ -91,6 +93,43 @@ def test_subgraphs_and_functions_are_checked(level):
 def test_a_function_has_its_own_opset():
     model = with_function("Clip <min: float = @slope> (a)", opset=10)
     check(model, {"x": X}, expected=[np.maximum(X, 0.5)])
+
+
+def refusal_by(runtime, schema):
+    """Of a node with an attribute that no operator has. Both runtimes check that before the types."""
+    inputs = [f"x{i}" for i in range(schema.min_input)]
+    outputs = [f"y{i}" for i in range(max(schema.min_output, 1))]
+    graph = helper.make_graph(
+        [helper.make_node(schema.name, inputs, outputs, domain=schema.domain, bogus=1)],
+        "g",
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in inputs],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+    )
+    opsets = [helper.make_opsetid(*each) for each in {"": 17, schema.domain: schema.since_version}.items()]
+    try:
+        runtime.InferenceSession(
+            helper.make_model(graph, ir_version=10, opset_imports=opsets).SerializeToString()
+        )
+    except Exception as error:  # noqa: BLE001 (the two runtimes share no class of errors)
+        return str(error)
+    return ""
+
+
+def test_every_operator_refuses_an_unknown_attribute_if_onnx_runtime_does():
+    supported = set(_native.operator_names())
+    schemas = [
+        schema
+        for schema in get_all_operator_schema()
+        if (schema.domain, schema.name) in supported and not schema.deprecated
+    ]
+    assert len(schemas) > 600
+    differing = [
+        (schema.domain, schema.name, schema.since_version)
+        for schema in schemas
+        if ("Unrecognized attribute: bogus" in refusal_by(onnxruntime, schema))
+        != ("no attribute 'bogus'" in refusal_by(sardonyx, schema))
+    ]
+    assert differing == []
 
 
 def test_what_onnx_runtime_lets_through():
