@@ -3,10 +3,10 @@
 // The operators that read a product's packed weights, whichever way those are held. `Weights` is made from
 // the attributes, and has:
 //
-//   static constexpr bool kAreHalves;   whether the operator takes halves, so that no operand is widened for
-//   it bool transposed;                    `transB` void prepare(Preparation&, int i);  packs input `i`, if
-//   it is constant Packed of(const Args&, int i);      what was packed, or else input `i` packed in scratch
-//   memory
+//   static constexpr bool kAreHalves;   whether the operator takes halves, so that none is widened for it
+//   bool transposed;                    `transB`
+//   void prepare(Preparation&, int i);  packs input `i`, if it is constant
+//   Packed of(const Args&, int i);      what was packed, or else input `i` packed in scratch memory
 
 #include "graph/kernel.h"
 #include "ops/fused_activation.h"
