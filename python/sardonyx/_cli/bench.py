@@ -62,11 +62,16 @@ def bench(
             "--prompt and --tokens are for a decoder: a model that takes input_ids and a past, and "
             "gives a present."
         )
+    if asks_for_tokens and decoder and decoder.obstacle:
+        raise terminal.CommandError(
+            f"This decoder cannot be called token after token, since {decoder.obstacle}. Leave out "
+            "--prompt and --tokens to time one call."
+        )
     if asks_for_tokens and (inputs or callers > 1):
         raise terminal.CommandError(
             "--prompt and --tokens make up their own calls: leave out --input and --callers."
         )
-    if decoder is not None and (asks_for_tokens or not (inputs or shapes or callers > 1)):
+    if decoder and not decoder.obstacle and (asks_for_tokens or not (inputs or shapes or callers > 1)):
         bench_decoder(
             model,
             path,

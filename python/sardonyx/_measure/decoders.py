@@ -66,6 +66,8 @@ class Decoder:
     #: For each past, its present. A cross-attention cache may have none.
     caches: dict[str, str | None]
     vocabulary: int | None
+    #: Why it cannot be called token after token, if that is so.
+    obstacle: str | None
     #: The longest that a sliding cache must hold.
     window: int = 0
 
@@ -99,8 +101,16 @@ class Decoder:
             )
             for name, (element, shape) in declared.items()
         }
-        logits = next((info["shape"] for info in summary["outputs"] if info["name"] == "logits"), None)
-        return cls(inputs, tokens, caches, _size(logits[-1]) if logits else None)
+        outputs = {info["name"]: info["shape"] or () for info in summary["outputs"]}
+        obstacles = [
+            f"the shape of '{present}' does not fit '{past}'"
+            for past, present in caches.items()
+            if present and not _is_encoders(past) and _contradict(declared[past][1], outputs[present])
+        ]
+        if (new := inputs[tokens].sizes[1]) not in (None, 1):
+            obstacles.append(f"each call takes exactly {new} tokens")
+        vocabulary = _size(outputs["logits"][-1]) if outputs.get("logits") else None
+        return cls(inputs, tokens, caches, vocabulary, next(iter(obstacles), None))
 
     def with_sizes(self, sizes: Mapping[str, Sequence[int | None]]) -> Decoder:
         """Fixes more of the inputs' sizes. A shape of another rank is left for the run to refuse."""
@@ -208,6 +218,11 @@ def _key(name: str, kind: str) -> str | None:
 
 def _size(axis: int | str | None) -> int | None:
     return axis if isinstance(axis, int) and axis >= 0 else None
+
+
+def _contradict(one: Sequence[int | str | None], other: Sequence[int | str | None]) -> bool:
+    pairs = zip(map(_size, one), map(_size, other), strict=False)
+    return any(None not in (a, b) and a != b for a, b in pairs)
 
 
 def _is_encoders(name: str) -> bool:

@@ -31,25 +31,33 @@ def _empty_past(decoder: Decoder, step: Step) -> dict[str, NDArray[Any]]:
     return {name: np.zeros(decoder.shape(name, step), decoder.dtype(name)) for name in decoder.caches}
 
 
+def _index_of_logits(decoder: Decoder, outputs: list[str]) -> int:
+    """Hidden states stand in for them in a model without a head."""
+    results = [name for name in outputs if name not in decoder.caches.values()] or outputs
+    return outputs.index("logits" if "logits" in results else results[0])
+
+
 class _FedBack:
     """Each present is given as the next past."""
 
     def __init__(self, run: Callable[[Feed], list[Any]], decoder: Decoder, outputs: list[str]) -> None:
         self._run, self._decoder = run, decoder
         self._presents = {past: outputs.index(name) for past, name in decoder.caches.items() if name}
+        self._logits_index = _index_of_logits(decoder, outputs)
 
     def reset(self, first: Step, capacity: int) -> None:  # noqa: ARG002
         self._past = _empty_past(self._decoder, first)
 
     def run(self, feed: Feed) -> None:
-        self._outputs = self._run({**feed, **self._past})
+        outputs = self._run({**feed, **self._past})
+        self._logits = outputs[self._logits_index]
         for past, index in self._presents.items():
             # A merged decoder returns its cross-attention cache once, and then empty tensors.
-            if self._outputs[index].size:
-                self._past[past] = self._outputs[index]
+            if outputs[index].size:
+                self._past[past] = outputs[index]
 
-    def first_output(self) -> NDArray[Any]:
-        return np.asarray(self._outputs[0])
+    def logits(self) -> NDArray[Any]:
+        return np.asarray(self._logits)
 
     def way(self) -> str:
         """A cache that grows in place is read-only."""
@@ -68,6 +76,7 @@ class _OneBuffer:
         self._states = {
             past: self._others.index(name) for past, name in decoder.caches.items() if name in self._others
         }
+        self._logits_index = _index_of_logits(decoder, self._others) if self._others else 0
 
     def reset(self, first: Step, capacity: int) -> None:
         self._binding = self._session.io_binding()
@@ -91,8 +100,9 @@ class _OneBuffer:
         for past, index in self._states.items():
             self._binding.bind_ortvalue_input(past, results[index])
 
-    def first_output(self) -> NDArray[Any]:
-        return np.array(self._binding.get_outputs()[0].numpy())
+    def logits(self) -> NDArray[Any]:
+        """A view, since a copy of a long prompt's would set the peak of memory."""
+        return np.asarray(self._binding.get_outputs()[self._logits_index].numpy())
 
     def way(self) -> str:
         return "one buffer"
@@ -103,7 +113,7 @@ class Turn:
     prompt_seconds: float
     #: The median.
     token_seconds: float
-    #: The first output after the prompt, at its last position.
+    #: At the prompt's last position.
     logits: NDArray[Any]
     peak_bytes: int | None
     wall_seconds: float
@@ -167,8 +177,8 @@ class Generator:
         meter, cpu_began, began = LoadMeter(), time.process_time(), time.perf_counter()
         self._cache.reset(first, prompt + tokens)
         prompt_seconds = sum(time_step(past, stride) for past in range(0, prompt, stride))
-        logits = self._cache.first_output()
-        logits = logits[:, -1].copy() if logits.ndim == 3 else logits
+        logits = self._cache.logits()
+        logits = (logits[:, -1] if logits.ndim == 3 else logits).copy()
         token_seconds = statistics.median(time_step(past, 1) for past in range(prompt, prompt + tokens))
         load = time.perf_counter() - began, meter.foreign_seconds(time.process_time() - cpu_began)
         wait_until_quiet()

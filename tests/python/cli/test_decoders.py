@@ -52,6 +52,13 @@ MERGED = """g (int64[batch, new] input_ids, float[batch, frames, 8] encoder_hidd
     context = Unsqueeze(gist, one) said = ReduceSum(present_decoder, one)
     y = Sum(x, context, said) logits = MatMul(y, head)
 }"""
+
+#: As exports for accelerators are: every size is fixed, and the caller cuts the present down to a past.
+STATIC = """g (int64[1, 1] input_ids, float[1, 7, 8] past_0)
+    => (float[1, 1, 50] logits, float[1, 8, 8] present_0) {
+    x = Gather(words, input_ids) present_0 = Concat<axis = 1>(past_0, x)
+    y = ReduceSum(present_0, one) logits = MatMul(y, head)
+}"""
 KINDS = {"plain": PLAIN, "grouped": GROUPED, "merged": MERGED}
 EACH_KIND = pytest.mark.parametrize("kind", KINDS)
 
@@ -138,7 +145,7 @@ def test_the_cache_is_carried_from_token_to_token(decoder, monkeypatch, kind, ru
     feed |= {name: np.zeros_like(value) for name, value in feed.items() if name.startswith("past")}
     feed["input_ids"] = np.hstack([value for name, value in made if name == "input_ids"])
     expected = InferenceSession(model).run(["logits"], feed)[0][:, -1]
-    np.testing.assert_allclose(generator._cache.first_output()[:, -1], expected, atol=1e-3)
+    np.testing.assert_allclose(generator._cache.logits()[:, -1], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(("kind", "way"), [("plain", "fed back"), ("grouped", "one buffer")])
@@ -157,6 +164,33 @@ def test_bench_recognises_a_decoder_that_takes_one_token_at_a_time(cli, decoder)
     shown = cli("bench", decoder(MERGED.replace("batch, new", "batch, 1")), "--seconds", 0.001).out
     assert "32 tokens after each prompt" in shown
     assert "Decoded tokens/s" in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(STATIC, "'present_0' does not fit 'past_0'"), (PLAIN.replace("batch, new", "batch, 4"), "4 tokens")],
+    ids=["cache", "tokens"],
+)
+def test_bench_times_one_call_of_a_decoder_whose_sizes_allow_no_loop(cli, decoder, text, cause):
+    assert "Median" in cli("bench", decoder(text), "--seconds", 0.01).out
+    assert cause in cli("bench", decoder(text), "--prompt", 8, *BRIEFLY, status=1).err
+
+
+@pytest.mark.parametrize("runtime", ["sardonyx", "onnxruntime"])
+def test_the_logits_need_not_be_the_first_output(decoder, runtime):
+    logits, present = "float[batch, new, 50] logits", "float[batch, total, 8] present_0"
+    model = decoder(PLAIN.replace(f"{logits}, {present}", f"{present}, {logits}"))
+    generator = Generator(runtime, model, Decoder.recognize(_native.summarize_model(model)), 1)
+    generator.start()
+    assert generator.generate(5, 1).logits.shape == (1, 50)
+
+
+@pytest.mark.uninstrumented
+def test_the_memory_counts_a_prompts_logits_once(cli, save):
+    tables = {"words": random(1 << 15, 8), "head": random(8, 1 << 15), "one": np.int64([1])}
+    model = save(GROUPED.replace("50", str(1 << 15)), **tables)
+    (race,) = cli("bench", model, "--prompt", 512, "-t", 1, *BRIEFLY, "--json").json["races"]
+    assert 64 < race["results"]["sardonyx"]["peak_bytes"] / 2**20 < 100
 
 
 def test_bench_times_one_call_of_a_given_shape(cli, decoder):
