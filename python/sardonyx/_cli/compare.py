@@ -218,7 +218,7 @@ def _lines(row: Row) -> list[list[str]]:
 
     pair, finding = row.pair, row.pair.finding
     result = row.verdict.value.upper() if row.verdict.is_failure else row.verdict.value
-    if finding and finding.worst:
+    if finding and finding.worst and not finding.worst.is_tie:
         joint = {Verdict.AGREES: " to", Verdict.DIFFERS: " by"}.get(row.verdict, ", off by")
         result += f"{joint} {units.difference(finding.worst.difference)}" if finding.worst.difference else ""
     return [
@@ -250,7 +250,7 @@ def _note_on_agreement(row: Row) -> str | None:
     if finding.compared_calls < calls:
         notes.append(f"{finding.compared_calls:,} of its calls were compared.")
     if finding.worst and finding.worst.is_sensitive:
-        notes.append(f"Its own sensitivity to rounding allows {units.difference(finding.worst.allowed)}.")
+        notes.append(f"In output '{finding.output}', {finding.worst.excuse}.")
     return " ".join(notes) or None
 
 

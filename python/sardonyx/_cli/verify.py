@@ -140,11 +140,7 @@ def _verdict(comparison: Comparison) -> str:
         return "DIVERGES, with NaN" if comparison.has_nan else "DIVERGES"
     if comparison.has_nan:
         return "NaN in both runs"
-    return (
-        f"agrees; rounding allows {units.difference(comparison.allowed)}"
-        if comparison.is_sensitive
-        else "agrees"
-    )
+    return f"agrees; {comparison.excuse}" if comparison.is_sensitive else "agrees"
 
 
 def _explanation(fault: Fault | None) -> str:

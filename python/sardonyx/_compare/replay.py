@@ -6,6 +6,7 @@ other call is made again here: a program may draw random inputs, or feed its out
 
 import functools
 import hashlib
+import heapq
 import multiprocessing
 import os
 import signal
@@ -24,6 +25,8 @@ from sardonyx._external_data import external_data_files
 from sardonyx._measure.judgement import Case, Comparison, Standard, distance, draws_random_numbers, judge
 
 _SECONDS_FOR_A_MODEL = 10
+#: For each output. The worst call may be a near tie, which must not hide a fault in the others.
+_MOST_JUDGED_CALLS = 4
 
 
 @dataclass(frozen=True)
@@ -89,8 +92,8 @@ class _Examination:
         self._job = job
         self._model, self._doubt = _find_model(job)
         self._compared = 0
-        #: For each output, the call in which it was furthest off.
-        self._worst: dict[str, tuple[float, Case]] = {}
+        #: For each output, the calls in which it was furthest off.
+        self._worst: dict[str, list[tuple[float, Case]]] = {}
 
     def finding(self) -> Finding:
         samples = samples_in(self._job.theirs.folder)
@@ -101,7 +104,7 @@ class _Examination:
         if not self._worst:
             return Finding(doubt=f"The second run made other calls. {self._doubt}", error=error)
 
-        cases = list({id(case): case for _, case in self._worst.values()}.values())
+        cases = list({id(case): case for calls in self._worst.values() for _, case in calls}.values())
         judged = judge(None if self._doubt else self._model, cases, self._job.standard)
         output, worst = max(
             (each for comparisons in judged for each in comparisons.items()),
@@ -156,9 +159,8 @@ class _Examination:
     def _note(self, case: Case) -> None:
         self._compared += 1
         for name, expected in case.expected.items():
-            apart = distance(case.actual[name], expected)
-            if name not in self._worst or apart > self._worst[name][0]:
-                self._worst[name] = (apart, case)
+            calls = [*self._worst.get(name, ()), (distance(case.actual[name], expected), case)]
+            self._worst[name] = heapq.nlargest(_MOST_JUDGED_CALLS, calls, key=lambda each: each[0])
 
 
 def _find_model(job: Job) -> tuple[Path | None, str | None]:

@@ -5,13 +5,12 @@ then spreads. So no two sound runs of it agree closely, and it is judged by its 
 how far its outputs move when its constants and inputs are nudged.
 """
 
-import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import ml_dtypes
 import numpy as np
@@ -27,11 +26,20 @@ _RANDOM = re.compile(r"Random.*|Bernoulli|Multinomial|Sampling")
 #: Each with the share of a value that its last bit may be.
 _HALVES: dict[np.dtype[Any], float] = {np.dtype(np.float16): 2**-10, np.dtype(ml_dtypes.bfloat16): 2**-7}
 _FLOATS = (*_HALVES, np.dtype(np.float32), np.dtype(np.float64))
+#: Classes, indices, tokens and masks, among which a near miss is as wrong as any.
+_LABELS = (np.int64, np.bool_)
+#: No tolerance applies to these. An int32 may be a token, but also a product, which moves by degrees.
+_EXACT = (*_LABELS, np.int32)
 #: Scales, biases and norms are enough to stir every rounding, and cost no memory.
 _LARGEST_NUDGED_CONSTANT = 1 << 16
 _MOST_TRIALS = 8
 #: A sound run's difference is one more draw from what the trials draw.
 _MARGIN = 2
+#: Zeros, or noise, are about 1 away. A bound near that would let anything pass.
+_MOST_ALLOWED = 0.5
+
+#: For each call.
+_Outputs: TypeAlias = list[list[Any]]
 
 
 @dataclass(frozen=True)
@@ -76,48 +84,97 @@ class Comparison:
     allowed: float
     #: Whether the model's sensitivity to rounding has set that.
     is_sensitive: bool
+    #: Whether it is beyond that, but nudges have turned the one value into the other.
+    is_tie: bool = False
+
+    @property
+    def excuse(self) -> str:
+        return "a near tie fell the other way" if self.is_tie else f"rounding allows {self.allowed:.1e}"
 
 
 def output_names(model: Path) -> list[str]:
     return [info["name"] for info in _native.summarize_model(model)["outputs"]]
 
 
-def _is_exact(value: Any) -> bool:
-    """These are labels, indices and tokens, among which a near miss is as wrong as any."""
-    return isinstance(value, np.ndarray) and value.dtype == np.int64
+def _is_of(value: Any, types: Sequence[type]) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype in types
 
 
 def distance(actual: Any, expected: Any) -> float:
-    """The `difference`; but for int64 values, the share of the elements that differ."""
+    """The `difference`; but for labels, the share of the elements that differ."""
     apart = difference(actual, expected)
-    if not _is_exact(expected) or math.isinf(apart):
+    if not _is_of(expected, _LABELS) or math.isinf(apart):
         return apart
     return float(np.count_nonzero(actual != expected) / max(expected.size, 1))
 
 
 def compare_values(actual: Any, expected: Any, tolerance: float, sensitivity: float = 0) -> Comparison:
-    strict = 0 if _is_exact(expected) else tolerance
-    allowed = max(strict, _MARGIN * sensitivity)
+    strict = 0 if _is_of(expected, _EXACT) else tolerance
+    allowed = max(strict, min(_MARGIN * sensitivity, _MOST_ALLOWED))
     diverges = distance(actual, expected) > allowed
     return Comparison(difference(actual, expected), diverges, holds_nan(actual), allowed, allowed > strict)
+
+
+@dataclass
+class _Evidence:
+    """What the trials have shown of one output of one call."""
+
+    actual: Any
+    expected: Any
+    tolerance: float
+    furthest: float = 0
+    gave_actual: bool = False
+    gave_expected: bool = False
+
+    def note(self, before: Any, after: Any) -> None:
+        def gave(value: Any) -> bool:
+            return any(not compare_values(each, value, self.tolerance).diverges for each in (before, after))
+
+        if math.isfinite(apart := distance(after, before)):
+            self.furthest = max(self.furthest, apart)
+        self.gave_actual = self.gave_actual or gave(self.actual)
+        self.gave_expected = self.gave_expected or gave(self.expected)
+
+    def comparison(self, sensitivity: float) -> Comparison:
+        found = compare_values(self.actual, self.expected, self.tolerance, sensitivity)
+        is_tie = found.diverges and self.gave_actual and self.gave_expected and not found.has_nan
+        return replace(found, diverges=False, is_sensitive=True, is_tie=True) if is_tie else found
 
 
 def judge(
     model: Path | None, cases: Sequence[Case], standard: Standard, reference: str = SARDONYX
 ) -> list[dict[str, Comparison]]:
     """Sensitivity is measured on `reference`, and only as far as it is needed."""
-    trials = _sensitivities(model, cases, standard, reference) if model else iter(())
-    for sensitivity in itertools.chain([dict[str, float]()], trials):
+    calls = [
+        {
+            name: _Evidence(case.actual[name], value, standard.tolerance)
+            for name, value in case.expected.items()
+        }
+        for case in cases
+    ]
+
+    def agree() -> bool:
+        return not any(each.diverges for comparisons in judged for each in comparisons.values())
+
+    judged = [{name: each.comparison(0) for name, each in call.items()} for call in calls]
+    if model is None or agree() or draws_random_numbers(model):
+        return judged
+    constants = dict(_native.float_initializers(model, _LARGEST_NUDGED_CONSTANT))
+    is_coarse = _rounds_coarsely(model, constants)
+    step = standard.coarse_nudge if is_coarse else standard.fine_nudge
+
+    def sensitivity(call: Mapping[str, _Evidence], name: str) -> float:
+        # Coarse rounding stirs every call alike. In float32, one steep call says nothing of the others.
+        return max(each[name].furthest for each in (calls if is_coarse else [call]) if name in each)
+
+    for unmoved, moved in _trials(model, cases, constants, step, reference) if step else ():
+        for call, before, after in zip(calls, unmoved, moved, strict=True):
+            for evidence, *values in zip(call.values(), before, after, strict=True):
+                evidence.note(*values)
         judged = [
-            {
-                name: compare_values(
-                    case.actual[name], expected, standard.tolerance, sensitivity.get(name, 0)
-                )
-                for name, expected in case.expected.items()
-            }
-            for case in cases
+            {name: each.comparison(sensitivity(call, name)) for name, each in call.items()} for call in calls
         ]
-        if not any(each.diverges for comparisons in judged for each in comparisons.values()):
+        if agree():
             break
     return judged
 
@@ -135,17 +192,13 @@ def _rounds_coarsely(model: Path, constants: Mapping[str, NDArray[Any]]) -> bool
     )
 
 
-def _sensitivities(
-    model: Path, cases: Sequence[Case], standard: Standard, reference: str
-) -> Iterator[dict[str, float]]:
-    """After each trial, the furthest that each output has moved."""
-    constants = dict(_native.float_initializers(model, _LARGEST_NUDGED_CONSTANT))
-    step = standard.coarse_nudge if _rounds_coarsely(model, constants) else standard.fine_nudge
-    if not step or draws_random_numbers(model):
-        return
+def _trials(
+    model: Path, cases: Sequence[Case], constants: Mapping[str, Any], step: float, reference: str
+) -> Iterator[tuple[_Outputs, _Outputs]]:
+    """Each gives the outputs as they are, and after a nudge."""
     runtime = Runtime.named(reference)
 
-    def outputs(given: Mapping[str, Any], feeds: list[Feed]) -> list[list[Any]]:
+    def outputs(given: Mapping[str, Any], feeds: list[Feed]) -> _Outputs:
         # Without rewrites, so that a faulty one cannot excuse itself.
         session = runtime.session(model, 0, optimize=False, initializers=given)
         return [session.run(list(case.expected), feed) for case, feed in zip(cases, feeds, strict=True)]
@@ -155,7 +208,6 @@ def _sensitivities(
         generator, direction = np.random.default_rng(trial // 2), (-1) ** trial
         return {name: _nudged(value, step, direction, generator) for name, value in values.items()}
 
-    furthest: dict[str, float] = {}
     unmoved = None
     for trial in range(_MOST_TRIALS):
         try:
@@ -163,11 +215,7 @@ def _sensitivities(
             moved = outputs(nudged(constants, trial), [nudged(case.feed, trial) for case in cases])
         except Exception:  # noqa: BLE001  A nudge has spoilt a shape, or the model needs its program's options.
             continue
-        for case, after, before in zip(cases, moved, unmoved, strict=True):
-            for name, apart in zip(case.expected, map(distance, after, before), strict=True):
-                if math.isfinite(apart):
-                    furthest[name] = max(furthest.get(name, 0), apart)
-        yield furthest
+        yield unmoved, moved
 
 
 def _nudged(value: Any, step: float, direction: int, generator: np.random.Generator) -> Any:

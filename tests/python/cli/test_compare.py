@@ -259,6 +259,20 @@ def test_outputs_that_differ_fail_unless_they_are_random(compare, tmp_path):
     assert models["nan.onnx"]["difference"] == pytest.approx((63 - 9) / 63)
 
 
+def test_a_near_tie_hides_no_wrong_call(compare, tmp_path):
+    text = "g (float[3] x) => (y) { scores = Add(x, bias) y = ArgMax(scores) }"
+    write(tmp_path / "label.onnx", text, bias=np.zeros(3, np.float32))
+    script = """
+        options, bias = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(np.float32([1, 0, 0]))
+        if is_ours:
+            options.add_initializer("bias", bias)
+        session = ort.InferenceSession("label.onnx", options)
+        for second in (0.7000001, 0.9):
+            session.run(None, {"x": np.float32([0.7, second, 0.1])})
+    """
+    assert compare(*python(script), status=1)["models"]["label.onnx"]["verdict"] == "differs"
+
+
 @pytest.mark.usefixtures("dense")
 def test_weights_that_were_not_recorded_are_no_ground_for_a_verdict(compare):
     script = """

@@ -159,6 +159,51 @@ def test_a_near_tie_may_fall_either_way_in_a_programs_calls(save):
     assert diverges([0.7, 0.701, 0], PRACTICAL)
 
 
+def test_a_near_tie_excuses_only_what_it_may_give(save):
+    model = save("g (float[3] x) => (y) { y = ArgMax(x) }")
+    tie, clear = ({"x": np.float32([0.7, second, 0.1])} for second in (0.7000001, 0.9))
+
+    def diverging(*calls):
+        cases = [
+            Case(feed, {"y": np.int64([ours])}, {"y": np.int64([theirs])}) for feed, ours, theirs in calls
+        ]
+        return [each["y"].diverges for each in judge(model, cases, PRACTICAL)]
+
+    assert diverging((tie, 0, 1), (tie, 2, 1), (tie, 1, 2), (clear, 0, 1)) == [False, True, True, True]
+
+
+def test_a_near_tie_may_change_a_shape(save):
+    model = save(
+        "g (float[2] x) => (y) { kept = Greater(x, least) y = NonZero(kept) }", least=np.float32(0.7)
+    )
+    case = Case({"x": np.float32([0.9, 0.7])}, {"y": np.int64([[0, 1]])}, {"y": np.int64([[0]])})
+    assert judge(model, [case], PRACTICAL)[0]["y"].is_tie
+
+
+def test_a_steep_call_does_not_excuse_another(save):
+    model = save("g (float[64] x) => (y) { y = Sin(x) }")
+    feeds = [{"x": random(64) * np.float32(gain)} for gain in (2000, 1)]
+    cases = [
+        Case(feed, {"y": np.sin(feed["x"]) * np.float32(1.01)}, {"y": np.sin(feed["x"])}) for feed in feeds
+    ]
+    assert [each["y"].diverges for each in judge(model, cases, PRACTICAL)] == [False, True]
+
+
+@pytest.mark.parametrize("spoilt", [np.zeros_like, np.negative, np.flip])
+def test_no_sensitivity_lets_nonsense_pass(save, spoilt):
+    feed = {"x": np.float16(random(256))}
+    model = save("g (float16[256] x) => (y) { a = Mul(x, gain) y = Sin(a) }", gain=np.float16(1000))
+    (y,) = sardonyx.InferenceSession(model).run(None, feed)
+    assert judge(model, [Case(feed, {"y": spoilt(y)}, {"y": y})], STRICT)[0]["y"].diverges
+
+
+def test_tokens_and_masks_are_judged_by_the_elements_that_differ():
+    assert compare_values(np.int32([50257, 11]), np.int32([50257, 13]), 1e-3).diverges
+    mask = np.arange(100) < 50
+    assert not compare_values(np.arange(100) < 51, mask, 1e-3, sensitivity=0.01).diverges
+    assert compare_values(np.arange(100) < 60, mask, 1e-3, sensitivity=0.01).diverges
+
+
 def test_a_long_chain_takes_few_probes():
     parents = {str(index): [str(index - 1)] for index in range(1000)}
     probed = []
