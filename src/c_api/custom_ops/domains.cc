@@ -49,10 +49,13 @@ class Reader final : public onnx::CustomReader {
   Reader(const DomainList& domains, const Options& options)
       : session_(std::make_shared<SessionFacts>(
             SessionFacts{{log_of(options)}, options.config, assumes_shapes(options)})) {
-    // A later registration goes first.
-    for (auto domain = domains.rbegin(); domain != domains.rend(); ++domain) {
-      for (const Overload& overload : (*domain)->overloads)
-        overloads_[{(*domain)->name, overload.name}].push_back(overload);
+    for (const auto& domain : domains) {
+      for (const Overload& overload : domain->overloads) {
+        std::vector<Overload>& list = overloads_[{domain->name, overload.name}];
+        list.insert(
+            std::ranges::upper_bound(list, overload.first_opset, std::greater(), &Overload::first_opset),
+            overload);
+      }
     }
   }
 
@@ -86,14 +89,13 @@ class Reader final : public onnx::CustomReader {
     return settings.level != OptimizationLevel::kNone && !settings.disabled.contains(kAssumingRewrite);
   }
 
-  /// The newest first. A model that imports no opset of the domain means the newest, as in ONNX Runtime.
+  /// A model that imports no opset of the domain means the newest, as in ONNX Runtime.
   std::vector<Overload> overloads_for(const onnx::NodeProto& node, const onnx::Opsets& opsets) const {
     std::vector<Overload> overloads = overloads_.at(key_of(node));
     const std::string provider = overloads.front().provider;
     std::erase_if(overloads, [](const Overload& overload) { return overload.provider != kCpuProviderName; });
     if (overloads.empty())
       fail(ErrorCode::kNotImplemented, "its library has it only for {}, and not for the CPU", provider);
-    std::ranges::stable_sort(overloads, std::greater(), &Overload::first_opset);
     const auto imported = opsets.find(node.domain);
     const int64_t opset = imported != opsets.end() ? imported->second : overloads.front().first_opset;
     std::erase_if(overloads, [&](const Overload& overload) {
@@ -114,6 +116,7 @@ class Reader final : public onnx::CustomReader {
   }
 
   std::shared_ptr<const SessionFacts> session_;
+  /// Each list has the newest opset first.
   std::map<Key, std::vector<Overload>> overloads_;
   std::map<const onnx::GraphProto*, DeclaredValues> declared_;
 };
