@@ -38,6 +38,7 @@ class OrtFormat : public ::testing::Test {
   std::vector<int64_t> shape{1, 3, 12, 16};
   Floats image = Floats(size_t{3} * 12 * 16);
 };
+using SardonyxOrtFormat = OrtFormat;
 
 TEST_F(OrtFormat, GivesItsSourcesResultsFromAPathAndFromMemory) {
   options.AddConfigEntry("session.load_model_format", "ORT");
@@ -51,7 +52,7 @@ TEST_F(OrtFormat, GivesItsSourcesResultsFromAPathAndFromMemory) {
   }
 }
 
-TEST_F(OrtFormat, ATruncatedFileIsRefused) {
+TEST_F(SardonyxOrtFormat, ATruncatedFileIsRefused) {
   EXPECT_HAS(error_of([&] { open(env, bytes.substr(0, bytes.size() / 2)); }), "truncated or damaged");
 }
 
