@@ -42,16 +42,19 @@ def head(x):
     return f"bent = Sin({x}) projected = MatMul(bent, head) logits = Add(projected, liking)"
 
 
-def gpt_decoder():
+def gpt_decoder(*, fixed_caches=False):
     cache = f"float[2, b, {HEADS}, %s, {SIZE}] %s"
     lines = ["w = Gather(words, input_ids) p = Gather(places, position_ids) x0 = Add(w, p)"]
+    options = f"num_heads = {HEADS}, unidirectional = 1, past_present_share_buffer = {int(fixed_caches)}"
+    held = ', "", past_sequence_length' if fixed_caches else ""
     for i in range(LAYERS):
         lines += [
-            f"a{i}, present_{i} = com.microsoft.Attention<num_heads = {HEADS}, unidirectional = 1>",
-            f"(x{i}, mixer, offset, attention_mask, past_{i}) x{i + 1} = Add(x{i}, a{i})",
+            f"a{i}, present_{i} = com.microsoft.Attention<{options}>",
+            f"(x{i}, mixer, offset, attention_mask, past_{i}{held}) x{i + 1} = Add(x{i}, a{i})",
         ]
     inputs = ["int32[b, s] input_ids", "int32[b, s] position_ids", "int32[b, t] attention_mask"]
     inputs += [cache % ("q", f"past_{i}") for i in range(LAYERS)]
+    inputs += ["int32[1] past_sequence_length"] if fixed_caches else []
     outputs = [LOGITS, *(cache % ("t", f"present_{i}") for i in range(LAYERS))]
     return graph(inputs, outputs, [*lines, head(f"x{LAYERS}")])
 

@@ -138,6 +138,32 @@ def test_an_encoder_that_gives_caches_alone():
     check_search("BeamSearch", {"input_ids": PROMPTS, **BEAMS}, **t5(cross_only=True))
 
 
+def test_a_decoder_that_takes_the_whole_sequence():
+    attributes = t5()
+    attributes["decoder"].input[0].type.tensor_type.shape.dim[1].dim_param = "s"
+    check_search("BeamSearch", {"input_ids": PROMPTS, **BEAMS}, **attributes)
+
+
+def test_t5_starts_with_the_given_tokens():
+    """ONNX Runtime passes over them, and starts with decoder_start_token_id."""
+    inputs = {"input_ids": PROMPTS, **BEAMS}
+    feed = feed_of(**inputs)
+    expected = one_by_one(
+        search_model("BeamSearch", feed, SCORED, **t5() | {"decoder_start_token_id": 9}), feed
+    )
+    check_search("BeamSearch", {**inputs, "decoder_input_ids": [[9]] * 3}, expected=expected, **t5())
+
+
+@pytest.mark.parametrize("has_opening", [False, True])
+def test_gpt_in_caches_of_fixed_capacity(has_opening):
+    inputs = {"input_ids": PROMPTS, **BEAMS}
+    feed = feed_of(**inputs)
+    expected = one_by_one(search_model("BeamSearch", feed, SCORED, **gpt()), feed)
+    decoder = gpt_decoder(fixed_caches=True)
+    opening = decoder if has_opening else None
+    check_search("BeamSearch", inputs, expected=expected, decoder=decoder, init_decoder=opening)
+
+
 def test_logits_may_be_padded():
     inputs = {"input_ids": PROMPTS % 20, "max_length": 12, "vocab_mask": np.arange(VOCABULARY) < 20}
     expected = run_search("GreedySearch", inputs, **gpt())
