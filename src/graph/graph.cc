@@ -16,6 +16,13 @@ void check_arity(std::string_view what, int64_t count, Arity arity) {
   fail("it has {} {}, but takes at most {}", count, what, arity.most);
 }
 
+/// Others may have been rewritten for the shapes that a custom node announces, which only its run checks.
+bool is_needed(const Node& node) {
+  return std::ranges::any_of(node.outputs, [&](const Edge* output) {
+    return output->is_used() || (is_custom(*node.op) && output->type.shape);
+  });
+}
+
 }  // namespace
 
 Node* Edge::made_by(std::string_view op) const {
@@ -220,8 +227,7 @@ void Graph::erase_if_unused(Node* node) {
   while (!candidates.empty()) {
     Node* candidate = candidates.back();
     candidates.pop_back();
-    if (candidate == nullptr || candidate->erased || std::ranges::any_of(candidate->outputs, &Edge::is_used))
-      continue;
+    if (candidate == nullptr || candidate->erased || is_needed(*candidate)) continue;
     const std::vector<Edge*> inputs = candidate->inputs;
     set_inputs(candidate, {});
     unlink(candidate);

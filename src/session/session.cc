@@ -57,6 +57,19 @@ FileIdentities files_of(const ModelFile& source, const Options& options, const C
   return files;
 }
 
+std::unique_ptr<Executable> load_first(const ModelFile& source, ProviderPlan& plan) {
+  // The budget may come from the registration of a provider, so it is settled with the providers.
+  const auto load = [&] { return std::make_unique<Executable>(source, plan, Budget(plan.options())); };
+  try {
+    return load_by_plan(plan, load);
+  } catch (const Error& error) {
+    // The fault may lie in a shape that a custom operator announces.
+    if (error.code() != ErrorCode::kInvalidGraph || !plan.asked().custom_operators) throw;
+  }
+  plan.assume_nothing();
+  return load_by_plan(plan, load);
+}
+
 }  // namespace
 
 struct Session::State {
@@ -67,9 +80,7 @@ struct Session::State {
     ProviderPlan plan(opened, options);
     const std::optional<onnx::SaveSettings> saving = save_settings(plan.options());
     if (plan.wants_fastest()) choose_fastest(plan, opened);
-    // The budget may come from the registration of a provider, so it is settled with the providers.
-    first = load_by_plan(plan,
-                         [&] { return std::make_unique<Executable>(opened, plan, Budget(plan.options())); });
+    first = load_first(opened, plan);
     files = files_of(opened, plan.options(), first->compiled());
     if (saving) files = save_model(opened, plan.options(), *saving, interface(), files);
     warn_of_unknown_names(plan.options(), log_of(options));

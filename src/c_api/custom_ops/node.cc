@@ -130,7 +130,7 @@ class CustomKernel final : public Kernel {
     for (int i = 0; i < args.output_count(); ++i) {
       const std::string& name = node_->output_names[i];
       if (const Shape* shape = context.shape_of_output(i)) {
-        if (!args.wants_output(i) || !promised_[i] || promised_[i]->admits(*shape, args)) continue;
+        if (!promised_[i] || promised_[i]->admits(*shape, args)) continue;
         throw BrokenAssumption(
             ErrorCode::kFail, format("The custom operator {} gave '{}' the shape {}, and not the one that it "
                                      "or the model had announced.",

@@ -53,7 +53,7 @@ Executable& Reloader::unassuming(const BrokenAssumption& broken, const Request& 
   if (Executable* kept = unassuming_) return *kept;
   ProviderPlan plan = plan_;
   plan.silence();
-  plan.asked().config[std::string(keys::kDisabledOptimizers.name)] += format(";{}", kAssumingRewrite);
+  plan.assume_nothing();
   try {
     return *(unassuming_ = loaded_.emplace_back(load(plan)).get());
   } catch (const Error& error) {
@@ -69,9 +69,10 @@ std::optional<std::string> Reloader::misfit_of(const Request& request) {
     std::string key = misfit_key(request.inputs);
     std::unique_lock lock(mutex_);
     if (const auto known = misfits_.find(key); known != misfits_.end()) return known->second;
-    const Options options = plan_.options();
+    ProviderPlan plan = plan_;
     lock.unlock();
-    std::optional<std::string> misfit = find_misfit(source_->reopened(), options, request.inputs);
+    plan.assume_nothing();
+    std::optional<std::string> misfit = find_misfit(source_->reopened(), plan.options(), request.inputs);
     lock.lock();
     if (misfits_.size() == kMostRemembered) misfits_.clear();
     return misfits_[std::move(key)] = std::move(misfit);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "optimize/optimizer.h"
 #include "providers/cpu/cpu_provider.h"
 #include "providers/devices/devices.h"
 #include "providers/selection/registration.h"
@@ -181,6 +182,10 @@ void ProviderPlan::choose(const ProviderDevice& device, const ModelFile& model) 
 void ProviderPlan::silence() {
   asked_.log_level = LogLevel::kFatal;
   asked_.profile_prefix.reset();
+}
+
+void ProviderPlan::assume_nothing() {
+  asked_.config[std::string(keys::kDisabledOptimizers.name)] += format(";{}", kAssumingRewrite);
 }
 
 std::vector<ConfigEntry> ProviderPlan::entries() const {

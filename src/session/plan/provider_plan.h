@@ -27,6 +27,8 @@ class ProviderPlan {
   void choose(const ProviderDevice& device, const ModelFile& model);
   /// For a trial: it logs, saves and profiles nothing.
   void silence();
+  /// For a load that takes no shape for granted.
+  void assume_nothing();
 
   /// The caller's options, with the entries that the providers' registrations add.
   Options options() const;

@@ -243,6 +243,23 @@ def test_a_wrong_announcement_costs_only_another_load(ours, tmp_path, text):
     assert_same(session.run(None, {"x": x}), expected)
 
 
+@pytest.mark.parametrize("width", ["3", "m"], ids=["at load", "in a run"])
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = Add(a, z)", lambda x: 2 * x),
+        ("y = MatMul(a, w)", lambda x: x @ random(3, 4)),
+        ("b = Neg(a) s = Shape <start = 1> (b) y = ConstantOfShape(s)", lambda _: np.zeros(3, np.float32)),
+    ],
+    ids=["sum", "product", "only its shape"],
+)
+def test_a_wrong_announcement_is_not_held_against_the_model(runtime, width, body, expected):
+    text = f"""g (float[n, 3] x, float[n, {width}] z) => (y) {{
+        a = probe.Announced <announce = "wrong"> (x) {body} }}"""
+    x = random(2, 3)
+    assert_same(runtime.run(probing(text, w=random(3, 4)), x=x, z=x), [expected(x)])
+
+
 def test_a_declared_rank_reaches_the_optimiser(ours):
     model = probing("g (float[n, 3] x) => (y) <float[5, 5] a> { a = probe.Copy(x) s = Shape(a) y = Size(s) }")
     assert "Shape" not in optimized_graph(ours, model)
