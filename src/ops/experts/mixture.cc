@@ -50,15 +50,21 @@ void Mixture::check(const Inference& node, const Sizes& sizes, const std::array<
   require_shape(node, inputs_.mixing_weights, "router_weights", scores);
   const bool has_up = node.has_input(inputs_.weights[kUp]);
   require(has_up || !node.has_input(inputs_.biases[kUp]), "fc3 has a bias, but no weights");
-  for (const Layer layer : kLayers) {
-    if (layer == kUp && !has_up) continue;
+  const std::span layers = std::span(kLayers).first(has_up ? 3 : 2);
+  const auto shape_of = [&](Layer layer) {
     const auto [depth, columns] = extent(sizes, layer, has_up);
-    const Dims shape = {sizes.experts, columns, ceil_div(checked_multiply(depth, bits[layer]), 8)};
-    // Older models name the two sizes the other way round, for the same bytes.
+    return Dims{sizes.experts, columns, ceil_div(checked_multiply(depth, bits[layer]), 8)};
+  };
+  // Older models name each layer's two sizes the other way round, for the same bytes.
+  const bool is_older = std::ranges::all_of(layers, [&](Layer layer) {
     const Dims& given = node.shape(inputs_.weights[layer], 3);
-    const bool is_older = given[0] == shape[0] && given[1] == depth && product(given) == product(shape);
+    return given[0] == sizes.experts && given[1] == extent(sizes, layer, has_up).depth &&
+           product(given) == product(shape_of(layer));
+  });
+  for (const Layer layer : layers) {
+    const Dims shape = shape_of(layer);
     if (!is_older) require_shape(node, inputs_.weights[layer], "the experts' weights", shape);
-    require_shape(node, inputs_.biases[layer], "the experts' bias", {sizes.experts, columns});
+    require_shape(node, inputs_.biases[layer], "the experts' bias", {sizes.experts, shape[1]});
   }
 }
 

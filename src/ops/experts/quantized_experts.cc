@@ -24,8 +24,10 @@ class QMoE {
     const bool has_up = node.has_input(kInputs.weights[Mixture::kUp]);
     for (const Mixture::Layer layer : {Mixture::kFirst, Mixture::kUp}) {
       if (layer == Mixture::kUp && !has_up) continue;
-      unify(layers_[layer].check(node).columns, mixture_.extent(sizes, layer, has_up).columns,
-            "the columns of the scales and of the layer");
+      const QuantizedLayer::Sizes given = layers_[layer].check(node);
+      const Mixture::Extent extent = mixture_.extent(sizes, layer, has_up);
+      unify(given.columns, extent.columns, "the columns of the scales and of the layer");
+      unify(given.depth, extent.depth, "the codes in a column and the experts' features");
     }
     mixture_.infer_hidden(node);
     mixture_.check(node, sizes, {layers_[0].bits(), layers_[1].bits(), layers_[2].bits()});

@@ -274,6 +274,18 @@ def test_what_does_not_fit_is_refused(changes, attributes, message):
             run_node("QMoE", inputs, domain="com.microsoft", **arguments)
 
 
+def test_codes_must_not_outnumber_the_features():
+    inputs = quantized_inputs(tokens(3, hidden=7), Layer(INNER, 8, block=0), Layer(7, INNER, block=0))
+    with pytest.raises(sardonyx.Error, match="codes in a column"):
+        run_node("QMoE", inputs, domain="com.microsoft")
+
+
+def test_layers_must_name_their_sizes_in_one_order():
+    first = float_layer(2 * HIDDEN, HIDDEN)[0]
+    with pytest.raises(sardonyx.Error, match="the experts' weights"):
+        run_node("MoE", [*tokens(3), first, None, first], domain="com.microsoft", constant=[2, 4])
+
+
 def test_logits_that_are_not_numbers_spoil_only_their_token():
     x, logits = tokens(3)
     layers = [*float_layer(INNER, HIDDEN), *float_layer(HIDDEN, INNER)]
