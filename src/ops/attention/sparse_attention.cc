@@ -48,7 +48,11 @@ class SparseAttention {
 
   void infer(Inference& node) const {
     node.require_type(kQuery, Types<float>{});
-    for (const Input input : {kKey, kValue, kPastKey, kPastValue}) node.require_same_type(kQuery, input);
+    for (const int i : {0, 1}) {
+      node.require_same_type(kQuery, kKey + i);
+      require_cache_type(node, kQuery, kPastKey + i);
+      node.set_type(kPresentKey + i, node.type(kPastKey + i));
+    }
     for (const Input input : {kRowStarts, kColumns, kTotalLength, kLengths})
       node.require_type(input, Types<int32_t>{});
     require(node.has_input(kKey) == node.has_input(kValue), "key and value go together");

@@ -12,7 +12,8 @@ bool is_past(const Use& use) {
   const Caches caches = node.op->signature.caches;
   return use.input >= caches.input && use.input < caches.input + caches.count && runs_on_cpu(node) &&
          (node.is("Attention") || node.is("microsoft.GroupQueryAttention") ||
-          node.is("microsoft.MultiHeadAttention") || node.is("sardonyx.ProjectedAttention"));
+          node.is("microsoft.MultiHeadAttention") || node.is("microsoft.SparseAttention") ||
+          node.is("sardonyx.ProjectedAttention"));
 }
 
 }  // namespace

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 
 import sardonyx
-from support import assert_same, check_node, node_model, peer, random, run_node
+from support import assert_same, check_node, node_model, operators, peer, random, run_node
 
 HEADS, KEY_HEADS, SIZE, BLOCK, BLOCKS = 4, 2, 32, 16, 6
 ATTRIBUTES = {
@@ -86,6 +86,16 @@ def test_sparse_attention(added, lengths, options):
     expected = [np.concatenate(parts) for parts in zip(*alone, strict=True)]
     check_node("SparseAttention", inputs, expected=expected, **ATTRIBUTES, **options)
     assert_same(in_place(sardonyx, model, feed), expected)
+
+
+@pytest.mark.parametrize(("added", "lengths"), [(40, [40, 40]), (1, [96, 49])])
+def test_a_half_cache_is_read_as_it_is(added, lengths):
+    halves = [x.astype(np.float16) if x.dtype == np.float32 else x for x in inputs_of(added, lengths)]
+    floats = [x.astype(np.float32) if x.dtype == np.float16 else x for x in halves]
+    expected = [y.astype(np.float16) for y in run_node("SparseAttention", floats, **ATTRIBUTES)]
+    model, feed = node_model("SparseAttention", halves[:9], **ATTRIBUTES)
+    assert_same(in_place(sardonyx, model, feed), expected, 0)
+    assert operators(model) == [*["Cast"] * 3, "microsoft.SparseAttention", "Cast"]
 
 
 def test_a_prompt_may_come_in_parts():
