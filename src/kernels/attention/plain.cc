@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "kernels/attention/attention.h"
 
@@ -8,6 +9,33 @@ namespace {
 double element(const HeadMatrices<const void>& matrices, int64_t offset, int64_t row, int64_t column) {
   return decode_element(matrices, offset + row * matrices.row_stride + column * matrices.column_stride);
 }
+
+/// Reads one row of a matrix at a time, as doubles.
+class RowReader {
+ public:
+  RowReader(const HeadMatrices<const void>& matrices, int64_t offset, int64_t size, Workspace& workspace)
+      : matrices_(matrices),
+        offset_(offset),
+        floats_(workspace.scratch<float>(size)),
+        row_(workspace.scratch<double>(size), size) {}
+
+  std::span<const double> read(int64_t row) const {
+    const int64_t size = std::ssize(row_);
+    if (matrices_.encoding == Encoding::kDouble) {
+      for (int64_t i = 0; i < size; ++i) row_[i] = element(matrices_, offset_, row, i);
+    } else {
+      decode_rows(matrices_, offset_ + row * matrices_.row_stride, 1, size, floats_, size);
+      std::copy_n(floats_, size, row_.begin());
+    }
+    return row_;
+  }
+
+ private:
+  const HeadMatrices<const void>& matrices_;
+  int64_t offset_;
+  float* floats_;
+  std::span<double> row_;
+};
 
 void put(void* data, Encoding encoding, int64_t i, double value) {
   if (encoding == Encoding::kDouble) {
@@ -38,7 +66,9 @@ void normalize(const Attention& attention, double sink, std::span<double> scores
   for (double& score : scores) score = zeros ? 0 : score / sum;
 }
 
-void attend_row(const Attention& attention, int64_t row, std::span<double> scores) {
+void attend_row(const Attention& attention, int64_t row, Workspace& workspace) {
+  const ScratchScope scope(workspace);
+  const std::span scores(workspace.scratch<double>(attention.keys), attention.keys);
   const AttentionHead& head = attention.heads[row / attention.queries];
   const int64_t query = row % attention.queries;
   const KeyRange visible = attention.visible_keys(head, query);
@@ -49,13 +79,12 @@ void attend_row(const Attention& attention, int64_t row, std::span<double> score
     }
   };
 
-  for (int64_t key = 0; key < attention.keys; ++key) {
-    double sum = 0;
-    for (int64_t i = 0; i < attention.depth; ++i) {
-      sum += element(attention.query, head.query, query, i) * element(attention.key, head.key, key, i);
-    }
-    scores[key] = sum * attention.scale;
-  }
+  const RowReader queries(attention.query, head.query, attention.depth, workspace);
+  const RowReader keys(attention.key, head.key, attention.depth, workspace);
+  const std::span<const double> features = queries.read(query);
+  for (int64_t key = 0; key < attention.keys; ++key)
+    scores[key] =
+        std::inner_product(features.begin(), features.end(), keys.read(key).begin(), 0.0) * attention.scale;
   report(Attention::ScoreStage::kScaled);
   if (attention.softcap != 0) {
     for (double& score : scores) score = attention.softcap * std::tanh(score / attention.softcap);
@@ -72,15 +101,18 @@ void attend_row(const Attention& attention, int64_t row, std::span<double> score
   normalize(attention, head.sink, scores);
   report(Attention::ScoreStage::kNormalized);
 
-  const HeadMatrices<void>& output = attention.output;
-  for (int64_t i = 0; i < attention.value_depth; ++i) {
-    double sum = 0;
-    for (int64_t key = visible.begin; key < visible.end; ++key) {
-      sum += scores[key] * element(attention.value, head.value, key, i);
-    }
-    put(output.data, output.encoding, head.output + query * output.row_stride + i * output.column_stride,
-        sum);
+  const int64_t size = attention.value_depth;
+  const RowReader values(attention.value, head.value, size, workspace);
+  auto* sums = workspace.scratch<double>(size);
+  std::fill_n(sums, size, 0.0);
+  for (int64_t key = visible.begin; key < visible.end; ++key) {
+    const std::span<const double> value = values.read(key);
+    for (int64_t i = 0; i < size; ++i) sums[i] += scores[key] * value[i];
   }
+  const HeadMatrices<void>& output = attention.output;
+  for (int64_t i = 0; i < size; ++i)
+    put(output.data, output.encoding, head.output + query * output.row_stride + i * output.column_stride,
+        sums[i]);
 }
 
 }  // namespace
@@ -89,8 +121,7 @@ void attend_plainly(const Attention& attention, Workspace& workspace) {
   const int64_t row_cost = attention.keys * (attention.depth + attention.value_depth + 8) * 3;
   workspace.parallel_ranges(std::ssize(attention.heads) * attention.queries, row_cost,
                             [&](int64_t begin, int64_t end, Workspace& local) {
-                              const std::span scores(local.scratch<double>(attention.keys), attention.keys);
-                              for (int64_t row = begin; row < end; ++row) attend_row(attention, row, scores);
+                              for (int64_t row = begin; row < end; ++row) attend_row(attention, row, local);
                             });
 }
 
