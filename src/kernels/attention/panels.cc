@@ -18,6 +18,8 @@ constexpr int kMostVectors = 3;
 /// Rows in a panel, and so floats in each line of its arrays.
 constexpr int64_t kWidth = kMostVectors * kLanes;
 constexpr int64_t kKeysInTile = 128;
+/// Up to this many rows and keys, copying the keys and values costs more than it saves.
+constexpr int64_t kLongestShortSequence = 32;
 /// A product makes this many lines at once, or a divisor, so arrays are padded to it.
 constexpr int kMostLines = 8;
 constexpr bool kHasManyRegisters = kLanes == 16 || HWY_ARCH_ARM_A64;
@@ -35,6 +37,13 @@ struct Panel {
   int64_t lanes() const { return round_up(std::ssize(rows), kLanes); }
   const QueryRow& row(int64_t lane) const { return rows[std::min<size_t>(lane, rows.size() - 1)]; }
 };
+
+/// Sets `count` lines, in the panel's lanes only.
+HWY_INLINE void fill_lines(const Panel& panel, float* lines, int64_t count, float value) {
+  for (int64_t lane = 0; lane < panel.lanes(); lane += kLanes) {
+    for (int64_t i = 0; i < count; ++i) store(splat(value), lines + i * kWidth + lane);
+  }
+}
 
 /// Some keys and their values, as rows of floats.
 struct KeyTile {
@@ -171,7 +180,7 @@ void apply_windows(const Attention& attention, const Panel& panel, KeyRange keys
 /// Turns scores into the weights of their values. `keep` gets the share that earlier sums retain.
 void weigh_scores(const Panel& panel, int64_t count, float* scores, float* keep) {
   static_assert(kMostLines % kChains == 0);
-  std::fill(scores + count * kWidth, scores + round_up(count, kChains) * kWidth, kMaskedScore);
+  fill_lines(panel, scores + count * kWidth, round_up(count, kChains) - count, kMaskedScore);
   for (int64_t lane = 0; lane < panel.lanes(); lane += kLanes) {
     const float* end = scores + count * kWidth;
     const Floats previous = load(panel.peaks + lane);
@@ -208,9 +217,9 @@ Panel start_panel(const Attention& attention, QueryRows rows, Workspace& workspa
   const Panel panel = {rows, workspace.scratch<float>(depth * kWidth),
                        workspace.scratch<float>(output_lines * kWidth), workspace.scratch<float>(kWidth),
                        workspace.scratch<float>(kWidth)};
-  std::fill_n(panel.outputs, output_lines * kWidth, 0.0F);
-  std::fill_n(panel.peaks, kWidth, kMaskedScore);
-  std::fill_n(panel.sums, kWidth, 0.0F);
+  fill_lines(panel, panel.outputs, output_lines, 0);
+  fill_lines(panel, panel.peaks, 1, kMaskedScore);
+  fill_lines(panel, panel.sums, 1, 0);
 
   const ScratchScope scope(workspace);
   const HeadMatrices<const void>& queries = attention.query;
@@ -246,6 +255,35 @@ int64_t spread_stride(int64_t floats) {
   return (ceil_div(floats, kFloatsInLine) | 1) * kFloatsInLine;
 }
 
+/// One head's keys or values as rows of floats, a tile at a time.
+class FloatRows {
+ public:
+  /// Rows that are such already are copied too, for the cache's sake, unless they are `seldom_read`.
+  FloatRows(const HeadMatrices<const void>& matrices, int64_t offset, int64_t size, bool seldom_read,
+            Workspace& workspace)
+      : matrices_(matrices), offset_(offset), size_(size) {
+    if (seldom_read && matrices.encoding == Encoding::kFloat && matrices.column_stride == 1 &&
+        matrices.row_stride > 0)
+      return;
+    copy_ = workspace.scratch<float>(kKeysInTile * spread_stride(size));
+  }
+
+  int64_t stride() const { return copy_ != nullptr ? spread_stride(size_) : matrices_.row_stride; }
+
+  const float* tile(KeyRange keys) const {
+    const int64_t first = offset_ + keys.begin * matrices_.row_stride;
+    if (copy_ == nullptr) return static_cast<const float*>(matrices_.data) + first;
+    kernels::decode_rows(matrices_, first, keys.end - keys.begin, size_, copy_, stride());
+    return copy_;
+  }
+
+ private:
+  const HeadMatrices<const void>& matrices_;
+  int64_t offset_;
+  int64_t size_;
+  float* copy_ = nullptr;
+};
+
 }  // namespace
 
 void attend_in_panels(const Attention& attention, QueryRows rows, KeyRange keys,
@@ -256,25 +294,20 @@ void attend_in_panels(const Attention& attention, QueryRows rows, KeyRange keys,
     const QueryRows own = rows.subspan(i * kWidth, std::min(kWidth, std::ssize(rows) - i * kWidth));
     panels[i] = start_panel(attention, own, workspace);
   }
-  const int64_t key_stride = spread_stride(attention.depth);
-  const int64_t value_stride = spread_stride(attention.value_depth);
-  float* tile_keys = workspace.scratch<float>(kKeysInTile * key_stride);
-  float* tile_values = workspace.scratch<float>(kKeysInTile * value_stride);
+  const AttentionHead& head = *rows.front().head;
+  const bool is_short = std::max(std::ssize(rows), keys.end - keys.begin) <= kLongestShortSequence;
+  const FloatRows key(attention.key, head.key, attention.depth, is_short, workspace);
+  const FloatRows value(attention.value, head.value, attention.value_depth, is_short, workspace);
   float* scores = workspace.scratch<float>(kKeysInTile * kWidth);
 
   // The tiles' limits must not depend on which other rows the task has.
   const KeyRange visible = visible_keys(attention, rows);
   const int64_t end = std::min(keys.end, visible.end);
-  const AttentionHead& head = *rows.front().head;
   for (int64_t first = keys.begin; first < end; first += kKeysInTile) {
     const KeyRange range = {std::max(first, visible.begin), std::min(first + kKeysInTile, end)};
     if (range.begin >= range.end) continue;
     workspace.check_stop();
-    const KeyTile tile = {range, tile_keys, tile_values, key_stride, value_stride};
-    kernels::decode_rows(attention.key, head.key + range.begin * attention.key.row_stride, tile.count(),
-                         attention.depth, tile_keys, key_stride);
-    kernels::decode_rows(attention.value, head.value + range.begin * attention.value.row_stride, tile.count(),
-                         attention.value_depth, tile_values, value_stride);
+    const KeyTile tile = {range, key.tile(range), value.tile(range), key.stride(), value.stride()};
     for (const Panel& panel : panels) {
       const KeyTile seen = tile.within(visible_keys(attention, panel.rows));
       if (seen.count() > 0) attend_to_tile(attention, panel, seen, scores);

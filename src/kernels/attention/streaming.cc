@@ -21,6 +21,8 @@ constexpr int kMostRows = 3;
 constexpr int kSpan = 4;
 /// All rows meet this many keys of each stream before any meets the next.
 constexpr int64_t kStepsInBlock = 4;
+/// Scalar code has products for floats only: others would gain too little for their size.
+constexpr bool kWidensInRegisters = kLanes > 1;
 
 /// A tile of keys or values, whose rows can be read in whole vectors.
 struct Tile {
@@ -148,26 +150,26 @@ constexpr Products kProducts = {
 /// One head's keys or values. What the products cannot read where it lies is made floats, a tile at a time.
 class Operand {
  public:
-  Operand(const HeadMatrices<const void>& matrices, int64_t offset, int64_t size, Workspace& workspace)
+  Operand(const HeadMatrices<const void>& matrices, int64_t offset, int64_t size, KeyRange keys,
+          Workspace& workspace)
       : matrices_(matrices), offset_(offset), size_(size) {
-    if (matrices.column_stride == 1 && size % kLanes == 0 && matrices.encoding <= Encoding::kInt8) return;
-    decoded_ = workspace.scratch<float>(kKeysInTile * padded_size());
-    if (size != padded_size()) std::fill_n(decoded_, kKeysInTile * padded_size(), 0.0F);
+    const Encoding last_readable = kWidensInRegisters ? Encoding::kInt8 : Encoding::kFloat;
+    if (matrices.column_stride == 1 && size % kLanes == 0 && matrices.encoding <= last_readable) return;
+    const int64_t floats = std::min(keys.end - keys.begin, kKeysInTile) * padded_size();
+    decoded_ = workspace.scratch<float>(floats);
+    if (size != padded_size()) std::fill_n(decoded_, floats, 0.0F);
   }
 
   int64_t padded_size() const { return round_up(size_, kLanes); }
 
   const Products& products() const {
-    switch (decoded_ != nullptr ? Encoding::kFloat : matrices_.encoding) {
-      case Encoding::kFloat16:
-        return kProducts<Encoding::kFloat16>;
-      case Encoding::kBfloat16:
-        return kProducts<Encoding::kBfloat16>;
-      case Encoding::kInt8:
-        return kProducts<Encoding::kInt8>;
-      default:
-        return kProducts<Encoding::kFloat>;
+    if constexpr (kWidensInRegisters) {
+      const Encoding encoding = decoded_ != nullptr ? Encoding::kFloat : matrices_.encoding;
+      if (encoding == Encoding::kFloat16) return kProducts<Encoding::kFloat16>;
+      if (encoding == Encoding::kBfloat16) return kProducts<Encoding::kBfloat16>;
+      if (encoding == Encoding::kInt8) return kProducts<Encoding::kInt8>;
     }
+    return kProducts<Encoding::kFloat>;
   }
 
   Tile tile(KeyRange keys) const {
@@ -260,8 +262,8 @@ void multiply(const std::array<Product, kMostRows>& products, const Tile& tile, 
 void attend_streaming(const Attention& attention, QueryRows rows, KeyRange keys,
                       const RunningSoftmax& running, Workspace& workspace) {
   const AttentionHead& head = *rows.front().head;
-  const Operand key(attention.key, head.key, attention.depth, workspace);
-  const Operand value(attention.value, head.value, attention.value_depth, workspace);
+  const Operand key(attention.key, head.key, attention.depth, keys, workspace);
+  const Operand value(attention.value, head.value, attention.value_depth, keys, workspace);
   key.prefetch({keys.begin, std::min(keys.begin + kKeysInTile, keys.end)}, 0);
   const int64_t count = std::ssize(rows);
   const int64_t depth = key.padded_size();
