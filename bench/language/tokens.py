@@ -14,6 +14,7 @@ from sardonyx._measure.roofline import Limits
 from zoo.inputs import text
 
 LLAMA_CPP = "llama.cpp"
+WITHOUT_FLASH = "llama.cpp without flash attention"
 PEERS = (ONNXRUNTIME, LLAMA_CPP)
 DECODED_TOKENS = 32
 
@@ -21,8 +22,13 @@ DECODED_TOKENS = 32
 def prepare(name: str) -> dict[str, Program]:
     _, model = materials.MODELS[name]
     genai = Program(materials.genai_python(), "generate_genai", model.path().parent)
-    llama_cpp = Program(materials.llama_cpp_python(), "generate_llama_cpp", materials.gguf_of(model))
-    return {SARDONYX: genai, ONNXRUNTIME: genai, LLAMA_CPP: llama_cpp}
+    python, gguf = materials.llama_cpp_python(), materials.gguf_of(model)
+    return {
+        SARDONYX: genai,
+        ONNXRUNTIME: genai,
+        LLAMA_CPP: Program(python, "generate_llama_cpp", gguf),
+        WITHOUT_FLASH: Program(python, "decode_llama_cpp", gguf),
+    }
 
 
 def bytes_a_token(folder: Path, position: int) -> float:
@@ -41,7 +47,8 @@ def measure(name: str, limits: dict[int, Limits], prompts: Sequence[int], turns:
     """Only prompts of up to 256 tokens are repeated."""
     programs, (title, _) = prepare(name), materials.MODELS[name]
     report.table(
-        f"{title}, in tokens a second. Each triple is {SARDONYX} / {' / '.join(PEERS)}.",
+        f"{title}, in tokens a second. Each triple is {SARDONYX} / {' / '.join(PEERS)}; "
+        f"{LLAMA_CPP} decodes with flash attention or without, whichever is faster.",
         [
             *(">Threads", ">Prompt", ">Reading it", ">Over the better peer"),
             *(">Decoding", ">Over the better peer", ">Of the memory limit", ">Peak memory, MB"),
@@ -54,8 +61,10 @@ def measure(name: str, limits: dict[int, Limits], prompts: Sequence[int], turns:
                 replies = take_turns(
                     contenders, turns if length <= 256 else 1, prompt=_prompt(length), tokens=DECODED_TOKENS
                 )
-                reading = {who: length / taken for who, taken in medians(replies, "prompt_seconds").items()}
                 decoding = {who: 1 / taken for who, taken in medians(replies, "token_seconds").items()}
+                decoding[LLAMA_CPP] = max(decoding[LLAMA_CPP], decoding.pop(WITHOUT_FLASH))
+                del replies[WITHOUT_FLASH]
+                reading = {who: length / taken for who, taken in medians(replies, "prompt_seconds").items()}
                 moved = bytes_a_token(programs[SARDONYX].model, length + DECODED_TOKENS // 2)
                 report.row(
                     [

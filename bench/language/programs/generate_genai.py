@@ -23,11 +23,10 @@ def load(folder: str, threads: int) -> Callable[..., dict[str, Any]]:
             generator.append_tokens(prompt)
             generator.generate_next_token()
 
-        timing = time_generation(read_prompt, generator.generate_next_token, tokens)
-        return timing | {"chosen": generator.get_sequence(0)[len(prompt) :].tolist()}
+        return time_generation(read_prompt, generator.generate_next_token, tokens)
 
     return generate
 
 
 if __name__ == "__main__":
-    serve(genai.__version__, load)
+    serve(load)

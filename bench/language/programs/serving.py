@@ -39,7 +39,7 @@ def time_generation(
     }
 
 
-def serve(version: str, load: Callable[[str, int], Callable[..., dict[str, Any]]]) -> None:
+def serve(load: Callable[[str, int], Callable[..., dict[str, Any]]]) -> None:
     """Calls `load(model, threads)` with the command's arguments, and what it returns with each request."""
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -47,7 +47,7 @@ def serve(version: str, load: Callable[[str, int], Callable[..., dict[str, Any]]
     before = _memory_bytes("VmRSS")
     answer = load(sys.argv[1], int(sys.argv[2]))
     is_sardonyx = "libsardonyx" in Path("/proc/self/maps").read_text()
-    print(json.dumps({"version": version, "is_sardonyx": is_sardonyx}), file=replies, flush=True)
+    print(json.dumps({"is_sardonyx": is_sardonyx}), file=replies, flush=True)
     for request in sys.stdin:
         reply = answer(**json.loads(request)) | {"peak_bytes": _memory_bytes("VmHWM") - before}
         _wait_until_quiet()

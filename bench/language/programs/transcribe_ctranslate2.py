@@ -25,4 +25,4 @@ def load(folder: str, threads: int) -> Callable[..., dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    serve(ctranslate2.__version__, load)
+    serve(load)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -30,4 +29,4 @@ def load(folder: str, threads: int) -> Callable[..., dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    serve(version("optimum-onnx"), load)
+    serve(load)
