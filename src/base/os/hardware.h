@@ -18,4 +18,9 @@ struct Hardware {
 /// `root` is "/", or in tests a sample of the system's own files.
 Hardware list_hardware(const std::filesystem::path& root);
 
+#if defined(__aarch64__)
+/// On Arm, only the system may ask the processor.
+bool has_arm_dot_product();
+#endif
+
 }  // namespace sardonyx::os

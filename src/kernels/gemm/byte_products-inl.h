@@ -97,16 +97,28 @@ HWY_INLINE HalfSums accumulate_half_sums(HalfSums sum, HalfSums term) {
 #endif
 }
 
-/// Adds each lane's four products to `sums`. `kInstruction` needs VNNI, and then takes any bytes.
+/// Adds each lane's four products to `sums`. `kInstruction` needs the features `kDotSet`. It then takes any
+/// bytes on x86, and unsigned ones below 128 on Arm.
 template <bool kInstruction>
 HWY_INLINE Words add_dot(Words sums, Words unsigned_bytes, Words signed_bytes) {
-#if HWY_TARGET == HWY_AVX3
   if constexpr (kInstruction) {
-    // As assembly, this needs no target of its own.
+    // As assembly, these need no target of their own.
+#if HWY_TARGET == HWY_AVX3
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
+#elif HWY_ARCH_ARM_A64
+#ifndef __ARM_FEATURE_DOTPROD
+#define SARDONYX_ALLOW_DOT ".arch armv8.2-a+dotprod\n"
+#else
+#define SARDONYX_ALLOW_DOT
+#endif
+    asm(SARDONYX_ALLOW_DOT "sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sums.raw)
+        : "w"(unsigned_bytes.raw), "w"(signed_bytes.raw));
+#endif
     return sums;
   }
-#endif
   return accumulate(sums, whole_sums(half_sums(unsigned_bytes, signed_bytes)));
 }
 

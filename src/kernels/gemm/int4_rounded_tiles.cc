@@ -53,6 +53,9 @@ class Sums {
   static constexpr int64_t kMostDepth = kDot ? BlockLayout::kLongestBlock : 32;
   static constexpr int64_t kStepBytes = (kCodes == Codes::kNibbles ? kStep / 8 : kStep / 4) * kLineBytes;
 
+  // NOLINTNEXTLINE(modernize-use-equals-default): an implicit one is not compiled for the instruction set.
+  HWY_INLINE Sums() {}
+
   template <bool kIsFirst>
   HWY_INLINE void add_step(const int8_t* a, const std::byte* lines, int64_t half_bytes, int plane) {
     HWY_UNROLL(4)
@@ -246,9 +249,11 @@ void multiply_nibbles(const Int4Strip& strip) {
 void multiply_s8q4(const Int4Strip& strip) { multiply_nibbles<false>(strip); }
 void multiply_s8q8(const Int4Strip& strip) { multiply_panels<Codes::kPlanes, false>(strip); }
 
-#if HWY_TARGET == HWY_AVX3
-void multiply_s8q4_vnni(const Int4Strip& strip) { multiply_nibbles<true>(strip); }
-void multiply_s8q8_vnni(const Int4Strip& strip) { multiply_panels<Codes::kBytes, true>(strip); }
+#if SARDONYX_HAS_DOT
+void multiply_s8q4_dot(const Int4Strip& strip) { multiply_nibbles<true>(strip); }
+void multiply_s8q8_dot(const Int4Strip& strip) {
+  multiply_panels<HWY_ARCH_ARM_A64 ? Codes::kPlanes : Codes::kBytes, true>(strip);
+}
 #endif
 
 }  // namespace sardonyx::kernels::HWY_NAMESPACE

@@ -21,11 +21,17 @@ void multiply_f32q4(const Int4Strip& strip);
 void multiply_f32q8(const Int4Strip& strip);
 void multiply_s8q4(const Int4Strip& strip);
 void multiply_s8q8(const Int4Strip& strip);
-void multiply_s8q4_vnni(const Int4Strip& strip);
-void multiply_s8q8_vnni(const Int4Strip& strip);
+void multiply_s8q4_dot(const Int4Strip& strip);
+void multiply_s8q8_dot(const Int4Strip& strip);
 
 /// What this instruction set needs by itself.
 inline constexpr CpuFeatures kSet = HWY_TARGET == HWY_AVX3 ? kAvx512 : HWY_TARGET == HWY_AVX2 ? kAvx2 : 0;
+/// The same with its instruction that adds four products of bytes in 32 bits, if it has one.
+#undef SARDONYX_HAS_DOT
+#define SARDONYX_HAS_DOT (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64)
+inline constexpr CpuFeatures kDotSet = kSet | (kSet == kAvx512 ? kAvx512Vnni
+                                               : kSet == kAvx2 ? kAvxVnni
+                                                               : kNeonDot);
 
 // A float tile's sums, one row of its panel and one broadcast element fill the 16 or 32 registers.
 inline constexpr int64_t kF32Vectors = kSet == kAvx512 || HWY_ARCH_ARM_A64 || kLanes == 1 ? 4 : 2;
@@ -33,7 +39,7 @@ inline constexpr int64_t kInt8Rows = kSet == kAvx512 ? 8 : 4;
 // All tiles for codes in blocks read the same panels.
 inline constexpr int kBlockVectors = 2;
 inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes;
-inline constexpr int64_t kRoundedRows = kSet == kAvx512 ? 8 : kSet == kAvx2 ? 5 : 4;
+inline constexpr int64_t kRoundedRows = kSet == kAvx512 || HWY_ARCH_ARM_A64 ? 8 : 5;
 
 /// From the multiply-adds, and the weights of a single row, that vectors of 8 lanes get through in a cycle.
 constexpr Tile::Cost per_cycle(double multiply_adds, double weights) {
@@ -46,22 +52,22 @@ using enum Packing;
 /// Operands get the first of their tiles whose features the processor has.
 // clang-format off
 inline constexpr Tile kTiles[] = {
-  // name       operands  features            rows       columns               packing        cost               code
-  {"f32",       kF32F32,  kSet,               6,         kF32Vectors * kLanes, kFloats,       per_cycle(16, 4),  multiply_f32},
-  {"f32f16",    kF32F16,  kSet,               6,         kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32f16},
-  {"f32bf16",   kF32Bf16, kSet,               6,         kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32bf16},
+  // name       operands  features  rows          columns               packing        cost               code
+  {"f32",       kF32F32,  kSet,     6,            kF32Vectors * kLanes, kFloats,       per_cycle(16, 4),  multiply_f32},
+  {"f32f16",    kF32F16,  kSet,     6,            kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32f16},
+  {"f32bf16",   kF32Bf16, kSet,     6,            kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32bf16},
 #if HWY_TARGET == HWY_AVX3
-  {"u8s8_vnni", kU8S8,    kSet | kAvx512Vnni, 8,         2 * kLanes,           kQuads,        per_cycle(28, 9),  multiply_u8s8_vnni, true},
+  {"u8s8_vnni", kU8S8,    kDotSet,  8,            2 * kLanes,           kQuads,        per_cycle(28, 9),  multiply_u8s8_vnni, true},
 #endif
-  {"u8s8",      kU8S8,    kSet,               kInt8Rows, 2 * kLanes,           kBoundedQuads, per_cycle(28, 9),  multiply_u8s8},
-  {"f32q4",     kF32Q4,   kSet,               1,         kBlockColumns,        kBlocks,       per_cycle(8, 8),   multiply_f32q4},
-  {"f32q8",     kF32Q8,   kSet,               1,         kBlockColumns,        kBlocks,       per_cycle(8, 8),   multiply_f32q8},
-#if HWY_TARGET == HWY_AVX3
-  {"s8q4_vnni", kS8Q4,    kSet | kAvx512Vnni, kRoundedRows, kBlockColumns,     kBlocks,       per_cycle(64, 12), multiply_s8q4_vnni},
-  {"s8q8_vnni", kS8Q8,    kSet | kAvx512Vnni, kRoundedRows, kBlockColumns,     kBlocks,       per_cycle(64, 6),  multiply_s8q8_vnni},
+  {"u8s8",      kU8S8,    kSet,     kInt8Rows,    2 * kLanes,           kBoundedQuads, per_cycle(28, 9),  multiply_u8s8},
+  {"f32q4",     kF32Q4,   kSet,     1,            kBlockColumns,        kBlocks,       per_cycle(8, 8),   multiply_f32q4},
+  {"f32q8",     kF32Q8,   kSet,     1,            kBlockColumns,        kBlocks,       per_cycle(8, 8),   multiply_f32q8},
+#if SARDONYX_HAS_DOT
+  {"s8q4_dot",  kS8Q4,    kDotSet,  kRoundedRows, kBlockColumns,        kBlocks,       per_cycle(48, 14), multiply_s8q4_dot},
+  {"s8q8_dot",  kS8Q8,    kDotSet,  kRoundedRows, kBlockColumns,        kBlocks,       per_cycle(48, 7),  multiply_s8q8_dot},
 #endif
-  {"s8q4",      kS8Q4,    kSet,               kRoundedRows, kBlockColumns,     kBlocks,       per_cycle(44, 12), multiply_s8q4},
-  {"s8q8",      kS8Q8,    kSet,               kRoundedRows, kBlockColumns,     kBlocks,       per_cycle(22, 6),  multiply_s8q8},
+  {"s8q4",      kS8Q4,    kSet,     kRoundedRows, kBlockColumns,        kBlocks,       per_cycle(32, 14), multiply_s8q4},
+  {"s8q8",      kS8Q8,    kSet,     kRoundedRows, kBlockColumns,        kBlocks,       per_cycle(15, 7),  multiply_s8q8},
 };
 // clang-format on
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/os/hardware.h"
 
 namespace sardonyx::kernels {
 namespace {
@@ -52,6 +53,9 @@ CpuFeatures machine_features() {
   }
 #endif
   if (__builtin_cpu_supports("avx512vnni")) features |= kAvx512Vnni;
+  if (__builtin_cpu_supports("avxvnni")) features |= kAvxVnni;
+#elif defined(__aarch64__)
+  if (os::has_arm_dot_product()) features |= kNeonDot;
 #endif
   return features;
 }

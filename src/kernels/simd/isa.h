@@ -17,6 +17,8 @@ inline constexpr CpuFeatures kAvx2 = 1 << 0;
 /// F, VL, BW, DQ and CD.
 inline constexpr CpuFeatures kAvx512 = 1 << 1;
 inline constexpr CpuFeatures kAvx512Vnni = 1 << 2;
+inline constexpr CpuFeatures kAvxVnni = 1 << 3;
+inline constexpr CpuFeatures kNeonDot = 1 << 4;
 
 /// What this machine has, less the instruction sets that the build leaves out.
 CpuFeatures machine_features();

@@ -2,6 +2,8 @@
 
 #include "base/os/hardware.h"
 
+#include <sys/auxv.h>
+
 #include <algorithm>
 #include <charconv>
 #include <fstream>
@@ -130,5 +132,9 @@ Hardware list_hardware(const fs::path& root) {
   }
   return {std::move(devices), std::move(on_bus)};
 }
+
+#if defined(__aarch64__)
+bool has_arm_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#endif
 
 }  // namespace sardonyx::os
