@@ -29,6 +29,9 @@ function(sardonyx_write_plan)
   file(CONFIGURE OUTPUT ${SARDONYX_PLAN} CONTENT "${plan}" @ONLY)
 endfunction()
 
+# Little of a load's or a run's time is spent in these, so even the full build compiles them for size.
+set(SARDONYX_COLD_SOURCES "^(optimize/rules/|providers/(devices|plugin|selection)/|session/(config|load|plan|tooling))")
+
 # For code that runs only at load, of which unwind tables would be a fifth.
 set(SARDONYX_SIZE_OPTIONS -Oz -flto -fno-asynchronous-unwind-tables)
 set(SARDONYX_SIZE_LINK_OPTIONS -ffunction-sections -fdata-sections LINKER:-O1)
@@ -74,6 +77,9 @@ function(sardonyx_reduce sources_variable)
     set(hot "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
     if(SARDONYX_OPS AND (NOT name MATCHES ${hot} OR name MATCHES "^ops/(conv/|matrix/(matmul|residual)|views|window_attributes|movement/sizes)"))
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${SARDONYX_SIZE_OPTIONS})
+      set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+    elseif(name MATCHES ${SARDONYX_COLD_SOURCES})
+      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
     endif()
   endforeach()

@@ -39,7 +39,7 @@ inline constexpr int64_t kInt8Rows = kSet == kAvx512 ? 8 : 4;
 // All tiles for codes in blocks read the same panels.
 inline constexpr int kBlockVectors = 2;
 inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes;
-inline constexpr int64_t kRoundedRows = kSet == kAvx512 || HWY_ARCH_ARM_A64 ? 8 : 5;
+inline constexpr int64_t kRoundedRows = kSet == kAvx512 || HWY_ARCH_ARM_A64 ? 6 : kSet == kAvx2 ? 5 : 2;
 
 /// From the multiply-adds, and the weights of a single row, that vectors of 8 lanes get through in a cycle.
 constexpr Tile::Cost per_cycle(double multiply_adds, double weights) {
