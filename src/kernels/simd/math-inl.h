@@ -53,7 +53,8 @@ inline constexpr float kLn2Low = -2.12194440e-4F;
 inline constexpr float kLn2 = 0.693147181F;
 
 /// The coefficients of `e^r`, for |r| <= ln(2) / 2.
-inline constexpr float kExp[] = {1.0F, 0.999999702F, 0.499991477F, 0.166676372F, 0.0418980978F, 0.00829028338F};
+inline constexpr float kExp[] = {1.0F,         0.999999702F,  0.499991477F,
+                                 0.166676372F, 0.0418980978F, 0.00829028338F};
 
 /// Splits `x` into the result and `n ln(2)`. Sets `rounded` to `n + kRounder`.
 HWY_INLINE Floats exp_remainder(Floats x, Floats& rounded) {

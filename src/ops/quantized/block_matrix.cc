@@ -39,17 +39,17 @@ BlockMatrix::BlockMatrix(const Attributes& attributes, int64_t columns, int firs
   block_count_ = checked_multiply(columns, format().blocks());
 }
 
-Dims BlockMatrix::infer_product(Inference& node, int bias_input) const {
+void BlockMatrix::infer_product(Inference& node, int bias_input, int output) const {
   node.require_type(0, kScales);
-  if (node.has_input(bias_input)) {
-    node.require_type(bias_input, kScales);
-    unify(node.shape(bias_input, 1)[0], format().columns, "the size of the bias and N");
-  }
+  if (node.has_input(bias_input)) node.require_type(bias_input, kScales);
   Dims shape = node.shape(0);
   require(!shape.empty(), "a product cannot take {}", "scalars");
   unify(shape.back(), format().depth, "the input's last size and K");
   shape.back() = format().columns;
-  return shape;
+  node.set_shape(output, std::move(shape));
+  if (node.has_input(bias_input))
+    unify(node.shape(bias_input, 1)[0], format().columns, "the size of the bias and N");
+  check(node);
 }
 
 void BlockMatrix::check(const Inference& node) const {

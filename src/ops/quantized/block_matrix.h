@@ -25,10 +25,9 @@ class BlockMatrix {
 
   const kernels::BlockFormat& format() const { return packed_.format; }
 
-  /// Checks the inputs, and that the product can take input 0 as its rows and `bias_input` as its bias.
-  /// Returns the product's shape.
-  Dims infer_product(Inference& node, int bias_input) const;
   void check(const Inference& node) const;
+  /// Checks as much, and gives `output` the shape of the product of input 0 with these weights.
+  void infer_product(Inference& node, int bias_input, int output) const;
 
   /// Packs the weights, if they are constant.
   void prepare(Preparation& preparation);

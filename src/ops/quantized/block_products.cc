@@ -29,11 +29,10 @@ class MatMulNBits {
   void infer(Inference& node) const {
     if (node.has_input(kResidual)) node.require_type(kResidual, kScales);
     if (node.has_input(kBlockOfRow)) node.require_type(kBlockOfRow, Types<int32_t>{});
-    const Dims shape = matrix_.infer_product(node, kBias);
-    node.set_shape(0, shape);
+    matrix_.infer_product(node, kBias, 0);
+    const Dims& shape = *node.output(0).shape;
     require(!node.has_input(kResidual) || may_be_equal(node.shape(kResidual), shape),
             "the residual must have the shape {}", shape);
-    matrix_.check(node);
     const int64_t depth = product(node.shape(kCodes)).number() == 0 ? 0 : matrix_.format().depth;
     require(!node.has_input(kBlockOfRow) || product(node.shape(kBlockOfRow)).number() >= depth,
             "g_idx must have {} elements", depth);
@@ -107,8 +106,7 @@ class JointMatMulNBits {
     require(node.output_count() == count() - first_stored(), "it must have {} outputs",
             count() - first_stored());
     for (int i = 0; i < count(); ++i) {
-      node.set_shape(is_gated_ ? 0 : i, matrices_[i].infer_product(node, bias_of(i)));
-      matrices_[i].check(node);
+      matrices_[i].infer_product(node, bias_of(i), is_gated_ ? 0 : i);
       require(product(node.shape(codes_of(i))).number() > 0, "input {} must not be empty", codes_of(i));
     }
   }

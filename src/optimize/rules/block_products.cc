@@ -14,6 +14,8 @@ enum Input { kRows, kCodes, kScales, kZeroPoints, kBlockOfRow, kBias, kResidual 
 
 constexpr std::string_view kProducts = "microsoft.MatMulNBits|sardonyx.FusedMatMulNBits";
 constexpr std::string_view kJointProducts = "sardonyx.JointMatMulNBits";
+/// How far a sibling is looked for, and an output head from the first output. It keeps the search linear.
+constexpr int kFurthestNode = 64;
 
 bool has_constant_blocks(const Node& node) {
   const auto is_constant = [&](int i) { return node.input(i) == nullptr || node.constant(i) != nullptr; };
@@ -90,8 +92,6 @@ SARDONYX_RULE(gated_block_product, .needs = {"sardonyx.FusedMatMulNBits", "Mul"}
 /// Attention's queries, keys and values.
 SARDONYX_RULE(sibling_block_products, .needs = {kProducts}, .emits = kJointProducts) {
   return {"JointMatMulNBits", Stage::kGather, op(kProducts), [](Match& m) -> Replacement {
-            // A result that is made much earlier than it is needed takes memory meanwhile.
-            constexpr int kFurthestNode = 64;
             const Node& root = m.root();
             if (!can_follow(root, root)) return {};
             std::vector<const Node*> products{&root};
@@ -120,7 +120,9 @@ SARDONYX_RULE(tied_block_embedding, .needs = {"microsoft.GatherBlockQuantized"},
                 (gather.input(3) != nullptr && gather.constant(3) == nullptr)) {
               return {};
             }
-            for (const Node* head = gather.next; head != nullptr; head = head->next) {
+            const Node* head = m.graph().outputs().front()->producer;
+            for (int distance = 0; head != nullptr && distance < kFurthestNode;
+                 ++distance, head = head->previous) {
               if (!are_tied(gather, *head)) continue;
               return m.emit(
                   "sardonyx.GatherBlockColumns",

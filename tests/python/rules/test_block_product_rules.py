@@ -110,7 +110,7 @@ def tied_model(bits, zero_points, change=None):
         own[change][-1, 0] += 1
     gather = f"GatherBlockQuantized<bits={bits}, block_size=32>(table, ids, {', '.join(list(own)[1:])})"
     return parse(
-        f"g (int64[b, n] ids) => (rows, h) {{ rows = com.microsoft.{gather} {head} }}", **given, **own
+        f"g (int64[b, n] ids) => (h, rows) {{ rows = com.microsoft.{gather} {head} }}", **given, **own
     )
 
 
@@ -120,7 +120,7 @@ def test_a_tied_embedding_is_read_from_the_head(bits, zero_points):
     model = tied_model(bits, zero_points)
     assert operators(model) == ["sardonyx.GatherBlockColumns", "microsoft.MatMulNBits"]
     feed = {"ids": np.int64([[0, 1000, -1], [-1001, 17, 17]])}
-    np.testing.assert_array_equal(session(model).run(None, feed)[0], peer(model, feed)[0])
+    np.testing.assert_array_equal(session(model).run(None, feed)[1], peer(model, feed)[1])
     check(model, feed, {"ids": np.int64([[1001, -1002, *range(300)]])}, expected=plain_run, tolerance=0)
 
 
