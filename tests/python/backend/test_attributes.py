@@ -4,7 +4,6 @@ An attribute is given a value of a kind that none has. If anything reads it, the
 """
 
 import copy
-import re
 
 import onnx
 import pytest
@@ -14,7 +13,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 import sardonyx
 from operator_docs import operators
 from schema_seeds import SCHEMAS, seeds_for
-from support import PLAIN, session
+from support import PLAIN, random, session
 
 #: By operator; "*" is any.
 WITHOUT_EFFECT = {
@@ -40,6 +39,9 @@ WITHOUT_EFFECT = {
     "MRotaryEmbedding": "is_packed_batching",
     "RotaryEmbedding": "scale is_packed_batching",
 }
+#: ONNX Runtime's optimiser never gives these to a pool on the CPU, and we refuse them by name.
+REFUSED = {"com.ms.internal.nhwc": "activation activation_params"}
+BLOCKED = "com.microsoft.nchwc"
 #: Some attributes are read only beside others.
 COMPANIONS = {
     **{op: {"broadcast": 1} for op in ["Add", "Sub", "Mul", "Div", "Pow"]},
@@ -101,12 +103,37 @@ def peer_nodes(schema):
         types = allowed.get(parameter, [parameter])
         is_code = schema.name == "QLinearConcat" and i in (2, 4)
         element = "float" if "tensor(float)" in types and not is_code else max(types)[len("tensor(") : -1]
+        shape = [None] * 3 if schema.name == "NhwcFusedConv" else None
         inputs.append(
-            helper.make_tensor_value_info(f"x{i}", getattr(onnx.TensorProto, element.upper()), None)
+            helper.make_tensor_value_info(f"x{i}", getattr(onnx.TensorProto, element.upper()), shape)
         )
     attributes = {name: value for name, value in REQUIRED.items() if name in schema.attributes}
     outputs = [f"y{i}" for i in range(max(schema.min_output, 1))]
     return [(helper.make_node(schema.name, [x.name for x in inputs], outputs, **attributes), inputs)]
+
+
+def among_blocks(node):
+    """A graph in which the node reads and writes images in blocks, as it must."""
+    usual = {
+        "Conv": {"activation": "LeakyRelu", "activation_params": [0.1]},
+        "ReorderOutput": {"channels": 16},
+        "Upsample": {"scales": [1, 1, 2, 2]},
+    }.get(node.op_type, {})
+    given = {attribute.name for attribute in node.attribute}
+    node.attribute.extend(helper.make_attribute(*item) for item in usual.items() if item[0] not in given)
+    before, after = [], []
+    if node.op_type != "ReorderInput":
+        before = [helper.make_node("ReorderInput", ["image"], ["x0"], domain=BLOCKED)]
+    if node.op_type != "ReorderOutput":
+        after = [helper.make_node("ReorderOutput", ["y0"], ["result"], domain=BLOCKED, channels=16)]
+    nodes = [*before, node, *after]
+    return helper.make_graph(
+        nodes,
+        "g",
+        [helper.make_tensor_value_info(nodes[0].input[0], onnx.TensorProto.FLOAT, [1, 16, 4, 4])],
+        [helper.make_empty_tensor_value_info(nodes[-1].output[0])],
+        [onnx.numpy_helper.from_array(random(16, 16, 1, 1), "x1")],
+    )
 
 
 def is_read(name, schema, node, inputs):
@@ -118,13 +145,16 @@ def is_read(name, schema, node, inputs):
     node.attribute.extend([*kept, *(helper.make_attribute(*change) for change in changes.items())])
     outputs = [helper.make_empty_tensor_value_info(output) for output in node.output if output]
     model = helper.make_model(
-        helper.make_graph([node], "g", inputs, outputs),
+        among_blocks(node) if schema.domain == BLOCKED else helper.make_graph([node], "g", inputs, outputs),
         opset_imports=[helper.make_opsetid(schema.domain, schema.since_version)],
     )
     try:
         session(model, PLAIN)
     except sardonyx.Error as error:
-        return re.search(f"the attribute '{name}' must be", str(error)) is not None
+        is_refused = name in REFUSED.get(schema.domain, "").split()
+        return (f"has no attribute '{name}'" if is_refused else f"the attribute '{name}' must be") in str(
+            error
+        )
     return False
 
 

@@ -23,6 +23,7 @@ def let_timestamps_settle():
 def write(path, scale=1, *, external=False):
     """A model that multiplies by `scale`."""
     weights = scale * np.eye(SIZE, dtype=np.float32)
+    weights[0, 1] = 1e-30  # Without it they would be held in 16 bits.
     model = parse(f"g (float[n, {SIZE}] x) => (y) {{ y = MatMul (x, w) }}", w=weights)
     onnx.save(model, path, save_as_external_data=external, location="weights.bin")
     let_timestamps_settle()
