@@ -50,7 +50,8 @@ def write_commands(tidy: str, build: Path, folder: Path) -> dict[Path, str]:
     plain = {}
     for entry in commands:
         entry["command"] = entry["command"].replace(" -fno-gnu-unique", "")  # Clang refuses it.
-        entry["command"], uses_header = PRECOMPILED_HEADER.subn("", entry["command"])
+        uses_header = "cmake_pch" in entry["command"]
+        entry["command"] = PRECOMPILED_HEADER.sub("", entry["command"])
         plain[Path(entry["file"])] = entry["command"]
         if has_header and uses_header:
             entry["command"] += f" -include-pch {shlex.quote(str(header))}"

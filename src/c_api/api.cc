@@ -29,26 +29,16 @@ const Table* make_table() {
   refusals.insert(refusals.end(), kNewerSlots, not_implemented<kNewerSlot>);
   auto* table = new Table(refusals);
   for (const auto set_slots : {
-           set_adapter_slots,
-           set_container_slots,
-           set_custom_operator_slots,
-           set_device_slots,
-           set_environment_slots,
-           set_io_binding_slots,
-           set_key_value_slots,
-           set_memory_slots,
-           set_metadata_slots,
-           set_placement_slots,
-           set_provider_choice_slots,
-           set_plugin_slots,
-           set_refused_api_slots,
-           set_run_slots,
-           set_session_slots,
-           set_session_options_slots,
-           set_status_slots,
-           set_string_tensor_slots,
-           set_type_info_slots,
-           set_value_slots,
+           set_adapter_slots,         set_container_slots,
+           set_custom_operator_slots, set_device_slots,
+           set_environment_slots,     set_io_binding_slots,
+           set_key_value_slots,       set_memory_slots,
+           set_metadata_slots,        set_placement_slots,
+           set_provider_choice_slots, set_plugin_slots,
+           set_refused_api_slots,     set_run_slots,
+           set_session_slots,         set_session_options_slots,
+           set_status_slots,          set_string_tensor_slots,
+           set_type_info_slots,       set_value_slots,
        }) {
     set_slots(*table);
   }

@@ -101,7 +101,7 @@ class Decoder:
             )
             for name, (element, shape) in declared.items()
         }
-        outputs = {info["name"]: info["shape"] or () for info in summary["outputs"]}
+        outputs = {info["name"]: info["shape"] or [] for info in summary["outputs"]}
         obstacles = [
             f"the shape of '{present}' does not fit '{past}'"
             for past, present in caches.items()

@@ -150,6 +150,9 @@ constexpr Function kFunctions[] = {
     {"BitShift right", heavy(kIntegers, kShiftRight)},
 };
 
+// An operator is called through its own type, so these replace parts of `Formula` without virtual calls.
+// NOLINTBEGIN(bugprone-derived-method-shadowing-base-method)
+
 /// Its exponent may have another type than its base.
 struct Pow : Named<"Pow"> {
   using Named::Named;
@@ -225,6 +228,8 @@ struct Equal : Named<"Equal"> {
                      [&](int64_t out, std::span<const int64_t> in) { same[out] = a[in[0]] == b[in[1]]; });
   }
 };
+
+// NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
 }  // namespace
 

@@ -52,7 +52,8 @@ struct CropAndResize {
     const float step = count > 1 ? (end - start) * last / static_cast<float>(count - 1) : 0;
     for (int64_t i = 0; i < count; ++i) {
       float at = count == 1       ? 0.5F * (start + end) * last
-                 : i == 0 ? start * last : i == count - 1 ? end * last
+                 : i == 0         ? start * last
+                 : i == count - 1 ? end * last
                                   : start * last + static_cast<float>(i) * step;
       samples[i] = {-1, -1, 0};
       if (std::isnan(at) || at < 0 || at > last) continue;
