@@ -100,8 +100,7 @@ class MaxPool : public WindowedPool {
   explicit MaxPool(const Attributes& attributes)
       : WindowedPool(attributes), column_major_(attributes.flag("storage_order")) {}
 
-  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): an operator is called through its own
-  // type.
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): called through its own type.
   void infer(Inference& node) const {
     node.set_type(1, ElementType::kInt64);
     node.require_type(0, kTypes);
