@@ -122,8 +122,7 @@ bool never_broadcasts(const Scores& scores, const Node& root) {
 
 /// The sizes as a Reshape would list them, if one -1 is enough.
 std::optional<std::vector<int64_t>> with_one_open_size(const Dims& sizes) {
-  Shape numbers =
-      transformed(sizes, [](const Dim& size) { return size.is_number() ? size.number() : -1; });
+  Shape numbers = transformed(sizes, [](const Dim& size) { return size.is_number() ? size.number() : -1; });
   if (std::ranges::count(numbers, -1) > 1 || std::ranges::count(numbers, 0) > 0) return {};
   return numbers;
 }
