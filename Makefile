@@ -132,6 +132,7 @@ lint: build/dev/with-tests $(VENV)/extra-lint $(VENV)/extra-test
 	ruff format --check
 	ruff check
 	mypy
+	@cmake --build --preset dev --target build.ninja # Brings the commands that clang-tidy reads up to date.
 	$(VENV)/bin/python tools/tidy.py clang-tidy-$(LLVM) build/dev
 
 format: $(VENV)/extra-lint
