@@ -36,6 +36,7 @@ target_link_options(sardonyx_in_stand_in PRIVATE LINKER:--no-as-needed)
 set_target_properties(sardonyx_in_stand_in PROPERTIES OUTPUT_NAME onnxruntime INSTALL_RPATH $ORIGIN/../../../lib
                                                       BUILD_WITH_INSTALL_RPATH ON)
 if(SKBUILD)
+  set_target_properties(sardonyx_in_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY capi) # Its name is taken here.
   install(TARGETS sardonyx_in_stand_in LIBRARY DESTINATION sardonyx/${capi} COMPONENT python)
 else()
   set_target_properties(sardonyx_in_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SARDONYX_PACKAGE_FOLDER}/${capi})

@@ -49,7 +49,7 @@ def built(tmp_path_factory):
 
 
 def failure_on(built, tmp_path, model, *inputs):
-    onnx.save(model, tmp_path / "model.onnx")
+    (tmp_path / "model.onnx").write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
     command = [ROOT / "build/reduced/prove", tmp_path / "model.onnx", tmp_path / "trace", "run", *inputs]
     environment = os.environ | {"LD_LIBRARY_PATH": str(built[0] / "lib")}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
