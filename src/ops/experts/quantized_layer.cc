@@ -14,13 +14,6 @@ namespace {
 /// Twice the 4-bit floats, which makes them integers.
 constexpr std::array kDoubledFloats = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
-/// As `code_at`, for codes that may cross from one byte into the next.
-int code_in_stream(const uint8_t* bytes, int64_t i, int bits) {
-  const uint8_t* first = bytes + i * bits / 8;
-  const int shift = static_cast<int>(i * bits % 8);
-  return (first[0] | (shift + bits > 8 ? first[1] << 8 : 0)) >> shift & ((1 << bits) - 1);
-}
-
 /// Where CUTLASS keeps a 4-bit code: four columns take turns every 64 rows, which are shuffled in 32s.
 int64_t place_in_cutlass_tiles(int64_t row, int64_t column, int64_t depth) {
   const int64_t shuffled = row % 8 / 2 * 8 + row % 2 * 4 + row % 32 / 8;
@@ -60,10 +53,9 @@ class QuantizedLayer::Expert {
     if (zero_points == nullptr) return;
     const uint8_t* bytes = bytes_of(*zero_points) + expert * (zero_points->size() / sizes_.experts);
     zero_points_ = for_each_block([&](int64_t column, int64_t block) {
-      return static_cast<float>(
-          widened(zero_points->rank() == 2
-                      ? code_in_stream(bytes, column, layer.bits_)
-                      : code_in_stream(bytes + column * zero_points->shape()[2], block, layer.bits_)));
+      return static_cast<float>(widened(
+          zero_points->rank() == 2 ? code_at(bytes, column, layer.bits_)
+                                   : code_at(bytes + column * zero_points->shape()[2], block, layer.bits_)));
     });
   }
 
@@ -108,7 +100,7 @@ class QuantizedLayer::Expert {
                                 : layer_.layout_ == Layout::kRows
                                     ? row * sizes_.columns + column
                                     : place_in_cutlass_tiles(row, column, depth);
-          const int code = widened(code_in_stream(codes_, place, layer_.bits_));
+          const int code = widened(code_at(codes_, place, layer_.bits_));
           to[row * format_.bits / 8] |= static_cast<uint8_t>(code << row * format_.bits % 8);
         }
       }

@@ -12,9 +12,11 @@ namespace sardonyx {
 int read_bits(const Attributes& attributes);
 void check_block_size(int64_t size);
 
-/// Code `i` of bytes that are filled from their low bits.
+/// Code `i` of bytes that are filled from their low bits. One of 3 bits may lie in two bytes.
 inline int code_at(const uint8_t* bytes, int64_t i, int bits) {
-  return bytes[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1);
+  const uint8_t* first = bytes + i * bits / 8;
+  const int shift = static_cast<int>(i * bits % 8);
+  return (first[0] | (shift + bits > 8 ? first[1] << 8 : 0)) >> shift & ((1 << bits) - 1);
 }
 
 /// Three inputs in a row, the codes, the scales and optional zero points, which the attributes `K`,
