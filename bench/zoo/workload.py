@@ -13,11 +13,13 @@ GROUPS = {
     "core": "the four models that every change must keep right and fast",
     "headline": "the models that are most widely deployed",
     "breadth": "other architectures and variants, which show that the speed is general",
+    "padded": "batches of texts of unequal length, where much of the work need not be done",
     "coverage": "models that between them use the operators found in real files",
 }
 CORE = frozenset({"core"})
 HEADLINE = frozenset({"headline"})
 BREADTH = frozenset({"breadth"})
+PADDED = frozenset({"padded"})
 COVERAGE = frozenset({"coverage"})
 
 FLOAT32_TOLERANCE = 1e-4

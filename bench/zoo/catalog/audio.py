@@ -39,6 +39,20 @@ WORKLOADS = (
         lambda: [decoding.whisper_second_step(WHISPER_ENCODER, WHISPER_DECODER)],
     ),
     Workload(
+        "wav2vec2",
+        "wav2vec 2.0 base, 2 seconds",
+        BREADTH,
+        Export("audio.wav2vec2"),
+        lambda: [speech.wav2vec2_feed(speech.spoken_seconds(2))],
+    ),
+    Workload(
+        "clap-audio",
+        "CLAP audio encoder, 10 seconds (random weights)",
+        BREADTH,
+        Export("audio.clap_audio"),
+        lambda: [speech.clap_feed(speech.spoken_seconds(10))],
+    ),
+    Workload(
         "piper",
         "Piper speech synthesis, one sentence",
         BREADTH | COVERAGE,

@@ -7,7 +7,7 @@ from zoo.exports import Export
 from zoo.hub import HubFile
 from zoo.inputs import decoding, files, text
 from zoo.wheels import MAGIKA
-from zoo.workload import BREADTH, CORE, COVERAGE, HEADLINE, Feed, Workload
+from zoo.workload import BREADTH, CORE, COVERAGE, HEADLINE, PADDED, Feed, Workload
 
 MINILM = HubFile(text.MINILM, "onnx/model.onnx")
 GPT2 = Export("language.gpt2")
@@ -73,6 +73,34 @@ WORKLOADS = (
         HEADLINE | COVERAGE,
         Export("language.bert_base"),
         _passage(128, text.BERT),
+    ),
+    Workload(
+        "distilbert",
+        "DistilBERT classifier, 128 tokens",
+        BREADTH,
+        Export("language.distilbert_classifier"),
+        lambda: [text.without_types(text.bert_passage(text.BERT, 128))],
+    ),
+    Workload(
+        "mpnet",
+        "MPNet embeddings of 12 sentences",
+        BREADTH,
+        Export("language.mpnet_pooled"),
+        lambda: [text.sentence_batch(text.MPNET, text.SENTENCES)],
+    ),
+    Workload(
+        "minilm-padded",
+        "Mean-pooled MiniLM-L6, 8 x 128 tokens, 60% padding",
+        PADDED,
+        Export("language.minilm_pooled"),
+        lambda: [text.without_types(text.ragged_passages(text.MINILM, (128, 20, 64, 33, 12, 78, 47, 28)))],
+    ),
+    Workload(
+        "reranker",
+        "MiniLM-L6 reranker, 12 pairs",
+        PADDED,
+        Export("language.reranker"),
+        lambda: [text.question_and_answers(text.MINILM, "Which planet is the largest?", text.SENTENCES)],
     ),
     Workload(
         "gpt2",

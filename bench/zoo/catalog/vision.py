@@ -71,6 +71,46 @@ WORKLOADS = (
         Export("vision.deeplabv3"),
         _photographs(1, 512, 512),
     ),
+    Workload("resnext50", "ResNeXt-50 (random weights)", BREADTH, Export("vision.resnext50"), _photographs()),
+    Workload(
+        "densenet121", "DenseNet-121 (random weights)", BREADTH, Export("vision.densenet121"), _photographs()
+    ),
+    Workload(
+        "efficientnet-b0",
+        "EfficientNet-B0 (random weights)",
+        BREADTH,
+        Export("vision.efficientnet_b0"),
+        _photographs(),
+    ),
+    Workload(
+        "convnext-tiny",
+        "ConvNeXt-T (random weights)",
+        BREADTH,
+        Export("vision.convnext_tiny"),
+        _photographs(),
+    ),
+    Workload("swin-tiny", "Swin-T (random weights)", BREADTH, Export("vision.swin_tiny"), _photographs()),
+    Workload(
+        "segformer-b0",
+        "SegFormer-B0, 512 (random weights)",
+        BREADTH,
+        Export("vision.segformer_b0"),
+        _photographs(1, 512, 512),
+    ),
+    Workload(
+        "unet",
+        "U-Net on ResNet-18, 256 (random weights)",
+        BREADTH,
+        Export("vision.unet"),
+        _photographs(1, 256, 256),
+    ),
+    Workload(
+        "r3d18",
+        "R3D-18, 8 frames of 112 (random weights)",
+        BREADTH,
+        Export("vision.r3d18"),
+        lambda: [{"frames": images.panning_clip(8, 112)}],
+    ),
     Workload(
         "ocr-det",
         "PP-OCRv6 detection, changing sizes",

@@ -1,6 +1,6 @@
 """Text encoders and decoders."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +8,12 @@ import numpy as np
 import torch
 import transformers
 
-from zoo.export.pytorch import TOKENS, Axes, Call, causal_mask, export_dynamo, export_traced
-from zoo.inputs.text import BERT, GPT2, SMOLLM2, T5
+from zoo.export.pytorch import BATCH, TOKENS, Axes, Call, causal_mask, export_dynamo, export_traced
+from zoo.inputs.text import BERT, GPT2, MPNET, SMOLLM2, T5
 
 PAST: Axes = {0: "batch", 2: "past"}
 PRESENT: Axes = {0: "batch", 2: "total"}
+IDS_AND_MASK = ("input_ids", "attention_mask")
 
 
 def bert_base(path: Path) -> None:
@@ -21,6 +22,22 @@ def bert_base(path: Path) -> None:
 
 def minilm_dynamo(path: Path) -> None:
     _encoder("sentence-transformers/all-MiniLM-L6-v2", path, export_dynamo)
+
+
+def minilm_pooled(path: Path) -> None:
+    _sentence_embedder("sentence-transformers/all-MiniLM-L6-v2", path)
+
+
+def mpnet_pooled(path: Path) -> None:
+    _sentence_embedder(MPNET, path)
+
+
+def distilbert_classifier(path: Path) -> None:
+    _classifier("distilbert/distilbert-base-uncased-finetuned-sst-2-english", path, IDS_AND_MASK)
+
+
+def reranker(path: Path) -> None:
+    _classifier("cross-encoder/ms-marco-MiniLM-L6-v2", path, [*IDS_AND_MASK, "token_type_ids"])
 
 
 def gpt2(path: Path) -> None:
@@ -44,9 +61,35 @@ def t5_small(path: Path) -> None:
 def _encoder(repository: str, path: Path, export: Callable[..., None]) -> None:
     model = transformers.BertModel.from_pretrained(repository, add_pooling_layer=False)
     call = Call(model, lambda ids, mask, types: model(ids, mask, types).last_hidden_state)
-    inputs = dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], TOKENS)
+    _export_on_tokens(call, path, [*IDS_AND_MASK, "token_type_ids"], {"last_hidden_state": TOKENS}, export)
+
+
+def _sentence_embedder(repository: str, path: Path) -> None:
+    """With the pooling and the normalisation of sentence-transformers in the graph."""
+    model = transformers.AutoModel.from_pretrained(repository, add_pooling_layer=False)
+
+    def embed(ids: Any, mask: Any) -> Any:
+        tokens = model(ids, mask).last_hidden_state
+        weights = mask.unsqueeze(-1).expand(tokens.size()).to(tokens.dtype)
+        return torch.nn.functional.normalize((tokens * weights).sum(1) / weights.sum(1).clamp(min=1e-9))
+
+    _export_on_tokens(Call(model, embed), path, IDS_AND_MASK, {"sentence_embedding": BATCH})
+
+
+def _classifier(repository: str, path: Path, inputs: Sequence[str]) -> None:
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(repository)
+    _export_on_tokens(Call(model, lambda *tokens: model(*tokens).logits), path, inputs, {"logits": BATCH})
+
+
+def _export_on_tokens(
+    call: Call,
+    path: Path,
+    inputs: Sequence[str],
+    outputs: Mapping[str, Axes],
+    export: Callable[..., None] = export_traced,
+) -> None:
     example = {name: np.ones((2, 7), np.int64) for name in inputs}
-    export(call, path, example, inputs, {"last_hidden_state": TOKENS})
+    export(call, path, example, dict.fromkeys(inputs, TOKENS), outputs)
 
 
 def _decoder(repository: str, path: Path) -> None:

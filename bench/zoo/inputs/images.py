@@ -29,6 +29,12 @@ def photographs(count: int, height: int, width: int, scale: Normalisation = IMAG
     return _batch(crops, scale)
 
 
+def panning_clip(frames: int, size: int) -> NDArray[np.float32]:
+    """A camera moving across the cat, as batch x colour x time x height x width."""
+    (wide,) = photographs(1, size, size + frames)
+    return np.stack([wide[..., left : left + size] for left in range(frames)], 1)[None]
+
+
 def page(height: int, width: int) -> NDArray[np.float32]:
     return _batch([_open("page.png").resize((width, height))], SYMMETRIC)
 

@@ -44,14 +44,31 @@ def silero_sequence_feed() -> Feed:
     return {"input": silero_chunks(), **{name: np.zeros((1, 1, 128), np.float32) for name in ("h", "c")}}
 
 
+def spoken_seconds(seconds: float) -> NDArray[np.float32]:
+    """From the first word on."""
+    return recording()[int(FIRST_WORD_SECONDS * RECORDED_RATE) :][: int(seconds * RECORDED_RATE)]
+
+
+def wav2vec2_feed(samples: NDArray[np.float32]) -> Feed:
+    return {"input_values": ((samples - samples.mean()) / samples.std())[None]}
+
+
+def clap_feed(samples: NDArray[np.float32]) -> Feed:
+    """64 bands in decibels, for every 10 ms."""
+    return {"input_features": np.ascontiguousarray(10 * _log_mel(samples, 64).T, np.float32)[None, None]}
+
+
 def whisper_features(samples: NDArray[np.float32]) -> NDArray[np.float32]:
     """Whisper's log-mel spectrogram of at most thirty seconds at 16 kHz, as a batch of one."""
-    window, hop, total = 400, 160, 30 * RECORDED_RATE
-    padded = np.pad(np.pad(samples, (0, total - len(samples))), window // 2, "reflect")
-    frames = np.lib.stride_tricks.sliding_window_view(padded, window)[::hop][:-1]
-    power = np.abs(np.fft.rfft(frames * np.hanning(window + 1)[:-1])) ** 2
-    level = np.log10(np.maximum(_mel_filters(80, power.shape[1]) @ power.T, 1e-10))
+    level = _log_mel(np.pad(samples, (0, 30 * RECORDED_RATE - len(samples))), 80)[:, :-1]
     return np.asarray((np.maximum(level, level.max() - 8) + 4) / 4, np.float32)[None]
+
+
+def _log_mel(samples: NDArray[np.float32], bands: int) -> NDArray[np.float64]:
+    window, hop = 400, 160
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, window // 2, "reflect"), window)[::hop]
+    power = np.abs(np.fft.rfft(frames * np.hanning(window + 1)[:-1])) ** 2
+    return np.asarray(np.log10(np.maximum(_mel_filters(bands, power.shape[1]) @ power.T, 1e-10)))
 
 
 def _mel_filters(bands: int, bins: int) -> NDArray[np.float64]:

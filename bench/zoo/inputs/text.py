@@ -12,6 +12,7 @@ from zoo.workload import Feed
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 BERT = "google-bert/bert-base-uncased"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
 GPT2 = "openai-community/gpt2"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 T5 = "google-t5/t5-small"
@@ -96,6 +97,27 @@ def bert_passage(repository: str, length: int) -> Feed:
     first, last = tokenizer(repository).encode("").ids
     ids = np.array([[first, *passage_tokens(repository, length - 2)[0], last]], np.int64)
     return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+
+
+def without_types(feed: Feed) -> Feed:
+    return {name: value for name, value in feed.items() if name != "token_type_ids"}
+
+
+def ragged_passages(repository: str, lengths: Sequence[int], padded_to: int = 0) -> Feed:
+    """A row of the passage for each length, padded with zeros to the longest or to `padded_to`."""
+    width = max(*lengths, padded_to)
+    rows = [bert_passage(repository, length) for length in lengths]
+    return {
+        name: np.vstack([np.pad(row[name], ((0, 0), (0, width - row[name].size))) for row in rows])
+        for name in rows[0]
+    }
+
+
+def question_and_answers(repository: str, question: str, answers: Sequence[str]) -> Feed:
+    """What a reranker is given: the question beside each answer, whose tokens are of the second type."""
+    feed = sentence_batch(repository, [f"{question} [SEP] {answer}" for answer in answers])
+    in_answer = np.arange(feed["input_ids"].shape[1]) >= len(tokenizer(repository).encode(question).ids)
+    return {**feed, "token_type_ids": feed["attention_mask"] * in_answer}
 
 
 def translation(sources: Sequence[str], started: str) -> Feed:
