@@ -42,6 +42,8 @@ enum Trait : unsigned {
   kComposite = 1U << 7,
   /// Its output is much larger than its inputs and cheap to make, so only small ones are folded.
   kInflates = 1U << 8,
+  /// A run may hand input 0 on as output 0, with `Args::set_output`, so its memory must last as long.
+  kMayForward = 1U << 9,
 };
 
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
