@@ -1,32 +1,65 @@
 """Real models, wholly on Vulkan, against the CPU."""
 
+import subprocess
+import sys
+
+import numpy as np
 import pytest
 
 import sardonyx
 import zoo
 from support import assert_same
 from vulkan.on_device import VULKAN, session
+from zoo.inputs import images
 
 heavy = pytest.mark.heavy
 
+HEAVY = [
+    "minilm-128", "minilm-fp16", "mobilenetv2", "resnet18", "resnet50", "vit-base", "clap-audio", "detr",
+    "lstm-tagger", "gru-tagger",
+]  # fmt: skip
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "minilm-16",
-        *(
-            pytest.param(name, marks=heavy)
-            for name in ["minilm-128", "minilm-fp16", "mobilenetv2", "resnet18", "resnet50", "vit-base"]
-        ),
-    ],
-)
+UNCHANGED_PROGRAM = """
+import sys
+import numpy as np
+import onnxruntime
+
+model, inputs, outputs = sys.argv[1:]
+session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+np.savez(outputs, *session.run(None, dict(np.load(inputs))))
+print(session.get_providers()[0])
+"""
+
+
+def feed_of(workload):
+    # At its size in the benchmark, DETR takes a software driver minutes.
+    if workload.name == "detr":
+        return {"pixel_values": images.photographs(1, 128, 192)}
+    return workload.feeds()[0]
+
+
+def assert_as_on_cpu(outputs, workload):
+    expected = sardonyx.InferenceSession(workload.model()).run(None, feed_of(workload))
+    assert_same(outputs, expected, workload.tolerance)
+
+
+@pytest.mark.parametrize("name", ["minilm-16", *(pytest.param(name, marks=heavy) for name in HEAVY)])
 def test_model_runs_wholly_on_vulkan(name):
     workload = zoo.WORKLOADS[name]
     device = session(str(workload.model()))
     assert {row.provider for row in device.placement()} == {VULKAN}
-    feed = workload.feeds()[0]
-    assert_same(
-        device.run(None, feed),
-        sardonyx.InferenceSession(workload.model()).run(None, feed),
-        workload.tolerance,
-    )
+    assert_as_on_cpu(device.run(None, feed_of(workload)), workload)
+
+
+@heavy
+@pytest.mark.parametrize("name", ["clap-audio", "detr"])
+def test_exec_moves_an_unchanged_program_wholly_to_vulkan(name, tmp_path):
+    workload = zoo.WORKLOADS[name]
+    inputs, outputs = tmp_path / "inputs.npz", tmp_path / "outputs.npz"
+    np.savez(inputs, **feed_of(workload))
+    moved = ["--provider", f"{name}:vulkan", "--set", "session.disable_cpu_ep_fallback=1"]
+    program = [sys.executable, "-c", UNCHANGED_PROGRAM, workload.model(), inputs, outputs]
+    command = [sys.executable, "-m", "sardonyx", "exec", *moved, "--", *program]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout.strip()) == (0, VULKAN), done.stderr
+    assert_as_on_cpu(list(np.load(outputs).values()), workload)

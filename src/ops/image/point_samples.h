@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/workspace.h"
+#include "graph/attributes.h"
 #include "ops/image/interpolation.h"
 #include "sardonyx/tensor.h"
 
@@ -11,6 +12,20 @@ namespace sardonyx {
 /// What an image holds beyond its edges. A reflection turns at the outer pixels' centres, or at their far
 /// sides.
 enum class Beyond { kZeros, kBorder, kReflectAtEdges, kReflectAtCenters };
+
+/// GridSample's attributes.
+struct GridSampling {
+  explicit GridSampling(const Attributes& attributes)
+      : mode(attributes.choice("mode", {"nearest", "linear", "cubic"}, Interpolation::kLinear)),
+        aligns_corners(attributes.flag("align_corners")),
+        beyond(attributes.choice("padding_mode", {"zeros", "border", "reflection"}, Beyond::kZeros)) {
+    if (beyond == Beyond::kReflectAtEdges && aligns_corners) beyond = Beyond::kReflectAtCenters;
+  }
+
+  Interpolation mode;
+  bool aligns_corners;
+  Beyond beyond;
+};
 
 /// Points between the pixels of an image, as weighted pixels: worked out once, and then read from every
 /// channel. It lives in scratch memory.

@@ -23,15 +23,10 @@ Dims spatial_sizes(const Dims& image) {
 
 class GridSample {
  public:
-  explicit GridSample(const Attributes& attributes)
-      : mode_(attributes.choice("mode", {"nearest", "linear", "cubic"}, Interpolation::kLinear)),
-        align_corners_(attributes.flag("align_corners")),
-        beyond_(attributes.choice("padding_mode", {"zeros", "border", "reflection"}, Beyond::kZeros)) {
-    if (beyond_ == Beyond::kReflectAtEdges && align_corners_) beyond_ = Beyond::kReflectAtCenters;
-  }
+  explicit GridSample(const Attributes& attributes) : sampling_(attributes) {}
 
   void infer(Inference& node) const {
-    if (mode_ != Interpolation::kNearest) node.require_type(0, kNumbers);
+    if (sampling_.mode != Interpolation::kNearest) node.require_type(0, kNumbers);
     node.require_type(1, kFloats);
     const Dims& image = node.shape(0);
     const Dims& grid = node.shape(1, node.rank(0));
@@ -47,7 +42,7 @@ class GridSample {
     const int64_t channels = x.shape()[1];
     const int64_t plane = product(x.shape(), 2, x.rank());
     const int64_t points = product(y.shape(), 2, y.rank());
-    if (mode_ != Interpolation::kNearest || kFloats.contains(x.type())) {
+    if (sampling_.mode != Interpolation::kNearest || kFloats.contains(x.type())) {
       return compute_in_reals<ToInteger::kTruncate>(
           x, y, args.workspace(), [&]<class T>(const T* from, T* to) {
             for_blocks<T>(args, [&](const PointSamples<T>& samples, int64_t image, int64_t first) {
@@ -85,7 +80,7 @@ class GridSample {
     const T* grid = reals_as<T>(args.input(1), args.workspace());
     args.workspace().parallel_ranges(
         shape[0] * blocks, kBlock * (60 + 6 * channels), [&](int64_t begin, int64_t end, Workspace& local) {
-          PointSamples<T> samples(sizes, mode_, beyond_, kBlock, local);
+          PointSamples<T> samples(sizes, sampling_.mode, sampling_.beyond, kBlock, local);
           for (int64_t item = begin; item < end; ++item) {
             const int64_t image = item / blocks;
             const int64_t first = item % blocks * kBlock;
@@ -97,7 +92,7 @@ class GridSample {
                 // The grid names the last axis first.
                 const T at = grid[(image * points + i + 1) * rank - 1 - axis] + 1;
                 const auto size = static_cast<T>(sizes[axis]);
-                coordinates[axis] = align_corners_ ? at / 2 * (size - 1) : (at * size - 1) / 2;
+                coordinates[axis] = sampling_.aligns_corners ? at / 2 * (size - 1) : (at * size - 1) / 2;
               }
               samples.add(coordinates, 1);
             }
@@ -106,9 +101,7 @@ class GridSample {
         });
   }
 
-  Interpolation mode_;
-  bool align_corners_;
-  Beyond beyond_;
+  GridSampling sampling_;
 };
 
 struct AffineGrid {

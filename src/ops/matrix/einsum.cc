@@ -8,6 +8,7 @@
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "ops/kept_types.h"
+#include "ops/matrix/contraction.h"
 
 namespace sardonyx {
 namespace {
@@ -93,15 +94,9 @@ struct Equation {
   }
 };
 
-/// Einsum as nested loops.
 class Contraction {
  public:
-  struct Plan {
-    /// The output's axes, and then those that are summed over.
-    Shape sizes;
-    /// For each input, along each of those.
-    std::vector<Shape> strides;
-  };
+  using Plan = ContractionLoops;
 
   explicit Contraction(const Attributes& attributes) : text_(attributes.text("equation")) {}
 

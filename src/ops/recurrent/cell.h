@@ -43,6 +43,8 @@ class RecurrentCell {
   /// Whether the last gate projects the result of `reset` in place of the hidden state.
   bool resets_first() const { return kind_ == CellKind::kGru && !linear_before_reset_; }
 
+  const std::array<GateFunction, 3>& functions() const { return functions_; }
+
   template <class T>
   void reset(const CellStep<T>& step) const;
   template <class T>

@@ -28,7 +28,8 @@ const Operator* find_operator(const OpDef& op) {
     auto* made = new std::unordered_map<const OpDef*, const Operator*>;
     for (const std::span<const Operator> family :
          {attention_operators(), elementwise_operators(), movement_operators(), normalization_operators(),
-          product_operators(), reduction_operators()}) {
+          product_operators(), reduction_operators(), indexing_operators(), recurrent_operators(),
+          sampling_operators(), sorting_operators()}) {
       for (const Operator& row : family) made->emplace(find_op(row.name), &row);
     }
     return made;

@@ -34,10 +34,14 @@ const Operator* find_operator(const OpDef& op);
 
 std::span<const Operator> attention_operators();
 std::span<const Operator> elementwise_operators();
+std::span<const Operator> indexing_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> product_operators();
+std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> sampling_operators();
+std::span<const Operator> sorting_operators();
 
 // Objections that several operators make.
 

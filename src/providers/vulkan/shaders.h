@@ -12,6 +12,7 @@ using Shader = std::span<const uint32_t>;
 namespace shaders {
 extern const Shader attention, conv, elementwise, gather, matmul, normalize, pool, reduce, resample, scan,
     softmax, transpose;
+extern const Shader grid_sample, merge, recurrent, scatter, write_steps;
 }  // namespace shaders
 
 namespace code {

@@ -48,65 +48,6 @@ void trilu(const Step& step) {
   apply(step, {code::kWhere}, {kept, x, step.constant(zeros(x.type, {}))}, step.output());
 }
 
-/// The axes of the data that one tuple of indices chooses along.
-struct IndexedAxes {
-  Shape sizes;
-  Shape strides;
-};
-
-/// Fills the output, seen as `shape`, with the data's elements that lie at `data` plus what the indices
-/// choose.
-void gather_box(const Step& step, Shape shape, BoxPlace data, BoxPlace indices, const IndexedAxes& axes) {
-  // The words of an element are one more axis.
-  const int64_t words = words_of(step.input(0).type);
-  for (int64_t& stride : data.strides) stride *= words;
-  shape.push_back(words);
-  data.strides.push_back(1);
-  indices.strides.push_back(0);
-  Words table;
-  for (size_t i = 0; i < axes.sizes.size(); ++i) table.append({axes.sizes[i], axes.strides[i] * words});
-  const BufferId fault = step.fault([](const Fault& raised) {
-    return format("index {} is out of range for an axis of size {}", raised.value, raised.detail);
-  });
-  dispatch_over_box(step,
-                    {shaders::gather,
-                     {step.input(1).type, axes.sizes.size()},
-                     {},
-                     {step.input(0).buffer, step.input(1).buffer, step.table(table)},
-                     {step.output().buffer, fault},
-                     0},
-                    shape, {data, indices, {}, {strides_of(shape)}});
-}
-
-void gather(const Step& step) {
-  const auto [outer, length, inner] = step.cpu_plan<AxisView>();
-  gather_box(step, {outer, step.input(1).size(), inner}, {{length * inner, 0, 1}}, {{0, 1, 0}},
-             {{length}, {inner}});
-}
-
-void gather_elements(const Step& step) {
-  const Shape data = step.input(0).shape;
-  const Shape indices = step.input(1).shape;
-  const int axis = normalize_axis(step.attributes().integer("axis", 0), data.size());
-  Shape strides = strides_of(data);
-  const int64_t stride = std::exchange(strides[axis], 0);
-  gather_box(step, indices, {strides}, {strides_of(indices)}, {{data[axis]}, {stride}});
-}
-
-void gather_nd(const Step& step) {
-  const Shape data = step.input(0).shape;
-  const Shape indices = step.input(1).shape;
-  const int64_t first = step.attributes().integer("batch_dims", 0);
-  const int64_t length = indices.back();
-  const int64_t tuples = product(indices, first, indices.size() - 1);
-  const auto indexed = [&](const Shape& all) {
-    return Shape(all.begin() + first, all.begin() + first + length);
-  };
-  gather_box(step, {product(data, 0, first), tuples, product(data, first + length, data.size())},
-             {{product(data, first, data.size()), 0, 1}}, {{tuples * length, length, 0}},
-             {indexed(data), indexed(strides_of(data))});
-}
-
 constexpr int64_t kFilled = -1;
 /// Each is an axis, and what becomes of it.
 using Passes = std::vector<std::pair<size_t, kernels::ResampledAxis>>;
@@ -235,9 +176,6 @@ constexpr Operator kOperators[] = {
     {"ConstantOfShape", constant_of_shape, nullptr, 0b1},
     {"DepthToSpace", rearrange},
     {"Expand", rearrange, nullptr, 0b10},
-    {"Gather", gather},
-    {"GatherElements", gather_elements},
-    {"GatherND", gather_nd},
     {"Pad", pad, nullptr, 0b1010},
     {"Resize", resize, object_to_resize, 0b1110},
     {"Slice", rearrange, nullptr, 0b11110},

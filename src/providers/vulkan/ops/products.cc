@@ -1,5 +1,7 @@
 // Matrix products and convolutions, and the pools that share depthwise convolution's shader.
 
+#include "providers/vulkan/ops/products.h"
+
 #include <algorithm>
 
 #include "ops/conv/conv_runner.h"
@@ -224,6 +226,21 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+DeviceTensor times_transposed(const Step& step, const DeviceTensor& a, const DeviceTensor& b) {
+  DeviceTensor y = step.temporary(ElementType::kFloat, {a.shape[0], b.shape[0]});
+  Dispatch dispatch{shaders::matmul,
+                    {code::kIdentity},
+                    {false, false, 0.0F, 0.0F},
+                    {a.buffer, b.buffer, a.buffer, a.buffer, step.table({0, 0})},
+                    {y.buffer},
+                    0};
+  tile_product(dispatch, 1, a.shape[0], b.shape[0], a.shape[1]);
+  dispatch.constants.append({true});
+  dispatch.parameters.append({a.shape[1], 1});
+  step.dispatch(std::move(dispatch));
+  return y;
+}
 
 std::span<const Operator> product_operators() { return kOperators; }
 

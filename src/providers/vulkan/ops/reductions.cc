@@ -1,5 +1,6 @@
 // Operators that fold the slices along some axes, or run along them.
 
+#include "ops/matrix/contraction.h"
 #include "ops/reduction/reduction.h"
 #include "ops/reduction/slicing.h"
 #include "providers/vulkan/operators.h"
@@ -30,12 +31,11 @@ DeviceTensor folded(const Step& step, const Fold& how, const DeviceTensor& x, co
   return y;
 }
 
-/// Folds input 0 by each of the passes in turn. Terms are mapped in the first.
-DeviceTensor reduced(const Step& step, Fold how, std::vector<kernels::Slices> passes) {
+/// Folds `x` by each of the passes in turn. Terms are mapped in the first.
+DeviceTensor reduced(const Step& step, Fold how, DeviceTensor x, std::vector<kernels::Slices> passes) {
   // A long slice is cut into parts, so that many workgroups share it.
   constexpr int64_t kMostPerLane = 512;
   constexpr int64_t kPerLaneOfPart = 64;
-  DeviceTensor x = step.input(0);
   if (x.size() == 0) passes = {{step.output().size(), 0, 1}};
   // The partial sums of a mean are divided by powers of two, which is exact and keeps them finite.
   const bool divides = how.divisor != 1;
@@ -57,23 +57,25 @@ DeviceTensor reduced(const Step& step, Fold how, std::vector<kernels::Slices> pa
 
 template <int kFold, int kTerm = kIdentity>
 void reduce(const Step& step) {
-  step.set_output(reduced(step, {kFold, kTerm}, step.cpu_plan<Reduction>().passes()));
+  step.set_output(reduced(step, {kFold, kTerm}, step.input(0), step.cpu_plan<Reduction>().passes()));
 }
 
 void mean(const Step& step) {
   const int64_t count = std::max<int64_t>(step.input(0).size() / step.output().size(), 1);
-  step.set_output(
-      reduced(step, {kAdd, kIdentity, static_cast<float>(count)}, step.cpu_plan<Reduction>().passes()));
+  step.set_output(reduced(step, {kAdd, kIdentity, static_cast<float>(count)}, step.input(0),
+                          step.cpu_plan<Reduction>().passes()));
 }
 
 void log_sum(const Step& step) {
-  step.set_output(applied(step, {kLog}, {reduced(step, {kAdd}, step.cpu_plan<Reduction>().passes())}));
+  step.set_output(
+      applied(step, {kLog}, {reduced(step, {kAdd}, step.input(0), step.cpu_plan<Reduction>().passes())}));
 }
 
 void global_norm(const Step& step) {
   const Shape shape = step.input(0).shape;
   const Fold how = step.attributes().integer("p", 2) == 2 ? Fold{kNorm} : Fold{kAdd, kAbs};
-  step.set_output(reduced(step, how, {{shape[0] * shape[1], product(shape, 2, shape.size()), 1}}));
+  step.set_output(
+      reduced(step, how, step.input(0), {{shape[0] * shape[1], product(shape, 2, shape.size()), 1}}));
 }
 
 Objection object_to_global_norm(const Node& node) {
@@ -97,6 +99,19 @@ void hardmax(const Step& step) {
   const DeviceTensor hot =
       applied(step, {kEqual}, {found, counting(step, {slices.length, 1})}, ElementType::kBool);
   step.set_output(applied(step, {kCast}, {hot}));
+}
+
+/// The Einsums that no MatMul can serve: those with a diagonal, or of narrow integers.
+void contraction(const Step& step) {
+  const auto [sizes, strides] = step.cpu_plan<ContractionLoops>();
+  DeviceTensor terms = step.temporary(step.output().type, sizes);
+  for (int i = 0; i < step.args().input_count(); ++i) {
+    const DeviceTensor factor = step.temporary(terms.type, sizes);
+    copy_box(step, {sizes, {strides[i]}, {strides_of(sizes)}}, step.input(i), factor);
+    terms = i == 0 ? factor : applied(step, {kMul}, {terms, factor}, terms.type);
+  }
+  const int64_t sums = step.output().size();
+  step.set_output(reduced(step, {kAdd}, terms, {{sums, terms.size() / sums, 1}}));
 }
 
 template <int kFold>
@@ -129,6 +144,7 @@ constexpr Operator kOperators[] = {
     {"ReduceProd", reduce<kMul>, if_doubles, kAxes},
     {"ReduceSum", reduce<kAdd>, if_doubles, kAxes},
     {"ReduceSumSquare", reduce<kAdd, kSquare>, if_doubles, kAxes},
+    {"sardonyx.Contraction", contraction, if_doubles},
 };
 
 }  // namespace

@@ -92,6 +92,20 @@ const int kConvolve = 94;
 // What a sum does to each term first, besides kIdentity and kAbs.
 const int kSquare = 95;
 
+// The activations that only recurrent layers have.
+const int kAffine = 100;
+const int kScaledTanh = 101;
+
+// What a step of a recurrent layer does. A GRU that resets its state before it projects it takes two passes.
+const int kRnn = 0;
+const int kLstm = 1;
+const int kGru = 2;
+const int kGruReset = 3;
+const int kGruAfterReset = 4;
+
+// The channels that one thread of GridSample reads.
+const int kSampledChannels = 4;
+
 // The most axes that one dispatch walks, and the operands that it walks them in.
 const int kBoxAxes = 5;
 const int kBoxOperands = 4;

@@ -8,6 +8,7 @@
 
 layout(constant_id = 0) const int kIndexType = kInt64;
 layout(constant_id = 1) const int kTupleLength = 1;
+layout(constant_id = 2) const bool kReadsData = true;  // Else the result is the places.
 
 READS(0, uint, data);
 READS(1, uint, indices);
@@ -30,5 +31,5 @@ void main() {
     }
     at.x += int(position.x * axes[i].y);
   }
-  result[at.w] = data[at.x];
+  result[at.w] = kReadsData ? data[at.x] : uint(at.x);
 }
