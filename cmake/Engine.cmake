@@ -99,6 +99,9 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/Vulkan.cmake)
+if(NOT SARDONYX_VULKAN AND NOT SARDONYX_PLUGINS)
+  target_compile_definitions(sardonyx_internals INTERFACE SARDONYX_HOST_ONLY)
+endif()
 
 if(SARDONYX_OPS AND NOT SARDONYX_PYTHON)
   target_compile_definitions(sardonyx_objects PRIVATE SARDONYX_HIDE_INTERNALS)

@@ -4,11 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "sardonyx/export.h"
+#include "sardonyx/tensor.h"
 
 namespace sardonyx {
 
@@ -27,6 +29,23 @@ struct HardwareDevice {
   bool operator==(const HardwareDevice&) const = default;
 };
 
+/// Names a device's memory as ONNX Runtime's `OrtMemoryInfo` does. The three numbers tell memories apart.
+struct MemoryKind {
+  /// Such as "Vulkan" or "Cuda".
+  std::string name;
+  DeviceType type = DeviceType::kGpu;
+  std::uint32_t vendor_id = 0;
+  int device_id = 0;
+
+  bool operator==(const MemoryKind&) const = default;
+};
+
+/// The elements of the tensors that have gone from the host to devices, and back.
+struct CopiedBytes {
+  std::int64_t to_devices = 0;
+  std::int64_t to_host = 0;
+};
+
 /// A device as one execution provider serves it.
 struct ProviderDevice {
   std::string provider;
@@ -39,6 +58,8 @@ struct ProviderDevice {
   std::map<std::string, std::string> metadata = {};
   /// The provider's default options on this device.
   std::map<std::string, std::string> options = {};
+  /// Absent if the provider computes in the host's memory.
+  std::optional<MemoryKind> memory = {};
 
   bool operator==(const ProviderDevice&) const = default;
 };
@@ -52,6 +73,10 @@ struct UnservedDevice {
 /// What the providers offer on this machine, the CPU provider's device first. This loads their drivers.
 SARDONYX_API std::vector<ProviderDevice> provider_devices();
 SARDONYX_API std::vector<UnservedDevice> unserved_devices();
+
+/// Where the provider keeps its tensors on that device, which this opens; the host's space if it has no
+/// memory.
+SARDONYX_API MemorySpace memory_of(const ProviderDevice& device);
 
 /// A preference: whatever the chosen device cannot run goes to the CPU, and is logged.
 /// The numbers are those of ONNX Runtime's `OrtExecutionProviderDevicePolicy`.

@@ -13,6 +13,7 @@
 #include <string_view>
 #include <vector>
 
+#include "sardonyx/devices.h"
 #include "sardonyx/export.h"
 #include "sardonyx/options.h"
 #include "sardonyx/placement.h"
@@ -60,6 +61,8 @@ struct Request {
     std::size_t position = 0;
     /// Where the result goes, which must have its type and shape. It may be an input's memory.
     std::optional<Tensor> destination = {};
+    /// Where a tensor without a destination is wanted.
+    MemorySpace space = {};
   };
 
   /// One for each of `Session::inputs` and then of `overridable_initializers`; empty where left out.
@@ -86,6 +89,12 @@ class SARDONYX_API Session {
   const std::vector<ProviderChoice>& providers() const;
   /// A row for each node, those of subgraphs included.
   const std::vector<NodePlacement>& placement() const;
+  /// Where each input is read, by its position in a `Request`, and where each output is made. A value that is
+  /// given or wanted anywhere else is copied.
+  std::vector<MemorySpace> input_spaces() const;
+  std::vector<MemorySpace> output_spaces() const;
+  /// By all the runs that have succeeded.
+  CopiedBytes copied_bytes() const;
 
   /// Says whether a run in which a provider fails moves the session to the next provider, or to the CPU if
   /// none is listed. At first it does if there is a next one.
@@ -93,7 +102,8 @@ class SARDONYX_API Session {
   /// How often that has happened. `providers` and `placement` then tell the new state.
   int fallback_count() const;
 
-  /// Returns the named outputs, or all in the order of `outputs()`. They share memory with nothing else.
+  /// Returns the named outputs, or all in the order of `outputs()`. They lie in the host's memory, and share
+  /// it with nothing else.
   std::vector<Value> run(const std::vector<NamedValue>& inputs,
                          const std::vector<std::string>& output_names = {},
                          const RunOptions& options = {}) const;

@@ -16,10 +16,11 @@ using Shape = std::vector<std::int64_t>;
 
 /// Where a tensor's elements lie.
 struct MemorySpace {
-  /// A position in `provider_devices()`, or -1 for the host's memory, which is all that sessions take as yet.
-  int device = -1;
+  /// 0 for the host's memory. `memory_of` and `Session::input_spaces` give those of devices.
+  int device = 0;
 
-  bool is_host() const { return device < 0; }
+  bool is_host() const { return device == 0; }
+  bool operator==(const MemorySpace&) const = default;
 };
 
 /// An array, dense and row-major unless it was given strides. Copies share their elements; `clone` makes an
@@ -30,6 +31,7 @@ class SARDONYX_API Tensor {
 
   /// Allocates a tensor. Numbers are left uninitialised; strings are empty.
   Tensor(ElementType type, Shape shape);
+  Tensor(ElementType type, Shape shape, MemorySpace space);
 
   /// Copies `values`, whose number must match `shape`.
   template <class T>
@@ -53,7 +55,7 @@ class SARDONYX_API Tensor {
 
   /// The same memory, read with these distances between neighbours along each axis, in elements.
   Tensor with_strides(Shape strides) const;
-  /// The same address, taken as one in that space.
+  /// The same address, taken as one in that space. A device's tensors are dense.
   Tensor in_space(MemorySpace space) const;
 
   ElementType type() const { return type_; }
@@ -66,15 +68,15 @@ class SARDONYX_API Tensor {
   Shape strides() const;
   MemorySpace space() const { return space_; }
 
-  /// Typed access. Throws unless `T` is the element type.
+  /// Typed access. Throws unless `T` is the element type and the tensor is in the host's memory.
   template <class T>
   const T* data() const {
-    if (type_ != kElementTypeOf<T>) throw_type_mismatch(kElementTypeOf<T>);
+    if (type_ != kElementTypeOf<T> || space_.device != 0) throw_type_mismatch(kElementTypeOf<T>);
     return static_cast<const T*>(data_);
   }
   template <class T>
   T* data() {
-    if (type_ != kElementTypeOf<T>) throw_type_mismatch(kElementTypeOf<T>);
+    if (type_ != kElementTypeOf<T> || space_.device != 0) throw_type_mismatch(kElementTypeOf<T>);
     return static_cast<T*>(data_);
   }
   /// Throws unless the tensor is dense.
@@ -84,11 +86,16 @@ class SARDONYX_API Tensor {
     return {data<T>(), static_cast<std::size_t>(size_)};
   }
 
+  /// On a device, this is an address that only the device's provider understands.
   const void* raw_data() const { return data_; }
   void* raw_data() { return data_; }
 
-  /// Always dense.
+  /// Always dense, and in the same space.
   Tensor clone() const;
+  /// A clone in that space.
+  Tensor copy_to(MemorySpace space) const;
+  /// Overwrites the elements with those of a tensor of the same type and shape, wherever the two lie.
+  void copy_from(const Tensor& source);
   /// The same elements under another shape of equal size. They are shared if the tensor is dense.
   Tensor reshaped(Shape shape) const;
 

@@ -88,7 +88,7 @@ class Model {
     std::vector<nb::object> owners;
     Request request{gather(as_dict(input_feed), owners), find_outputs(output_names)};
     for (std::size_t i = 0; i < request.outputs.size() && !destinations.is_none(); ++i) {
-      auto& [position, destination] = request.outputs[i];
+      auto& [position, destination, space] = request.outputs[i];
       const nb::object& array = owners.emplace_back(destinations[i]);
       if (!array.is_none()) destination = destination_from_array(array, session_.outputs()[position].name);
     }

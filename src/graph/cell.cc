@@ -1,5 +1,6 @@
 #include "graph/cell.h"
 
+#include "graph/device_slot.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
 
@@ -21,8 +22,11 @@ void Cell::place_in_own_buffer() {
   // It may have held a growing cache.
   if (!tensor().is_dense() && TensorAccess::take_strides(tensor(), Tensor())) notify_watchers();
   if (destination_ != nullptr && destination_->type() == tensor().type() &&
-      destination_->size() == tensor().size())
+      destination_->size() == tensor().size()) {
+    TensorAccess::set_space(tensor(), destination_->space());
     return TensorAccess::set_data(tensor(), destination_->raw_data());
+  }
+  if (kHasDevices && device_slot_ != nullptr) return device_slot_->place(tensor());
   if (holds_strings_ || pool_ == nullptr) {
     share_elements(Tensor(tensor().type(), tensor().shape()));
     return;

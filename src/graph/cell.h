@@ -8,13 +8,17 @@
 
 namespace sardonyx {
 
+class DeviceSlot;
+
 /// Holds one value of a graph during a run.
 class Cell {
  public:
   /// Where the elements come from: a slot shared with other cells, or else a new buffer on each run.
   void use_slot(Block* slot) { slot_ = slot; }
+  void use_slot(DeviceSlot* slot) { device_slot_ = slot; }
   void use_pool(BufferPool* pool) { pool_ = pool; }
-  /// Takes the place of a new buffer, until the next `release`, if it is of the value's type and size.
+  /// Takes the place of a new buffer, until the next `release`, if it is of the value's type and size. It
+  /// must lie in the cell's space.
   void use_destination(const Tensor* destination) { destination_ = destination; }
   /// `stale` is set whenever the value's kind, type, shape or strides change.
   void add_watcher(bool* stale) { watchers_.push_back(stale); }
@@ -41,6 +45,7 @@ class Cell {
   /// Takes another tensor's elements under this cell's shape.
   void share_elements(const Tensor& source) {
     TensorAccess::set_data(tensor(), source.raw_data());
+    TensorAccess::set_space(tensor(), source.space());
     TensorAccess::owner(tensor()) = TensorAccess::owner(source);
   }
 
@@ -67,6 +72,7 @@ class Cell {
   size_t bytes_ = 0;
   bool holds_strings_ = false;
   Block* slot_ = nullptr;
+  DeviceSlot* device_slot_ = nullptr;
   BufferPool* pool_ = nullptr;
   const Tensor* destination_ = nullptr;
   std::vector<bool*> watchers_;

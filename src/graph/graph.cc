@@ -115,6 +115,11 @@ void Graph::add_output(Edge* edge) {
   ++edge->output_refs;
 }
 
+void Graph::set_output(size_t i, Edge* edge) {
+  --std::exchange(outputs_[i], edge)->output_refs;
+  ++edge->output_refs;
+}
+
 Node* Graph::add_node(const OpDef& op, std::string name, std::vector<Edge*> inputs, int output_count,
                       Attributes attributes, Node* before) {
   while (std::ssize(inputs) > op.signature.inputs.least && inputs.back() == nullptr &&

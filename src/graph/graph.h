@@ -21,6 +21,10 @@ struct Use {
   int input;
 };
 
+/// The space of an input whose elements nothing in its graph reads, and of its views: it stays where it is
+/// given.
+inline constexpr MemorySpace kAnywhere{-1};
+
 /// A value in a graph: an input, a constant, or a node's output. Only `Graph` changes who makes and uses it.
 struct Edge {
   /// Unique in its graph, and below `Graph::edge_count`.
@@ -36,6 +40,8 @@ struct Edge {
   std::vector<Use> uses;
   /// How often the graph lists this as an output.
   int output_refs = 0;
+  /// Where it lies during a run: see providers/partition/copies.h.
+  MemorySpace space;
 
   bool is_used() const { return !uses.empty() || output_refs > 0; }
   bool is_used_once() const { return uses.size() == 1 && output_refs == 0; }
@@ -119,6 +125,7 @@ class Graph {
   Edge* add_input(std::string name, Type type);
   Edge* add_constant(Tensor value, std::string name = {});
   void add_output(Edge* edge);
+  void set_output(size_t i, Edge* edge);
   /// Reorders the inputs, or drops unused ones.
   void set_inputs(std::vector<Edge*> inputs) { inputs_ = std::move(inputs); }
 

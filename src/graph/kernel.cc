@@ -1,5 +1,9 @@
 #include "graph/kernel.h"
 
+#include <algorithm>
+
+#include "tensor/device_memory.h"
+
 namespace sardonyx {
 
 NumericShapes infer_numerically(const Kernel& kernel, const Args& args) {
@@ -9,12 +13,18 @@ NumericShapes infer_numerically(const Kernel& kernel, const Args& args) {
     if (!args.has_input(i)) continue;
     const Value& value = args.input_value(i);
     types[i] = Type::of(value);
-    inputs[i] = {&types[i], value.kind() == Value::Kind::kTensor ? &value.tensor() : nullptr};
+    const bool is_readable = value.kind() == Value::Kind::kTensor && value.tensor().space().is_host();
+    inputs[i] = {&types[i], is_readable ? &value.tensor() : nullptr};
   }
   Inference inference(std::move(inputs), args.output_count());
   try {
     kernel.infer(inference);
   } catch (const NotKnown&) {
+    const auto is_out_of_reach = [](const Cell* cell) {
+      return cell != nullptr && is_on_device(cell->value());
+    };
+    if (kHasDevices && std::ranges::any_of(args.input_cells(), is_out_of_reach))
+      fail(ErrorCode::kProviderFailure, "its shape depends on a value that only the device has");
     // With every tensor at hand, only an empty optional can be missing a fact.
     fail("an input that must be a tensor holds no value");
   }

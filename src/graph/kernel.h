@@ -37,7 +37,7 @@ class Preparation {
   virtual const Type& input(int i) const = 0;
   virtual const Type& output(int i) const = 0;
 
-  /// The input's value if it is constant, or null. It is valid during `prepare` only.
+  /// The input's value if it is constant, or null. It lies on the host, and is valid during `prepare` only.
   virtual const Tensor* constant(int i) = 0;
   /// The same, but straight from the file and so perhaps misaligned: this spares a large weight a copy.
   virtual const Tensor* unaligned_constant(int i) const = 0;
@@ -55,6 +55,10 @@ class Preparation {
   /// The same for a format whose size depends on the values: it is packed in scratch memory, and copied.
   using Packer = FunctionRef<std::span<const std::byte>(Workspace&)>;
   virtual const std::byte* packed(const WeightKey& key, Packer pack) = 0;
+
+  /// Says that the kernel has taken what it needs of a constant input. It is then neither kept nor uploaded
+  /// for this node, and `run` sees only its type and shape.
+  virtual void release(int i) = 0;
 
   /// Compiles one of the node's subgraphs.
   virtual std::shared_ptr<const Program> compile(std::string_view subgraph) = 0;

@@ -6,6 +6,7 @@
 
 namespace sardonyx {
 
+class DeviceQueues;
 class Profiler;
 
 /// What the runners of one caller share: that of the main program, and those inside its control flow.
@@ -17,6 +18,8 @@ struct RunContext {
   /// The main program's runner works these out for all.
   SymbolValues symbol_values;
   Profiler* profiler = nullptr;
+  /// Where a kernel finds the queue of its device. Never null in a run.
+  DeviceQueues* devices = nullptr;
 };
 
 }  // namespace sardonyx

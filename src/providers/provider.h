@@ -9,6 +9,7 @@
 #include "base/function_ref.h"
 #include "graph/graph.h"
 #include "graph/kernel.h"
+#include "tensor/device_memory.h"
 
 namespace sardonyx {
 
@@ -56,6 +57,23 @@ class Provider {
 
   /// The kernel for one of its nodes after lowering, and so for a whole region if the node holds one.
   virtual std::unique_ptr<Kernel> compile(Node& node) const = 0;
+
+  /// Whether it has a kernel for each node of that region. Once all rewrites are done, those nodes then take
+  /// the region's place, with their names, attributes and constants; the methods below and `compile` see
+  /// them.
+  virtual bool runs_node_by_node(const Node& /*region*/) const { return false; }
+
+  /// Where its kernels read and write tensors; null for the host's memory. The core uploads constants once,
+  /// copies whatever crosses to another space, and gives outputs their memory, also in `Args::allocate`.
+  virtual std::shared_ptr<DeviceMemory> memory() const { return nullptr; }
+  /// For each concurrent caller, if it has a `memory`. Kernels find it through `RunContext::devices`.
+  virtual std::unique_ptr<DeviceQueue> make_queue(const Workspace& caller) const {
+    return memory()->make_queue(caller);
+  }
+  /// The exceptions, such as shapes and axes. A shape rule can read the values of these inputs only. Strings
+  /// and containers always lie on the host.
+  virtual bool reads_on_host(const Node& /*node*/, size_t /*input*/) const { return false; }
+  virtual bool writes_on_host(const Node& /*node*/, size_t /*output*/) const { return false; }
 };
 
 }  // namespace sardonyx

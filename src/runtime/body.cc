@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tensor/device_queues.h"
 #include "tensor/shapes.h"
 #include "tensor/strides.h"
 #include "tensor/values.h"
@@ -63,6 +64,7 @@ void Body::run(Frame& frame, const Args& args, std::span<const Value> inputs, st
   }
   const std::unique_ptr<Runner, Releaser> releasing(&runner);
   runner.run();
+  args.context().devices->finish();
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor* cache = cache_of(i);
     const Value& result = runner.output(i);

@@ -4,6 +4,7 @@
 
 #include "graph/op.h"
 #include "runtime/body.h"
+#include "tensor/device_queues.h"
 
 namespace sardonyx {
 namespace {
@@ -100,6 +101,7 @@ struct Loop {
       std::move(results.begin(), results.begin() + 1 + carried, inputs.begin() + 1);
       for (size_t i = 0; i < scans.size(); ++i) scans[i].push_back(std::move(results[1 + carried + i]));
     }
+    args.context().devices->finish();  // Without a trip, the initial values may still be in the making.
     for (int i = 0; i < carried; ++i) args.set_output(i, retained(inputs[2 + i]));
     for (int i = carried; i < args.output_count(); ++i)
       args.set_output(i, body.stack(args, 1 + i, scans[i - carried], 0));

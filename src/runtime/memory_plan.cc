@@ -98,15 +98,19 @@ class Planner {
     for (const int cell : step.outputs) {
       const Type& type = edges_[cell]->type;
       int& slot = program_.cells[cell].slot;
+      const MemorySpace space = program_.cells[cell].space;
       if (step.follows_shapes) {
-        slot = new_slot();  // Its value must last from run to run, so it is never freed.
+        slot = new_slot(space);  // Its value must last from run to run, so it is never freed.
         continue;
       }
       if (leaves_[cell] || !type.is_tensor()) continue;
-      if (cell == step.outputs[0]) step.overwritten_input = overwritable_input(step, index);
+      // Only the CPU's kernels promise to read an element before they write it.
+      if (cell == step.outputs[0] && space.is_host())
+        step.overwritten_input = overwritable_input(step, index);
       const bool overwrites = cell == step.outputs[0] && step.overwritten_input != kNone;
       const double bytes = estimated_bytes(type);
-      slot = overwrites ? program_.cells[roots_[step.inputs[step.overwritten_input]]].slot : take_slot(bytes);
+      slot = overwrites ? program_.cells[roots_[step.inputs[step.overwritten_input]]].slot
+                        : take_slot(bytes, space);
       tenants_[slot] = cell;
       estimates_[slot] = std::max(estimates_[slot], bytes);
       if (type.has_fixed_shape() && bytes < 1e9) {
@@ -131,7 +135,8 @@ class Planner {
       if (cell == kNone || (!elementwise && i != step.op->signature.overwritable_input)) continue;
       const int root = roots_[cell];
       const int slot = program_.cells[root].slot;
-      if (slot == kNone || tenants_[slot] != root || last_reads_[root] != index || !is_like_output(cell))
+      if (slot == kNone || tenants_[slot] != root || last_reads_[root] != index || !is_like_output(cell) ||
+          !program_.slot_spaces[slot].is_host())
         continue;
       const auto reads = std::ranges::count_if(
           step.inputs, [&](int other) { return other != kNone && roots_[other] == root; });
@@ -141,7 +146,7 @@ class Planner {
   }
 
   /// The free slot nearest in size, and among equals the one freed last, whose memory is likeliest in cache.
-  int take_slot(double bytes) {
+  int take_slot(double bytes, MemorySpace space) {
     constexpr std::ptrdiff_t kMostConsidered = 64;
     constexpr double kWorstMisfit = 16;
     auto best = free_slots_.rend();
@@ -151,18 +156,19 @@ class Planner {
       // Growing a slot costs memory, while filling one in part does not.
       const double misfit =
           estimates_[*slot] >= bytes ? estimates_[*slot] / bytes : 2 * bytes / estimates_[*slot];
-      if (misfit < least_misfit) {
+      if (misfit < least_misfit && program_.slot_spaces[*slot] == space) {
         least_misfit = misfit;
         best = slot;
       }
     }
-    if (best == free_slots_.rend()) return new_slot();
+    if (best == free_slots_.rend()) return new_slot(space);
     const int slot = *best;
     free_slots_.erase(std::next(best).base());
     return slot;
   }
 
-  int new_slot() {
+  int new_slot(MemorySpace space) {
+    program_.slot_spaces.push_back(space);
     program_.slot_sizes.push_back(0);
     estimates_.push_back(0);
     tenants_.push_back(kNone);

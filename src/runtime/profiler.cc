@@ -73,11 +73,12 @@ void Profiler::record_step(const Program::Step& step, const Args& args, Time sta
       static_cast<double>(outputs.bytes + (step.op->has(kMovesData) ? outputs.bytes : inputs.bytes));
 }
 
-void Profiler::record_phase(std::string_view name, Time start) {
+void Profiler::record_phase(std::string_view name, Time start, const CopiedBytes& copied) {
   const Time end = now();
   const std::scoped_lock lock(mutex_);
   add_event("Session", name, start, end,
-            format(R"("steady_clock_us": {:.3f})", microseconds(start.time_since_epoch())));
+            format(R"("steady_clock_us": {:.3f}, "bytes_to_devices": {}, "bytes_to_host": {})",
+                   microseconds(start.time_since_epoch()), copied.to_devices, copied.to_host));
 }
 
 std::vector<Profiler::Total> Profiler::totals() const {

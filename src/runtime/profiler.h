@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/program.h"
+#include "sardonyx/devices.h"
 
 namespace sardonyx {
 
@@ -30,7 +31,7 @@ class Profiler {
 
   void record_step(const Program::Step& step, const Args& args, Time start);
   /// Something other than a step, such as "model_run", that ends now.
-  void record_phase(std::string_view name, Time start);
+  void record_phase(std::string_view name, Time start, const CopiedBytes& copied = {});
 
   /// In order of first call. Steps that hold subgraphs are left out, since the steps inside count.
   std::vector<Total> totals() const;

@@ -1,8 +1,12 @@
 #include "runtime/program.h"
 
+#include <map>
+#include <tuple>
+
 #include "graph/region.h"
 #include "runtime/memory_plan.h"
 #include "runtime/weight_store.h"
+#include "tensor/device_memory.h"
 #include "tensor/values.h"
 
 namespace sardonyx {
@@ -13,8 +17,17 @@ struct Compilation {
   Program::KernelMaker make_kernel;
   WeightStore& weights;
   bool has_assumptions = false;
+  /// By space, and the source's address, type and size. As in the `WeightStore`, an address names a source.
+  std::map<std::tuple<int, const void*, ElementType, int64_t>, Tensor> uploaded = {};
 
   std::shared_ptr<Program> compile(Graph& graph);
+
+  Tensor keep(const Tensor& constant, MemorySpace space) {
+    if (!is_device(space)) return weights.keep(constant);
+    Tensor& copy = uploaded[{space.device, constant.raw_data(), constant.type(), constant.size()}];
+    if (copy.space().is_host()) copy = constant.copy_to(space);
+    return copy.reshaped(constant.shape());
+  }
 };
 
 class NodePreparation final : public Preparation {
@@ -37,8 +50,9 @@ class NodePreparation final : public Preparation {
   const Tensor* unaligned_constant(int i) const override { return node_.constant(i); }
 
   const std::byte* packed(const WeightKey& key, Packer pack) override {
-    return compilation_.weights.packed(release(key), *node_.constant(key.inputs.front()), pack);
+    return compilation_.weights.packed(release_inputs(key), *node_.constant(key.inputs.front()), pack);
   }
+  void release(int i) override { released_.at(i) = true; }
   bool is_released(size_t i) const { return released_[i]; }
 
   std::shared_ptr<const Program> compile(std::string_view subgraph) override {
@@ -49,10 +63,10 @@ class NodePreparation final : public Preparation {
  private:
   const std::byte* packed_bytes(const WeightKey& key, size_t size,
                                 FunctionRef<void(std::byte*, Workspace&)> fill) override {
-    return compilation_.weights.packed(release(key), size, fill);
+    return compilation_.weights.packed(release_inputs(key), size, fill);
   }
 
-  WeightStore::Key release(const WeightKey& key) {
+  WeightStore::Key release_inputs(const WeightKey& key) {
     for (const int i : key.inputs) {
       if (has_input(i)) released_[i] = true;
     }
@@ -99,6 +113,7 @@ class Compiler {
     edges_.push_back(&edge);
     Program::CellPlan& plan = program_->cells.emplace_back();
     plan.wanted = edge.is_used();
+    plan.space = edge.space;
     if (edge.constant) {
       TensorAccess::set_layout(plan.constant.emplace(), edge.constant->type(), edge.constant->shape(),
                                edge.constant->size());
@@ -108,7 +123,7 @@ class Compiler {
 
   void keep_if_constant(const Edge& edge) {
     std::optional<Tensor>& kept = program_->cells[cells_[edge.id]].constant;
-    if (edge.constant && kept->raw_data() == nullptr) kept = compilation_.weights.keep(*edge.constant);
+    if (edge.constant && kept->raw_data() == nullptr) kept = compilation_.keep(*edge.constant, edge.space);
   }
 
   void add_step(Node& node) {

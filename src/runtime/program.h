@@ -41,6 +41,7 @@ class Program {
     /// `kNone` for a view, an input, or a result that leaves the program.
     int slot = kNone;
     bool wanted = true;
+    MemorySpace space = {};
   };
 
   /// How an output can be made in the caller's memory.
@@ -82,6 +83,7 @@ class Program {
   std::vector<InputSymbol> input_symbols;
   /// For each slot, the most bytes that it is known to need; it grows if shapes ask for more.
   std::vector<size_t> slot_sizes;
+  std::vector<MemorySpace> slot_spaces;
   /// What the kernels have packed, and the constants copied out of the file. Subprograms share it.
   std::shared_ptr<const void> weights;
 };

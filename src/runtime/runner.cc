@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/device_slot.h"
 #include "runtime/profiler.h"
 #include "tensor/values.h"
 
@@ -67,14 +68,17 @@ struct Runner::StepState {
 
 Runner::Runner(const Program& program, RunContext& context)
     : program_(program), context_(context), slots_(program.slot_sizes.size()), cells_(program.cells.size()) {
-  for (size_t i = 0; i < slots_.size(); ++i) slots_[i].reserve(program.slot_sizes[i]);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (!is_device(program.slot_spaces[i])) slots_[i].reserve(program.slot_sizes[i]);
+  }
   for (size_t i = 0; i < cells_.size(); ++i) {
     const Program::CellPlan& plan = program.cells[i];
     cells_[i].wanted = plan.wanted;
     cells_[i].use_pool(&context.results);
-    if (plan.slot != Program::kNone) cells_[i].use_slot(&slots_[plan.slot]);
+    if (plan.slot != Program::kNone && !is_device(plan.space)) cells_[i].use_slot(&slots_[plan.slot]);
     if (plan.constant) cells_[i].assign(*plan.constant);
   }
+  if (kHasDevices) add_device_slots();
   for (const int input : program.inputs) transient_cells_.push_back(&cells_[input]);
   steps_.reserve(program.steps.size());  // Cells point at the steps' flags.
   for (const Program::Step& step : program.steps) {
@@ -89,6 +93,33 @@ Runner::Runner(const Program& program, RunContext& context)
 }
 
 Runner::~Runner() = default;
+
+void Runner::add_device_slots() {
+  const auto add = [&](MemorySpace space, bool lends, size_t bytes) {
+    return device_slots_.emplace_back(std::make_unique<DeviceSlot>(*context_.devices, space, lends, bytes))
+        .get();
+  };
+  std::vector<DeviceSlot*> shared(slots_.size());
+  for (size_t i = 0; i < cells_.size(); ++i) {
+    const auto& [constant, slot, wanted, space] = program_.cells[i];
+    if (space.is_host() || space == kAnywhere || constant) continue;
+    if (slot != Program::kNone && shared[slot] == nullptr)
+      shared[slot] = add(space, false, program_.slot_sizes[slot]);
+    cells_[i].use_slot(slot != Program::kNone ? shared[slot] : add(space, true, 0));
+  }
+}
+
+void Runner::set_input_anywhere(size_t i, const Value& value) {
+  Cell& cell = cells_[program_.inputs[i]];
+  const MemorySpace home = program_.cells[program_.inputs[i]].space;
+  if (value.kind() != Value::Kind::kTensor || home == kAnywhere || home == value.tensor().space())
+    return cell.assign(value);
+  cell.reshape(value.tensor().type(), value.tensor().shape());
+  TensorAccess::set_space(cell.tensor(), home);
+  cell.place();
+  context_.devices->copy(value.tensor(), cell.tensor());
+  if (home.is_host()) context_.devices->finish();
+}
 
 void Runner::bind(StepState& state) {
   const Args& args = state.args;
@@ -165,7 +196,8 @@ bool Runner::may_give(size_t output, const Tensor& like) {
 
 void Runner::set_destination(size_t output, const Tensor& destination) {
   const int cell = program_.output_plans[output].written_cell;
-  if (cell != Program::kNone) cells_[cell].use_destination(&destination);
+  if (cell != Program::kNone && program_.cells[cell].space == destination.space())
+    cells_[cell].use_destination(&destination);
 }
 
 void Runner::check_assumptions() {
@@ -189,9 +221,12 @@ void Runner::run() {
       } else {
         const Profiler::Time start = Profiler::now();
         execute(state);
+        context_.devices->finish();  // Or a device's step would seem to take no time.
         context_.profiler->record_step(*state.step, state.args, start);
       }
     } catch (const BrokenAssumption&) {
+      throw;
+    } catch (const DeviceFailure&) {
       throw;
     } catch (const Error& error) {
       throw StepError(error.code(), format("{} node '{}' with inputs ({}): {}", state.step->op->name,
@@ -201,6 +236,7 @@ void Runner::run() {
 }
 
 void Runner::release() {
+  context_.devices->abandon();
   for (Cell* cell : transient_cells_) cell->release();
 }
 

@@ -5,6 +5,7 @@
 
 #include "graph/run_context.h"
 #include "runtime/program.h"
+#include "tensor/device_memory.h"
 
 namespace sardonyx {
 
@@ -29,26 +30,31 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   ~Runner();
 
-  /// The value's elements must stay in place until the outputs have been taken.
+  /// The value's elements must stay in place until the outputs have been taken. A tensor that lies in another
+  /// space than the program reads it in is copied.
   void set_input(size_t i, const Value& value) {
-    cells_[program_.inputs[i]].assign(value);
     has_new_inputs_ = true;
+    if (kHasDevices && (!device_slots_.empty() || is_on_device(value))) return set_input_anywhere(i, value);
+    cells_[program_.inputs[i]].assign(value);
   }
   /// False if the inputs that are set show that the output will have another type or shape.
   bool may_give(size_t output, const Tensor& like);
   /// Has the next run make the output in that dense tensor, if it can. The tensor must last until `release`.
   void set_destination(size_t output, const Tensor& destination);
+  /// Devices may still be at work afterwards: see `RunContext::devices`.
   void run();
   /// It may borrow from an input or from this runner: keep it with `retained`.
   const Value& output(size_t i) const { return cells_[program_.outputs[i]].value(); }
   size_t output_count() const { return program_.outputs.size(); }
 
-  /// Lets go of the inputs and results of the last run.
+  /// Lets go of the inputs and results of the last run. The devices must have finished, unless it has failed.
   void release();
 
  private:
   struct StepState;
 
+  void add_device_slots();
+  void set_input_anywhere(size_t i, const Value& value);
   const SymbolValues& symbol_values();
   void check_assumptions();
   static void bind(StepState& state);
@@ -57,6 +63,7 @@ class Runner {
   const Program& program_;
   RunContext& context_;
   std::vector<Block> slots_;
+  std::vector<std::unique_ptr<DeviceSlot>> device_slots_;
   std::vector<Cell> cells_;
   std::vector<Cell*> transient_cells_;
   std::vector<StepState> steps_;

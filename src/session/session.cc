@@ -91,6 +91,13 @@ struct Session::State {
   const Interface& interface() const { return first->compiled().interface; }
   Executable& current() const { return reloader->current(); }
 
+  std::vector<MemorySpace> spaces_of(std::vector<int> Program::* cells) const {
+    const Program& program = *current().compiled().program;
+    return transformed(program.*cells, [&](int cell) {
+      return program.cells[cell].space != kAnywhere ? program.cells[cell].space : MemorySpace();
+    });
+  }
+
   std::vector<Value> run_on(Executable& executable, const Request& request, const RunOptions& options) {
     Profiler* recorder = profiling ? &profiler : nullptr;
     try {
@@ -153,6 +160,12 @@ size_t Session::output_position(std::string_view name) const {
 const std::vector<ProviderChoice>& Session::providers() const { return state_->current().providers(); }
 const std::vector<NodePlacement>& Session::placement() const {
   return state_->current().compiled().placement.nodes;
+}
+std::vector<MemorySpace> Session::input_spaces() const { return state_->spaces_of(&Program::inputs); }
+std::vector<MemorySpace> Session::output_spaces() const { return state_->spaces_of(&Program::outputs); }
+CopiedBytes Session::copied_bytes() const {
+  const CopyMeter& meter = *state_->first->budget().copied;
+  return {meter.to_devices, meter.to_host};
 }
 void Session::set_run_fallback(bool allowed) const {
   state_->allows_fallback = allowed ? RunFallback::kAlways : RunFallback::kNever;

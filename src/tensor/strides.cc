@@ -2,13 +2,14 @@
 
 #include <utility>
 
+#include "tensor/device_queues.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
 
 namespace sardonyx {
 
 void copy_tensor(const Tensor& from, Tensor& to) {
-  require(from.space().is_host() && to.space().is_host(), "a tensor in a device's memory cannot be copied");
+  if (is_device(from.space()) || is_device(to.space())) return copy_and_wait(from, to);
   if (from.is_dense() && to.is_dense())
     return copy_elements(from.type(), from.raw_data(), to.raw_data(), from.size());
   const Shape from_strides = from.strides();
@@ -38,10 +39,14 @@ void copy_runs(const Tensor& from, RunPlaces source, Tensor& to, RunPlaces targe
   }
 }
 
-Extent::Extent(const Tensor& tensor) {
+Extent::Extent(const Tensor& tensor) : space(tensor.space()) {
   if (tensor.size() == 0) return;
   begin = reinterpret_cast<std::uintptr_t>(tensor.raw_data());
   end = begin + tensor.byte_size();
+  if (is_device(space)) {
+    const std::shared_ptr<DeviceMemory> memory = DeviceMemory::of(space);
+    end = begin + (memory->has_handles() ? 1 : memory->bytes_for(tensor));
+  }
   if (tensor.is_dense()) return;
   const auto width = static_cast<int64_t>(size_of(tensor.type()));
   const Shape strides = tensor.strides();

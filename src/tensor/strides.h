@@ -8,7 +8,7 @@
 
 namespace sardonyx {
 
-/// Between tensors of one type and shape that do not overlap.
+/// Between tensors of one type and shape that do not overlap, in any spaces.
 void copy_tensor(const Tensor& from, Tensor& to);
 
 /// Runs of elements that start `stride` elements apart, from element `start` on.
@@ -24,8 +24,11 @@ void copy_runs(const Tensor& from, RunPlaces source, Tensor& to, RunPlaces targe
 struct Extent {
   explicit Extent(const Tensor& tensor);
 
-  bool overlaps(const Extent& other) const { return begin < other.end && other.begin < end; }
+  bool overlaps(const Extent& other) const {
+    return space == other.space && begin < other.end && other.begin < end;
+  }
 
+  MemorySpace space;
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;
 };

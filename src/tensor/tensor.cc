@@ -1,10 +1,12 @@
 #include "sardonyx/tensor.h"
 
 #include "base/memory.h"
+#include "tensor/device_memory.h"
 #include "tensor/element_types.h"
 #include "tensor/growing_cache.h"
 #include "tensor/shapes.h"
 #include "tensor/strides.h"
+#include "tensor/values.h"
 
 namespace sardonyx {
 
@@ -23,6 +25,9 @@ Tensor::Tensor(ElementType type, Shape shape)
   owner_ = {strings, [bytes, count = size_](std::string* first) { std::destroy_n(first, count); }};
 }
 
+Tensor::Tensor(ElementType type, Shape shape, MemorySpace space)
+    : Tensor(is_device(space) ? tensor_on_device(type, shape, space) : Tensor(type, std::move(shape))) {}
+
 Tensor Tensor::borrow(ElementType type, Shape shape, const void* data, std::shared_ptr<const void> owner) {
   Tensor tensor;
   tensor.type_ = element_type_from(static_cast<int>(type));
@@ -39,10 +44,12 @@ Tensor Tensor::with_strides(Shape strides) const {
           strides);
   Tensor view = *this;
   view.strides_ = size_ == 0 || strides == strides_of(shape_) ? Shape() : std::move(strides);
-  return view;
+  return view.in_space(space_);
 }
 
 Tensor Tensor::in_space(MemorySpace space) const {
+  require(space.is_host() || (kHasDevices && is_dense() && type_ != ElementType::kString),
+          "a device's memory holds only dense tensors of numbers, in a build with Vulkan or plugins");
   Tensor view = *this;
   view.space_ = space;
   return view;
@@ -50,11 +57,19 @@ Tensor Tensor::in_space(MemorySpace space) const {
 
 Shape Tensor::strides() const { return is_dense() ? strides_of(shape_) : strides_; }
 
-Tensor Tensor::clone() const {
+Tensor Tensor::clone() const { return copy_to(space_); }
+
+Tensor Tensor::copy_to(MemorySpace space) const {
   if (type_ == ElementType::kUndefined) return {};
-  Tensor copy(type_, shape_);
+  Tensor copy(type_, shape_, space);
   copy_tensor(*this, copy);
   return copy;
+}
+
+void Tensor::copy_from(const Tensor& source) {
+  require(type_ == source.type_ && shape_ == source.shape_, "a tensor of {} cannot take the elements of {}",
+          Value(*this), Value(source));
+  copy_tensor(Extent(source).overlaps(Extent(*this)) ? source.clone() : source, *this);
 }
 
 Tensor Tensor::reshaped(Shape shape) const {
@@ -65,6 +80,8 @@ Tensor Tensor::reshaped(Shape shape) const {
 }
 
 void Tensor::throw_type_mismatch(ElementType wanted) const {
+  require(!is_device(space_),
+          "this tensor lies in a device's memory, which the host cannot read. Copy it to the host first");
   fail("expected a tensor of {}, but this one holds {}", wanted, type_);
 }
 

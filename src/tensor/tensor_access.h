@@ -16,6 +16,7 @@ class TensorAccess {
     tensor.size_ = size;
   }
   static void set_data(Tensor& tensor, const void* data) { tensor.data_ = const_cast<void*>(data); }
+  static void set_space(Tensor& tensor, MemorySpace space) { tensor.space_ = space; }
   /// Says whether they have changed.
   static bool take_strides(Tensor& tensor, const Tensor& source) {
     if (tensor.strides_ == source.strides_) return false;

@@ -164,7 +164,7 @@ bool is_plain(const Value& value) {
 
 void make_independent(Value& value) {
   if (is_owned(value, 1) && is_plain(value)) return;
-  value = with_tensors(value, [](const Tensor& tensor) { return tensor.clone(); });
+  value = with_tensors(value, [](const Tensor& tensor) { return tensor.copy_to({}); });
 }
 
 }  // namespace sardonyx

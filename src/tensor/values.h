@@ -58,7 +58,8 @@ Value retained(const Value& value);
 /// Whether kernels can read it as it is: every tensor in it is dense and in the host's memory.
 bool is_plain(const Value& value);
 
-/// Copies whatever the value borrows or shares with another, so that its holder may write to it.
+/// Copies whatever the value borrows or shares with another, so that its holder may write to it, and
+/// whatever is not plain.
 void make_independent(Value& value);
 
 }  // namespace sardonyx

@@ -80,14 +80,14 @@ TEST(Session, FollowsStrides) {
   expect_error(ErrorCode::kInvalidArgument, "clone()", [&] { even.values<float>(); });
 }
 
-TEST(Session, RefusesADevicesMemory) {
+TEST(Session, RefusesASpaceThatNoDeviceHas) {
   const Session session = arithmetic();
   const Tensor one = floats({1});
-  const Tensor elsewhere = one.in_space({.device = 1});
+  const Tensor elsewhere = one.in_space({.device = 1 << 30});
   expect_error(ErrorCode::kInvalidArgument, "device's memory",
                [&] { session.run({{"a", one}, {"b", elsewhere}}); });
   const Request request{{one, one}, {{0, elsewhere}}};
-  expect_error(ErrorCode::kInvalidArgument, "host's memory", [&] { session.run_request(request); });
+  expect_error(ErrorCode::kInvalidArgument, "device's memory", [&] { session.run_request(request); });
 }
 
 TEST(Session, RunsInTheBackgroundEvenIfReleased) {

@@ -55,6 +55,14 @@ std::string refusal_in(const Offer& offer, const HardwareDevice& hardware) {
 
 std::vector<ProviderDevice> provider_devices() { return devices_of(provider_factories()); }
 
+MemorySpace memory_of(const ProviderDevice& device) {
+  if (!kHasDevices || !device.memory) return {};
+  const SharedFactory factory = find_provider_factory(device.provider);
+  const std::shared_ptr<DeviceMemory> memory = factory ? factory->memory(device) : nullptr;
+  require(memory != nullptr, "{} is not registered, or allocates only within a session.", device.provider);
+  return memory->space();
+}
+
 std::vector<UnservedDevice> unserved_devices() {
   return unserved_among(machine_hardware(), provider_factories());
 }

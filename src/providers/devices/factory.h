@@ -42,6 +42,10 @@ class ProviderFactory {
   /// last for the call only.
   virtual std::unique_ptr<Provider> create(const ProviderChoice& choice, const Options& session,
                                            const Log& log) const = 0;
+
+  /// Opens the memory of an offered device that names one, for tensors made outside any session. The factory
+  /// keeps it, and its providers on that device return the same object, so that they all share tensors.
+  virtual std::shared_ptr<DeviceMemory> memory(const ProviderDevice& /*device*/) const { return nullptr; }
 };
 
 }  // namespace sardonyx

@@ -21,24 +21,33 @@ constinit const OpDef kRegion =
     detail::define_op<Region>(domains::sardonyx, "Region",
                               {.inputs = {0, kVariadic}, .outputs = {0, kVariadic}, .traits = kTakesHalves});
 
-/// Takes the attributes and subgraphs out of the group's nodes, which must be erased afterwards.
-std::unique_ptr<Graph> body_of(const Group& group, const Border& border, const Provider& provider) {
-  auto body = std::make_unique<Graph>();
-  std::unordered_map<const Edge*, Edge*> inner{{nullptr, nullptr}};
-  for (const Edge* input : border.inputs) inner[input] = body->add_input(input->name, input->type);
-  for (Node* node : group) {
+using EdgeMap = std::unordered_map<const Edge*, Edge*>;
+
+/// Moves the nodes to `graph` with their constants and types. `edges` has the other values that they read,
+/// and gets those that they make.
+void move_nodes(std::span<Node* const> nodes, const Provider& provider, Graph& graph, Node* before,
+                EdgeMap& edges) {
+  for (Node* node : nodes) {
     for (const Edge* input : node->inputs) {
-      if (!inner.contains(input)) inner[input] = body->add_constant(*input->constant, input->name);
+      if (!edges.contains(input)) edges[input] = graph.add_constant(*input->constant, input->name);
     }
     Node* moved =
-        body->adopt_node(*node, transformed(node->inputs, [&](Edge* x) { return inner[x]; }), nullptr);
+        graph.adopt_node(*node, transformed(node->inputs, [&](Edge* x) { return edges[x]; }), before);
     moved->provider = &provider;
     moved->inferred = node->inferred;
     for (size_t i = 0; i < node->outputs.size(); ++i) {
       moved->outputs[i]->type = node->outputs[i]->type;
-      inner[node->outputs[i]] = moved->outputs[i];
+      edges[node->outputs[i]] = moved->outputs[i];
     }
   }
+}
+
+/// Takes the attributes and subgraphs out of the group's nodes, which must be erased afterwards.
+std::unique_ptr<Graph> body_of(const Group& group, const Border& border, const Provider& provider) {
+  auto body = std::make_unique<Graph>();
+  EdgeMap inner{{nullptr, nullptr}};
+  for (const Edge* input : border.inputs) inner[input] = body->add_input(input->name, input->type);
+  move_nodes(group, provider, *body, nullptr, inner);
   for (const Edge* output : border.outputs) body->add_output(inner[output]);
   return body;
 }
@@ -124,6 +133,16 @@ std::vector<Node*> gather_regions(Graph& graph, const Provider& provider) {
 std::vector<Node*> gather_regions(Graph& graph, const Provider& provider, std::span<Node* const> nodes) {
   graph.erase_unused();
   return replace_by_regions(graph, fewest_groups(graph, nodes), provider);
+}
+
+void dissolve_region(Graph& graph, Node& region) {
+  const Graph& body = region.subgraph("body");
+  EdgeMap outer{{nullptr, nullptr}};
+  for (size_t i = 0; i < region.inputs.size(); ++i) outer[body.inputs()[i]] = region.inputs[i];
+  move_nodes(body.nodes(), *region.provider, graph, &region, outer);
+  for (size_t i = 0; i < region.outputs.size(); ++i)
+    graph.substitute(region.outputs[i], outer[body.outputs()[i]]);
+  graph.erase_if_unused(&region);
 }
 
 }  // namespace sardonyx

@@ -21,4 +21,7 @@ std::vector<Node*> gather_regions(Graph& graph, const Provider& provider);
 /// them and comes back.
 std::vector<Node*> gather_regions(Graph& graph, const Provider& provider, std::span<Node* const> nodes);
 
+/// Puts a region's nodes and constants back in its place in `graph`, with their provider and types.
+void dissolve_region(Graph& graph, Node& region);
+
 }  // namespace sardonyx

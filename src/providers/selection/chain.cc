@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "providers/cpu/cpu_provider.h"
+#include "providers/partition/copies.h"
+#include "providers/partition/regions.h"
 #include "providers/selection/failure.h"
+#include "tensor/device_queues.h"
 
 namespace sardonyx {
 namespace {
@@ -23,6 +26,17 @@ void place_the_rest(Graph& graph, const Provider& cpu) {
     if (node->provider == nullptr) node->provider = &cpu;
     if (node->provider != &cpu) continue;
     for (const Subgraph& subgraph : node->subgraphs) place_the_rest(*subgraph.graph, cpu);
+  }
+}
+
+void open_regions(Graph& graph, const Provider& cpu) {
+  for (Node* node : graph.nodes()) {
+    if (node->erased) continue;
+    if (node->provider == &cpu) {
+      for (const Subgraph& subgraph : node->subgraphs) open_regions(*subgraph.graph, cpu);
+    } else if (is_region(*node) && node->provider->runs_node_by_node(*node)) {
+      dissolve_region(graph, *node);
+    }
   }
 }
 
@@ -63,6 +77,34 @@ void ProviderChain::lower(Graph& graph, Optimizer& optimizer) const {
   place_the_rest(graph, cpu());
   cpu().lower(graph, optimizer);
   place_the_rest(graph, cpu());
+}
+
+void ProviderChain::connect(Graph& graph) const {
+  if (!kHasDevices || is_cpu_alone()) return;
+  open_regions(graph, cpu());
+  if (std::ranges::any_of(accelerators(), [](const auto& provider) { return provider->memory() != nullptr; }))
+    insert_copies(graph, cpu());
+}
+
+void ProviderChain::add_queues(DeviceQueues& queues, const Workspace& caller) const {
+  for (const auto& provider : accelerators()) {
+    if (const std::shared_ptr<DeviceMemory> memory = kHasDevices ? provider->memory() : nullptr)
+      memory->blaming([&] { queues.add(memory, provider->make_queue(caller)); });
+  }
+}
+
+void ProviderChain::blaming_devices(std::string_view happened, FunctionRef<void()> use) const {
+  if (!kHasDevices) return use();
+  try {
+    use();
+  } catch (const DeviceFailure& failure) {
+    for (const auto& provider : accelerators()) {
+      const std::shared_ptr<DeviceMemory> memory = provider->memory();
+      if (memory && memory->provider() == failure.provider)
+        throw ProviderFailure(provider->name(), happened, failure.what());
+    }
+    throw;
+  }
 }
 
 std::unique_ptr<Kernel> ProviderChain::compile(Node& node) const {

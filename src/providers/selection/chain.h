@@ -10,6 +10,8 @@
 
 namespace sardonyx {
 
+class DeviceQueues;
+
 /// A session's providers, started, in order of preference. Each method throws `ProviderFailure` if one fails.
 class ProviderChain {
  public:
@@ -30,7 +32,14 @@ class ProviderChain {
   /// Gives each node to the first provider that can run it, and leaves those that none can on the CPU.
   Placement place(Graph& graph) const;
   void lower(Graph& graph, Optimizer& optimizer) const;
+  /// After the last rewrite: opens the regions that run node by node, and inserts the copies between spaces.
+  void connect(Graph& graph) const;
   std::unique_ptr<Kernel> compile(Node& node) const;
+  /// Gives a caller the queue of each provider that has a memory.
+  void add_queues(DeviceQueues& queues, const Workspace& caller) const;
+
+  /// Runs `use`, and makes a `DeviceFailure` in it a `ProviderFailure` if the device is one of this chain's.
+  void blaming_devices(std::string_view happened, FunctionRef<void()> use) const;
 
  private:
   const Provider& cpu() const { return *providers_.back(); }

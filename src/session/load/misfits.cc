@@ -27,7 +27,7 @@ std::optional<std::string> find_misfit(const ModelFile& source, const Options& o
     // A scalar input takes one element of any rank.
     const Tensor given = input->type.rank() == 0 ? inputs[i].tensor().reshaped({}) : inputs[i].tensor();
     if (may_decide_shapes(given)) {
-      graph.replace(input, graph.add_constant(given.clone()));
+      graph.replace(input, graph.add_constant(given.copy_to({})));
     } else {
       input->type = Type::of(given);
     }
@@ -46,7 +46,7 @@ std::string misfit_key(std::span<const Value> inputs) {
   for (const Value& input : inputs) {
     key += to_text(input) + ';';
     if (input.kind() != Value::Kind::kTensor || !may_decide_shapes(input.tensor())) continue;
-    const Tensor dense = input.tensor().clone();
+    const Tensor dense = input.tensor().copy_to({});
     key += std::string_view(static_cast<const char*>(dense.raw_data()), dense.byte_size());
   }
   return key;

@@ -116,6 +116,7 @@ Pipeline::Pipeline(const ModelFile& source, const Options& options, const Provid
     require_all_placed(placement_, options);
     providers.lower(graph, *optimizer_);
     growing_inputs_ = grows_caches ? grow_caches_in_place(graph) : std::vector<bool>(graph.inputs().size());
+    providers.connect(graph);
     verify(graph);
   });
   if (const std::set<std::string>& left = optimizer_->left_unfolded(); !left.empty()) {
@@ -132,10 +133,12 @@ std::shared_ptr<const Program> Pipeline::compile(ThreadPool& pool, bool shares_w
   WeightStore weights(parsed_.bytes, pool, shares_weights);
   std::shared_ptr<const Program> program;
   naming_the_model([&] {
-    program = Program::compile(
-        model_->graph, model_->symbols,
-        [&](Node& node) { return Program::MadeKernel{providers_.compile(node), node.provider->name()}; },
-        weights);
+    providers_.blaming_devices("failed to compile the model", [&] {
+      program = Program::compile(
+          model_->graph, model_->symbols,
+          [&](Node& node) { return Program::MadeKernel{providers_.compile(node), node.provider->name()}; },
+          weights);
+    });
   });
   return program;
 }

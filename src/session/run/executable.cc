@@ -9,6 +9,7 @@
 #include "session/config/config.h"
 #include "session/run/results.h"
 #include "session/run/run_stopper.h"
+#include "tensor/device_queues.h"
 #include "tensor/growing_cache.h"
 #include "tensor/values.h"
 
@@ -16,9 +17,18 @@ namespace sardonyx {
 
 /// What one concurrent call of `run` needs for itself.
 struct Executable::RunState {
-  RunState(const Program& program, ThreadPool* pool) : context(pool), runner(program, context) {}
+  RunState(const Program& program, ThreadPool* pool) : context(pool), runner(program, linked_context()) {}
+  RunState(const RunState&) = delete;
+  RunState& operator=(const RunState&) = delete;
+  ~RunState() { devices.abandon(); }
+
+  RunContext& linked_context() {
+    context.devices = &devices;
+    return context;
+  }
 
   RunContext context;
+  DeviceQueues devices{context.workspace};
   Runner runner;
 };
 
@@ -83,7 +93,7 @@ void Executable::set_input(RunState& state, size_t position, const Value& given)
   Value scalar;
   const Value& value = compiled_->interface.accept(position, given, scalar);
   const bool grows = compiled_->growing_inputs[position] && is_growing_cache(value.tensor());
-  if (grows || is_plain(value)) return state.runner.set_input(position, value);
+  if (grows || is_plain(value) || is_on_device(value)) return state.runner.set_input(position, value);
   Value dense = value;
   make_independent(dense);
   state.runner.set_input(position, dense);
@@ -92,17 +102,28 @@ void Executable::set_input(RunState& state, size_t position, const Value& given)
 /// If the run fails, its state is dropped, and with it every buffer and half-made binding.
 std::vector<Value> Executable::run(std::unique_ptr<RunState> state, const Request& request, StopSignal* stop,
                                    Profiler* profiler) {
-  if (!state) state = std::make_unique<RunState>(*compiled_->program, budget_.pool.get());
+  if (!state) {
+    state = std::make_unique<RunState>(*compiled_->program, budget_.pool.get());
+    providers_.add_queues(state->devices, state->context.workspace);
+  }
   state->context.workspace.set_stop_signal(stop);
   state->context.profiler = profiler;
   const Profiler::Time start = profiler != nullptr ? Profiler::now() : Profiler::Time();
   Runner& runner = state->runner;
+  DeviceQueues& devices = state->devices;
+  if (!devices.empty()) devices.start_run();
   for (size_t i = 0; i < request.inputs.size(); ++i) set_input(*state, i, request.inputs[i]);
   offer_destinations(request, *compiled_->program, runner);
   runner.run();
-  std::vector<Value> outputs = take_results(request, compiled_->interface, runner);
+  std::vector<Value> outputs = take_results(request, compiled_->interface, runner, state->context);
   state->context.results.end_run();
-  if (profiler != nullptr) profiler->record_phase("model_run", start);
+  CopiedBytes copied;
+  if (!devices.empty()) {
+    copied = devices.end_run();
+    budget_.copied->to_devices += copied.to_devices;
+    budget_.copied->to_host += copied.to_host;
+  }
+  if (profiler != nullptr) profiler->record_phase("model_run", start, copied);
   idle_->put(std::move(state));
   return outputs;
 }
@@ -127,7 +148,12 @@ std::vector<Value> Executable::run(const Request& request, const RunOptions& opt
   RunStopper stopper(options);
   StopSignal* stop = stopper.is_needed() ? &stopper : nullptr;
   if (stop != nullptr) stopper.check(true);
-  return budget_.cap ? run_under_cap(request, stop, profiler) : run(idle_->take(), request, stop, profiler);
+  std::vector<Value> outputs;
+  providers_.blaming_devices("failed in a run", [&] {
+    outputs =
+        budget_.cap ? run_under_cap(request, stop, profiler) : run(idle_->take(), request, stop, profiler);
+  });
+  return outputs;
 }
 
 }  // namespace sardonyx
