@@ -3,6 +3,7 @@ project(sardonyx VERSION 0.1.0 DESCRIPTION "An ONNX inference runtime" LANGUAGES
 
 option(SARDONYX_PYTHON "Build the Python module" OFF)
 option(SARDONYX_TESTS "Build the C++ tests" OFF)
+option(SARDONYX_MODEL_CACHE "Build the cache of compiled models" ON)
 option(SARDONYX_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

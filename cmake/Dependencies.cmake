@@ -52,11 +52,14 @@ function(sardonyx_find variable file)
   endif()
 endfunction()
 
-# All three are used as headers only, so the built library needs none of them.
+# All are used as headers only, so the built library needs none of them.
 sardonyx_find(SARDONYX_HIGHWAY_INCLUDE hwy/highway.h DEBIAN libhwy-dev FEDORA highway-devel CONDA libhwy)
 sardonyx_find(SARDONYX_FMT_INCLUDE fmt/format.h DEBIAN libfmt-dev FEDORA fmt-devel CONDA fmt)
 sardonyx_find(SARDONYX_PROTOZERO_INCLUDE protozero/pbf_reader.hpp
               DEBIAN libprotozero-dev FEDORA protozero-devel CONDA protozero)
+if(SARDONYX_MODEL_CACHE)
+  sardonyx_find(SARDONYX_XXHASH_INCLUDE xxhash.h DEBIAN libxxhash-dev FEDORA xxhash-devel CONDA xxhash)
+endif()
 
 file(STRINGS ${SARDONYX_HIGHWAY_INCLUDE}/hwy/highway.h highway_version REGEX "^#define HWY_(MAJOR|MINOR|PATCH) ")
 string(REGEX REPLACE "#define HWY_[A-Z]+ " "" highway_version "${highway_version}")

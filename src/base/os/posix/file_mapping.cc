@@ -127,8 +127,8 @@ class BusErrors {
   std::array<Link, 4> links_{{{handle<0>}, {handle<1>}, {handle<2>}, {handle<3>}}};
 };
 
-std::unique_ptr<FileMapping> FileMapping::create(int descriptor, std::size_t size) {
-  const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+std::unique_ptr<FileMapping> FileMapping::create(int descriptor, std::size_t size, std::int64_t offset) {
+  const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, offset);
   if (start == MAP_FAILED) return nullptr;
   std::unique_ptr<FileMapping> mapping(new FileMapping({static_cast<const char*>(start), size}));
   return BusErrors::instance().watch(mapping.get()) ? std::move(mapping) : nullptr;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string_view>
 
@@ -15,7 +16,7 @@ namespace sardonyx {
 class FileMapping {
  public:
   /// Null if the file cannot be mapped, or not safely.
-  static std::unique_ptr<FileMapping> create(int descriptor, std::size_t size);
+  static std::unique_ptr<FileMapping> create(int descriptor, std::size_t size, std::int64_t offset = 0);
   FileMapping(const FileMapping&) = delete;
   FileMapping& operator=(const FileMapping&) = delete;
   ~FileMapping();

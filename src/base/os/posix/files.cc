@@ -5,61 +5,17 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
-#include <thread>
 
 #include "base/error.h"
 #include "base/os/posix/descriptor.h"
 #include "base/os/posix/file_mapping.h"
+#include "base/os/posix/file_status.h"
 
 namespace sardonyx {
 namespace {
 
-using namespace std::chrono_literals;
-using Clock = std::chrono::system_clock;
-
 constexpr std::size_t kSmallestMapped = std::size_t{64} << 10;
 constexpr std::size_t kLargestStream = std::size_t{2} << 30;
-
-Clock::time_point to_time(const timespec& time) {
-  return Clock::from_time_t(time.tv_sec) +
-         std::chrono::duration_cast<Clock::duration>(std::chrono::nanoseconds(time.tv_nsec));
-}
-
-#ifdef __APPLE__
-timespec modified(const struct stat& status) { return status.st_mtimespec; }
-timespec changed(const struct stat& status) { return status.st_ctimespec; }
-#else
-timespec modified(const struct stat& status) { return status.st_mtim; }
-timespec changed(const struct stat& status) { return status.st_ctim; }
-#endif
-
-/// The earliest timestamp that a write could get now.
-Clock::time_point file_clock_now() {
-#ifdef CLOCK_REALTIME_COARSE
-  if (timespec now{}; clock_gettime(CLOCK_REALTIME_COARSE, &now) == 0) return to_time(now);
-#endif
-  return Clock::now();
-}
-
-FileIdentity identity_from(const struct stat& status) {
-  return format("{} {} {} {} {} {} {}", status.st_dev, status.st_ino, status.st_size, modified(status).tv_sec,
-                modified(status).tv_nsec, changed(status).tv_sec, changed(status).tv_nsec);
-}
-
-/// Returns once any further change to the file's bytes will show in its timestamps, which is at once unless
-/// it has just been written.
-void let_settle(const Descriptor& file, const struct stat& status) {
-  // Timestamps advance with the kernel's tick, and on some file systems only every 10 ms or 2 s.
-  const auto fraction = std::chrono::nanoseconds(changed(status).tv_nsec);
-  const auto grain = fraction == 0ns ? 2000ms : fraction % 10ms == 0ns ? 10ms : 0ms;
-  const Clock::time_point stamp = to_time(changed(status));
-  while (stamp <= Clock::now() && file_clock_now() <= stamp + grain) std::this_thread::sleep_for(500us);
-#ifdef SEEK_DATA
-  // A write stamps the file when it begins. This takes the file's lock, and so waits for one to end.
-  lseek(file.number(), 0, SEEK_DATA);
-#endif
-}
 
 /// A regular file is read from its start, whatever the position of its descriptor, which threads may share.
 std::string read_whole(const Descriptor& file, const struct stat& status, const std::filesystem::path& path) {
@@ -101,8 +57,8 @@ struct MappedFile::Opened {
     struct stat now{};
     if (fstat(file.number(), &now) != 0) return false;
     // Being moved, or losing its name to a newer version, stamps a file too.
-    const bool is_stamped = to_time(changed(now)) != to_time(changed(status));
-    return now.st_size == status.st_size && to_time(modified(now)) == to_time(modified(status)) &&
+    const bool is_stamped = changed_at(now) != changed_at(status);
+    return now.st_size == status.st_size && modified_at(now) == modified_at(status) &&
            (!is_stamped || now.st_nlink != status.st_nlink || now.st_nlink == 0 || !is_at(path));
   }
 };
@@ -128,7 +84,7 @@ MappedFile::MappedFile(const std::filesystem::path& path) : path_(path) {
     return;
   }
   identity_ = identity_from(status);
-  changed_at_ = to_time(changed(status));
+  changed_at_ = changed_at(status);
   let_settle(file, status);
   const auto size = static_cast<std::size_t>(status.st_size);
   if (size >= kSmallestMapped) mapping_ = FileMapping::create(file.number(), size);
