@@ -10,6 +10,11 @@
 
 namespace sardonyx {
 
+/// For arithmetic that wraps around: a signed integer then shares the kernel of the unsigned one.
+template <class T>
+using Unsigned = std::conditional_t<std::is_integral_v<T> && std::is_signed_v<T>, std::make_unsigned<T>,
+                                    std::type_identity<T>>::type;
+
 constexpr uint64_t bit_of(ElementType type) { return uint64_t{1} << static_cast<int>(type); }
 
 /// A bit for each type whose kernels this source leaves out.

@@ -93,17 +93,32 @@ HWY_INLINE Floats softplus(Floats x) {
   return hn::Add(at_least(x, splat(0)), hn::Add(log(sum), correction));
 }
 
+/// For |x| <= 0.35.
+HWY_INLINE Floats small_exp_less_one(Floats x) {
+  return hn::Mul(x, polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720));
+}
+
 HWY_INLINE Floats elu(Floats x, Floats alpha, Floats beta) {
-  const Floats series =
-      hn::Mul(x, polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720));
   const Floats below =
-      hn::IfThenElse(hn::Gt(x, splat(-0.35F)), series, hn::Sub(exp_nonpositive(x), splat(1)));
+      hn::IfThenElse(hn::Gt(x, splat(-0.35F)), small_exp_less_one(x), hn::Sub(exp_nonpositive(x), splat(1)));
   return hn::Mul(beta, hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(alpha, below), x));
 }
 
 void elu_loop(const Stretch& stretch) {
   const Coefficients& c = stretch.coefficients;
   map_costly<elu, 3>({{stretch.in[0], {&c.alpha, true}, {&c.beta, true}}, stretch.out, stretch.count});
+}
+
+HWY_INLINE Floats celu(Floats x, Floats alpha) {
+  const Floats ratio = hn::Div(x, alpha);
+  // A negative alpha makes the ratio positive.
+  const Floats less_one = hn::IfThenElse(hn::Lt(hn::Abs(ratio), splat(0.35F)), small_exp_less_one(ratio),
+                                         hn::Sub(exp(ratio), splat(1)));
+  return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(alpha, less_one), x);
+}
+
+void celu_loop(const Stretch& stretch) {
+  map_costly<celu, 2>({{stretch.in[0], {&stretch.coefficients.alpha, true}}, stretch.out, stretch.count});
 }
 
 /// Replaces the lanes of `result` where `x` exceeds `limit` with the C library's answer.
@@ -147,15 +162,28 @@ HWY_INLINE Floats sine(Floats x) {
   return with_exact_sines<kCosine>(result, x, kLimit);
 }
 
-HWY_INLINE Floats arctangent(Floats x) {
-  const Floats magnitude = hn::Abs(x);
-  const auto steep = hn::Gt(magnitude, splat(1));
-  const Floats r = hn::IfThenElse(steep, reciprocal(magnitude), magnitude);
+/// The angle of a right triangle, whose legs must not be negative.
+HWY_INLINE Floats angle_of(Floats opposite, Floats adjacent) {
+  const auto steep = hn::Gt(opposite, adjacent);
+  const Floats r =
+      hn::Div(hn::IfThenElse(steep, adjacent, opposite), hn::IfThenElse(steep, opposite, adjacent));
   // For r <= 1.
   const Floats higher = polynomial(square(r), -0.333331525F, 0.199937731F, -0.142110556F, 0.106660046F,
                                    -0.0755221397F, 0.043211855F, -0.0163679235F, 0.00292069092F);
   const Floats angle = hn::MulAdd(higher, cube(r), r);
-  return hn::CopySign(hn::IfThenElse(steep, hn::Sub(splat(1.57079633F), angle), angle), x);
+  return hn::IfThenElse(steep, hn::Sub(splat(1.57079633F), angle), angle);
+}
+
+/// `sqrt(1 - x^2)`, which does not cancel near 1.
+HWY_INLINE Floats other_leg(Floats x) {
+  return hn::Sqrt(hn::Mul(hn::Sub(splat(1), x), hn::Add(splat(1), x)));
+}
+
+HWY_INLINE Floats arctangent(Floats x) { return hn::CopySign(angle_of(hn::Abs(x), splat(1)), x); }
+HWY_INLINE Floats arcsine(Floats x) { return hn::CopySign(angle_of(hn::Abs(x), other_leg(x)), x); }
+HWY_INLINE Floats arccosine(Floats x) {
+  const Floats angle = angle_of(other_leg(x), hn::Abs(x));
+  return hn::IfThenElse(hn::Lt(x, splat(0)), hn::Sub(splat(3.14159265F), angle), angle);
 }
 
 HWY_INLINE Floats add(Floats a, Floats b) { return hn::Add(a, b); }
@@ -211,8 +239,11 @@ ElementLoop float_loop() {
   // clang-format off
   switch (kFunction) {
     case kAbs: return map_cheap<absolute>;
+    case kAcos: return map_costly<arccosine>;
+    case kAsin: return map_costly<arcsine>;
     case kAtan: return map_costly<arctangent>;
     case kCeil: return map_costly<rounded_up>;
+    case kCelu: return celu_loop;
     case kClip: return activation_loop<Kind::kClip>;
     case kCos: return map_costly<sine<true>>;
     case kElu: return elu_loop;
@@ -278,8 +309,11 @@ ElementLoop float_loop() {
 }
 
 template ElementLoop float_loop<FloatFunction::kAbs>();
+template ElementLoop float_loop<FloatFunction::kAcos>();
+template ElementLoop float_loop<FloatFunction::kAsin>();
 template ElementLoop float_loop<FloatFunction::kAtan>();
 template ElementLoop float_loop<FloatFunction::kCeil>();
+template ElementLoop float_loop<FloatFunction::kCelu>();
 template ElementLoop float_loop<FloatFunction::kClip>();
 template ElementLoop float_loop<FloatFunction::kCos>();
 template ElementLoop float_loop<FloatFunction::kElu>();

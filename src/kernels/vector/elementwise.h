@@ -30,8 +30,11 @@ using ElementLoop = void (*)(const Stretch&);
 enum class FloatFunction {
   // Of one operand, which is not a scalar. The activations are those of kernels/vector/activation.h.
   kAbs,
+  kAcos,
+  kAsin,
   kAtan,
   kCeil,
+  kCelu,
   kClip,
   kCos,
   kElu,  ///< `beta * x` above 0, and `beta * alpha * (exp(x) - 1)` below.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/op.h"
+#include "kernels/simd/double_math.h"
 #include "ops/elementwise/content.h"
 #include "ops/elementwise/function.h"
 
@@ -12,6 +13,11 @@ namespace {
 template <class List, class Element>
 constexpr Loops light(List types, Element element) {
   return loops<2, Weight::kLight>(types, element);
+}
+/// For formulas whose bits do not depend on whether integers are signed.
+template <class List, class Element>
+constexpr Loops modular(List types, Element element) {
+  return loops<2, Weight::kLight, Unsigned>(types, element);
 }
 template <class List, class Element>
 constexpr Loops heavy(List types, Element element) {
@@ -33,6 +39,13 @@ constexpr auto kRemainder = []<class T>(T a, T b) -> T {
     require(b != 0, "the integer {} is divided by zero", +a);
     return std::is_signed_v<T> && b == static_cast<T>(-1) ? T{0} : static_cast<T>(a % b);
   } else {
+    if constexpr (std::is_same_v<T, float>) {
+      // Doubles hold such a quotient's product with `b` exactly.
+      const double quotient = static_cast<double>(a) / b;
+      if (std::abs(quotient) < 0x1p28 && std::isfinite(b))
+        return std::copysign(static_cast<float>(a - static_cast<int32_t>(quotient) * static_cast<double>(b)),
+                             a);
+    }
     return std::fmod(a, b);
   }
 };
@@ -48,6 +61,43 @@ constexpr auto kModulo = []<class T>(T a, T b) -> T {
   }
   return remainder;
 };
+
+/// Vectors divide doubles only, whose quotient of two int32 truncates to the right one.
+template <class Element>
+void divide_int32(const Stretch& stretch) {
+  const auto* a = static_cast<const int32_t*>(stretch.in[0].data);
+  const auto* b = static_cast<const int32_t*>(stretch.in[1].data);
+  const auto may_fail = [b](int64_t i) { return b[i] == 0 || b[i] == -1; };
+  if (kernels::find_index(0, stretch.count, may_fail) < stretch.count)
+    return plain_loop<2, Weight::kHeavy, Element, int32_t>(stretch);
+  generate<Weight::kMedium>(static_cast<int32_t*>(stretch.out), stretch.count, [=](int64_t i) {
+    const auto quotient = static_cast<int32_t>(static_cast<double>(a[i]) / b[i]);
+    const int32_t remainder = a[i] - quotient * b[i];
+    if (std::is_same_v<const Element, decltype(kQuotient)>) return quotient;
+    if (std::is_same_v<const Element, decltype(kRemainder)>) return remainder;
+    return remainder + (remainder != 0 ? (remainder ^ b[i]) >> 31 & b[i] : 0);
+  });
+}
+
+template <class Element>
+constexpr Loops dividing(Element element) {
+  Loops all = heavy(kNumbers, element);
+  all.cost = static_cast<int>(Weight::kMedium);
+  all.find = [](ElementType type) {
+    ElementLoop loop = nullptr;
+    dispatch_kept(kNumbers, type, [&]<class T>() {
+      constexpr bool kVectorizes =
+          std::is_same_v<T, double> && std::is_same_v<const Element, decltype(kQuotient)>;
+      if constexpr (std::is_same_v<T, int32_t>) {
+        loop = divide_int32<Element>;
+      } else {
+        loop = plain_loop < 2, kVectorizes ? Weight::kMedium : Weight::kHeavy, Element, T > ;
+      }
+    });
+    return loop;
+  };
+  return all;
+}
 
 constexpr auto kPower = []<class T, class Exponent>(T base, Exponent exponent) -> T {
   if constexpr (std::is_floating_point_v<Exponent>) {
@@ -70,6 +120,13 @@ constexpr auto kPower = []<class T, class Exponent>(T base, Exponent exponent) -
     }
     return static_cast<T>(power);
   }
+};
+
+constexpr auto kSquare = [](auto x) { return x * x; };
+constexpr auto kCube = [](auto x) { return x * x * x; };
+/// Unlike the root, the power is positive for -0 and for minus infinity.
+constexpr auto kHalfPower = [](double x) {
+  return std::abs(kernels::doubles::choose(x == -HUGE_VAL, x, std::sqrt(x)));
 };
 
 template <class T>
@@ -106,15 +163,15 @@ using enum FloatFunction;
 using Vector = Function::Vectorized;
 
 constexpr Function kFunctions[] = {
-    {"Add", light(kNumbers, [](auto a, auto b) { return wrapping(a) + wrapping(b); }),
+    {"Add", modular(kNumbers, [](auto a, auto b) { return wrapping(a) + wrapping(b); }),
      Vector{float_loop<kAdd>}, content::add},
-    {"Mul", light(kNumbers, [](auto a, auto b) { return wrapping(a) * wrapping(b); }),
+    {"Mul", modular(kNumbers, [](auto a, auto b) { return wrapping(a) * wrapping(b); }),
      Vector{float_loop<kMul>}, content::multiply},
-    {"Sub", light(kNumbers, [](auto a, auto b) { return wrapping(a) - wrapping(b); }),
+    {"Sub", modular(kNumbers, [](auto a, auto b) { return wrapping(a) - wrapping(b); }),
      Vector{float_loop<kSub>}, content::subtract},
-    {"Div", light(kNumbers, kQuotient), Vector{float_loop<kDiv>, 4}, content::divide},
-    {"Mod", heavy(kNumbers, kModulo), {}, content::modulo},
-    {"Mod truncated", heavy(kNumbers, kRemainder), {}, content::modulo},
+    {"Div", dividing(kQuotient), Vector{float_loop<kDiv>, 4}, content::divide},
+    {"Mod", dividing(kModulo), {}, content::modulo},
+    {"Mod truncated", dividing(kRemainder), {}, content::modulo},
     {"Pow", heavy(kBases, kPower), Vector{float_loop<FloatFunction::kPow>, 16}},
     {"Max", light(kNumbers, [](auto a, auto b) { return a < b || is_nan(b) ? b : a; }),
      Vector{float_loop<kMax>}, max},
@@ -125,7 +182,7 @@ constexpr Function kFunctions[] = {
      Vector{float_loop<kPRelu>}},
 
     {.name = "Equal",
-     .loops = light(kNumbers + kBools, [](auto a, auto b) { return a == b; }),
+     .loops = modular(kNumbers + kBools, [](auto a, auto b) { return a == b; }),
      .content = content::equal,
      .gives_bool = true},
     comparison(
@@ -143,9 +200,9 @@ constexpr Function kFunctions[] = {
     {"And", light(kBools, [](auto a, auto b) { return a & b; }), {}, content::both},
     {"Or", light(kBools, [](auto a, auto b) { return a | b; }), {}, content::any},
     {"Xor", light(kBools, [](auto a, auto b) { return a ^ b; })},
-    {"BitwiseAnd", light(kIntegers, [](auto a, auto b) { return a & b; })},
-    {"BitwiseOr", light(kIntegers, [](auto a, auto b) { return a | b; })},
-    {"BitwiseXor", light(kIntegers, [](auto a, auto b) { return a ^ b; })},
+    {"BitwiseAnd", modular(kIntegers, [](auto a, auto b) { return a & b; })},
+    {"BitwiseOr", modular(kIntegers, [](auto a, auto b) { return a | b; })},
+    {"BitwiseXor", modular(kIntegers, [](auto a, auto b) { return a ^ b; })},
     {"BitShift left", heavy(kIntegers, kShiftLeft)},
     {"BitShift right", heavy(kIntegers, kShiftRight)},
 };
@@ -171,6 +228,28 @@ struct Pow : Named<"Pow"> {
       });
     });
     return {loop, Broadcast(args, 2, {.cost = 200})};
+  }
+  void run(const Plan& plan, const Args& args) const {
+    const ElementLoop loop = args.input(1).size() == 1 ? loop_for_exponent(args) : nullptr;
+    plan.broadcast.apply(args, loop != nullptr ? loop : plan.loop);
+  }
+
+  /// The usual exponents need no logarithm. Null for any other, and for the float kernel, which knows them.
+  static ElementLoop loop_for_exponent(const Args& args) {
+    const ElementType base_type = args.input(0).type();
+    const ElementType exponent_type = args.input(1).type();
+    // Integers saturate under a float exponent.
+    if (is_float(exponent_type) && base_type != ElementType::kDouble) return nullptr;
+    const double exponent = to_double(args.input(1));
+    ElementLoop loop = nullptr;
+    dispatch_kept(kBases, base_type, [&]<class T>() {
+      if (exponent == 2) loop = plain_loop<1, Weight::kLight, decltype(kSquare), Unsigned<T>>;
+      if (exponent == 3) loop = plain_loop<1, Weight::kLight, decltype(kCube), Unsigned<T>>;
+      if constexpr (std::is_same_v<T, double>) {
+        if (exponent == 0.5) loop = plain_loop<1, Weight::kMedium, decltype(kHalfPower), T>;
+      }
+    });
+    return loop;
   }
 };
 

@@ -212,9 +212,14 @@ void for_each_element(const Args& args, FunctionRef<void(int64_t, std::span<cons
   for (int i = 0; i < args.input_count(); ++i)
     strides[i] = broadcast_strides(args.input(i).shape(), output.shape());
   Shape positions(strides.size());
-  for (int64_t out = 0; out < output.size(); ++out) {
-    for (size_t i = 0; i < strides.size(); ++i) positions[i] = offset_of(out, output.shape(), strides[i]);
-    body(out, positions);
+  const int64_t row = output.rank() > 0 ? output.shape().back() : 1;
+  for (int64_t first = 0; first < output.size(); first += row) {
+    for (size_t i = 0; i < strides.size(); ++i) positions[i] = offset_of(first, output.shape(), strides[i]);
+    body(first, positions);
+    for (int64_t out = first + 1; out < first + row; ++out) {
+      for (size_t i = 0; i < strides.size(); ++i) positions[i] += strides[i].back();
+      body(out, positions);
+    }
   }
 }
 

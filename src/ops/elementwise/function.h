@@ -13,6 +13,7 @@
 
 #include "graph/attributes.h"
 #include "graph/inference.h"
+#include "kernels/simd/plain_loops.h"
 #include "ops/elementwise/broadcast.h"
 #include "ops/kept_types.h"
 
@@ -47,23 +48,17 @@ To truncated(From x) {
   return static_cast<To>(x > 0 ? Limits::max() : x < 0 ? Limits::min() : 0);
 }
 
-/// Whether a formula is a few instructions that the compiler can vectorise.
-enum class Weight { kLight, kHeavy };
+/// Roughly the cycles that a formula takes for 8 elements. The compiler can vectorise all but a heavy one.
+enum class Weight { kLight = 6, kMedium = 40, kHeavy = 200 };
 
 /// `out[i] = element(i)`, where `element` may read `out[i]`.
 template <Weight kWeight, class Out, class Element>
 [[gnu::always_inline]] inline void generate(Out* out, int64_t count, const Element& element) {
-  int64_t done = 0;
-  if constexpr (kWeight == Weight::kLight) {
-    // A fixed length and a buffer of its own are what a loop needs to be vectorised at -O2.
-    constexpr int64_t kChunk = 16;
-    for (; done + kChunk <= count; done += kChunk) {
-      Out chunk[kChunk];
-      for (int64_t i = 0; i < kChunk; ++i) chunk[i] = element(done + i);
-      std::memcpy(out + done, chunk, sizeof(chunk));
-    }
+  if constexpr (kWeight == Weight::kHeavy) {
+    for (int64_t i = 0; i < count; ++i) out[i] = element(i);
+  } else {
+    kernels::for_independent(count, [out, element](int64_t i) { out[i] = element(i); });
   }
-  for (; done < count; ++done) out[done] = element(done);
 }
 
 /// The loop for a formula of `(T)`, `(T, Coefficients)` or `(T, Second)`, as `kArity` and its parameters say.
@@ -83,10 +78,8 @@ void plain_loop(const Stretch& stretch) {
   };
   // A comparison gives bools. Any other result returns to the type of the first operand.
   using Out = std::conditional_t<std::is_same_v<decltype(element(0)), bool>, uint8_t, Stored<T>>;
-  // The baseline of x86 cannot compare vectors of 64-bit integers.
-  constexpr bool kVectorizes = sizeof(Out) == sizeof(T) || sizeof(T) < 8 || std::is_floating_point_v<T>;
-  generate<kVectorizes ? kWeight : Weight::kHeavy>(static_cast<Out*>(stretch.out), stretch.count,
-                                                   [=](int64_t i) { return static_cast<Out>(element(i)); });
+  generate<kWeight>(static_cast<Out*>(stretch.out), stretch.count,
+                    [=](int64_t i) { return static_cast<Out>(element(i)); });
 }
 
 struct Loops {
@@ -102,11 +95,14 @@ void require_first_type(const Inference& node) {
   node.require_type(0, List{});
 }
 
-template <int kArity, Weight kWeight, class List, class Element>
+/// Elements of type `T` are computed as `As<T>`.
+template <int kArity, Weight kWeight, template <class> class As = std::type_identity_t, class List,
+          class Element>
 constexpr Loops loops(List /*types*/, Element /*element*/) {
-  return {kArity, kWeight == Weight::kLight ? 6 : 200, require_first_type<List>, [](ElementType type) {
+  return {kArity, static_cast<int>(kWeight), require_first_type<List>, [](ElementType type) {
             ElementLoop loop = nullptr;
-            dispatch_kept(List{}, type, [&]<class T>() { loop = plain_loop<kArity, kWeight, Element, T>; });
+            dispatch_kept(List{}, type,
+                          [&]<class T>() { loop = plain_loop<kArity, kWeight, Element, As<T>>; });
             return loop;
           }};
 }

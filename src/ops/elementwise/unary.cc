@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "graph/op.h"
+#include "kernels/simd/double_math.h"
 #include "ops/elementwise/content.h"
 #include "ops/elementwise/function.h"
 
@@ -19,6 +20,16 @@ template <class Element>
 constexpr Loops real(Element element) {
   return loops<1, Weight::kHeavy>(kFloats, element);
 }
+
+/// For those whose floats have a kernel, and whose formula for doubles has no branch or call.
+template <class Element>
+constexpr Loops of_doubles(Element element) {
+  Loops only_doubles = loops<1, Weight::kMedium>(Types<double>{}, element);
+  only_doubles.require_type = require_first_type<std::remove_const_t<decltype(kFloats)>>;
+  return only_doubles;
+}
+
+namespace doubles = kernels::doubles;
 
 constexpr auto kSigned = kFloats + kSignedIntegers;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -66,14 +77,14 @@ constexpr Function kFunctions[] = {
      light(kBools, [](auto x) { return x == 0; }),
      {},
      [](const Dim& a, const Dim&) { return content::negation(a); }},
-    {"BitwiseNot", light(kIntegers, [](auto x) { return ~x; })},
+    {"BitwiseNot", loops<1, Weight::kLight, Unsigned>(kIntegers, [](auto x) { return ~x; })},
 
-    {"Ceil", real([](auto x) { return std::ceil(x); }), Vector{float_loop<kCeil>}},
-    {"Floor", real([](auto x) { return std::floor(x); }), Vector{float_loop<kFloor>}},
-    {"Round", real([](auto x) { return std::nearbyint(x); }), Vector{float_loop<kRound>}},
-    {"Reciprocal", real([](auto x) { return 1 / x; }), Vector{float_loop<kReciprocal>, 4}},
-    {"Sqrt", real([](auto x) { return std::sqrt(x); }), Vector{float_loop<kSqrt>, 6}},
-    {"Exp", real([](auto x) { return std::exp(x); }), Vector{float_loop<kExp>, 10}},
+    {"Ceil", of_doubles([](double x) { return doubles::ceil(x); }), Vector{float_loop<kCeil>}},
+    {"Floor", of_doubles([](double x) { return doubles::floor(x); }), Vector{float_loop<kFloor>}},
+    {"Round", of_doubles([](double x) { return doubles::round(x); }), Vector{float_loop<kRound>}},
+    {"Reciprocal", of_doubles([](double x) { return 1 / x; }), Vector{float_loop<kReciprocal>, 4}},
+    {"Sqrt", of_doubles([](double x) { return std::sqrt(x); }), Vector{float_loop<kSqrt>, 6}},
+    {"Exp", of_doubles([](double x) { return doubles::exp(x); }), Vector{float_loop<kExp>, 10}},
     {"Expm1", real([](auto x) { return std::expm1(x); })},
     {"Log", real([](auto x) { return std::log(x); }), Vector{float_loop<kLog>, 12}},
     {"Log1p", real([](auto x) { return std::log1p(x); })},
@@ -83,12 +94,12 @@ constexpr Function kFunctions[] = {
     {"Sin", real([](auto x) { return std::sin(x); }), Vector{float_loop<kSin>, 10}},
     {"Cos", real([](auto x) { return std::cos(x); }), Vector{float_loop<kCos>, 10}},
     {"Tan", real([](auto x) { return std::tan(x); })},
-    {"Asin", real([](auto x) { return std::asin(x); })},
-    {"Acos", real([](auto x) { return std::acos(x); })},
+    {"Asin", real([](auto x) { return std::asin(x); }), Vector{float_loop<kAsin>, 20}},
+    {"Acos", real([](auto x) { return std::acos(x); }), Vector{float_loop<kAcos>, 20}},
     {"Atan", real([](auto x) { return std::atan(x); }), Vector{float_loop<kAtan>, 10}},
     {"Sinh", real([](auto x) { return std::sinh(x); })},
     {"Cosh", real([](auto x) { return std::cosh(x); })},
-    {"Tanh", real([](auto x) { return std::tanh(x); }), Vector{float_loop<kTanh>, 8}},
+    {"Tanh", of_doubles([](double x) { return doubles::tanh(x); }), Vector{float_loop<kTanh>, 8}},
     {"Asinh", real([](auto x) { return std::asinh(x); })},
     {"Acosh", real([](auto x) { return std::acosh(x); })},
     {"Atanh", real([](auto x) { return std::atanh(x); })},
@@ -120,8 +131,10 @@ constexpr Function kFunctions[] = {
      .beta = {"gamma", 1.05070102F}},
     {.name = "Celu",
      .loops = real([](auto x, Coefficients c) { return x < 0 ? c.alpha * std::expm1(x / c.alpha) : x; }),
+     .vectorized = Vector{float_loop<kCelu>, 16},
      .alpha = {"alpha", 1}},
-    {"Sigmoid", real([](double x) { return sigmoid(x); }), Vector{float_loop<kSigmoid>, 8}},
+    {"Sigmoid", of_doubles([](double x) { return 1 / (1 + doubles::exp(-x)); }),
+     Vector{float_loop<kSigmoid>, 8}},
     {.name = "HardSigmoid",
      .loops = real([](double x, Coefficients c) { return std::clamp(c.alpha * x + c.beta, 0.0, 1.0); }),
      .vectorized = Vector{float_loop<kHardSigmoid>},

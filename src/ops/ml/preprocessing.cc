@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/simd/plain_loops.h"
 #include "ops/ml/scores.h"
 
 namespace sardonyx {
@@ -97,29 +98,46 @@ struct Imputer {
 
   template <class T, class Parameter>
   static void replace(const Replacements<Parameter>& with, const Args& args) {
-    const int64_t step = with.values.size() > 1 ? 1 : 0;
-    const bool replaces_nan = std::isnan(with.missing);
-    const T* x = args.in<T>(0);
-    T* y = args.out<T>(0);
+    const Tensor& input = args.input(0);
+    const int64_t width = input.rank() == 0 ? 1 : input.shape().back();
+    T* values = args.workspace().scratch<T>(width);
+    for (int64_t i = 0; i < width; ++i)
+      values[i] = static_cast<T>(with.values[with.values.size() > 1 ? i : 0]);
+    const Parameter missing = with.missing;
+    const bool replaces_nan = std::isnan(missing);
     for_each_row(args, [&](int64_t row, int64_t columns) {
-      for (int64_t i = 0; i < columns; ++i) {
-        const T value = x[row + i];
-        const bool is_missing = replaces_nan ? std::isnan(value) : value == with.missing;
-        y[row + i] = is_missing ? static_cast<T>(with.values[i * step]) : value;
-      }
+      const T* x = input.data<T>() + row;
+      T* y = args.out<T>(0) + row;
+      const auto replace_where = [=](auto is_missing) {
+        kernels::for_independent<8>(columns, [=](int64_t i) {
+          // Both are loaded first, so that the choice needs no branch.
+          const T value = x[i];
+          const T replacement = values[i];
+          y[i] = is_missing(value) ? replacement : value;
+        });
+      };
+      if (std::is_floating_point_v<T> && replaces_nan)
+        return replace_where([](T value) { return std::isnan(value); });
+      replace_where([missing](T value) { return value == missing; });
     });
   }
 };
 
 struct Binarizer {
-  double threshold;
+  float threshold;
   explicit Binarizer(const Attributes& attributes) : threshold(attributes.real("threshold", 0)) {}
 
   void infer(Inference& node) const { infer_per_column(node, {}); }
   void run(const Args& args) const {
     dispatch(kFeatureTypes, args.input(0).type(), [&]<class T>() {
-      std::ranges::transform(args.input(0).values<T>(), args.out<T>(0),
-                             [&](T value) { return static_cast<T>(static_cast<double>(value) > threshold); });
+      // A float attribute compares exactly with floats, and as a double with the others.
+      using Real = std::conditional_t<std::is_same_v<T, float>, float, double>;
+      const T* x = args.in<T>(0);
+      T* y = args.out<T>(0);
+      kernels::for_independent<8>(args.input(0).size(),
+                                  [x, y, bar = static_cast<Real>(threshold)](int64_t i) {
+                                    y[i] = static_cast<Real>(x[i]) > bar ? 1 : 0;
+                                  });
     });
   }
 };
@@ -151,16 +169,18 @@ struct Normalizer {
   bool normalize(std::span<const T> row, float* y) const {
     const auto square = [](double value) { return static_cast<Real>(value * value); };
     Real size = norm == Norm::kMax ? static_cast<Real>(std::ranges::max(row)) : 0;
-    if (norm != Norm::kMax) {
-      for (const T value : row)
-        size += norm == Norm::kL1 ? std::abs(static_cast<Real>(value)) : square(value);
-    }
+    for (size_t i = 0; norm == Norm::kL1 && i < row.size(); ++i) size += std::abs(static_cast<Real>(row[i]));
+    for (size_t i = 0; norm == Norm::kL2 && i < row.size(); ++i) size += square(row[i]);
     if (std::is_same_v<Real, float> && !std::isnormal(size)) return false;
-    for (const T value : row) {
-      auto real = static_cast<Real>(value);
-      if (size != 0)
-        real = norm == Norm::kL2 ? std::copysign(std::sqrt(square(value) / size), real) : real / size;
-      *y++ = static_cast<float>(real);
+    const T* x = row.data();
+    if (norm == Norm::kL2 && size != 0) {
+      kernels::for_independent<8>(std::ssize(row), [=](int64_t i) {
+        y[i] = static_cast<float>(std::copysign(std::sqrt(square(x[i]) / size), static_cast<Real>(x[i])));
+      });
+    } else {
+      const Real divisor = size != 0 ? size : 1;
+      kernels::for_independent<8>(
+          std::ssize(row), [=](int64_t i) { y[i] = static_cast<float>(static_cast<Real>(x[i]) / divisor); });
     }
     return true;
   }

@@ -4,6 +4,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
+#include "kernels/simd/plain_loops.h"
 #include "ops/kept_types.h"
 #include "ops/movement/indexing.h"
 #include "tensor/narrow_floats.h"
@@ -129,7 +130,12 @@ void scatter(ElementType type, Reduction reduction, const Updates& updates) {
     dispatch_width(type,
                    [&]<class T>() { updates.apply<T>([](const T&, const T& update) { return update; }); });
   } else if (reduction == Reduction::kAdd && type == ElementType::kFloat) {
-    updates.apply<float>([](float a, float b) { return a + b; });
+    const auto* update = static_cast<const float*>(updates.from);
+    for (const int64_t row : updates.rows) {
+      float* target = static_cast<float*>(updates.to) + row * updates.width;
+      kernels::for_independent<8>(updates.width, [=](int64_t i) { target[i] += update[i]; });
+      update += updates.width;
+    }
   } else if (is_half(type)) {
     updates.apply<uint16_t>([&](uint16_t a, uint16_t b) {
       return encode_narrow_float(

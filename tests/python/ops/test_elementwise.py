@@ -9,6 +9,7 @@ import sardonyx
 from support import (
     PLAIN,
     assert_same,
+    assert_same_bits,
     check,
     check_node,
     node_model,
@@ -337,3 +338,77 @@ def test_shape_arithmetic_assumes_nothing_about_sizes():
         largest=[2**63 - 1],
     )
     check(model, *({"x": random(n), "y": random(2)} for n in (0, 2, 5)))
+
+
+@pytest.mark.parametrize(
+    ("op", "exact"), [("Exp", np.exp), ("Tanh", np.tanh), ("Sigmoid", lambda x: 1 / (1 + np.exp(-x)))]
+)
+def test_doubles_are_good_to_a_few_last_places(op, exact):
+    magnitudes = np.concatenate(
+        [np.geomspace(1e-300, 700, 3000), np.linspace(0, 30, 5000), [709.7, 710, 740, 746, 1e300]]
+    )
+    x = np.concatenate(
+        [magnitudes, -magnitudes[:-5], [-740, -746, -1e300] if op != "Sigmoid" else [], SPECIALS]
+    )
+    with np.errstate(over="ignore"):
+        expected = exact(x.astype(np.longdouble)).astype(np.float64)
+    np.testing.assert_allclose(run_node(op, [x])[0], expected, rtol=7e-16, atol=5e-324)
+
+
+@pytest.mark.parametrize("op", ["Floor", "Ceil", "Round"])
+def test_doubles_round_exactly(op):
+    edges = [0.49999999999999994, 2.0**52 - 0.5, 2.0**52 + 1, 2.0**51 + 0.5, 5e-324]
+    x = np.concatenate([np.arange(-40, 40) / 4, edges, np.negative(edges), SPECIALS, np.zeros(32)])
+    assert_same_bits(run_node(op, [x])[0], getattr(np, op.lower())(x))
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "exact"),
+    [
+        ("Asin", {}, np.arcsin),
+        ("Acos", {}, np.arccos),
+        ("Celu", {"alpha": 0.25}, lambda x: np.where(x < 0, 0.25 * np.expm1(x / 0.25), x)),
+        ("Celu", {"alpha": -0.5}, lambda x: np.where(x < 0, -0.5 * np.expm1(x / -0.5), x)),
+    ],
+)
+def test_floats_near_zero_and_one(op, attributes, exact):
+    small = np.geomspace(1e-20, 1, 2000)
+    x = np.concatenate([small, -small, 1 - small, small - 1, SPECIALS]).astype(np.float32)
+    with np.errstate(all="ignore"):
+        expected = exact(x.astype(np.float64))
+    np.testing.assert_allclose(run_node(op, [x], **attributes)[0], expected, rtol=2e-6)
+
+
+@pytest.mark.parametrize("most", [3, 1000, 2**31 - 1])
+def test_int32_divides_exactly_in_vectors(most):
+    rng = np.random.default_rng(0)
+    b = rng.integers(2, most, 4000, endpoint=True) * rng.choice([-1, 1], 4000)
+    a = rng.integers(-(2**31), 2**31, 4000)
+    a[::3] -= np.fmod(a[::3], b[::3])
+    a[:4], b[:4] = [-(2**31), -(2**31), 2**31 - 1, -5], [1, -(2**31), -(2**31), -(2**31)]
+    a[-40], b[-40] = -(2**31), -1
+    inputs = [a.astype(np.int32), b.astype(np.int32)]
+    check_node("Div", inputs, expected=[((a - np.fmod(a, b)) // b).astype(np.int32)])
+    check_node("Mod", inputs, expected=[(a % b).astype(np.int32)])
+    check_node("Mod", inputs, fmod=1, expected=[np.fmod(a, b).astype(np.int32)])
+
+
+def test_the_remainder_of_floats_is_exact():
+    a, b = (random(5000, seed=i) * 10 ** (random(5000, seed=i + 2) * 4) for i in (0, 1))
+    a[::4] = b[::4] * np.arange(1250, dtype=np.float32)
+    assert_same_bits(run_node("Mod", [a, b], fmod=1)[0], np.fmod(a, b))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "exponent"),
+    [(np.float64, 2.0), (np.float64, 3), (np.float64, 0.5), (np.float32, 2), (np.int64, 3), (np.int32, 2)],
+)
+def test_one_usual_exponent_gives_what_many_would(dtype, exponent):
+    x = (
+        integers(90, dtype=dtype)
+        if np.dtype(dtype).kind == "i"
+        else np.append(SPECIALS, random(90)).astype(dtype)
+    )
+    (one,), (many,) = (run_node("Pow", [x, each]) for each in (np.array(exponent), np.full(len(x), exponent)))
+    np.testing.assert_allclose(one, many, rtol=3e-16)
+    np.testing.assert_array_equal(np.signbit(one[one == 0]), np.signbit(many[many == 0]))
