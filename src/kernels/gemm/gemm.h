@@ -103,8 +103,8 @@ using ColumnPacker = FunctionRef<PackedMatrix(int64_t first, int64_t count, Work
 void gemm_packing(ProductSize size, const float* a, int64_t a_stride, int64_t group, const ColumnPacker& pack,
                   const FloatOutput& output, Workspace& workspace);
 
-/// `c = a * b` for operands that are not packed, with any strides. `T` is float, which is tuned, or double,
-/// int32_t, int64_t, uint32_t or uint64_t; integers wrap around.
+/// `c = a * b` for operands that are not packed, with any strides. `T` is float, double, uint32_t or
+/// uint64_t. Integers wrap around, so signed ones can be multiplied as unsigned.
 template <class T>
 void multiply(ProductSize size, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, Workspace& workspace);
 

@@ -101,24 +101,28 @@ struct MatMul {
       return kernels::gemm(rows, args.in<float>(0), depth, packed, args.out<float>(0), columns, {},
                            args.workspace());
     }
-    dispatch_kept(kProductTypes, args.input(0).type(), [&]<class T>() { multiply_batch<T>(plan, args); });
+    dispatch_kept(kProductTypes, args.input(0).type(),
+                  [&]<class T>() { multiply_batch<Unsigned<T>>(plan, args); });
   }
 
   template <class T>
   void multiply_batch(const Plan& plan, const Args& args) const {
     const kernels::ProductSize size = plan.size;
+    const auto* left = static_cast<const T*>(args.input(0).raw_data());
+    const auto* right = static_cast<const T*>(args.input(1).raw_data());
+    auto* results = static_cast<T*>(args.output(0).raw_data());
     const auto multiply_range = [&](int64_t begin, int64_t end, Workspace& workspace) {
       for (int64_t i = begin; i < end; ++i) {
-        const T* a = args.in<T>(0) + offset_of(i, plan.batch, plan.a_strides) * size.rows * size.depth;
-        const T* b = args.in<T>(1) + offset_of(i, plan.batch, plan.b_strides) * size.depth * size.columns;
+        const T* a = left + offset_of(i, plan.batch, plan.a_strides) * size.rows * size.depth;
+        const T* b = right + offset_of(i, plan.batch, plan.b_strides) * size.depth * size.columns;
         kernels::multiply(size, matrix_at(a, size.rows, size.depth, transpose_a),
                           matrix_at(b, size.depth, size.columns, transpose_b),
-                          args.out<T>(0) + i * size.rows * size.columns, size.columns, workspace);
+                          results + i * size.rows * size.columns, size.columns, workspace);
       }
     };
     const int64_t count = element_count(plan.batch);
     if (count < args.workspace().threads()) return multiply_range(0, count, args.workspace());
-    args.workspace().parallel_ranges(count, (size.rows + 8) * size.columns / 16 * size.depth + 100,
+    args.workspace().parallel_ranges(count, (size.rows + 8) * ceil_div(size.columns, 16) * size.depth + 100,
                                      multiply_range);
   }
 

@@ -6,6 +6,7 @@
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "kernels/gemm/gemm.h"
+#include "kernels/simd/plain_loops.h"
 #include "ops/kept_types.h"
 #include "ops/matrix/packed_weights.h"
 #include "ops/recurrent/cell.h"
@@ -36,44 +37,40 @@ enum Product { kOfInput, kOfHidden, kOfReset, kProductCount };
 
 /// `out = rows * weights + bias`.
 template <class T>
-struct Projection;
-
-template <>
-struct Projection<float> {
-  Projection(const WeightRows& rows, const kernels::PackedMatrix& prepared, const float* biases,
+class Projection {
+ public:
+  /// `uses` is the number of rows that it will be applied to, in all.
+  Projection(const WeightRows& rows, const kernels::PackedMatrix& prepared, const T* bias, int64_t uses,
              const Args& args, Workspace& workspace)
-      : weights(prepared), bias(biases) {
+      : packed_(prepared), columns_(rows.count), depth_(rows.depth), bias_(bias) {
     if (prepared.data != nullptr || rows.count == 0) return;
-    weights = kernels::pack_matrix(rows.transposed<float>(args.input(rows.input)), rows.depth, rows.count,
-                                   workspace.scratch<float>(kernels::packed_size(rows.depth, rows.count)),
-                                   workspace);
-  }
-
-  void apply(int64_t count, const float* rows, float* out, int64_t out_stride, Workspace& workspace) const {
-    kernels::gemm(count, rows, weights.depth, weights, out, out_stride, {.bias = bias}, workspace);
-  }
-
-  kernels::PackedMatrix weights;
-  const float* bias;
-};
-
-template <>
-struct Projection<double> {
-  Projection(const WeightRows& rows, const kernels::PackedMatrix& /*prepared*/, const double* biases,
-             const Args& args, Workspace& /*workspace*/)
-      : weights(rows.transposed<double>(args.input(rows.input))), columns(rows.count), bias(biases) {}
-
-  void apply(int64_t count, const double* rows, double* out, int64_t out_stride, Workspace& workspace) const {
-    const int64_t depth = weights.column_stride;
-    kernels::multiply<double>({count, columns, depth}, {rows, depth}, weights, out, out_stride, workspace);
-    for (int64_t row = 0; bias != nullptr && row < count; ++row) {
-      for (int64_t i = 0; i < columns; ++i) out[row * out_stride + i] += bias[i];
+    weights_ = rows.transposed<T>(args.input(rows.input));
+    if constexpr (std::is_same_v<T, float>) {
+      if (uses < kUsesThatRepayPacking) return;
+      packed_ =
+          kernels::pack_matrix(weights_, depth_, columns_,
+                               workspace.scratch<float>(kernels::packed_size(depth_, columns_)), workspace);
     }
   }
 
-  kernels::Matrix<double> weights;
-  int64_t columns;
-  const double* bias;
+  void apply(int64_t count, const T* rows, T* out, int64_t out_stride, Workspace& workspace) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (packed_.data != nullptr)
+        return kernels::gemm(count, rows, depth_, packed_, out, out_stride, {.bias = bias_}, workspace);
+    }
+    kernels::multiply<T>({count, columns_, depth_}, {rows, depth_}, weights_, out, out_stride, workspace);
+    for (int64_t row = 0; bias_ != nullptr && row < count; ++row, out += out_stride)
+      kernels::for_independent<8>(columns_, [out, bias = bias_](int64_t i) { out[i] += bias[i]; });
+  }
+
+ private:
+  static constexpr int64_t kUsesThatRepayPacking = 7;
+
+  kernels::PackedMatrix packed_;
+  kernels::Matrix<T> weights_ = {};
+  int64_t columns_;
+  int64_t depth_;
+  const T* bias_;
 };
 
 struct Sizes {
@@ -190,7 +187,7 @@ class RecurrentLayer {
     const T* bias = args.optional_in<T>(kBias);
     // Each direction lists the biases of W and then those of R.
     if (bias != nullptr) bias += rows.first + (direction + (of_input ? 0 : 1)) * gates_ * sizes.hidden;
-    return {rows, packed_[direction][product], bias, args, workspace};
+    return {rows, packed_[direction][product], bias, sizes.steps * sizes.batch, args, workspace};
   }
 
   /// Where one sequence's state lies in the initial and the last states.

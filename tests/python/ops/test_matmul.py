@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sardonyx.capi.onnxruntime_pybind11_state import InvalidGraph
-from support import check_node, peer, random, run_node
+from support import check, check_node, node_model, peer, random, run_node
 
 
 def check_matmul(a, b):
@@ -90,3 +90,41 @@ def test_fused_gemm():
 def test_mismatched_sizes_are_named():
     with pytest.raises(InvalidGraph, match=r"inner sizes .* 3 and 4"):
         run_node("MatMul", [random(2, 3), random(4, 5)])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
+@pytest.mark.parametrize(("trans_a", "trans_b"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_operands_that_come_at_run_time(dtype, trans_a, trans_b):
+    """Whole numbers make every sum exact, whichever method the sizes choose."""
+    rng = np.random.default_rng(0)
+    sizes = [1, 2, 3, 5, 6, 7, 8, 12, 13, 16, 17, 33, 64, 71, 300]
+    shapes = [
+        *rng.choice(sizes, (60, 3)),
+        (1, 700, 4500),
+        (9, 20, 1100),
+        (1100, 530, 1),
+        (530, 600, 9),
+        (2, 0, 40),
+    ]
+    pairs = [(rng.integers(-9, 9, (m, k)), rng.integers(-9, 9, (k, n))) for m, k, n in shapes]
+    feeds = [
+        {
+            "x0": (a.T if trans_a else a).astype(dtype, order="C"),
+            "x1": (b.T if trans_b else b).astype(dtype, order="C"),
+        }
+        for a, b in pairs
+    ]
+    model, _ = node_model("Gemm", list(feeds[0].values()), symbolic=True, transA=trans_a, transB=trans_b)
+    products = iter([(a @ b).astype(dtype)] for a, b in pairs)
+    check(model, *feeds, expected=lambda *_: next(products), tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("rows", "columns", "trans_b"), [(1, 70, 0), (3, 70, 1), (5, 70, 0), (70, 2, 0), (40, 37, 1)]
+)
+def test_infinity_reaches_only_its_own_row_and_column(dtype, rows, columns, trans_b):
+    a, b = np.abs(random(rows, 45, dtype=dtype)), np.abs(random(45, columns, dtype=dtype))
+    a[rows // 2, 39], b[38, -1] = np.inf, np.inf
+    expected = [(a[:, :, None] * b).sum(1)]
+    check_node("Gemm", [a, b.T.copy() if trans_b else b], transB=trans_b, expected=expected)
