@@ -1,5 +1,7 @@
 #include "kernels/vector/reduce.h"
 
+#include "kernels/vector/short_slices.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/vector/reduce.cc"
 #include "kernels/simd/foreach_isa.h"
@@ -59,8 +61,9 @@ HWY_INLINE float fold_row(const float* x, int64_t count) {
 }
 
 template <Fold kFold>
-HWY_NOINLINE void fold_each_row(const float* x, int64_t rows, int64_t length, float* y) {
-  for (int64_t row = 0; row < rows; ++row) y[row] = fold_row<kFold>(x + row * length, length);
+HWY_NOINLINE void fold_each_row(const void* x, int64_t rows, int64_t length, void* y) {
+  for (int64_t row = 0; row < rows; ++row)
+    static_cast<float*>(y)[row] = fold_row<kFold>(static_cast<const float*>(x) + row * length, length);
 }
 
 template <Fold kFold>
@@ -88,7 +91,9 @@ HWY_NOINLINE void fold_few_rows(const float* x, int64_t length, int64_t stride, 
 
 /// Halving keeps sums accurate, and the rows that are read at once few enough for the prefetcher.
 template <Fold kFold>
-HWY_NOINLINE void fold_halves(const float* x, int64_t length, int64_t stride, int64_t columns, float* y) {
+HWY_NOINLINE void fold_halves(const void* from, int64_t length, int64_t stride, int64_t columns, void* to) {
+  const auto* x = static_cast<const float*>(from);
+  auto* y = static_cast<float*>(to);
   if (length <= (stride > 64 ? 8 : 32)) return fold_few_rows<kFold>(x, length, stride, columns, y);
   HWY_ALIGN float second[ColumnBlock::kMostColumns];
   const int64_t half = length / 2;
@@ -106,8 +111,8 @@ HWY_INLINE bool all_within(Floats x, float least) {
 }  // namespace
 
 template <Fold kFold>
-FoldLoops fold_loops() {
-  return {fold_each_row<kFold>, fold_halves<kFold>};
+FoldLoops float_fold_loops() {
+  return {sizeof(float), fold_each_row<kFold>, fold_halves<kFold>};
 }
 
 bool divide_sums(float* sums, int64_t count, float divisor) {
@@ -158,16 +163,25 @@ void find_in_columns(Extreme extreme, const float* x, const Slices& slices, int6
     store(splat(-kInfinity), best + i);
     store(splat(extreme.last ? static_cast<float>(slices.length - 1) : 0), where + i);
   }
-  for (int64_t step = 0; step < slices.length; ++step) {
-    const int64_t row = extreme.last ? slices.length - 1 - step : step;
-    const float* from = x + row * slices.inner;
-    const Floats position = splat(static_cast<float>(row));
+  // A band of rows passes while the best so far stay in registers.
+  constexpr int64_t kBand = 8;
+  const int64_t step = extreme.last ? -slices.inner : slices.inner;
+  const Floats advance = splat(extreme.last ? -1 : 1);
+  for (int64_t done = 0; done < slices.length; done += kBand) {
+    const int64_t first = extreme.last ? slices.length - 1 - done : done;
+    const int64_t rows = std::min(kBand, slices.length - done);
     for_row(0, columns, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
-      const Floats value = hn::Xor(lanes.read(from + i), sign);
-      const Floats held = load(best + i);
-      const auto keep = hn::Or(hn::Le(value, held), hn::IsNaN(held));
-      store(hn::IfThenElse(keep, held, value), best + i);
-      store(hn::IfThenElse(keep, load(where + i), position), where + i);
+      Floats held = load(best + i);
+      Floats found = load(where + i);
+      Floats position = splat(static_cast<float>(first));
+      for (int64_t row = 0; row < rows; ++row, position = hn::Add(position, advance)) {
+        const Floats value = hn::Xor(lanes.read(x + first * slices.inner + row * step + i), sign);
+        const auto keep = hn::Or(hn::Le(value, held), hn::IsNaN(held));
+        held = hn::IfThenElse(keep, held, value);
+        found = hn::IfThenElse(keep, found, position);
+      }
+      store(held, best + i);
+      store(found, where + i);
     });
   }
   for (int64_t i = 0; i < columns; ++i) positions[i] = static_cast<int64_t>(where[i]);
@@ -179,52 +193,55 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sardonyx::kernels {
 
-namespace {
+template <Fold kFold>
+FoldLoops float_fold_loops() {
+  return SARDONYX_DISPATCH(float_fold_loops<kFold>)();
+}
 
-void fold_with(FoldLoops loops, FoldLoops joiner, const Slices& slices, const float* x, float* y,
-               Workspace& workspace) {
+template FoldLoops float_fold_loops<Fold::kSum>();
+template FoldLoops float_fold_loops<Fold::kSumOfMagnitudes>();
+template FoldLoops float_fold_loops<Fold::kSumOfSquares>();
+template FoldLoops float_fold_loops<Fold::kProduct>();
+template FoldLoops float_fold_loops<Fold::kMax>();
+template FoldLoops float_fold_loops<Fold::kMin>();
+
+void fold_slices(const FoldLoops& loops, const FoldLoops& joiner, const Slices& slices, const void* x,
+                 void* y, Workspace& workspace) {
   const int64_t length = slices.length;
   const int64_t inner = slices.inner;
+  const int64_t bytes = loops.element_bytes;
+  const auto from = [&](int64_t i) { return static_cast<const std::byte*>(x) + i * bytes; };
+  const auto to = [&](int64_t i) { return static_cast<std::byte*>(y) + i * bytes; };
   // A few long slices are cut into pieces for the threads, at places that depend on the shape alone.
   const int64_t piece = 32768 / inner;
   if (slices.outer < 8 && inner <= ColumnBlock::kMostColumns && length > 2 * piece) {
     const int64_t pieces = ceil_div(length, piece);
-    float* partial = workspace.scratch<float>(slices.outer * pieces * inner);
+    auto* partial = workspace.scratch<std::byte>(slices.outer * pieces * inner * bytes);
     workspace.parallel_ranges(slices.outer * pieces, 8192, [&](int64_t begin, int64_t end) {
       for (int64_t item = begin; item < end; ++item) {
         const int64_t first = item % pieces * piece;
         const int64_t count = std::min(piece, length - first);
-        const float* from = x + (item / pieces * length + first) * inner;
-        inner == 1 ? loops.rows(from, 1, count, partial + item)
-                   : loops.columns(from, count, inner, inner, partial + item * inner);
+        const std::byte* part = from((item / pieces * length + first) * inner);
+        inner == 1 ? loops.rows(part, 1, count, partial + item * bytes)
+                   : loops.columns(part, count, inner, inner, partial + item * inner * bytes);
       }
     });
-    fold_with(joiner, joiner, {slices.outer, pieces, inner}, partial, y, workspace);
+    fold_slices(joiner, joiner, {slices.outer, pieces, inner}, partial, y, workspace);
+  } else if (bytes == sizeof(float) && inner == 1 && are_short(slices, 16)) {
+    for_transposed_blocks(slices, 0.25, static_cast<const float*>(x), nullptr, workspace,
+                          [&](float* block, const Slices& shape, int64_t first) {
+                            loops.columns(block, length, shape.inner, shape.inner, to(first));
+                          });
   } else if (inner == 1) {
-    workspace.parallel_ranges(slices.outer, length / 4 + 10, [&](int64_t begin, int64_t end) {
-      loops.rows(x + begin * length, end - begin, length, y + begin);
+    workspace.parallel_ranges(slices.outer, length * bytes / 16 + 10, [&](int64_t begin, int64_t end) {
+      loops.rows(from(begin * length), end - begin, length, to(begin));
     });
   } else {
-    for_column_blocks(slices, 0.25, workspace, [&](const ColumnBlock& block) {
-      loops.columns(x + block.offset, length, inner, block.columns, y + block.slice);
+    for_column_blocks(slices, static_cast<double>(bytes) / 16, workspace, [&](const ColumnBlock& block) {
+      loops.columns(from(block.offset), length, inner, block.columns, to(block.slice));
     });
   }
 }
-
-}  // namespace
-
-template <Fold kFold>
-void fold_slices(const Slices& slices, const float* x, float* y, Workspace& workspace) {
-  fold_with(SARDONYX_DISPATCH(fold_loops<kFold>)(), SARDONYX_DISPATCH(fold_loops<joining(kFold)>)(), slices,
-            x, y, workspace);
-}
-
-template void fold_slices<Fold::kSum>(const Slices&, const float*, float*, Workspace&);
-template void fold_slices<Fold::kSumOfMagnitudes>(const Slices&, const float*, float*, Workspace&);
-template void fold_slices<Fold::kSumOfSquares>(const Slices&, const float*, float*, Workspace&);
-template void fold_slices<Fold::kProduct>(const Slices&, const float*, float*, Workspace&);
-template void fold_slices<Fold::kMax>(const Slices&, const float*, float*, Workspace&);
-template void fold_slices<Fold::kMin>(const Slices&, const float*, float*, Workspace&);
 
 bool divide_sums(float* sums, int64_t count, float divisor) {
   return SARDONYX_DISPATCH(divide_sums)(sums, count, divisor);
@@ -234,6 +251,12 @@ bool take_roots(float* sums, int64_t count) { return SARDONYX_DISPATCH(take_root
 
 void find_extremes(Extreme extreme, const Slices& slices, const float* x, int64_t* positions,
                    Workspace& workspace) {
+  if (are_short(slices, 128)) {
+    return for_transposed_blocks(
+        slices, 0.5, x, nullptr, workspace, [&](float* block, const Slices& shape, int64_t first) {
+          SARDONYX_DISPATCH(find_in_columns)(extreme, block, shape, shape.inner, positions + first);
+        });
+  }
   if (slices.inner > 1) {
     return for_column_blocks(slices, 0.5, workspace, [&](const ColumnBlock& block) {
       SARDONYX_DISPATCH(find_in_columns)(extreme, x + block.offset, slices, block.columns,

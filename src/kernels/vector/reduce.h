@@ -10,15 +10,25 @@ enum class Fold { kSum, kSumOfMagnitudes, kSumOfSquares, kProduct, kMax, kMin };
 /// What joins the results of `fold` over several parts.
 constexpr Fold joining(Fold fold) { return fold < Fold::kProduct ? Fold::kSum : fold; }
 
-/// One fold on one instruction set.
+/// One fold of one type on one instruction set.
 struct FoldLoops {
-  void (*rows)(const float* x, int64_t rows, int64_t length, float* y);
-  void (*columns)(const float* x, int64_t length, int64_t stride, int64_t columns, float* y);
+  int64_t element_bytes;
+  void (*rows)(const void* x, int64_t rows, int64_t length, void* y);
+  void (*columns)(const void* x, int64_t length, int64_t stride, int64_t columns, void* y);
 };
 
-/// Folds each slice, none of them empty, into `y` of `outer x inner`. Sums are formed pairwise.
+/// Sums of floats are formed pairwise.
 template <Fold kFold>
-void fold_slices(const Slices& slices, const float* x, float* y, Workspace& workspace);
+FoldLoops float_fold_loops();
+
+/// Doubles have every fold but the product. Sums serve uint32_t and uint64_t too, and wrap; the extremes
+/// serve int8_t, uint8_t, int32_t and int64_t.
+template <Fold kFold, class T>
+FoldLoops fold_loops();
+
+/// Folds each slice, none of them empty, into `y` of `outer x inner`. `joiner` is of the `joining` fold.
+void fold_slices(const FoldLoops& loops, const FoldLoops& joiner, const Slices& slices, const void* x,
+                 void* y, Workspace& workspace);
 
 /// These two finish sums in place, and tell whether all results are finite and, for roots, not tiny.
 /// If not, a sum may have left the range of floats.

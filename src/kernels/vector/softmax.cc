@@ -1,6 +1,8 @@
 #include "kernels/vector/softmax.h"
 
-#include "base/stop_checks.h"
+#include "kernels/simd/double_math.h"
+#include "kernels/simd/plain_loops.h"
+#include "kernels/vector/short_slices.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/vector/softmax.cc"
@@ -99,7 +101,9 @@ void log_softmax_rows(const float* x, float* y, int64_t rows, int64_t length) {
   }
 }
 
-void softmax_columns(const float* x, float* y, const Slices& slices, int64_t columns, bool logarithm) {
+/// Without a `y`, it writes only the logarithm of each column's sum of exponentials.
+void softmax_columns(const float* x, float* y, const Slices& slices, int64_t columns, bool logarithm,
+                     float* log_sums) {
   HWY_ALIGN float largest[ColumnBlock::kMostColumns];
   HWY_ALIGN float sum[ColumnBlock::kMostColumns];
   HWY_ALIGN float lost[ColumnBlock::kMostColumns];
@@ -122,7 +126,7 @@ void softmax_columns(const float* x, float* y, const Slices& slices, int64_t col
     for_row(0, columns, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
       const Floats shifted = hn::Sub(lanes.read(x + row + i), load(largest + i));
       Floats term = exp_nonpositive(shifted);
-      lanes.write(logarithm ? shifted : term, y + row + i);
+      if (y != nullptr) lanes.write(logarithm ? shifted : term, y + row + i);
       if (logarithm) {
         const auto is_largest = hn::Eq(shifted, splat(0));
         store(hn::Add(load(ties + i), hn::IfThenElseZero(is_largest, splat(1))), ties + i);
@@ -135,6 +139,11 @@ void softmax_columns(const float* x, float* y, const Slices& slices, int64_t col
     store(logarithm ? log_of_one_plus(hn::Add(load(ties + i), load(sum + i)))
                     : hn::Div(splat(1), load(sum + i)),
           sum + i);
+  }
+  if (y == nullptr) {
+    return for_row(0, columns, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
+      lanes.write(hn::Add(load(largest + i), load(sum + i)), log_sums + i);
+    });
   }
   for (int64_t row = 0; row < end; row += stride) {
     for_row(0, columns, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
@@ -158,13 +167,61 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace sardonyx::kernels {
+namespace {
+
+/// Up to this length, rows are quicker as columns. A logarithm for each row moves the limit up.
+constexpr int64_t longest_short_row(bool logarithm) { return logarithm ? 24 : 12; }
+
+/// The slices `first..first + count`. Their exponentials are worked out together, in `terms`.
+void softmax_group(const Slices& slices, int64_t first, int64_t count, bool logarithm, const double* x,
+                   double* y, double* terms, const Workspace& workspace) {
+  const int64_t length = slices.length;
+  const int64_t stride = slices.inner;
+  const auto start_of = [&](int64_t slice) {
+    return stride == 1 ? slice * length : slice / stride * stride * length + slice % stride;
+  };
+  for (int64_t slice = 0; slice < count; ++slice) {
+    const int64_t start = start_of(first + slice);
+    double largest = x[start];
+    for (int64_t i = 1; i < length; ++i) largest = std::max(largest, x[start + i * stride]);
+    for (int64_t i = 0; i < length; ++i)
+      terms[slice * length + i] = y[start + i * stride] = x[start + i * stride] - largest;
+  }
+  workspace.serial_ranges(count * length, 10, [&](int64_t begin, int64_t end) {
+    for_independent<4>(end - begin, [part = terms + begin](int64_t i) { part[i] = doubles::exp(part[i]); });
+  });
+  for (int64_t slice = 0; slice < count; ++slice, terms += length) {
+    double* out = y + start_of(first + slice);
+    // As in `log_of_sum`, the terms of 1 are counted apart.
+    int64_t ties = 0;
+    double rest = 0;
+    for (int64_t i = 0; i < length; ++i) {
+      ties += terms[i] == 1 ? 1 : 0;
+      rest += doubles::choose(terms[i] == 1, 0, terms[i]);
+    }
+    if (logarithm) {
+      const double log_sum = std::log1p(static_cast<double>(ties - 1) + rest);
+      for (int64_t i = 0; i < length; ++i) out[i * stride] -= log_sum;
+    } else {
+      const double share = 1 / (static_cast<double>(ties) + rest);
+      for (int64_t i = 0; i < length; ++i) out[i * stride] = terms[i] * share;
+    }
+  }
+}
+
+}  // namespace
 
 void softmax(const Slices& slices, bool logarithm, const float* x, float* y, Workspace& workspace) {
   const int64_t length = slices.length;
+  if (are_short(slices, longest_short_row(logarithm))) {
+    return for_transposed_blocks(slices, 2, x, y, workspace, [&](float* block, const Slices& shape, int64_t) {
+      SARDONYX_DISPATCH(softmax_columns)(block, block, shape, shape.inner, logarithm, nullptr);
+    });
+  }
   if (slices.inner > 1) {
     return for_column_blocks(slices, 2, workspace, [&](const ColumnBlock& block) {
-      SARDONYX_DISPATCH(softmax_columns)(x + block.offset, y + block.offset, slices, block.columns,
-                                         logarithm);
+      SARDONYX_DISPATCH(softmax_columns)(x + block.offset, y + block.offset, slices, block.columns, logarithm,
+                                         nullptr);
     });
   }
   const auto rows = logarithm ? SARDONYX_DISPATCH(log_softmax_rows) : SARDONYX_DISPATCH(softmax_rows);
@@ -174,27 +231,32 @@ void softmax(const Slices& slices, bool logarithm, const float* x, float* y, Wor
 }
 
 void softmax(const Slices& slices, bool logarithm, const double* x, double* y, Workspace& workspace) {
-  const int64_t stride = slices.inner;
-  for_column_blocks(slices, 30, workspace, [&](const ColumnBlock& block) {
-    StopChecks checks(block.workspace);
-    for (int64_t first = block.offset; first < block.offset + block.columns; ++first) {
-      const int64_t end = first + slices.length * stride;
-      double largest = x[first];
-      for (int64_t i = first; i < end; i += stride) largest = std::max(largest, x[i]);
-      double ties = -1;
-      double rest = 0;
-      for (int64_t i = first; i < end; i += stride) {
-        checks.count(30);
-        const double shifted = x[i] - largest;
-        const double term = std::exp(shifted);
-        y[i] = logarithm ? shifted : term;
-        (shifted == 0 ? ties : rest) += term;
-      }
-      const double log_sum = std::log1p(ties + rest);
-      const double sum = ties + 1 + rest;
-      for (int64_t i = first; i < end; i += stride) y[i] = logarithm ? y[i] - log_sum : y[i] / sum;
-    }
-  });
+  const int64_t group = ceil_div(1024, slices.length);
+  workspace.parallel_ranges(
+      slices.outer * slices.inner, 15 * slices.length, [&](int64_t begin, int64_t end, Workspace& local) {
+        auto* terms = local.scratch<double>(group * slices.length);
+        for (int64_t first = begin; first < end; first += group)
+          softmax_group(slices, first, std::min(group, end - first), logarithm, x, y, terms, local);
+      });
+}
+
+void log_sum_exp(const Slices& slices, const float* x, float* y, Workspace& workspace) {
+  const auto columns = SARDONYX_DISPATCH(softmax_columns);
+  if (are_short(slices, longest_short_row(true))) {
+    for_transposed_blocks(slices, 2, x, nullptr, workspace,
+                          [&](float* block, const Slices& shape, int64_t first) {
+                            columns(block, nullptr, shape, shape.inner, true, y + first);
+                          });
+  } else if (slices.inner > 1) {
+    for_column_blocks(slices, 2, workspace, [&](const ColumnBlock& block) {
+      columns(x + block.offset, nullptr, slices, block.columns, true, y + block.slice);
+    });
+  } else {
+    workspace.parallel_ranges(slices.outer, 2 * slices.length + 30, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row)
+        y[row] = log_sum_exp(x + row * slices.length, slices.length);
+    });
+  }
 }
 
 float log_sum_exp(const float* x, int64_t count) { return SARDONYX_DISPATCH(log_sum_exp)(x, count); }

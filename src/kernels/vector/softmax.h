@@ -10,5 +10,7 @@ void softmax(const Slices& slices, bool logarithm, const double* x, double* y, W
 
 /// `log(sum(exp(x)))` without overflow.
 float log_sum_exp(const float* x, int64_t count);
+/// The same for each slice, into `y` of `outer x inner`. A slice whose result is infinite may get NaN.
+void log_sum_exp(const Slices& slices, const float* x, float* y, Workspace& workspace);
 
 }  // namespace sardonyx::kernels

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/op.h"
+#include "kernels/simd/plain_loops.h"
 #include "ops/kept_types.h"
 #include "ops/reduction/slicing.h"
 
@@ -30,32 +31,42 @@ struct Cumulative {
   }
 
   void run(const kernels::Slices& slices, const Args& args) const {
-    kernels::for_column_blocks(slices, 1, args.workspace(), [&](const kernels::ColumnBlock& block) {
-      const int64_t first = block.offset + (reverse ? (slices.length - 1) * slices.inner : 0);
-      dispatch_kept(kTypes, args.input(0).type(), [&]<class T>() {
-        // Integers wrap around as unsigned ones do.
-        using U =
-            std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
-        accumulate(reinterpret_cast<const U*>(args.in<T>(0)) + first,
-                   reinterpret_cast<U*>(args.out<T>(0)) + first, slices.length,
-                   reverse ? -slices.inner : slices.inner, block.columns);
-      });
-    });
+    dispatch_kept(kTypes, args.input(0).type(), [&]<class T>() { accumulate<Unsigned<T>>(slices, args); });
   }
 
   template <class T>
-  void accumulate(const T* x, T* y, int64_t length, int64_t step, int64_t columns) const {
-    const auto join = [](T a, T b) { return kMultiplies ? a * b : a + b; };
-    for (int64_t i = 0; i < columns; ++i) y[i] = exclusive ? T{kMultiplies ? 1 : 0} : x[i];
+  static T join(T a, T b) {
+    return kMultiplies ? a * b : a + b;
+  }
+
+  template <class T>
+  void accumulate(const kernels::Slices& slices, const Args& args) const {
+    const int64_t length = slices.length;
+    const int64_t step = reverse ? -slices.inner : slices.inner;
     const int64_t lag = exclusive ? step : 0;
-    if (columns == 1) {
-      T total = y[0];
-      for (int64_t at = step; at != length * step; at += step) y[at] = total = join(total, x[at - lag]);
-      return;
+    const int64_t first = reverse ? (length - 1) * slices.inner : 0;
+    const T* inputs = static_cast<const T*>(args.input(0).raw_data()) + first;
+    T* outputs = static_cast<T*>(args.output(0).raw_data()) + first;
+    const auto start = [this](T value) { return exclusive ? T{kMultiplies ? 1 : 0} : value; };
+    if (slices.inner == 1) {
+      return args.workspace().parallel_ranges(slices.outer, 2 * length, [=](int64_t begin, int64_t end) {
+        for (int64_t row = begin * length; row < end * length; row += length) {
+          T total = outputs[row] = start(inputs[row]);
+          for (int64_t at = row + step; at != row + length * step; at += step)
+            outputs[at] = total = join(total, inputs[at - lag]);
+        }
+      });
     }
-    for (int64_t at = step; at != length * step; at += step) {
-      for (int64_t i = at; i < at + columns; ++i) y[i] = join(y[i - step], x[i - lag]);
-    }
+    kernels::for_column_blocks(slices, 0.5, args.workspace(), [=](const kernels::ColumnBlock& block) {
+      std::transform(inputs + block.offset, inputs + block.offset + block.columns, outputs + block.offset,
+                     start);
+      for (int64_t at = block.offset + step; at != block.offset + length * step; at += step) {
+        const T* x = inputs + at - lag;
+        const T* before = outputs + at - step;
+        T* y = outputs + at;
+        kernels::for_independent<8>(block.columns, [=](int64_t i) { y[i] = join(before[i], x[i]); });
+      }
+    });
   }
 };
 

@@ -8,6 +8,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
+#include "kernels/simd/plain_loops.h"
 #include "ops/kept_types.h"
 #include "ops/reduction/slicing.h"
 
@@ -155,14 +156,42 @@ struct Box {
   float high[2];
 
   float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+};
 
-  bool overlaps(const Box& other, float threshold) const {
-    const auto shared = [&](int i) {
-      return std::min(high[i], other.high[i]) - std::max(low[i], other.low[i]);
-    };
-    const float intersection = std::max(shared(0), 0.0F) * std::max(shared(1), 0.0F);
-    return intersection > 0 && intersection / (area() + other.area() - intersection) > threshold;
+/// Boxes with each coordinate in a list of its own, so that one box meets a vector of them.
+class BoxList {
+ public:
+  BoxList(int64_t capacity, Workspace& workspace)
+      : numbers_(workspace.scratch<float>(5 * capacity)), capacity_(capacity) {}
+
+  int64_t size() const { return size_; }
+
+  void add(const Box& box) {
+    const float numbers[] = {box.low[0], box.low[1], box.high[0], box.high[1], box.area()};
+    for (int i = 0; i < 5; ++i) numbers_[i * capacity_ + size_] = numbers[i];
+    ++size_;
   }
+
+  bool any_overlaps(const Box& box, float threshold) const {
+    const auto overlaps = [box, threshold, area = box.area(), numbers = numbers_,
+                           step = capacity_](int64_t i) {
+      const auto shared = [&](int axis) {
+        const float low = numbers[axis * step + i];
+        const float high = numbers[(2 + axis) * step + i];
+        return (high < box.high[axis] ? high : box.high[axis]) - (low > box.low[axis] ? low : box.low[axis]);
+      };
+      const float intersection = shared(0) * shared(1);
+      const float ratio = intersection / (area + numbers[4 * step + i] - intersection);
+      // NOLINTNEXTLINE(readability-implicit-bool-conversion): without branches, it can be vectorised.
+      return (shared(0) > 0) & (intersection > 0) & (ratio > threshold);
+    };
+    return kernels::find_index(0, size_, overlaps) < size_;
+  }
+
+ private:
+  float* numbers_;
+  int64_t capacity_;
+  int64_t size_ = 0;
 };
 
 class NonMaxSuppression {
@@ -188,7 +217,7 @@ class NonMaxSuppression {
     const int64_t count = shape[2];
     const Limits limits{
         static_cast<int64_t>(std::min(std::max(0.0, parameter(2).value_or(0)), static_cast<double>(count))),
-        static_cast<float>(parameter(3).value_or(0)), parameter(4)};
+        static_cast<float>(parameter(3).value_or(0)), std::optional<float>(parameter(4))};
     require(limits.overlap >= 0 && limits.overlap <= 1, "iou_threshold must be between 0 and 1, but is {}",
             limits.overlap);
     const int64_t lists = limits.most > 0 ? shape[0] * shape[1] : 0;
@@ -217,7 +246,7 @@ class NonMaxSuppression {
   struct Limits {
     int64_t most;
     float overlap;
-    std::optional<double> score;
+    std::optional<float> score;
   };
 
   Box box_at(const float* p) const {
@@ -231,28 +260,29 @@ class NonMaxSuppression {
     const ScratchScope scope(workspace);
     auto* next = workspace.scratch<Candidate>(count);
     Candidate* end = next;
-    for (int64_t i = 0; i < count; ++i) {
-      if (!limits.score || scores[i] > *limits.score) *end++ = {rank_of(scores[i]), i};
-    }
-    Box* kept = workspace.scratch<Box>(limits.most);
-    int64_t size = 0;
+    const auto next_candidate = [&](int64_t i) {
+      if (!limits.score || (i < count && scores[i] > *limits.score)) return i;
+      return kernels::find_index(i, count,
+                                 [scores, bar = *limits.score](int64_t at) { return scores[at] > bar; });
+    };
+    for (int64_t i = next_candidate(0); i < count; i = next_candidate(i + 1))
+      *end++ = {rank_of(scores[i]), i};
+    BoxList kept(limits.most, workspace);
     StopChecks checks(workspace);
     // Candidates are sorted in growing batches, since the first few often fill the list.
-    for (int64_t batch = 2 * limits.most; next < end && size < limits.most; batch *= 2) {
+    for (int64_t batch = 2 * limits.most; next < end && kept.size() < limits.most; batch *= 2) {
       Candidate* sorted_end = next + std::min(batch, end - next);
       std::nth_element(next, sorted_end - 1, end, checks.counting(std::less{}));
       std::sort(next, sorted_end, checks.counting(std::less{}));
-      for (; next < sorted_end && size < limits.most; ++next) {
-        checks.count(10 * size);
+      for (; next < sorted_end && kept.size() < limits.most; ++next) {
+        checks.count(4 * kept.size());
         const Box box = box_at(boxes + 4 * next->index);
-        if (std::any_of(kept, kept + size,
-                        [&](const Box& other) { return box.overlaps(other, limits.overlap); }))
-          continue;
-        kept[size] = box;
-        chosen[size++] = next->index;
+        if (kept.any_overlaps(box, limits.overlap)) continue;
+        chosen[kept.size()] = next->index;
+        kept.add(box);
       }
     }
-    return size;
+    return kept.size();
   }
 
   bool centered_;

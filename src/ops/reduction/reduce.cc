@@ -84,18 +84,25 @@ struct ReduceBy : Reduce {
 
 template <class T>
 int64_t find_extreme(kernels::Extreme extreme, const T* x, int64_t length, int64_t stride) {
+  // Negating, or inverting the bits, turns the order around. Without branches, no choice is mispredicted.
+  const T turn = extreme.largest ? T{std::is_floating_point_v<T>} : static_cast<T>(-1);
+  const auto key = [&](int64_t i) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return x[i * stride] * turn;
+    } else {
+      return static_cast<T>(x[i * stride] ^ turn);
+    }
+  };
   const int64_t step = extreme.last ? -1 : 1;
   int64_t found = extreme.last ? length - 1 : 0;
-  T best = x[found * stride];
-  for (int64_t i = found; i >= 0 && i < length; i += step) {
-    const T value = x[i * stride];
+  T best = key(found);
+  for (int64_t i = found, end = found + step * length; i != end; i += step) {
+    const T value = key(i);
     if constexpr (std::is_floating_point_v<T>) {
       if (std::isnan(value)) return i;
     }
-    if (extreme.largest ? value > best : value < best) {
-      best = value;
-      found = i;
-    }
+    found ^= (found ^ i) & -static_cast<int64_t>(value > best);
+    best = std::max(best, value);
   }
   return found;
 }
@@ -105,14 +112,18 @@ void find_extremes(kernels::Extreme extreme, const kernels::Slices& slices, cons
   if (x.type() == ElementType::kFloat && (slices.inner == 1 || slices.length < (1 << 24))) {
     return kernels::find_extremes(extreme, slices, x.data<float>(), positions, workspace);
   }
-  kernels::for_column_blocks(slices, 2, workspace, [&](const kernels::ColumnBlock& block) {
-    dispatch_kept(kNumbers, x.type(), [&]<class T>() {
-      for (int64_t i = 0; i < block.columns; ++i) {
-        positions[block.slice + i] =
-            find_extreme(extreme, x.data<T>() + block.offset + i, slices.length, slices.inner);
-      }
-    });
-  });
+  workspace.parallel_ranges(
+      slices.outer * slices.inner, 3 * slices.length + 10, [&](int64_t begin, int64_t end) {
+        dispatch_kept(kNumbers, x.type(), [&]<class T>() {
+          const T* block = x.data<T>() + begin / slices.inner * slices.length * slices.inner;
+          for (int64_t slice = begin, column = begin % slices.inner; slice < end; ++slice) {
+            positions[slice] = find_extreme(extreme, block + column, slices.length, slices.inner);
+            if (++column < slices.inner) continue;
+            block += slices.length * slices.inner;
+            column = 0;
+          }
+        });
+      });
 }
 
 template <bool kLargest>

@@ -31,6 +31,41 @@ constexpr kernels::Fold fold_of(Reducer reducer) {
   }
 }
 
+/// Whether a kernel has this reduction of `T`. The mean of integers needs a wider sum than theirs.
+template <class T>
+constexpr bool has_kernel(Reducer reducer) {
+  if (std::is_same_v<T, float>) return true;
+  if (std::is_same_v<T, double>) return reducer != Reducer::kProduct && reducer != Reducer::kLogSumExp;
+  if (reducer == Reducer::kSum) return sizeof(T) > 1;
+  return (reducer == Reducer::kMax || reducer == Reducer::kMin) && (std::is_signed_v<T> || sizeof(T) == 1);
+}
+
+template <kernels::Fold kFold, class T>
+kernels::FoldLoops loops_of() {
+  if constexpr (std::is_same_v<T, float>) {
+    return kernels::float_fold_loops<kFold>();
+  } else if constexpr (std::is_same_v<T, bool>) {
+    return kernels::fold_loops<kFold, uint8_t>();
+  } else {
+    return kernels::fold_loops<kFold, std::conditional_t<kFold == kernels::Fold::kSum, Unsigned<T>, T>>();
+  }
+}
+
+/// Turns sums into results, in place. False if some sum may have left the range of `T`.
+template <Reducer kReducer, class T>
+bool finish(T* y, int64_t outputs, int64_t count) {
+  constexpr bool kIsFloat = std::is_same_v<T, float>;
+  if constexpr (kIsFloat && kReducer == Reducer::kMean)
+    return kernels::divide_sums(y, outputs, static_cast<float>(count));
+  if constexpr (kIsFloat && kReducer == Reducer::kL2) return kernels::take_roots(y, outputs);
+  for (int64_t i = 0; i < outputs; ++i) {
+    if constexpr (kReducer == Reducer::kMean) y[i] /= static_cast<T>(count);
+    if constexpr (kReducer == Reducer::kL2) y[i] = std::sqrt(y[i]);
+    if constexpr (kReducer == Reducer::kLogSum) y[i] = std::log(y[i]);
+  }
+  return kReducer != Reducer::kL2 && kReducer != Reducer::kLogSumExp;
+}
+
 }  // namespace
 
 Reduction::Reduction(const Shape& shape, const std::vector<bool>& reduced) {
@@ -137,50 +172,58 @@ T Reduction::reduce_one(const T* x, int64_t output, StopChecks& checks) const {
   }
 }
 
-template <Reducer kReducer>
-void Reduction::run_vectorized(const float* x, float* y, int64_t outputs, Workspace& workspace) const {
-  const float* from = x;
-  constexpr kernels::Fold kFold = fold_of(kReducer);
+void Reduction::run_passes(const Tensor& x, Tensor& y, Workspace& workspace, Pass reduce) const {
+  const void* from = x.raw_data();
+  const auto bytes = static_cast<int64_t>(size_of(x.type()));
   for (const kernels::Slices& pass : passes_) {
-    float* to = &pass == &passes_.back() ? y : workspace.scratch<float>(pass.outer * pass.inner);
-    const auto fold =
-        &pass == passes_.data() ? kernels::fold_slices<kFold> : kernels::fold_slices<kernels::joining(kFold)>;
-    fold(pass, from, to, workspace);
+    void* to = &pass == &passes_.back() ? y.raw_data()
+                                        : workspace.scratch<std::byte>(pass.outer * pass.inner * bytes);
+    reduce(pass, &pass == passes_.data(), from, to);
     from = to;
   }
-  if (kReducer == Reducer::kLogSum) {
-    for (int64_t i = 0; i < outputs; ++i) y[i] = std::log(y[i]);
-  }
-  const bool in_range = kReducer == Reducer::kMean
-                            ? kernels::divide_sums(y, outputs, static_cast<float>(count_))
-                            : kReducer != Reducer::kL2 || kernels::take_roots(y, outputs);
-  if (in_range) return;
-  StopChecks checks(workspace);
-  for (int64_t i = 0; i < outputs; ++i) {
-    const bool tiny = kReducer == Reducer::kL2 && y[i] < kernels::kSmallestSafeRoot;
-    if (tiny || !std::isfinite(y[i])) y[i] = reduce_one<kReducer>(x, i, checks);
+}
+
+template <Reducer kReducer, class T>
+void Reduction::run_vectorized(const Tensor& x, Tensor& y, Workspace& workspace) const {
+  run_passes(
+      x, y, workspace,
+      [&](const kernels::Slices& slices, [[maybe_unused]] bool is_first, const void* from, void* to) {
+        if constexpr (kReducer == Reducer::kLogSumExp) {
+          kernels::log_sum_exp(slices, static_cast<const float*>(from), static_cast<float*>(to), workspace);
+        } else {
+          constexpr kernels::Fold kFold = fold_of(kReducer);
+          const kernels::FoldLoops joiner = loops_of<kernels::joining(kFold), T>();
+          kernels::fold_slices(is_first ? loops_of<kFold, T>() : joiner, joiner, slices, from, to, workspace);
+        }
+      });
+  if constexpr (std::is_floating_point_v<T>) {
+    T* results = y.data<T>();
+    if (finish<kReducer>(results, y.size(), count_)) return;
+    constexpr T kSmallestRoot = std::is_same_v<T, float> ? kernels::kSmallestSafeRoot : 1e-150;
+    StopChecks checks(workspace);
+    for (int64_t i = 0; i < y.size(); ++i) {
+      const bool tiny = kReducer == Reducer::kL2 && results[i] < kSmallestRoot;
+      if (tiny || !std::isfinite(results[i])) results[i] = reduce_one<kReducer>(x.data<T>(), i, checks);
+    }
   }
 }
 
 template <Reducer kReducer>
 void Reduction::run(const Tensor& x, Tensor& y, Workspace& workspace) const {
-  const bool floats = x.type() == ElementType::kFloat && count_ > 0;
-  if (floats && kReducer != Reducer::kLogSumExp) {
-    return run_vectorized<kReducer>(x.data<float>(), y.data<float>(), y.size(), workspace);
-  }
-  const bool rows = floats && passes_.size() == 1 && passes_[0].inner == 1;
-  workspace.parallel_ranges(y.size(), 2 * count_ + 30, [&](int64_t begin, int64_t end, Workspace& local) {
-    if (kReducer == Reducer::kLogSumExp && rows) {
-      for (int64_t i = begin; i < end; ++i)
-        y.data<float>()[i] = kernels::log_sum_exp(x.data<float>() + i * count_, count_);
-      return;
+  constexpr auto kTypes = kFloats + kIndices + Types<uint32_t, uint64_t, int8_t, uint8_t, bool>{};
+  bool is_done = false;
+  dispatch_kept(kTypes, x.type(), [&]<class T>() {
+    if constexpr (has_kernel<T>(kReducer)) {
+      is_done = count_ > 0;
+      if (is_done) run_vectorized<kReducer, T>(x, y, workspace);
     }
+  });
+  if (is_done) return;
+  workspace.parallel_ranges(y.size(), 2 * count_ + 30, [&](int64_t begin, int64_t end, Workspace& local) {
     StopChecks checks(local);
-    dispatch_kept(kFloats + kIndices + Types<uint32_t, uint64_t, int8_t, uint8_t, bool>{}, x.type(),
-                  [&]<class T>() {
-                    for (int64_t i = begin; i < end; ++i)
-                      y.data<T>()[i] = reduce_one<kReducer>(x.data<T>(), i, checks);
-                  });
+    dispatch_kept(kTypes, x.type(), [&]<class T>() {
+      for (int64_t i = begin; i < end; ++i) y.data<T>()[i] = reduce_one<kReducer>(x.data<T>(), i, checks);
+    });
   });
 }
 

@@ -28,8 +28,11 @@ class Reduction {
     Shape strides;
   };
 
-  template <Reducer kReducer>
-  void run_vectorized(const float* x, float* y, int64_t outputs, Workspace& workspace) const;
+  /// Calls `reduce` for each pass, with scratch memory between them.
+  using Pass = FunctionRef<void(const kernels::Slices& slices, bool is_first, const void* from, void* to)>;
+  void run_passes(const Tensor& x, Tensor& y, Workspace& workspace, Pass reduce) const;
+  template <Reducer kReducer, class T>
+  void run_vectorized(const Tensor& x, Tensor& y, Workspace& workspace) const;
   /// One output, worked out in a wider type.
   template <Reducer kReducer, class T>
   T reduce_one(const T* x, int64_t output, StopChecks& checks) const;

@@ -229,3 +229,78 @@ def test_det():
 def test_bad_input(op, inputs, attributes, message):
     with pytest.raises(Exception, match=message):
         run_node(op, inputs, **attributes)
+
+
+SLICES = [
+    (700, 2, 1),
+    (530, 3, 1),
+    (40, 11, 1),
+    (300, 16, 1),
+    (70, 24, 1),
+    (37, 128, 1),
+    (3, 131, 1),
+    (90, 5, 3),
+    (1, 4, 7),
+    (2, 19, 45),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        *itertools.product(["Sum", "Max", "Min"], [np.float32, np.float64, np.int32, np.int64, np.uint32]),
+        *itertools.product(["Max", "Min"], [np.uint8, np.int8]),
+    ],
+)
+def test_short_and_long_slices_of_each_type(name, dtype):
+    inputs = [
+        (random(*shape) * 40).astype(np.int64).astype(dtype)
+        for shape in [*SLICES, (1, 70000, 1), (1, 30000, 3)]
+    ]
+    model, _ = node_model("Reduce" + name, [inputs[0], ints(1)], constant=[1], symbolic=True, keepdims=0)
+    results = iter([FORMULAS[name](x, axis=1).astype(dtype)] for x in inputs)
+    check(model, *({"x0": x} for x in inputs), expected=lambda *_: next(results), tolerance=0)
+
+
+@pytest.mark.parametrize("name", ["Max", "Min", "LogSumExp", "L2"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", SLICES[::3])
+def test_special_values_stay_in_their_slices(name, dtype, shape):
+    x = random(*shape, dtype=dtype)
+    x.flat[::97] = np.resize([np.nan, np.inf, -np.inf], len(x.flat[::97]))
+    x[-1, :, 0] = -np.inf
+    with np.errstate(all="ignore"):
+        expected = [FORMULAS[name](x, axis=1)]
+    check_node("Reduce" + name, [x, ints(1)], constant=[1], keepdims=0, expected=expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.uint8])
+@pytest.mark.parametrize("op", ["ArgMax", "ArgMin"])
+@pytest.mark.parametrize("last", [0, 1])
+def test_extremes_of_short_slices(dtype, op, last):
+    inputs = [(random(*shape) * 2).astype(np.int64).astype(dtype) for shape in SLICES]
+    for x in inputs if np.dtype(dtype).kind == "f" else []:
+        x.flat[::53] = np.nan
+
+    def expected(_, feed):
+        x, find = feed["x0"], getattr(np, op.lower())
+        return [x.shape[1] - 1 - find(x[:, ::-1], 1) if last else find(x, 1)]
+
+    model, _ = node_model(op, inputs[:1], symbolic=True, axis=1, keepdims=0, select_last_index=last)
+    check(model, *({"x0": x} for x in inputs), expected=expected)
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-6), (np.float64, 1e-14)])
+def test_softmax_of_short_slices(op, dtype, tolerance):
+    inputs = [random(*shape, dtype=dtype) * 3 for shape in SLICES]
+    for x in inputs:
+        x.flat[::101] = np.resize([-np.inf, np.nan], len(x.flat[::101]))
+
+    def expected(_, feed):
+        shifted = feed["x0"].astype(np.longdouble) - feed["x0"].max(1, keepdims=True)
+        logarithms = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+        return [(np.exp(logarithms) if op == "Softmax" else logarithms).astype(dtype)]
+
+    model, _ = node_model(op, inputs[:1], symbolic=True, axis=1)
+    check(model, *({"x0": x} for x in inputs), expected=expected, tolerance=tolerance)
