@@ -97,6 +97,11 @@ ElementType element_type_of(const PyArray_Descr* descriptor) {
 }
 
 std::string string_from(nb::handle element) {
+  if (PyUnicode_CheckExact(element.ptr())) {
+    Py_ssize_t size = 0;
+    if (const char* text = PyUnicode_AsUTF8AndSize(element.ptr(), &size)) return {text, text + size};
+    PyErr_Clear();  // It holds escaped bytes.
+  }
   const nb::object encoded =
       nb::isinstance<nb::bytes>(element)
           ? nb::borrow(element)
@@ -107,9 +112,13 @@ std::string string_from(nb::handle element) {
 
 Tensor strings_from(nb::handle array, Shape shape) {
   Tensor tensor(ElementType::kString, std::move(shape));
-  const nb::object elements = checked(PyArray_Ravel(as_array(array), NPY_CORDER)).attr("tolist")();
+  const nb::list elements(checked(PyArray_Ravel(as_array(array), NPY_CORDER)).attr("tolist")());
   auto* next = tensor.data<std::string>();
-  for (std::size_t i = 0; std::cmp_less(i, tensor.size()); ++i) next[i] = string_from(elements[i]);
+  for (Py_ssize_t i = 0; i < tensor.size(); ++i) {
+    PyObject* element = PyList_GetItem(elements.ptr(), i);
+    if (element == nullptr) throw nb::python_error();
+    next[i] = string_from(element);
+  }
   return tensor;
 }
 

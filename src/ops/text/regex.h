@@ -46,6 +46,13 @@ struct Regex {
   std::vector<CharacterSet> sets;
 };
 
+inline bool is_word_character(char c) {
+  return c == '_' || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+}
+
+/// Of an operation that neither consumes, forks nor jumps.
+bool holds(Regex::Operation assertion, std::string_view text, size_t position);
+
 /// Runs one pattern, in scratch memory that it takes once.
 class Matcher {
  public:

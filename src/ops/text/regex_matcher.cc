@@ -9,10 +9,10 @@ namespace {
 using Operation = Regex::Operation;
 
 bool is_word_at(std::string_view text, size_t position) {
-  if (position >= text.size()) return false;
-  const char c = text[position];
-  return c == '_' || (c >= '0' && c <= '9') || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  return position < text.size() && is_word_character(text[position]);
 }
+
+}  // namespace
 
 bool holds(Operation assertion, std::string_view text, size_t position) {
   switch (assertion) {
@@ -29,8 +29,6 @@ bool holds(Operation assertion, std::string_view text, size_t position) {
       return is_boundary == (assertion == Operation::kWordBoundary);
   }
 }
-
-}  // namespace
 
 bool Regex::CharacterSet::contains(char32_t code) const {
   if (code < ascii.size()) return ascii[code];

@@ -8,7 +8,7 @@
 #include "base/stop_checks.h"
 #include "graph/op.h"
 #include "ops/elementwise/broadcast.h"
-#include "ops/text/regex.h"
+#include "ops/text/regex_automaton.h"
 #include "ops/text/unicode.h"
 
 namespace sardonyx {
@@ -51,10 +51,13 @@ struct StringConcat {
     node.set_shape(0, broadcast(node.shape(0), node.shape(1)));
   }
   void run(const Args& args) const {
+    const auto* left = args.in<std::string>(0);
+    const auto* right = args.in<std::string>(1);
     auto* joined = args.out<std::string>(0);
     StopChecks checks(args.workspace());
     for_each_element(args, [&](int64_t out, std::span<const int64_t> in) {
-      joined[out] = args.in<std::string>(0)[in[0]] + args.in<std::string>(1)[in[1]];
+      joined[out].reserve(left[in[0]].size() + right[in[1]].size());
+      joined[out].assign(left[in[0]]).append(right[in[1]]);
       checks.count(cycles_of(joined[out]));
     });
   }
@@ -173,13 +176,25 @@ struct RegexFullMatch {
     node.require_type(0, kStrings);
     node.set_shape(0, node.shape(0));
   }
-  void run(const Args& args) const {
-    constexpr int64_t kCyclesPerString = 1000;
+
+  /// The automaton is made on the first run, so that no pattern slows a load.
+  struct State {
+    bool has_tried = false;
+    std::optional<Automaton> automaton;
+  };
+
+  void run(State& state, const Args& args) const {
+    if (!std::exchange(state.has_tried, true)) state.automaton = Automaton::of(regex);
+    const std::span<const std::string> texts = args.input(0).values<std::string>();
+    const int64_t cycles = cycles_of(texts[texts.size() / 2]) * (state.automaton ? 1 : 20) / 2;
+    bool* matches = args.out<bool>(0);
     args.workspace().parallel_ranges(
-        args.input(0).size(), kCyclesPerString, [&](int64_t begin, int64_t end, Workspace& local) {
+        std::ssize(texts), cycles, [&](int64_t begin, int64_t end, Workspace& local) {
           Matcher matcher(regex, local);
+          StopChecks checks(local);
           for (int64_t i = begin; i < end; ++i)
-            args.out<bool>(0)[i] = matcher.matches_whole(args.in<std::string>(0)[i]);
+            matches[i] = state.automaton ? state.automaton->matches_whole(texts[i], checks)
+                                         : matcher.matches_whole(texts[i]);
         });
   }
 };

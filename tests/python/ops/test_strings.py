@@ -4,7 +4,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from support import check_node, peer, run_node
+from support import check_node, node_model, peer, run_node, session
 
 MICROSOFT = "com.microsoft"
 SENTENCES = ["The quick,  brown fox; a b", "", "naïve café ünï 日本語 x1_y", " ,; ", "line\nbreak abab"]
@@ -176,3 +176,30 @@ def test_ngram_counts(mode, shortest, longest, skip, shape):
 def test_bad_ngram_tables(changes, message):
     with pytest.raises(Exception, match=message):
         run_node("TfIdfVectorizer", [np.arange(4)], **ngrams(**changes))
+
+
+def random_pattern(rng, depth=0):
+    def piece():
+        if rng.random() < 0.2:
+            return rng.choice(["^", "$", r"\b", r"\B", "(?m:^)", "(?m:$)"])
+        atoms = ["a", "b", "é", ".", r"\w", r"\s", "[^a]", "[b-ü]", r"\n", "(?i:A)"]
+        atom = (
+            f"({random_pattern(rng, depth + 1)})" if depth < 2 and rng.random() < 0.25 else rng.choice(atoms)
+        )
+        return atom + rng.choice(["", "", "*", "+", "?", "{1,2}"])
+
+    return "|".join("".join(piece() for _ in range(rng.integers(1, 4))) for _ in range(rng.integers(1, 3)))
+
+
+def test_random_patterns_match_as_in_re2():
+    rng = np.random.default_rng(0)
+    texts = words(*("".join(each) for n in range(5) for each in itertools.product("abé \n", repeat=n)))
+    for _ in range(60):
+        model, feed = node_model("RegexFullMatch", [texts], pattern=random_pattern(rng))
+        np.testing.assert_array_equal(session(model).run(None, feed), peer(model, feed), err_msg=str(model))
+
+
+def test_a_pattern_with_too_many_states_for_a_table():
+    texts = ["".join(row) for row in np.random.default_rng(0).choice(["a", "b"], (50, 60))]
+    expected = [np.array([text[-31] == "a" for text in texts])]
+    check_node("RegexFullMatch", [words(*texts)], pattern="[ab]*a[ab]{30}", expected=expected)
