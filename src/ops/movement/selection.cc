@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <compare>
 
 #include "base/memory_cap.h"
 #include "base/stop_checks.h"
@@ -110,6 +111,47 @@ struct NonZero {
   }
 };
 
+/// The groups of equal items among `count`.
+struct Groups {
+  /// The earliest item of each group.
+  std::vector<int64_t> firsts;
+  /// The group of each item.
+  std::vector<int64_t> labels;
+
+  /// They are numbered in the order of their first items or, if `sorted`, of `compare`.
+  Groups(int64_t count, bool sorted, FunctionRef<uint64_t(int64_t)> hash,
+         FunctionRef<std::strong_ordering(int64_t, int64_t)> compare, StopChecks& checks)
+      : labels(count) {
+    // Open addressing, at most half full. Only the distinct items then need a sort.
+    const int bits = std::bit_width(static_cast<uint64_t>(count)) + 1;
+    std::vector<int64_t> slots(size_t{1} << bits, -1);
+    const auto counted = checks.counting(compare, 20);
+    for (int64_t i = 0; i < count; ++i) {
+      checks.count(50);
+      size_t slot = hash(i) * kHashFactor >> (64 - bits);
+      while (slots[slot] >= 0 && std::is_neq(counted(firsts[slots[slot]], i)))
+        slot = (slot + 1) & (slots.size() - 1);
+      if (slots[slot] < 0) {
+        slots[slot] = std::ssize(firsts);
+        firsts.push_back(i);
+      }
+      labels[i] = slots[slot];
+    }
+    if (!sorted) return;
+    std::vector<int64_t> order = sorted_positions(
+        std::ssize(firsts), [&](int64_t a, int64_t b) { return std::is_lt(counted(firsts[a], firsts[b])); });
+    std::vector<int64_t>& ranks = slots;
+    for (int64_t rank = 0; rank < std::ssize(order); ++rank) {
+      ranks[order[rank]] = rank;
+      order[rank] = firsts[order[rank]];
+    }
+    for (int64_t& label : labels) label = ranks[label];
+    firsts = std::move(order);
+  }
+
+  static constexpr uint64_t kHashFactor = 0x9E3779B97F4A7C15;
+};
+
 /// Numbers that compare as the elements do, with all NaNs equal and last. A complex element has two.
 std::vector<uint64_t> sort_keys(const Tensor& x, StopChecks& checks) {
   constexpr uint64_t kSign = uint64_t{1} << 63;
@@ -117,11 +159,13 @@ std::vector<uint64_t> sort_keys(const Tensor& x, StopChecks& checks) {
   std::vector<uint64_t> keys(reals.size());
   if (x.type() == ElementType::kString) {
     const auto* words = x.data<std::string>();
-    const auto order = sorted_positions(
-        x.size(), checks.counting([&](int64_t a, int64_t b) { return words[a] < words[b]; }));
-    for (size_t i = 1; i < order.size(); ++i) {
-      keys[order[i]] = keys[order[i - 1]] + (words[order[i]] != words[order[i - 1]] ? 1 : 0);
-    }
+    const auto hash = [&](int64_t i) {
+      checks.count(std::ssize(words[i]));
+      return std::hash<std::string>()(words[i]);
+    };
+    const Groups groups(
+        x.size(), true, hash, [&](int64_t a, int64_t b) { return words[a] <=> words[b]; }, checks);
+    std::ranges::copy(groups.labels, keys.begin());
   } else if (is_float(reals.type())) {
     std::ranges::transform(to_doubles(reals), keys.begin(), [](double value) {
       const auto bits = std::bit_cast<uint64_t>(value == 0 ? 0.0 : value);
@@ -150,40 +194,35 @@ struct Unique {
     const Tensor& x = args.input(0);
     const AxisView view = view_of(x, axis);
     StopChecks checks(args.workspace());
-    require_room(8.0 * static_cast<double>(2 * x.size() + 5 * view.length));
+    require_room(
+        8.0 * static_cast<double>((x.type() == ElementType::kString ? 9 : 2) * x.size() + 9 * view.length));
     const std::vector<uint64_t> keys = sort_keys(x, checks);
     const int64_t width = view.inner * (is_complex(x.type()) ? 2 : 1);
-    const auto less = [&](int64_t a, int64_t b) {
-      for (int64_t block = 0; block < view.outer && width > 0; ++block) {
-        checks.count(10 + width);
-        const uint64_t* left = keys.data() + (block * view.length + a) * width;
-        const auto [l, r] = std::mismatch(left, left + width, left + (b - a) * width);
-        if (l != left + width) return *l < *r;
-      }
-      return false;
+    const auto run_of = [&](int64_t block, int64_t slice) {
+      return keys.data() + (block * view.length + slice) * width;
     };
-    const std::vector<int64_t> order = sorted_positions(view.length, less);
-
-    // Each slice is first labelled with the earliest one that equals it, and then with that one's number.
-    std::vector<int64_t> firsts;
-    std::vector<int64_t> inverse(view.length);
-    for (const int64_t position : order) {
-      if (firsts.empty() || less(firsts.back(), position)) firsts.push_back(position);
-      inverse[position] = firsts.back();
-    }
-    if (!sorted) {
-      firsts.clear();
-      for (int64_t i = 0; i < view.length; ++i) {
-        if (inverse[i] == i) firsts.push_back(i);
+    const int64_t blocks = width > 0 ? view.outer : 0;
+    const auto hash = [&](int64_t slice) {
+      uint64_t mixed = 0;
+      for (int64_t block = 0; block < blocks; ++block) {
+        checks.count(5 * width);
+        for (const uint64_t key : std::span(run_of(block, slice), width))
+          mixed = std::rotl((mixed ^ key ^ key >> 32) * Groups::kHashFactor, 29);
       }
-    }
-    std::vector<int64_t> numbers(view.length);
-    for (int64_t i = 0; i < std::ssize(firsts); ++i) numbers[firsts[i]] = i;
+      return mixed;
+    };
+    const auto compare = [&](int64_t a, int64_t b) {
+      for (int64_t block = 0; block < blocks; ++block) {
+        checks.count(10 + width);
+        const uint64_t* left = run_of(block, a);
+        const auto [l, r] = std::mismatch(left, left + width, run_of(block, b));
+        if (l != left + width) return *l <=> *r;
+      }
+      return std::strong_ordering::equal;
+    };
+    const auto [firsts, inverse] = Groups(view.length, sorted, hash, compare, checks);
     std::vector<int64_t> counts(firsts.size());
-    for (int64_t& label : inverse) {
-      label = numbers[label];
-      ++counts[label];
-    }
+    for (const int64_t label : inverse) ++counts[label];
 
     output_selection(args, axis, firsts);
     const std::vector<int64_t>* lists[] = {&firsts, &inverse, &counts};

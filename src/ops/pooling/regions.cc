@@ -119,35 +119,57 @@ class RoiAlign {
     const T* box = args.in<T>(1) + 4 * region;
     const Bins<T> rows = place_samples(box[1], box[3], height_, shape[2], workspace);
     const Bins<T> columns = place_samples(box[0], box[2], width_, shape[3], workspace);
-    const int64_t per_bin = std::max<int64_t>(rows.per_bin * columns.per_bin, 1);
     const int64_t plane = shape[2] * shape[3];
     const T* x = args.in<T>(0) + args.in<int64_t>(2)[region] * shape[1] * plane;
     T* y = args.out<T>(0) + region * shape[1] * height_ * width_;
     StopChecks checks(workspace);
-    for (int64_t channel = 0; channel < shape[1]; ++channel, x += plane) {
-      for (int64_t i = 0; i < height_; ++i) {
-        for (int64_t j = 0; j < width_; ++j) {
-          // Samples outside the image count as zeros.
-          const bool inside = std::ssize(rows[i]) * std::ssize(columns[j]) == per_bin;
-          T total = averages_ || !inside ? 0 : -std::numeric_limits<T>::infinity();
-          for (const Sample<T>& row : rows[i]) {
-            checks.count(10 * std::ssize(columns[j]));
-            const T* upper = x + row.low * shape[3];
-            const T* lower = x + row.high * shape[3];
-            for (const Sample<T>& column : columns[j]) {
+    for (int64_t channel = 0; channel < shape[1];) {
+      const int64_t together = averages_ && channel + kChannelsTogether <= shape[1] ? kChannelsTogether : 1;
+      const auto pool = !averages_     ? &RoiAlign::pool_bins<T, 1, false>
+                        : together > 1 ? &RoiAlign::pool_bins<T, kChannelsTogether, true>
+                                       : &RoiAlign::pool_bins<T, 1, true>;
+      (this->*pool)(rows, columns, x + channel * plane, shape[3], plane, y + channel * height_ * width_,
+                    checks);
+      channel += together;
+    }
+  }
+
+  /// They share the work of finding their pixels.
+  static constexpr int kChannelsTogether = 4;
+
+  template <class T, int kChannels, bool kAverages>
+  void pool_bins(const Bins<T>& rows, const Bins<T>& columns, const T* x, int64_t width, int64_t plane, T* y,
+                 StopChecks& checks) const {
+    const int64_t per_bin = std::max<int64_t>(rows.per_bin * columns.per_bin, 1);
+    for (int64_t i = 0; i < height_; ++i) {
+      for (int64_t j = 0; j < width_; ++j, ++y) {
+        // Samples outside the image count as zeros.
+        const int64_t inside = std::ssize(rows[i]) * std::ssize(columns[j]);
+        T totals[kChannels] = {kAverages || inside < per_bin ? 0 : -std::numeric_limits<T>::infinity()};
+        for (const Sample<T>& row : rows[i]) {
+          checks.count(10 * kChannels * std::ssize(columns[j]));
+          for (const Sample<T>& column : columns[j]) {
+#pragma GCC unroll 4
+            for (int channel = 0; channel < kChannels; ++channel) {
+              const T* upper = x + channel * plane + row.low * width;
+              const T* lower = x + channel * plane + row.high * width;
               const T a = upper[column.low] * column.low_weight;
               const T b = upper[column.high] * column.high_weight;
               const T c = lower[column.low] * column.low_weight;
               const T d = lower[column.high] * column.high_weight;
+              T& total = totals[channel];
               // ONNX takes the largest of the weighted pixels, not of their sums.
               total =
-                  averages_
+                  kAverages
                       ? total + ((a + b) * row.low_weight + (c + d) * row.high_weight)
                       : std::max({total, std::max(a, b) * row.low_weight, std::max(c, d) * row.high_weight});
             }
           }
-          *y++ = averages_ ? total / static_cast<T>(per_bin) : total;
         }
+#pragma GCC unroll 4
+        for (int channel = 0; channel < kChannels; ++channel)
+          y[channel * height_ * width_] =
+              kAverages ? totals[channel] / static_cast<T>(per_bin) : totals[channel];
       }
     }
   }
