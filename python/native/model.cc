@@ -81,7 +81,7 @@ class Model {
 
   const Session& session() const { return session_; }
 
-  /// `destinations` is None, or has an array or None for each name.
+  /// `destinations` is None, or has for each name an array, a `DeviceTensor`, the number of a space, or None.
   nb::list run(nb::handle output_names, nb::handle input_feed, const RunSettings* settings,
                nb::handle destinations) const {
     // Another thread may empty the feed during the run, so the arrays are held here.
@@ -89,8 +89,14 @@ class Model {
     Request request{gather(as_dict(input_feed), owners), find_outputs(output_names)};
     for (std::size_t i = 0; i < request.outputs.size() && !destinations.is_none(); ++i) {
       auto& [position, destination, space] = request.outputs[i];
-      const nb::object& array = owners.emplace_back(destinations[i]);
-      if (!array.is_none()) destination = destination_from_array(array, session_.outputs()[position].name);
+      const nb::object& given = owners.emplace_back(destinations[i]);
+      if (nb::isinstance<nb::int_>(given)) {
+        space = {nb::cast<int>(given)};
+      } else if (nb::isinstance<Tensor>(given)) {
+        destination = nb::cast<Tensor>(given);
+      } else if (!given.is_none()) {
+        destination = destination_from_array(given, session_.outputs()[position].name);
+      }
     }
     std::vector<Value> outputs = compute(request, settings);
     nb::list results;
@@ -257,6 +263,13 @@ void bind_model(nb::module_& module) {
       .def("set_run_fallback",
            [](const Model& model, bool allowed) { model.session().set_run_fallback(allowed); })
       .def("fallback_count", [](const Model& model) { return model.session().fallback_count(); })
+      .def("input_memories", [](const Model& model) { return describe(model.session().input_spaces()); })
+      .def("output_memories", [](const Model& model) { return describe(model.session().output_spaces()); })
+      .def("copied_bytes",
+           [](const Model& model) {
+             const auto [to_devices, to_host] = model.session().copied_bytes();
+             return nb::make_tuple(to_devices, to_host);
+           })
       .def("threads", [](const Model& model) { return model.session().threads(); })
       .def("release_memory", [](const Model& model) { model.session().release_memory(); })
       .def("step_profiles",

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "descriptions.h"
 #include "gil.h"
+#include "providers/devices/memories.h"
 #include "providers/partition/placement.h"
 #include "sardonyx/registration.h"
 
@@ -34,6 +35,16 @@ nb::dict describe_hardware(const HardwareDevice& hardware) {
   return fields;
 }
 
+nb::object describe_memory(const MemoryKind& kind) {
+  return nb::make_tuple(text(kind.name), static_cast<int>(kind.type), kind.vendor_id, kind.device_id);
+}
+
+std::optional<MemoryKind> memory_from(nb::handle fields) {
+  if (fields.is_none()) return std::nullopt;
+  return MemoryKind{nb::cast<std::string>(fields[0]), static_cast<DeviceType>(nb::cast<int>(fields[1])),
+                    nb::cast<std::uint32_t>(fields[2]), nb::cast<int>(fields[3])};
+}
+
 nb::dict describe_device(const ProviderDevice& device) {
   nb::dict fields;
   fields["ep_name"] = text(device.provider);
@@ -43,6 +54,7 @@ nb::dict describe_device(const ProviderDevice& device) {
   fields["device"] = describe_hardware(device.hardware);
   fields["index"] = device.index;
   fields["is_software"] = device.is_software;
+  fields["memory"] = device.memory ? describe_memory(*device.memory) : nb::none();
   return fields;
 }
 
@@ -56,7 +68,8 @@ ProviderDevice device_from(const nb::dict& fields) {
           nb::cast<size_t>(fields["index"]),
           nb::cast<bool>(fields["is_software"]),
           nb::cast<Entries>(fields["ep_metadata"]),
-          nb::cast<Entries>(fields["ep_options"])};
+          nb::cast<Entries>(fields["ep_options"]),
+          memory_from(fields.attr("get")("memory"))};
 }
 
 void add_provider(Options& options, const std::string& name, const Entries& entries,
@@ -125,6 +138,14 @@ nb::dict describe_entry(const ConfigEntry& entry) {
 }  // namespace
 
 nb::list describe(const std::vector<NodePlacement>& nodes) { return list_of(nodes, describe_node); }
+
+nb::object describe(MemorySpace space) {
+  return space.is_host() ? nb::none() : describe_memory(kind_of_memory(space));
+}
+
+nb::list describe(const std::vector<MemorySpace>& spaces) {
+  return list_of(spaces, [](MemorySpace space) { return describe(space); });
+}
 
 nb::dict describe(const Explanation& explanation) {
   const Placement& placement = *explanation.placement;

@@ -9,6 +9,9 @@ namespace sardonyx::python {
 void bind_providers(nb::module_& module, nb::class_<Options>& options);
 
 nb::list describe(const std::vector<NodePlacement>& nodes);
+/// Each is None for the host's memory, or else the fields of its `MemoryKind`.
+nb::object describe(MemorySpace space);
+nb::list describe(const std::vector<MemorySpace>& spaces);
 nb::dict describe(const Explanation& explanation);
 
 }  // namespace sardonyx::python

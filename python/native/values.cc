@@ -12,6 +12,7 @@ namespace {
 /// Takes what `sardonyx._conversion.normalize` returns.
 Value value_from_normalized(nb::handle object, std::string_view input, std::vector<nb::object>& owners) {
   if (object.is_none()) return {};
+  if (nb::isinstance<Tensor>(object)) return nb::cast<Tensor>(object);
   if (is_array(object)) return tensor_from_array(object, input, owners);
 
   std::vector<Value> items;
@@ -58,6 +59,7 @@ nb::list dicts_from_maps(const std::vector<Value>& maps) {
 Value value_from_python(nb::handle object, const ValueInfo& input, std::vector<nb::object>& owners) {
   if (input.element_type != ElementType::kString && is_numeric_array(object))
     return tensor_from_array(object, input.name, owners);
+  if (nb::isinstance<Tensor>(object)) return nb::cast<Tensor>(object);
   const nb::object normalized = nb::module_::import_("sardonyx._conversion")
                                     .attr("normalize")(object, text(input.type), text(input.name));
   return value_from_normalized(normalized, input.name, owners);
@@ -66,7 +68,8 @@ Value value_from_python(nb::handle object, const ValueInfo& input, std::vector<n
 nb::object value_to_python(Value value) {
   switch (value.kind()) {
     case Value::Kind::kTensor:
-      return array_from_tensor(std::move(value));
+      return value.tensor().space().is_host() ? array_from_tensor(std::move(value))
+                                              : nb::cast(Tensor(value.tensor()));
     case Value::Kind::kSequence:
       if (!value.items().empty() && value.items()[0].kind() == Value::Kind::kMap)
         return dicts_from_maps(value.items());

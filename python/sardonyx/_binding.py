@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from sardonyx._memory import OrtDevice, require_host
+from sardonyx._memory import OrtDevice, space_of
 from sardonyx._native import RunOptions
 from sardonyx._value import OrtValue, as_value, overwrite, value_at
 from sardonyx.capi.onnxruntime_pybind11_state import Error
@@ -31,6 +31,8 @@ class IOBinding:
         self._outputs: dict[str, OrtValue] = {}
         #: The outputs that the caller gave memory for.
         self._fixed: set[str] = set()
+        #: Where each of the others is wanted.
+        self._spaces: dict[str, int] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
         """Binds an array, or anything else that `run` takes."""
@@ -42,14 +44,15 @@ class IOBinding:
         self,
         name: str,
         device_type: str | OrtDevice,
-        device_id: int,  # noqa: ARG002
+        device_id: int,
         element_type: DTypeLike | int,
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
         """Binds the memory at an address, which the caller must keep alive."""
-        require_host(device_type)
-        self.bind_ortvalue_input(name, value_at(buffer_ptr, element_type, shape))
+        self.bind_ortvalue_input(
+            name, value_at(buffer_ptr, element_type, shape, space_of(device_type, device_id))
+        )
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, as_value(ortvalue, f"Input {name!r}")._content)
@@ -58,22 +61,24 @@ class IOBinding:
         self,
         name: str,
         device_type: str | OrtDevice = "cpu",
-        device_id: int = 0,  # noqa: ARG002
+        device_id: int = 0,
         element_type: DTypeLike | int | None = None,
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
         """Asks for an output: in new memory at each run, or at an address that the caller keeps alive."""
-        require_host(device_type)
+        space = space_of(device_type, device_id)
         if buffer_ptr is None:
             self.bind_ortvalue_output(name, OrtValue._holding(None))
+            self._spaces[name] = space
         elif element_type is None or shape is None:
             raise ValueError("An output with a buffer_ptr needs an element_type and a shape too.")
         else:
-            self.bind_ortvalue_output(name, value_at(buffer_ptr, element_type, shape))
+            self.bind_ortvalue_output(name, value_at(buffer_ptr, element_type, shape, space))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._outputs[name] = as_value(ortvalue, f"Output {name!r}")
+        self._spaces.pop(name, None)
         if ortvalue.is_tensor():
             self._fixed.add(name)
         else:
@@ -86,7 +91,8 @@ class IOBinding:
     get_outputs_as_ortvaluevector = get_outputs
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [copy.deepcopy(value._content) for value in self._outputs.values()]
+        values = self._outputs.values()
+        return [value.numpy() if value._is_on_device() else copy.deepcopy(value._content) for value in values]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -94,6 +100,7 @@ class IOBinding:
     def clear_binding_outputs(self) -> None:
         self._outputs.clear()
         self._fixed.clear()
+        self._spaces.clear()
 
     def synchronize_inputs(self) -> None:
         """Returns at once: nothing is copied in the background."""
@@ -114,8 +121,9 @@ class IOBinding:
         # NumPy's strings are objects, which the engine cannot write.
         numbers = {name: target for name, target in targets.items() if target.dtype != object}
         names = list(self._outputs)
+        destinations = list(map({**self._spaces, **numbers}.get, names))
         try:
-            results = session._run_to_values(names, self._inputs, run_options, list(map(numbers.get, names)))
+            results = session._run_to_values(names, self._inputs, run_options, destinations)
         except (Error, ValueError) as error:
             raise BoundRunError(str(error)) from error
         for name, result in zip(names, results, strict=True):

@@ -16,7 +16,7 @@ from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument
 
 Array: TypeAlias = NDArray[Any]
 #: A tensor, a sequence, a map as its keys and values, or nothing.
-Normalized: TypeAlias = "Array | list[Normalized] | tuple[Array, Array] | None"
+Normalized: TypeAlias = "Array | _native.DeviceTensor | list[Normalized] | tuple[Array, Array] | None"
 
 
 class _MismatchError(Exception):
@@ -48,7 +48,7 @@ def _normalize(value: Any, declared: str) -> Normalized:
         return [_normalize(item, content) for item in value]
     if kind == "map":
         return _keys_and_values(value, content)
-    return _tensor(value, content)
+    return value if isinstance(value, _native.DeviceTensor) else _tensor(value, content)
 
 
 def _keys_and_values(value: Any, content: str) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ import enum
 from typing import NamedTuple
 
 from sardonyx import _native
+from sardonyx._memory import OrtDeviceMemoryType, OrtMemoryInfo, memory_info_of
 from sardonyx._plugins import load_plugins
 
 
@@ -38,6 +39,10 @@ class OrtEpDevice:
         self.device = _hardware(fields["device"])
         #: It imitates an accelerator on the CPU, so no policy takes it.
         self.is_software = fields["is_software"]
+
+    def memory_info(self, memory_type: OrtDeviceMemoryType) -> OrtMemoryInfo | None:
+        """Where the provider keeps its tensors. None for `HOST_ACCESSIBLE`, of which Sardonyx hands out none."""
+        return memory_info_of(self._fields["memory"]) if memory_type == OrtDeviceMemoryType.DEFAULT else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, OrtEpDevice) and self._fields == other._fields

@@ -22,7 +22,7 @@ class GivenWeights:
         return GivenWeights(dict(self.initializers), dict(self.files))
 
     def add_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
-        arrays = [as_value(value, "An initializer")._dense() for value in values]
+        arrays = [np.asarray(as_value(value, "An initializer"), order="C") for value in values]
         _add(self.initializers, names, arrays, "initializer")
 
     def add_files(self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]) -> None:

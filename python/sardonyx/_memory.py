@@ -1,10 +1,18 @@
-"""Where a value lies, in ONNX Runtime's terms. In Sardonyx, inputs and outputs lie in the host's memory."""
+"""Where a value lies, in ONNX Runtime's terms."""
 
 import enum
 import operator
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from sardonyx import _native
+from sardonyx._plugins import load_plugins
+from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument
+
+#: The number of the host's memory among the engine's spaces.
+HOST = 0
 
 
 class OrtMemType(enum.IntEnum):
@@ -45,11 +53,25 @@ class OrtDeviceVendorId(enum.IntEnum):
     INTEL = 0x8086
 
 
-_DEVICE_TYPES = {"cpu": 0, "gpu": 1, "cuda": 1, "webgpu": 1, "fpga": 2, "npu": 3, "cann": 3, "dml": 4}
+#: As `OrtHardwareDeviceType` numbers them.
+_GPU, _NPU = 1, 2
+_DEVICE_TYPES = {
+    "cpu": 0,
+    "gpu": 1,
+    "cuda": 1,
+    "vulkan": 1,
+    "webgpu": 1,
+    "fpga": 2,
+    "npu": 3,
+    "cann": 3,
+    "dml": 4,
+}
 _VENDORS = {
     "cuda": OrtDeviceVendorId.NVIDIA,
     "cann": OrtDeviceVendorId.HUAWEI,
     "dml": OrtDeviceVendorId.MICROSOFT,
+    "vulkan": 0x10000,  # Khronos.
+    "webgpu": OrtDeviceVendorId.NONE,
 }
 
 
@@ -64,12 +86,15 @@ def get_ort_device_type(device_type: str) -> int:
 class OrtDevice:
     """Names a device's memory. It serves as both of ONNX Runtime's classes of this name."""
 
+    #: Empty unless it names one API's memory, as "cuda" does and "gpu" does not.
+    _api = ""
+
     def __init__(self, *numbers: "int | OrtDevice") -> None:
         """Takes a device type, a memory type, an optional vendor id and a device id; or another device."""
         self._numbers: tuple[int, ...]
         match numbers:
             case (OrtDevice() as other,):
-                self._numbers = other._numbers
+                self._numbers, self._api = other._numbers, other._api
             case (int(kind), int(memory), int(index)):
                 self._numbers = (kind, memory, 0, index)
             case (int(kind), int(memory), int(vendor), int(index)):
@@ -80,7 +105,9 @@ class OrtDevice:
     @staticmethod
     def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
         vendor = vendor_id if vendor_id >= 0 else _VENDORS.get(ort_device_name, 0)
-        return OrtDevice(get_ort_device_type(ort_device_name), 0, int(vendor), operator.index(device_id))
+        device = OrtDevice(get_ort_device_type(ort_device_name), 0, int(vendor), operator.index(device_id))
+        device._api = ort_device_name if ort_device_name in _VENDORS else ""
+        return device
 
     cpu = staticmethod(lambda: _DEVICE_TYPES["cpu"])
     gpu = cuda = webgpu = staticmethod(lambda: _DEVICE_TYPES["gpu"])
@@ -111,12 +138,28 @@ class OrtDevice:
         return f"OrtDevice{self._numbers}"
 
 
-def require_host(device: "str | OrtDevice") -> None:
-    if device != "cpu" and not (isinstance(device, OrtDevice) and device.device_type() == 0):
-        raise RuntimeError(
-            f"Sardonyx keeps inputs and outputs in the host's memory, so the device must be 'cpu'; got "
-            f"{device!r}. A session that runs on another device copies them itself."
-        )
+def short_name(memory: str) -> str:
+    """Gives "webgpu" for "WebGPU_Buffer"."""
+    return memory.partition("_")[0].lower()
+
+
+def space_of(device: "str | OrtDevice", device_id: int = 0, vendor_id: int = -1) -> int:
+    """The engine's number for that memory, whose device this opens."""
+    if device == "cpu":
+        return HOST
+    if not isinstance(device, OrtDevice):
+        try:
+            device = OrtDevice.make(device, device_id, vendor_id)
+        except ValueError as error:
+            raise RuntimeError(str(error)) from None
+    if device.device_type() == OrtDevice.cpu() or device.mem_type() == OrtDeviceMemoryType.HOST_ACCESSIBLE:
+        return HOST
+    load_plugins()
+    hardware = _NPU if device.device_type() in (OrtDevice.npu(), OrtDevice.fpga()) else _GPU
+    try:
+        return _native.find_space(device._api, hardware, device.vendor_id(), device.device_id())
+    except InvalidArgument as error:
+        raise RuntimeError(str(error)) from None
 
 
 @dataclass
@@ -130,7 +173,7 @@ class OrtMemoryInfo:
     _device: OrtDevice = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        kind = self.name.lower()
+        kind = short_name(self.name)
         self._device = OrtDevice.make(kind if kind in _DEVICE_TYPES else "gpu", self.device_id)
 
     @staticmethod
@@ -158,8 +201,21 @@ class OrtMemoryInfo:
         return self._device.device_vendor_id()
 
 
-def host_memory() -> OrtMemoryInfo:
-    return OrtMemoryInfo("Cpu", OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, OrtMemType.DEFAULT)
+def memory_info_of(kind: "_native.MemoryKind | None") -> OrtMemoryInfo:
+    """None stands for the host's memory."""
+    if kind is None:
+        return OrtMemoryInfo("Cpu", OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, OrtMemType.DEFAULT)
+    name, hardware, vendor, index = kind
+    info = OrtMemoryInfo(name, OrtAllocatorType.ORT_DEVICE_ALLOCATOR, index, OrtMemType.DEFAULT)
+    info._device = OrtDevice(_DEVICE_TYPES["gpu" if hardware == _GPU else "npu"], 0, vendor, index)
+    return info
+
+
+class CopiedBytes(NamedTuple):
+    """The elements of the tensors that have gone from the host to devices, and back."""
+
+    to_devices: int
+    to_host: int
 
 
 class OrtArenaCfg:
@@ -187,7 +243,7 @@ class OrtArenaCfg:
 
 def create_and_register_allocator(memory_info: OrtMemoryInfo, arena: OrtArenaCfg | None, /) -> None:
     """Changes nothing: each session has its own buffers. Warns of a limit, which would go unenforced."""
-    require_host(memory_info._device)
+    space_of(memory_info._device)
     if arena is not None and arena.max_mem > 0:
         warnings.warn(
             "Sardonyx has no shared arena, so max_mem limits nothing. Set each session's config entry "

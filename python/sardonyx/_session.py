@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sardonyx import _native
 from sardonyx._binding import IOBinding
 from sardonyx._loaded_files import LoadedFiles
-from sardonyx._memory import OrtMemoryInfo, host_memory
+from sardonyx._memory import CopiedBytes, OrtMemoryInfo, memory_info_of
 from sardonyx._metadata import ModelMetadata, NodeArg
 from sardonyx._native import RunOptions
 from sardonyx._options import SessionOptions, engine_options, thread_budget
@@ -144,7 +144,7 @@ class InferenceSession:
         names: Sequence[str] | None,
         feed: Mapping[str, Any],
         run_options: RunOptions | None,
-        destinations: Sequence[NDArray[Any] | None] | None = None,
+        destinations: Sequence[NDArray[Any] | _native.DeviceTensor | int | None] | None = None,
     ) -> list[OrtValue]:
         results = self._sess.run(names, feed, run_options, destinations)
         types = (
@@ -198,11 +198,16 @@ class InferenceSession:
         return self._overridable_initializers
 
     def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
-        """Where each input is wanted: always in the host's memory."""
-        return [host_memory() for _ in self._inputs_meta]
+        """Where each input is read. One that is given anywhere else is copied."""
+        return [memory_info_of(kind) for kind in self._sess.input_memories()[: len(self._inputs_meta)]]
 
     def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
-        return [host_memory() for _ in self._outputs_meta]
+        """Where each output is made. One that is wanted anywhere else is copied."""
+        return [memory_info_of(kind) for kind in self._sess.output_memories()]
+
+    def copied_bytes(self) -> CopiedBytes:
+        """What the runs so far have copied between the host and devices."""
+        return CopiedBytes(*self._sess.copied_bytes())
 
     def get_modelmeta(self) -> ModelMetadata:
         return self._model_meta

@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from sardonyx import _native
-from sardonyx._memory import OrtDevice, OrtMemoryInfo, require_host
+from sardonyx._memory import HOST, OrtDevice, OrtMemoryInfo, short_name, space_of
+from sardonyx._native import DeviceTensor
 
 _DLPACK_CPU = (1, 0)
+_TENSORS = (np.ndarray, DeviceTensor)
 #: From this size on, NumPy asks for huge pages.
 _LARGE_ARRAY = 4 << 20
 
@@ -32,12 +34,12 @@ def _untouched_zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> NDArray[Any]
 
 
 class OrtValue:
-    """A tensor in the host's memory; or, as a run's output, a sequence, a map or nothing.
+    """A tensor in the host's memory or a device's; or, as a run's output, a sequence, a map or nothing.
 
     It serves as both of ONNX Runtime's classes of this name.
     """
 
-    #: As `InferenceSession.run` takes and returns it.
+    #: As `InferenceSession.run` takes and returns it, or a `DeviceTensor`.
     _content: Any
     #: The model's type for an output, which an empty sequence could not tell.
     _declared: str
@@ -60,16 +62,22 @@ class OrtValue:
         numpy_obj: NDArray[Any],
         /,
         device_type: str | OrtDevice = "cpu",
-        device_id: int = 0,  # noqa: ARG003
-        vendor_id: int = -1,  # noqa: ARG003
+        device_id: int = 0,
+        vendor_id: int = -1,
     ) -> "OrtValue":
-        """Shares the array's memory if it is C-contiguous, aligned and in the machine's byte order."""
-        require_host(device_type)
+        """On the CPU it shares the array's memory, if that is C-contiguous, aligned and in the machine's byte
+        order.
+        """
+        space = space_of(device_type, device_id, vendor_id)
         if not isinstance(numpy_obj, np.ndarray):
             raise RuntimeError(f"An OrtValue is made from a NumPy array; got {type(numpy_obj)}.")
         dtype = numeric_dtype(numpy_obj.dtype)
         array = np.asarray(numpy_obj, dtype, order="C")
-        return cls._holding(array if array.flags.aligned else array.copy())
+        return cls._in_space(array if array.flags.aligned else array.copy(), space)
+
+    @classmethod
+    def _in_space(cls, array: NDArray[Any], space: int) -> "OrtValue":
+        return cls._holding(array if space == HOST else DeviceTensor.upload(array, space))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], /, onnx_element_type: int) -> "OrtValue":
@@ -88,13 +96,13 @@ class OrtValue:
         shape: Sequence[int],
         element_type: DTypeLike | int,
         device_type: str | OrtDevice = "cpu",
-        device_id: int = 0,  # noqa: ARG003
-        vendor_id: int = -1,  # noqa: ARG003
+        device_id: int = 0,
+        vendor_id: int = -1,
         memory_info: OrtMemoryInfo | None = None,
     ) -> "OrtValue":
         """A tensor of zeros. `element_type` is NumPy's, or ONNX's number."""
-        require_host(device_type if memory_info is None else memory_info._device)
-        return cls._holding(_untouched_zeros(_sizes(shape), numeric_dtype(element_type)))
+        space = space_of(device_type if memory_info is None else memory_info._device, device_id, vendor_id)
+        return cls._in_space(_untouched_zeros(_sizes(shape), numeric_dtype(element_type)), space)
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
@@ -102,10 +110,13 @@ class OrtValue:
         return cls._holding(_native.array_from_dlpack(data))
 
     def __dlpack__(self, *, stream: Any = None, copy: bool | None = None, **options: Any) -> Any:
+        self.__dlpack_device__()
         array = self._dense().copy() if copy else self._dense()
         return _native.dlpack_exporter(array).__dlpack__(stream=stream, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
+        if self._is_on_device():
+            raise BufferError(f"{self!r} cannot be shared through DLPack. Take a copy with numpy().")
         return _DLPACK_CPU
 
     def to_dlpack(self) -> Any:
@@ -113,31 +124,46 @@ class OrtValue:
         return self.__dlpack__()
 
     def numpy(self) -> Any:
-        """The tensor as an array that shares its memory; a sequence as a list; a map as a dict."""
+        """The tensor as an array that shares its memory, or a copy of a device's; a sequence as a list; a map
+        as a dict.
+        """
         if self._content is None:
             raise RuntimeError("This OrtValue is empty: it is an absent optional, or no run has filled it.")
-        return self._content
+        return self._content.download() if self._is_on_device() else self._content
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return (
-            np.asarray(self._tensor(), dtype) if copy is None else np.array(self._tensor(), dtype, copy=copy)
-        )
+        self._tensor()
+        if copy is False and self._is_on_device():
+            raise ValueError(f"{self!r} cannot become an array without a copy.")
+        return np.asarray(self.numpy(), dtype) if copy is None else np.array(self.numpy(), dtype, copy=copy)
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         """Overwrites the elements with as many of the same type."""
         if not isinstance(data, np.ndarray | OrtValue):
             raise TypeError(f"data must be a numpy.ndarray or an OrtValue; got {type(data)}.")
-        source, target = np.asarray(data), self._dense()
-        overwrite(target, source.reshape(target.shape) if source.size == target.size else source, "The value")
+        target = self._dense()
+        source: Any = (
+            data._tensor() if isinstance(data, OrtValue) and self._is_on_device() else np.asarray(data)
+        )
+        if not self._is_on_device():
+            overwrite(
+                target, source.reshape(target.shape) if source.size == target.size else source, "The value"
+            )
+        elif (source.dtype, source.size) == (target.dtype, target.size):
+            target.overwrite(source)
+        else:
+            raise RuntimeError(f"The value is {_described(target)}, and cannot take {_described(source)}.")
 
     def data_ptr(self) -> int:
-        """The address of the first element, or 0 if there is none."""
-        array = self._dense()
-        _unpacked(numeric_dtype(array.dtype))
-        return array.ctypes.data if array.size else 0
+        """The address of the first element, or 0 if there is none. A device's means nothing to the host."""
+        tensor = self._dense()
+        _unpacked(numeric_dtype(tensor.dtype))
+        if not tensor.size:
+            return 0
+        return int(tensor.address if self._is_on_device() else tensor.ctypes.data)
 
     def device_name(self) -> str:
-        return "cpu"
+        return short_name(self._content.memory[0]) if self._is_on_device() else "cpu"
 
     def shape(self) -> list[int]:
         return list(self._tensor().shape)
@@ -158,13 +184,13 @@ class OrtValue:
         return _native.element_type_of(self._tensor().dtype)[0]
 
     def tensor_size_in_bytes(self) -> int:
-        return self._tensor().nbytes
+        return int(self._tensor().nbytes)
 
     def has_value(self) -> bool:
         return self._content is not None
 
     def is_tensor(self) -> bool:
-        return isinstance(self._content, np.ndarray)
+        return isinstance(self._content, _TENSORS)
 
     def is_sparse_tensor(self) -> bool:
         return False
@@ -173,21 +199,27 @@ class OrtValue:
         return isinstance(self._content, list) and "seq(tensor(" in self._declared
 
     def __repr__(self) -> str:
-        return f"<OrtValue {self.data_type()}{f' of shape {self.shape()}' if self.is_tensor() else ''}>"
+        shape = f" of shape {self.shape()}" if self.is_tensor() else ""
+        return f"<OrtValue {self.data_type()}{shape}{f' on {self.device_name()}' if self._is_on_device() else ''}>"
 
     def _get_c_value(self) -> "OrtValue":
         return self
 
     _ortvalue = property(_get_c_value)
 
-    def _tensor(self) -> NDArray[Any]:
-        if not isinstance(content := self.numpy(), np.ndarray):
-            raise RuntimeError(f"This needs a tensor, but the OrtValue holds {self.data_type()}.")
-        return content
+    def _is_on_device(self) -> bool:
+        return isinstance(self._content, DeviceTensor)
 
-    def _dense(self) -> NDArray[Any]:
+    def _tensor(self) -> Any:
+        """An array or a `DeviceTensor`."""
+        if not self.is_tensor():
+            self.numpy()  # Says so if it is empty.
+            raise RuntimeError(f"This needs a tensor, but the OrtValue holds {self.data_type()}.")
+        return self._content
+
+    def _dense(self) -> Any:
         # A cache that grows in place has gaps, and is left so until its address is wanted.
-        if not self._tensor().flags.c_contiguous:
+        if not self._is_on_device() and not self._tensor().flags.c_contiguous:
             self._content = self._content.copy()
         return self._tensor()
 
@@ -221,7 +253,7 @@ def _sizes(shape: Sequence[int]) -> tuple[int, ...]:
     return sizes
 
 
-def value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int]) -> OrtValue:
+def value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int], space: int) -> OrtValue:
     """A tensor in memory that the caller owns."""
     dtype, sizes = _unpacked(numeric_dtype(element_type)), _sizes(shape)
     size = math.prod(sizes) * dtype.itemsize
@@ -229,16 +261,21 @@ def value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int]) 
         return OrtValue._holding(np.empty(sizes, dtype))
     if operator.index(address) <= 0:
         raise RuntimeError(f"buffer_ptr must be the address of the tensor's {size} bytes; got {address}.")
+    if space != HOST:
+        return OrtValue._holding(DeviceTensor.borrow(int(address), dtype, sizes, space))
     memory = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (int(address), False)}
     return OrtValue._holding(
         np.asarray(SimpleNamespace(__array_interface__=memory)).view(dtype).reshape(sizes)
     )
 
 
+def _described(tensor: Any) -> str:
+    return f"{tensor.dtype}{list(tensor.shape)}" if isinstance(tensor, _TENSORS) else "no tensor"
+
+
 def overwrite(target: NDArray[Any], source: Any, what: str) -> None:
     if not isinstance(source, np.ndarray) or (source.dtype, source.shape) != (target.dtype, target.shape):
-        given = f"{source.dtype}{list(source.shape)}" if isinstance(source, np.ndarray) else "no tensor"
-        raise RuntimeError(f"{what} is {target.dtype}{list(target.shape)}, and cannot take {given}.")
+        raise RuntimeError(f"{what} is {_described(target)}, and cannot take {_described(source)}.")
     if not target.flags.writeable:
         raise RuntimeError(f"{what} is read-only. Make it from a writable array.")
     np.copyto(target, source)

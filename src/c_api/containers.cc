@@ -7,6 +7,7 @@
 #include "c_api/arguments.h"
 #include "c_api/type_info.h"
 #include "c_api/value.h"
+#include "tensor/device_memory.h"
 #include "tensor/element_types.h"
 #include "tensor/values.h"
 
@@ -51,7 +52,8 @@ OrtValue* create_container(const OrtValue* const* parts, size_t count, ONNXType 
   std::vector<Value> items;
   // Callers may free the memory that they lent as soon as they have the container.
   for (const OrtValue* part : array_without_nulls(parts, count, "values")) {
-    items.push_back(retained(part->unpacked()));
+    const Value given = part->unpacked();
+    items.push_back(is_on_device(given) ? given.tensor().copy_to({}) : retained(given));
   }
   if (kind == ONNXType::kMap) {
     require(count == 2, "A map is made of 2 tensors, its keys and its values, but {} were given.", count);

@@ -5,11 +5,12 @@
 
 #include "c_api/api.h"
 #include "c_api/arguments.h"
-#include "c_api/memory.h"
+#include "c_api/device_memory.h"
 #include "c_api/session.h"
 #include "providers/cpu/cpu_provider.h"
 #include "providers/devices/factories.h"
 #include "providers/devices/hardware.h"
+#include "providers/devices/memories.h"
 
 enum class OrtHardwareDeviceType : int {};
 
@@ -60,12 +61,39 @@ void release_providers(char** names, int count) {
   free(static_cast<void*>(names));
 }
 
-/// Inputs and outputs are in the CPU's memory, whichever provider uses them.
-template <const std::vector<ValueInfo>& (Session::*kList)() const>
+/// The device whose memory that is.
+const OrtEpDevice* holder_of(MemorySpace space) {
+  if (is_device(space)) {
+    const MemoryKind kind = kind_of_memory(space);
+    for (const ProviderDevice& device : provider_devices()) {
+      if (device.memory == kind) return interned(device);
+    }
+  }
+  return interned(offer_of(*provider_factories().front()).devices.front());
+}
+
+template <const std::vector<ValueInfo>& (Session::*kList)() const,
+          std::vector<MemorySpace> (Session::*kSpaces)() const>
 void list_holders(const OrtSession& model, const OrtEpDevice** devices, size_t room) {
   const size_t count = (model.session.*kList)().size();
-  const OrtEpDevice* cpu = interned(offer_of(*provider_factories().front()).devices.front());
-  std::fill_n(with_room_for(count, devices, room, "devices"), count, cpu);
+  with_room_for(count, devices, room, "devices");
+  const std::vector<MemorySpace> spaces = (model.session.*kSpaces)();
+  for (size_t i = 0; i < count; ++i)
+    devices[i] = i > 0 && spaces[i] == spaces[i - 1] ? devices[i - 1] : holder_of(spaces[i]);
+}
+
+const OrtMemoryInfo* memory_on(const OrtEpDevice& served, OrtDeviceMemoryType type) {
+  if (type != OrtDeviceMemoryType::kDefault) return nullptr;
+  return kHasDevices && served.device.memory ? &memory_info_of(*served.device.memory) : &cpu_memory();
+}
+
+/// Each memory has its allocator from the start, and keeps it.
+void share_allocator(OrtEnv& /*environment*/, const OrtEpDevice& served, OrtDeviceMemoryType type,
+                     OrtAllocatorType /*allocator*/, const OrtKeyValuePairs* /*options*/,
+                     OrtAllocator** shared) {
+  const OrtMemoryInfo* memory = memory_on(served, type);
+  OrtAllocator& allocator = allocator_of(memory != nullptr ? space_of(*memory) : MemorySpace());
+  if (shared != nullptr) *shared = &allocator;
 }
 
 void set_hardware_slots(Table& table) {
@@ -106,11 +134,12 @@ void set_device_slots(Table& table) {
   table.set<slot::EpDevice_EpMetadata>([](const OrtEpDevice& served) { return &served.metadata; });
   table.set<slot::EpDevice_EpOptions>([](const OrtEpDevice& served) { return &served.options; });
   table.set<slot::EpDevice_Device>([](const OrtEpDevice& served) { return served.hardware; });
-  table.set<slot::EpDevice_MemoryInfo>([](const OrtEpDevice& /*served*/, OrtDeviceMemoryType type) {
-    return type == OrtDeviceMemoryType::kDefault ? &cpu_memory() : nullptr;
-  });
-  table.set<slot::SessionGetEpDeviceForInputs, list_holders<&Session::inputs>>();
-  table.set<slot::SessionGetEpDeviceForOutputs, list_holders<&Session::outputs>>();
+  table.set<slot::EpDevice_MemoryInfo, memory_on>();
+  table.set<slot::CreateSharedAllocator, share_allocator>();
+  table.set<slot::ReleaseSharedAllocator>(
+      [](OrtEnv& /*environment*/, const OrtEpDevice& /*served*/, OrtDeviceMemoryType /*type*/) {});
+  table.set<slot::SessionGetEpDeviceForInputs, list_holders<&Session::inputs, &Session::input_spaces>>();
+  table.set<slot::SessionGetEpDeviceForOutputs, list_holders<&Session::outputs, &Session::output_spaces>>();
 }
 
 }  // namespace sardonyx::c_api

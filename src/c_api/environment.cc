@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "c_api/api.h"
+#include "c_api/device_memory.h"
 #include "sardonyx/session.h"
 #include "session/config/threads.h"
 
@@ -151,7 +152,7 @@ void set_shared_allocator_slots(Table& table) {
     env.set_shared_memory({});
   });
   table.set<slot::GetSharedAllocator>([](OrtEnv& env, const OrtMemoryInfo& info) -> OrtAllocator* {
-    if (info.device_type != OrtMemoryInfoDeviceType::kCpu) return nullptr;
+    if (info.device_type != OrtMemoryInfoDeviceType::kCpu) return find_device_allocator(info);
     OrtAllocator* registered = env.shared_memory().allocator;
     return registered != nullptr ? registered : &default_allocator();
   });

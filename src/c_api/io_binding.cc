@@ -2,6 +2,7 @@
 
 #include "c_api/api.h"
 #include "c_api/arguments.h"
+#include "c_api/device_memory.h"
 #include "c_api/session.h"
 #include "c_api/value.h"
 
@@ -9,8 +10,8 @@
 struct OrtIoBinding {
   struct Bound {
     std::string name;
-    /// Absent for an output that each run allocates anew.
-    std::optional<OrtValue> given;
+    /// For an output that each run allocates anew it holds nothing, and names the memory.
+    OrtValue given;
     /// Of an output's last run.
     std::optional<OrtValue> result = {};
   };
@@ -25,21 +26,22 @@ namespace {
 
 using Bound = OrtIoBinding::Bound;
 
-void bind_to(std::vector<Bound>& list, std::string_view name, std::optional<OrtValue> value) {
+void bind_to(std::vector<Bound>& list, std::string_view name, OrtValue value) {
   const auto found = std::ranges::find(list, name, &Bound::name);
-  (found != list.end() ? *found : list.emplace_back()) = {std::string(name), std::move(value)};
+  (found != list.end() ? *found : list.emplace_back(Bound{{}, OrtValue()})) = {std::string(name),
+                                                                               std::move(value)};
 }
 
 void run_with_binding(OrtSession& model, const OrtRunOptions* options, const OrtIoBinding& binding) {
   std::vector<NamedValue> inputs;
   inputs.reserve(binding.inputs.size());
-  for (const Bound& input : binding.inputs) inputs.push_back({input.name, input.given->unpacked()});
+  for (const Bound& input : binding.inputs) inputs.push_back({input.name, input.given.unpacked()});
   std::vector<std::string> names;
   std::vector<OrtValue*> outputs;
   for (Bound& output : binding.outputs) {
     names.push_back(output.name);
     // A value that holds nothing takes the result whole; the last one's memory is free for this run.
-    outputs.push_back(&output.result.emplace(output.given.value_or(OrtValue())));
+    outputs.push_back(&output.result.emplace(output.given));
   }
   try {
     run(model.session, options, inputs, names, outputs.data());
@@ -67,8 +69,7 @@ void list_values(const OrtIoBinding& binding, OrtAllocator& allocator, OrtValue*
   std::vector<std::unique_ptr<OrtValue>> copies;
   copies.reserve(binding.outputs.size());
   for (const Bound& output : binding.outputs) {
-    copies.push_back(
-        std::make_unique<OrtValue>(output.result ? *output.result : output.given.value_or(OrtValue())));
+    copies.push_back(std::make_unique<OrtValue>(output.result.value_or(output.given)));
   }
   values = allocate<OrtValue*>(allocator, copies.size()).release();
   count = copies.size();
@@ -88,8 +89,8 @@ void set_io_binding_slots(Table& table) {
   });
   table.set<slot::BindOutputToDevice>(
       [](OrtIoBinding& binding, std::string_view name, const OrtMemoryInfo& memory) {
-        require_host_memory(memory);
-        bind_to(binding.outputs, name, std::nullopt);
+        space_of(memory);  // Refuses one that no provider has.
+        bind_to(binding.outputs, name, OrtValue::from_packed({}, memory));
       });
   table.set<slot::ClearBoundInputs>([](OrtIoBinding& binding) { binding.inputs.clear(); });
   table.set<slot::ClearBoundOutputs>([](OrtIoBinding& binding) { binding.outputs.clear(); });

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "c_api/api.h"
 #include "c_api/arguments.h"
+#include "c_api/device_memory.h"
 #include "c_api/key_values.h"
 #include "c_api/status.h"
 
@@ -34,6 +35,7 @@ constexpr NamedMemory kNamedMemories[] = {
     {"OpenVINO_RT_NPU", DeviceType::kNpu, 0x8086},
     {"DML", DeviceType::kGpu, 0x1414},
     {"QnnHtpShared", DeviceType::kCpu, 0x5143, kPinned},
+    {"Vulkan", DeviceType::kGpu, 0x10000},
     {"WebGPU_Buf", DeviceType::kGpu, 0},
     {"WebGPU_Buffer", DeviceType::kGpu, 0},
     {"WebNN_Tensor", DeviceType::kGpu, 0},
@@ -107,11 +109,14 @@ const OrtMemoryInfo& cpu_memory() {
   return *info;
 }
 
+bool is_host_memory(const OrtMemoryInfo& info) {
+  return info.device_type == DeviceType::kCpu || info.device_memory_type == kPinned ||
+         info.memory_type != OrtMemType::kDefault;
+}
+
 void require_host_memory(const OrtMemoryInfo& info) {
-  require(info.device_type == DeviceType::kCpu || info.device_memory_type == kPinned ||
-              info.memory_type != OrtMemType::kDefault,
-          "'{}' is a device's memory, but Sardonyx takes and gives only the CPU's. Use CreateCpuMemoryInfo.",
-          info.name);
+  require(is_host_memory(info),
+          "'{}' is a device's memory, but this takes only the CPU's. Use CreateCpuMemoryInfo.", info.name);
 }
 
 const OrtMemoryInfo& info_of(const OrtAllocator& allocator) {
@@ -165,11 +170,9 @@ void set_memory_slots(Table& table) {
   set_memory_info_slots(table);
 
   table.set<slot::GetAllocatorWithDefaultOptions>([] { return &default_allocator(); });
-  table.set<slot::CreateAllocator>([](const OrtSession& /*session*/, const OrtMemoryInfo& info) {
-    require_host_memory(info);
-    return &default_allocator();
-  });
-  table.set<slot::ReleaseAllocator>([](OrtAllocator* /*the_default_allocator*/) {});
+  table.set<slot::CreateAllocator>(
+      [](const OrtSession& /*session*/, const OrtMemoryInfo& info) { return &allocator_of(space_of(info)); });
+  table.set<slot::ReleaseAllocator>([](OrtAllocator* /*one_that_lasts*/) {});
   table.set<slot::AllocatorAlloc, allocate_bytes>();
   table.set<slot::AllocatorFree>([](OrtAllocator& allocator, void* memory) {
     require(allocator.free != nullptr, "The allocator's Free function is null.");

@@ -15,7 +15,7 @@ struct OrtKeyValuePairs;
 struct OrtStatus;
 struct OrtSyncStream;
 
-/// Says where memory lies. Sardonyx takes and gives only memory that the CPU can reach.
+/// Says where memory lies.
 struct OrtMemoryInfo {
   std::string name = "Cpu";
   OrtAllocatorType allocator_type = OrtAllocatorType::kDevice;
@@ -48,6 +48,8 @@ struct OrtArenaCfg {
 namespace sardonyx::c_api {
 
 const OrtMemoryInfo& cpu_memory();
+/// Whether the CPU can reach it.
+bool is_host_memory(const OrtMemoryInfo& info);
 /// Throws for a device's memory.
 void require_host_memory(const OrtMemoryInfo& info);
 /// The allocator's own account of its memory.

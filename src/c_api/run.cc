@@ -1,5 +1,6 @@
 #include "c_api/api.h"
 #include "c_api/arguments.h"
+#include "c_api/device_memory.h"
 #include "c_api/session.h"
 #include "c_api/status.h"
 #include "c_api/value.h"
@@ -32,7 +33,9 @@ Request request_for(const Session& session, const OrtRunOptions* options,
   }
   Request request = session.request(adapted.empty() ? inputs : adapted, output_names);
   for (size_t i = 0; i < output_names.size(); ++i) {
-    if (outputs[i] != nullptr) request.outputs[i].destination = outputs[i]->as_destination();
+    if (outputs[i] == nullptr) continue;
+    request.outputs[i].destination = outputs[i]->as_destination();
+    if (!request.outputs[i].destination) request.outputs[i].space = space_of(outputs[i]->memory());
   }
   return request;
 }

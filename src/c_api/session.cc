@@ -4,7 +4,7 @@
 
 #include "c_api/api.h"
 #include "c_api/arguments.h"
-#include "c_api/memory.h"
+#include "c_api/device_memory.h"
 #include "c_api/metadata.h"
 #include "c_api/session_options.h"
 #include "c_api/type_info.h"
@@ -52,8 +52,11 @@ struct Listed {
   static OrtTypeInfo* type(const OrtSession& model, size_t index) {
     return new OrtTypeInfo(type_info_of(at(model, index)));
   }
+  template <std::vector<MemorySpace> (Session::*kSpaces)() const>
   static void memories(const OrtSession& model, const OrtMemoryInfo** infos, size_t room) {
-    std::fill_n(with_room_for(count(model), infos, room, "memory infos"), count(model), &cpu_memory());
+    with_room_for(count(model), infos, room, "memory infos");
+    const std::vector<MemorySpace> spaces = (model.session.*kSpaces)();
+    for (size_t i = 0; i < count(model); ++i) infos[i] = &memory_info_of(spaces[i]);
   }
 };
 using Inputs = Listed<&Session::inputs>;
@@ -79,11 +82,11 @@ void set_session_slots(Table& table) {
   table.set<slot::SessionGetInputCount, Inputs::count>();
   table.set<slot::SessionGetInputName, Inputs::name>();
   table.set<slot::SessionGetInputTypeInfo, Inputs::type>();
-  table.set<slot::SessionGetMemoryInfoForInputs, Inputs::memories>();
+  table.set<slot::SessionGetMemoryInfoForInputs, Inputs::memories<&Session::input_spaces>>();
   table.set<slot::SessionGetOutputCount, Outputs::count>();
   table.set<slot::SessionGetOutputName, Outputs::name>();
   table.set<slot::SessionGetOutputTypeInfo, Outputs::type>();
-  table.set<slot::SessionGetMemoryInfoForOutputs, Outputs::memories>();
+  table.set<slot::SessionGetMemoryInfoForOutputs, Outputs::memories<&Session::output_spaces>>();
   table.set<slot::SessionGetOverridableInitializerCount, Initializers::count>();
   table.set<slot::SessionGetOverridableInitializerName, Initializers::name>();
   table.set<slot::SessionGetOverridableInitializerTypeInfo, Initializers::type>();

@@ -48,7 +48,9 @@ void read_entry(const Settings& settings, std::string_view key, char* buffer, si
 }
 
 void add_initializer(Settings& settings, std::string_view name, const OrtValue& value) {
-  const bool is_new = settings.options.initializers.emplace(name, value.unpacked().tensor()).second;
+  const Tensor given = value.unpacked().tensor();
+  const bool is_new =
+      settings.options.initializers.emplace(name, given.space().is_host() ? given : given.copy_to({})).second;
   require(is_new, "The initializer '{}' has been added already.", name);
 }
 

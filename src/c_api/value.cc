@@ -6,8 +6,10 @@
 
 #include "c_api/api.h"
 #include "c_api/arguments.h"
+#include "c_api/device_memory.h"
 #include "c_api/type_info.h"
 #include "tensor/bit_packing.h"
+#include "tensor/device_memory.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
 #include "tensor/values.h"
@@ -18,6 +20,9 @@ namespace sardonyx::c_api {
 namespace {
 
 bool is_narrow(ElementType type) { return type != ElementType::kString && bits_of(type) < 8; }
+
+/// How a device holds narrow elements is its provider's matter.
+bool is_packed(const Tensor& tensor) { return is_narrow(tensor.type()) && !is_device(tensor.space()); }
 
 size_t byte_count(ElementType type, int64_t count) {
   return static_cast<size_t>(is_narrow(type) ? stored_size(type, count)
@@ -31,12 +36,14 @@ Tensor allocate_packed(ElementType type, Shape shape) {
 }
 
 Tensor pack(const Tensor& tensor) {
+  if (!is_packed(tensor)) return tensor;
   const auto bytes = std::make_shared<std::string>();
   pack_bits(tensor, 0, tensor.size(), *bytes);
   return Tensor::borrow(tensor.type(), tensor.shape(), bytes->data(), bytes);
 }
 
 Tensor unpack(const Tensor& tensor) {
+  if (!is_packed(tensor)) return tensor;
   return unpack_bits(tensor.type(), tensor.shape(),
                      {static_cast<const char*>(tensor.raw_data()), byte_count(tensor.type(), tensor.size())});
 }
@@ -74,17 +81,20 @@ Tensor borrow(void* data, size_t size, const int64_t* sizes, size_t rank, ONNXTe
 OrtValue* adopt(OrtAllocator& deleter, void* data, size_t size, const int64_t* sizes, size_t rank,
                 ONNXTensorElementDataType type) {
   const OrtMemoryInfo& memory = info_of(deleter);
-  require_host_memory(memory);
+  const MemorySpace space = space_of(memory);
   require(deleter.free != nullptr, "The deleter's Free function is null.");
   const Tensor checked =
       borrow(data, size, sizes, rank, type);  // If this fails, the memory stays the caller's.
   return new OrtValue(OrtValue::from_packed(
-      Tensor::borrow(checked.type(), checked.shape(), data, {data, Deallocator{&deleter}}), memory));
+      Tensor::borrow(checked.type(), checked.shape(), data, {data, Deallocator{&deleter}}).in_space(space),
+      memory));
 }
 
 void* element_at(OrtValue& value, const int64_t* position, size_t rank) {
   const Tensor& tensor = value.packed().tensor();
   const std::span index = array_of(position, rank, "indices");
+  require(!is_device(tensor.space()),
+          "The tensor lies in a device's memory. Copy it to the CPU's with CopyTensors.");
   require(tensor.type() != ElementType::kString && !is_narrow(tensor.type()),
           "An element of type {} has no address of its own.", tensor.type());
   require(
@@ -110,8 +120,8 @@ void set_tensor_slots(Table& table) {
   table.set<slot::CreateTensorWithDataAsOrtValue>([](const OrtMemoryInfo& memory, void* data, size_t size,
                                                      const int64_t* sizes, size_t rank,
                                                      ONNXTensorElementDataType type) {
-    require_host_memory(memory);
-    return new OrtValue(OrtValue::from_packed(borrow(data, size, sizes, rank, type), memory));
+    return new OrtValue(
+        OrtValue::from_packed(borrow(data, size, sizes, rank, type).in_space(space_of(memory)), memory));
   });
   table.set<slot::CreateTensorWithDataAndDeleterAsOrtValue, adopt>();
   table.set<slot::GetTensorMutableData>([](OrtValue& value) -> void* { return value.bytes().data(); });
@@ -140,14 +150,17 @@ void set_tensor_slots(Table& table) {
 
 OrtValue create_tensor(OrtAllocator& allocator, ElementType type, Shape shape) {
   const OrtMemoryInfo& memory = info_of(allocator);
-  require_host_memory(memory);
+  const MemorySpace space = space_of(memory);
+  if (is_device(space) && (&allocator == &allocator_of(space) || type == ElementType::kString))
+    return OrtValue::from_packed(Tensor(type, std::move(shape), space), memory);
   if (&allocator == &default_allocator() || type == ElementType::kString) {
     return OrtValue::from_packed(allocate_packed(type, std::move(shape)), memory);
   }
   Allocated<std::byte> bytes = allocate<std::byte>(allocator, byte_count(type, element_count(shape)));
   const void* data = bytes.get();
   const std::shared_ptr<std::byte[]> owner = std::move(bytes);
-  return OrtValue::from_packed(Tensor::borrow(type, std::move(shape), data, {owner, data}), memory);
+  return OrtValue::from_packed(Tensor::borrow(type, std::move(shape), data, {owner, data}).in_space(space),
+                               memory);
 }
 
 void set_value_slots(Table& table) {
@@ -175,8 +188,11 @@ struct OrtValue::DenseCopy {
 };
 
 OrtValue::OrtValue(Value value) : packed_(c_api::with_narrow_tensors(std::move(value), c_api::pack)) {
-  if (packed_.kind() == Value::Kind::kTensor && !is_plain(packed_))
+  if (is_on_device(packed_)) {
+    memory_ = c_api::memory_info_of(packed_.tensor().space());
+  } else if (packed_.kind() == Value::Kind::kTensor && !is_plain(packed_)) {
     dense_copy_ = std::make_shared<DenseCopy>();
+  }
 }
 
 const Tensor& OrtValue::dense() const {
@@ -189,8 +205,7 @@ const Tensor& OrtValue::dense() const {
 }
 
 std::optional<Tensor> OrtValue::as_destination() const {
-  if (packed_.kind() != Value::Kind::kTensor || c_api::is_narrow(packed_.tensor().type()))
-    return std::nullopt;
+  if (packed_.kind() != Value::Kind::kTensor || c_api::is_packed(packed_.tensor())) return std::nullopt;
   return dense();
 }
 
@@ -220,6 +235,8 @@ void OrtValue::copy_from(const OrtValue& source, std::string_view name) const {
   const Tensor& from = source.dense();
   require(to.type() == from.type() && to.shape() == from.shape(),
           "The tensor given for '{}' is {}, but must be {}.", name, packed_, source.packed_);
+  if (is_device(to.space())) return Tensor(to).copy_from(source.unpacked().tensor());
+  if (is_device(from.space())) return copy_from(OrtValue(from.copy_to({})), name);
   if (to.size() == 0 || to.raw_data() == from.raw_data()) return;
   if (to.type() == ElementType::kString) {
     copy_elements(to.type(), from.raw_data(), bytes().data(), to.size());

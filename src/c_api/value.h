@@ -9,7 +9,8 @@
 
 struct OrtValue {
  public:
-  /// Shares the value's memory, except that elements narrower than a byte are packed into a copy.
+  /// Shares the value's memory, except that elements narrower than a byte are packed into a copy
+  /// unless they lie on a device.
   explicit OrtValue(sardonyx::Value value = {});
   /// From a value that is in C's layout already.
   static OrtValue from_packed(sardonyx::Value packed, OrtMemoryInfo memory = {});
@@ -20,7 +21,8 @@ struct OrtValue {
   std::optional<sardonyx::Tensor> as_destination() const;
   /// As C sees it: a tensor of narrow elements has fewer bytes than its `byte_size` says. Use `bytes`.
   const sardonyx::Value& packed() const { return packed_; }
-  /// Throws unless this is a tensor. A string tensor's bytes are `std::string`s.
+  /// Throws unless this is a tensor. A string tensor's bytes are `std::string`s, and a device's cannot be
+  /// read.
   std::span<std::byte> bytes() const;
   const OrtMemoryInfo& memory() const { return memory_; }
 

@@ -76,6 +76,9 @@ struct Session::State {
   State(const ModelSource& source, const Options& options)
       : profile_prefix(options.profile_prefix.value_or("")), profiling(options.profile_prefix.has_value()) {
     const Profiler::Time start = Profiler::now();
+    for (const auto& [name, tensor] : options.initializers)
+      require(tensor.space().is_host(), "The initializer '{}' lies on a device. Give a copy_to({{}}) of it.",
+              name);
     const ModelFile opened(source);
     ProviderPlan plan(opened, options);
     const std::optional<onnx::SaveSettings> saving = save_settings(plan.options());

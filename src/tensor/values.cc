@@ -140,6 +140,7 @@ bool identical(const Tensor& a, const Tensor& b) {
 }
 
 bool is_aligned(const Tensor& tensor) {
+  if (!tensor.space().is_host()) return true;
   const size_t alignment = std::min<size_t>(size_of(tensor.type()), 8);
   return reinterpret_cast<std::uintptr_t>(tensor.raw_data()) % alignment == 0;
 }

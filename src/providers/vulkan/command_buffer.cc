@@ -16,18 +16,12 @@ CommandBuffer::~CommandBuffer() {
   const auto use = DriverUse::if_possible();
   if (!use) return;
   const DeviceFunctions& vk = device_.vk;
-  if (under_way_) vk.vkWaitForFences(device_.handle, 1, &fence_, VK_TRUE, UINT64_MAX);
   vk.vkDestroyCommandPool(device_.handle, pool_, nullptr);
   vk.vkDestroyDescriptorPool(device_.handle, descriptors_, nullptr);
-  vk.vkDestroyFence(device_.handle, fence_, nullptr);
 }
 
 void CommandBuffer::create() {
   const DeviceFunctions& vk = device_.vk;
-  if (fence_ == VK_NULL_HANDLE) {
-    fence_ = device_.make(vk.vkCreateFence, blank<VkFenceCreateInfo>(VK_STRUCTURE_TYPE_FENCE_CREATE_INFO),
-                          "create a fence");
-  }
   auto pool = blank<VkCommandPoolCreateInfo>(VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO);
   pool.queueFamilyIndex = device_.adapter.queue_family;
   if (pool_ == VK_NULL_HANDLE) pool_ = device_.make(vk.vkCreateCommandPool, pool, "create a command pool");
@@ -39,7 +33,6 @@ void CommandBuffer::create() {
 
 void CommandBuffer::begin(size_t dispatches) {
   const DeviceFunctions& vk = device_.vk;
-  wait();
   if (handle_ == VK_NULL_HANDLE) create();
   device_.check(vk.vkResetCommandPool(device_.handle, pool_, 0), "reset a command buffer");
   if (dispatches > descriptor_capacity_) {
@@ -87,23 +80,14 @@ void CommandBuffer::order(std::span<const Span> spans, size_t read_count) {
 }
 
 void CommandBuffer::copy(const Span& from, const Span& to) {
-  if (from.bytes == 0) return;
-  order({{from, to}}, 1);
   const VkBufferCopy region{static_cast<VkDeviceSize>(from.offset), static_cast<VkDeviceSize>(to.offset),
                             static_cast<VkDeviceSize>(from.bytes)};
   device_.vk.vkCmdCopyBuffer(handle_, from.buffer, to.buffer, 1, &region);
 }
 
-void CommandBuffer::dispatch(VkPipeline pipeline, std::span<const Span> spans, size_t read_count,
-                             std::span<const uint32_t> parameters, int64_t groups) {
+void CommandBuffer::dispatch(const Command& command) {
   const DeviceFunctions& vk = device_.vk;
-  const uint32_t* most_groups = device_.limits().maxComputeWorkGroupCount;
-  const int64_t height = ceil_div(groups, most_groups[0]);
-  if (height > most_groups[1]) {
-    fail(ErrorCode::kProviderFailure, "{} workgroups are more than the device takes at once", groups);
-  }
-  order(spans, read_count);
-
+  const std::vector<Span>& spans = command.spans;
   auto request = blank<VkDescriptorSetAllocateInfo>(VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO);
   request.descriptorPool = descriptors_;
   request.descriptorSetCount = 1;
@@ -126,36 +110,29 @@ void CommandBuffer::dispatch(VkPipeline pipeline, std::span<const Span> spans, s
   vk.vkUpdateDescriptorSets(device_.handle, static_cast<uint32_t>(spans.size()), writes.data(), 0, nullptr);
 
   std::array<uint32_t, kMostPushBytes / 4> pushed = {};
-  std::ranges::copy(parameters, pushed.begin());
-  vk.vkCmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
+  std::ranges::copy(command.parameters, pushed.begin());
+  vk.vkCmdBindPipeline(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, command.pipeline);
   vk.vkCmdBindDescriptorSets(handle_, VK_PIPELINE_BIND_POINT_COMPUTE, device_.pipeline_layout, 0, 1, &set, 0,
                              nullptr);
   vk.vkCmdPushConstants(handle_, device_.pipeline_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, kMostPushBytes,
                         pushed.data());
-  vk.vkCmdDispatch(handle_, static_cast<uint32_t>(ceil_div(groups, height)), static_cast<uint32_t>(height),
-                   1);
+  const auto [x, y, width, height] = command.groups;
+  vk.vkCmdDispatchBase(handle_, x, y, 0, width, height, 1);
 }
 
-void CommandBuffer::end() {
+void CommandBuffer::record(std::span<const std::shared_ptr<KeptCommand>> commands) {
+  begin(commands.size());
+  for (const std::shared_ptr<KeptCommand>& kept : commands) {
+    const Command& command = kept->command;
+    order(command.spans, command.read_count);
+    if (command.pipeline != VK_NULL_HANDLE) {
+      dispatch(command);
+    } else {
+      copy(command.spans[0], command.spans[1]);
+    }
+  }
   barrier(VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
   device_.check(device_.vk.vkEndCommandBuffer(handle_), "record commands");
-}
-
-void CommandBuffer::submit() {
-  device_.check(device_.vk.vkResetFences(device_.handle, 1, &fence_), "reset a fence");
-  device_.submit(handle_, fence_);
-  under_way_ = true;
-}
-
-void CommandBuffer::wait(FunctionRef<void()> check_stop) {
-  constexpr uint64_t kNanosecondsBetweenChecks = 20'000'000;
-  while (under_way_) {
-    const VkResult result =
-        device_.vk.vkWaitForFences(device_.handle, 1, &fence_, VK_TRUE, kNanosecondsBetweenChecks);
-    under_way_ = result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST;
-    device_.check(result, "finish its work");
-    if (under_way_) check_stop();
-  }
 }
 
 }  // namespace sardonyx::vulkan

@@ -17,6 +17,12 @@ bool wants_validation() {
   return text == "1";
 }
 
+/// Drivers reset a card whose submission takes 2 seconds. This is under half of that for the slowest cards of
+/// each type, at 40 and 2 billion multiply-adds a second.
+double safe_work_for(const Adapter& adapter) {
+  return adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 3e10 : 1.5e9;
+}
+
 struct OpenDevices {
   Instance instance{wants_validation()};
   std::vector<Adapter> adapters = instance.adapters();
@@ -41,13 +47,16 @@ Device& Device::open(size_t index) {
   const std::scoped_lock lock(devices->mutex);
   Device*& device = devices->newest[index];
   if (device == nullptr || device->lost_) {
-    device = &devices->all.emplace_back(devices->instance, devices->adapters[index]);
+    device = &devices->all.emplace_back(devices->instance, devices->adapters[index], index);
     DriverUse::note_lasting_state();
   }
   return *device;
 }
 
-Device::Device(const Instance& instance, Adapter described) : adapter(std::move(described)) {
+Device::Device(const Instance& instance, Adapter described, size_t index)
+    : adapter(std::move(described)),
+      tensors(std::make_shared<TensorMemory>(*this, index)),
+      work_per_submission(safe_work_for(adapter)) {
   const float priority = 0.5F;
   auto queue = blank<VkDeviceQueueCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO);
   queue.queueFamilyIndex = adapter.queue_family;
@@ -113,6 +122,7 @@ VkPipeline Device::pipeline(Shader shader, const std::vector<uint32_t>& constant
   const VkSpecializationInfo specialization{static_cast<uint32_t>(entries.size()), entries.data(),
                                             constants.size() * 4, constants.data()};
   auto info = blank<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);
+  info.flags = VK_PIPELINE_CREATE_DISPATCH_BASE;
   info.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
   info.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
   info.stage.module = shader_module;
@@ -125,10 +135,10 @@ VkPipeline Device::pipeline(Shader shader, const std::vector<uint32_t>& constant
   return pipeline;
 }
 
-void Device::submit(VkCommandBuffer commands, VkFence fence) {
+void Device::submit(std::span<const VkCommandBuffer> commands, VkFence fence) {
   auto info = blank<VkSubmitInfo>(VK_STRUCTURE_TYPE_SUBMIT_INFO);
-  info.commandBufferCount = 1;
-  info.pCommandBuffers = &commands;
+  info.commandBufferCount = static_cast<uint32_t>(commands.size());
+  info.pCommandBuffers = commands.data();
   const std::scoped_lock lock(queue_mutex_);
   const VkResult result = lost_ ? VK_ERROR_DEVICE_LOST : vk.vkQueueSubmit(queue_, 1, &info, fence);
   // Nothing else may be thrown once the work is under way, or nobody would wait for it.

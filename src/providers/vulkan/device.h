@@ -8,6 +8,7 @@
 #include "providers/vulkan/instance.h"
 #include "providers/vulkan/memory.h"
 #include "providers/vulkan/shaders.h"
+#include "providers/vulkan/tensor_memory.h"
 
 namespace sardonyx::vulkan {
 
@@ -15,13 +16,13 @@ namespace sardonyx::vulkan {
 inline constexpr uint32_t kMostPushBytes = 128;
 
 /// An opened adapter, shared by all sessions and threads. It lasts as long as the process, with its compiled
-/// pipelines; its memory goes back to the driver with the sessions that took it.
+/// pipelines; its memory goes back to the driver with the sessions and tensors that took it.
 class Device {
  public:
   /// By position among the usable adapters. One that was lost is opened anew.
   static Device& open(size_t index);
 
-  Device(const Instance& instance, Adapter described);
+  Device(const Instance& instance, Adapter described, size_t index);
 
   const VkPhysicalDeviceLimits& limits() const { return adapter.properties.limits; }
   /// The size of the largest tensor. Shaders index with 32 bits, signed.
@@ -41,7 +42,7 @@ class Device {
 
   /// The shader with these specialisation constants, compiled on first use.
   VkPipeline pipeline(Shader shader, const std::vector<uint32_t>& constants);
-  void submit(VkCommandBuffer commands, VkFence fence);
+  void submit(std::span<const VkCommandBuffer> commands, VkFence fence);
 
   Adapter adapter;
   VkPhysicalDeviceMemoryProperties memory_properties = {};
@@ -55,6 +56,9 @@ class Device {
   MemoryPool upload_memory{*this, MemoryPool::Purpose::kUpload};
   MemoryPool download_memory{*this, MemoryPool::Purpose::kDownload};
   std::atomic<uint32_t> allocation_count = 0;
+  std::shared_ptr<TensorMemory> tensors;
+  /// In the units of `Dispatch::work`.
+  double work_per_submission;
 
  private:
   void create_layouts();

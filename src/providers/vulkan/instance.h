@@ -24,6 +24,8 @@ struct Adapter {
   std::string refused_because = {};
 
   bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
+  /// Mesa's drivers for cards without a PCI id, such as Apple's, report Mesa as their vendor too.
+  bool is_lavapipe() const { return is_software() && properties.vendorID == VK_VENDOR_ID_MESA; }
 };
 
 class Instance {

@@ -71,6 +71,8 @@ uint32_t MemoryPool::memory_type(uint32_t allowed) const {
 
 void MemoryPool::create(Block& block) const {
   const DeviceFunctions& vk = device_.vk;
+  static std::atomic<uint64_t> blocks_made = 0;
+  block.whole.serial = ++blocks_made;
   block.whole.bytes = block.ranges.capacity();
   const std::string doing = format("allocate {} bytes", block.whole.bytes);
   if (static_cast<VkDeviceSize>(block.whole.bytes) > device_.adapter.largest_allocation) {

@@ -42,10 +42,13 @@ struct Span {
   int64_t bytes = 0;
   /// Its first byte, in memory that the host reaches.
   std::byte* mapped = nullptr;
+  /// Tells its buffer from a later one to which the driver gives the same handle.
+  uint64_t serial = 0;
 
   Span part(int64_t start, int64_t size) const {
-    return {buffer, offset + start, size, mapped != nullptr ? mapped + start : nullptr};
+    return {buffer, offset + start, size, mapped != nullptr ? mapped + start : nullptr, serial};
   }
+  bool operator==(const Span&) const = default;
 };
 
 class MemoryPool;

@@ -1,12 +1,13 @@
 #pragma once
 
-// The work of one region for one set of shapes, before it has memory.
+// The work of one node for one set of shapes, wherever its tensors lie.
 
 #include <bit>
 #include <functional>
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "providers/vulkan/memory.h"
@@ -56,6 +57,9 @@ struct Dispatch {
   int64_t groups;
   /// How often, at most, one thread goes round its loops. Needed only where it depends on a size.
   int64_t loop_rounds = 0;
+  /// Of all its threads, in multiply-adds or the like; rather too much than too little. It decides where
+  /// submissions are cut. Left at 0, it follows from `groups` and `loop_rounds`.
+  double work = 0;
 };
 
 /// What a shader leaves in the buffer of shaders/fault.glsl.
@@ -65,34 +69,25 @@ struct Fault {
   int64_t value;
 };
 
+using FaultDescriber = std::function<std::string(const Fault&)>;
+
 struct Plan {
   struct Buffer {
-    int64_t bytes;
-    /// Where a weight lies.
-    std::optional<Span> resident = {};
-  };
-  /// What is copied to a buffer as each run starts: one of the region's inputs, or else a value.
-  struct Upload {
-    BufferId buffer;
-    int input = -1;
-    Tensor value = {};
-  };
-  /// What is copied from a buffer as each run ends: one of the region's outputs, or else a `Fault`.
-  struct Download {
-    BufferId buffer;
-    int output = -1;
-    std::function<std::string(const Fault&)> describe = {};
-  };
+    enum class Role { kInput, kOutput, kTemporary, kConstant };
 
-  BufferId add_buffer(Buffer buffer) {
-    buffers.push_back(buffer);
-    return static_cast<BufferId>(buffers.size() - 1);
-  }
+    Role role;
+    /// Among those of its role.
+    int position;
+    int64_t bytes;
+  };
 
   std::vector<Buffer> buffers;
-  std::vector<Upload> uploads;
+  int temporary_count = 0;
+  std::vector<Tensor> constants;
   std::vector<Dispatch> dispatches;
-  std::vector<Download> downloads;
+  /// From and to, after the dispatches.
+  std::optional<std::pair<BufferId, BufferId>> last_copy;
+  std::vector<std::pair<BufferId, FaultDescriber>> faults;
 };
 
 }  // namespace sardonyx::vulkan

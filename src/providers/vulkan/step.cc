@@ -1,41 +1,83 @@
 #include "providers/vulkan/step.h"
 
+#include <algorithm>
+
 #include "providers/vulkan/device.h"
-#include "providers/vulkan/storage.h"
 
 namespace sardonyx::vulkan {
+namespace {
 
-BufferId add_tensor_buffer(Plan& plan, const Device& device, ElementType type, const Shape& shape) {
-  const int64_t bytes = stored_bytes(type, element_count(shape));
-  if (bytes > device.largest_binding()) {
-    fail(ErrorCode::kProviderFailure,
-         "a tensor of shape {} takes {} bytes, and the Vulkan device binds {} at most", shape, bytes,
-         device.largest_binding());
+using Role = Plan::Buffer::Role;
+
+BufferId add_buffer(Plan& plan, const Plan::Buffer& buffer) {
+  plan.buffers.push_back(buffer);
+  return static_cast<BufferId>(plan.buffers.size() - 1);
+}
+
+}  // namespace
+
+Words::Word::Word(int64_t number) : bits(static_cast<uint32_t>(number)) {
+  if (number != static_cast<int32_t>(number)) {
+    fail(ErrorCode::kProviderFailure, "the size {} is beyond the 32 bits that shaders count in", number);
   }
-  return plan.add_buffer({bytes});
+}
+
+DeviceTensor Step::operand(Role role, int position, const Tensor& tensor) const {
+  if (tensor.size() == 0) return temporary(tensor.type(), tensor.shape());
+  const auto known = std::ranges::find_if(plan_.buffers, [&](const Plan::Buffer& buffer) {
+    return buffer.role == role && buffer.position == position;
+  });
+  return {tensor.type(), tensor.shape(),
+          known != plan_.buffers.end()
+              ? static_cast<BufferId>(known - plan_.buffers.begin())
+              : add_buffer(plan_, {role, position, bindable_bytes(device_, tensor.type(), tensor.shape())})};
+}
+
+DeviceTensor Step::input(int i) const {
+  const Tensor& tensor = placed_.input(i);
+  return tensor.space().is_host() ? constant(tensor.clone()) : operand(Role::kInput, i, tensor);
+}
+
+DeviceTensor Step::output(int i) const {
+  const Tensor& tensor = placed_.output(i);
+  for (int j = 0; j < placed_.input_count(); ++j) {
+    if (placed_.has_input(j) && placed_.input(j).raw_data() == tensor.raw_data())
+      return operand(Role::kInput, j, tensor);
+  }
+  return operand(Role::kOutput, i, tensor);
+}
+
+void Step::set_output(const DeviceTensor& tensor) const {
+  const BufferId target = output().buffer;
+  if (tensor.buffer == target || plan_.buffers[target].bytes == 0) return;
+  Plan::Buffer& source = plan_.buffers[tensor.buffer];
+  if (source.role == Role::kTemporary && source.bytes == plan_.buffers[target].bytes) {
+    source = plan_.buffers[target];
+  } else {
+    plan_.last_copy.emplace(tensor.buffer, target);
+  }
 }
 
 DeviceTensor Step::temporary(ElementType type, Shape shape) const {
-  const BufferId buffer = add_tensor_buffer(plan_, device_, type, shape);
-  return {type, std::move(shape), buffer};
+  const int64_t bytes = bindable_bytes(device_, type, shape);
+  return {type, std::move(shape), add_buffer(plan_, {Role::kTemporary, plan_.temporary_count++, bytes})};
 }
 
 DeviceTensor Step::constant(const Tensor& value) const {
-  DeviceTensor tensor = temporary(value.type(), value.shape());
-  plan_.uploads.push_back({.buffer = tensor.buffer, .value = value});
-  return tensor;
+  plan_.constants.push_back(retained(value).tensor());
+  return operand(Role::kConstant, static_cast<int>(plan_.constants.size() - 1), value);
 }
 
 BufferId Step::table(const Words& words) const {
   return constant(Tensor::of({std::ssize(words.bits())}, words.bits())).buffer;
 }
 
-BufferId Step::fault(std::function<std::string(const Fault&)> describe) const {
+BufferId Step::fault(FaultDescriber describe) const {
   const BufferId buffer = constant(zeros(ElementType::kUint32, {sizeof(Fault) / 4})).buffer;
-  const auto with_label = [label = source_.label, describe = std::move(describe)](const Fault& fault) {
-    return format("{}: {}", label, describe(fault));
-  };
-  plan_.downloads.push_back({.buffer = buffer, .describe = with_label});
+  plan_.faults.emplace_back(buffer,
+                            [label = source_.label, describe = std::move(describe)](const Fault& fault) {
+                              return format("{}: {}", label, describe(fault));
+                            });
   return buffer;
 }
 
@@ -48,10 +90,15 @@ std::unique_ptr<Binding> Step::bind_as_on_cpu() const {
 void Step::dispatch(Dispatch dispatch) const {
   // Mesa's software driver breaks off a thread's loops after 65535 rounds in all, and reports nothing.
   constexpr int64_t kMostRoundsInLavapipe = 60000;
-  if (device_.adapter.properties.vendorID == VK_VENDOR_ID_MESA &&
-      dispatch.loop_rounds > kMostRoundsInLavapipe) {
+  // The most that a round does is a product's tile of sums.
+  constexpr double kWorkPerRound = 32;
+  if (device_.adapter.is_lavapipe() && dispatch.loop_rounds > kMostRoundsInLavapipe) {
     fail(ErrorCode::kProviderFailure, "it needs a longer loop than the software driver '{}' runs",
          device_.adapter.properties.deviceName);
+  }
+  if (dispatch.work == 0) {
+    dispatch.work = static_cast<double>(dispatch.groups) * code::kGroupSize * kWorkPerRound *
+                    static_cast<double>(dispatch.loop_rounds + 1);
   }
   if (dispatch.groups > 0) plan_.dispatches.push_back(std::move(dispatch));
 }

@@ -22,15 +22,6 @@ struct DeviceTensor {
   DeviceTensor reshaped(Shape other) const { return {type, std::move(other), buffer}; }
 };
 
-/// The values of a region while a plan is made.
-class Values {
- public:
-  virtual ~Values() = default;
-  /// It is uploaded, or given a buffer, on first use.
-  virtual DeviceTensor on_device(const Cell& cell) = 0;
-  virtual void share_buffer(const Cell& cell, BufferId buffer) = 0;
-};
-
 /// What an operator sees as it adds its work to a plan. Its shape rule has passed, and some output is not
 /// empty.
 class Step {
@@ -43,29 +34,29 @@ class Step {
     const std::string& label;
   };
 
-  Step(const Source& source, const Args& args, Values& values, Plan& plan, const Device& device)
-      : source_(source), args_(args), values_(values), plan_(plan), device_(device) {}
+  /// `placed` are the same arguments as `args`, with their addresses on the device.
+  Step(const Source& source, const Args& args, const Args& placed, Plan& plan, const Device& device)
+      : source_(source), args_(args), placed_(placed), plan_(plan), device_(device) {}
 
   std::string_view op() const { return source_.op; }
   const Attributes& attributes() const { return source_.attributes; }
   /// Every tensor has its type and shape, and only the operator's host inputs have their elements.
   const Args& args() const { return args_; }
 
-  DeviceTensor input(int i) const { return values_.on_device(*args_.input_cells()[i]); }
+  DeviceTensor input(int i) const;
   std::optional<DeviceTensor> optional_input(int i) const {
     return args_.has_input(i) ? std::optional(input(i)) : std::nullopt;
   }
-  DeviceTensor output(int i = 0) const { return values_.on_device(*args_.output_cells()[i]); }
-  /// Makes output 0 the elements of another tensor, at no cost.
-  void set_output(const DeviceTensor& tensor) const {
-    values_.share_buffer(*args_.output_cells()[0], tensor.buffer);
-  }
+  /// A cache that is continued in place has the buffer of its input.
+  DeviceTensor output(int i = 0) const;
+  /// Makes output 0 the elements that another tensor has in the end, which for a temporary costs nothing.
+  void set_output(const DeviceTensor& tensor) const;
 
   DeviceTensor temporary(ElementType type, Shape shape) const;
   DeviceTensor constant(const Tensor& value) const;
   BufferId table(const Words& words) const;
   /// A buffer for shaders/fault.glsl, and what to tell the caller if a fault is raised in it.
-  BufferId fault(std::function<std::string(const Fault&)> describe) const;
+  BufferId fault(FaultDescriber describe) const;
 
   /// What the operator's own `bind` works out, which may reject the inputs.
   std::unique_ptr<Binding> bind_as_on_cpu() const;
@@ -77,15 +68,14 @@ class Step {
   void dispatch(Dispatch dispatch) const;
 
  private:
+  DeviceTensor operand(Plan::Buffer::Role role, int position, const Tensor& tensor) const;
+
   Source source_;
   const Args& args_;
-  Values& values_;
+  const Args& placed_;
   Plan& plan_;
   const Device& device_;
 };
-
-/// Throws a provider failure if the device cannot bind a tensor so large.
-BufferId add_tensor_buffer(Plan& plan, const Device& device, ElementType type, const Shape& shape);
 
 inline int64_t groups_for(int64_t threads) { return ceil_div(threads, code::kGroupSize); }
 

@@ -55,91 +55,65 @@ Objection object_to_shader(const Node& node, int64_t largest_binding) {
   return op->object != nullptr ? op->object(node) : std::nullopt;
 }
 
-enum class Verdict { kYes, kNo, kAskInputs };
+bool has_light_inputs(const Node& node) {
+  return std::ranges::all_of(node.inputs,
+                             [](const Edge* input) { return input == nullptr || is_light(input); });
+}
 
-/// Whether no edge that `start` is computed from is judged unfit.
-template <class Judge>
-bool holds_upstream(const Edge* start, const Judge& judge) {
-  std::unordered_set<const Edge*> seen{nullptr};
-  for (std::vector<const Edge*> waiting{start}; !waiting.empty();) {
-    const Edge* edge = waiting.back();
+/// Whether it computes a few numbers from shapes and constants alone.
+bool is_shape_arithmetic(const Node& node) {
+  std::unordered_set<const Node*> seen;
+  for (std::vector<const Node*> waiting{&node}; !waiting.empty();) {
+    const Node* maker = waiting.back();
     waiting.pop_back();
-    if (!seen.insert(edge).second || edge->constant) continue;
-    if (edge->producer != nullptr && edge->producer->op->has(kReadsShapeOnly)) continue;
-    const Verdict verdict = judge(*edge);
-    if (verdict == Verdict::kNo) return false;
-    if (verdict == Verdict::kAskInputs) {
-      waiting.insert(waiting.end(), edge->producer->inputs.begin(), edge->producer->inputs.end());
+    if (maker == nullptr) return false;
+    if (!seen.insert(maker).second || maker->op->has(kReadsShapeOnly)) continue;
+    if (!has_light_results(*maker) || !has_light_inputs(*maker)) return false;
+    for (const Edge* input : maker->inputs) {
+      if (input != nullptr && !input->constant) waiting.push_back(input->producer);
     }
   }
   return true;
 }
 
-bool is_shape_arithmetic(const Node& node) {
-  const auto is_light_input = [](const Edge* input) { return input == nullptr || is_light(input); };
-  return holds_upstream(node.output(), [&](const Edge& edge) {
-    const Node* maker = edge.producer;
-    return maker != nullptr && has_light_results(*maker) && std::ranges::all_of(maker->inputs, is_light_input)
-               ? Verdict::kAskInputs
-               : Verdict::kNo;
-  });
-}
-
-/// Whether the host can know the value before the region runs, without doing the device's work.
-bool is_known_when_planning(const Edge* value, int64_t largest_binding) {
-  return holds_upstream(value, [&](const Edge& edge) {
-    if (edge.producer == nullptr || object_to_shader(*edge.producer, largest_binding)) return Verdict::kYes;
-    const auto is_cheap = [](const Edge* input) {
-      return input == nullptr || is_light(input) ||
-             (input->producer != nullptr && input->producer->op->has(kReadsShapeOnly));
-    };
-    return std::ranges::all_of(edge.producer->inputs, is_cheap) ? Verdict::kAskInputs : Verdict::kNo;
-  });
-}
-
 }  // namespace
 
 Objection objection_to(const Node& node, int64_t largest_binding) {
-  if (Objection objection = object_to_shader(node, largest_binding)) {
-    return !node.op->has(kReadsShapeOnly) && is_shape_arithmetic(node) ? std::nullopt : objection;
-  }
-  const Operator& op = *find_operator(*node.op);
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (op.reads_on_host(i) && !is_known_when_planning(node.inputs[i], largest_binding)) {
-      return format("its input {} must be known before the device starts, but is computed there", i);
-    }
-  }
-  return std::nullopt;
+  const Objection objection = object_to_shader(node, largest_binding);
+  return objection && !node.op->has(kReadsShapeOnly) && is_shape_arithmetic(node) ? std::nullopt : objection;
 }
 
-HostWork::HostWork(const Graph& body, int64_t largest_binding)
-    : host_reads(body.edge_count()), device_reads(body.edge_count()) {
+std::vector<Node*> host_work_in(const Graph& body, int64_t largest_binding) {
   const std::vector<Node*> nodes = body.nodes();
+  std::vector<bool> on_host;
   std::vector<bool> follows_shapes(body.edge_count());
   for (const Node* node : nodes) {
     const bool from_sizes = std::ranges::all_of(node->inputs, [&](const Edge* input) {
       return input == nullptr || follows_shapes[input->id] || (input->constant && is_light(input));
     });
-    const bool on_host = object_to_shader(*node, largest_binding) ||
-                         find_operator(*node->op)->record == nullptr ||
-                         (from_sizes && has_light_results(*node));
-    computes.push_back(on_host);
+    on_host.push_back(object_to_shader(*node, largest_binding) ||
+                      find_operator(*node->op)->record == nullptr ||
+                      (from_sizes && has_light_results(*node)));
     for (const Edge* output : node->outputs) {
-      follows_shapes[output->id] = (from_sizes || node->op->has(kReadsShapeOnly)) && on_host &&
+      follows_shapes[output->id] = (from_sizes || node->op->has(kReadsShapeOnly)) && on_host.back() &&
                                    output->type.has_fixed_shape() && is_light(output);
     }
   }
+  // A value that the host reads and the device computes would make the host wait for the device.
+  std::vector<bool> host_reads(body.edge_count());
+  const auto is_read = [&](const Edge* output) { return host_reads[output->id]; };
+  std::vector<Node*> work;
   for (size_t position = nodes.size(); position-- > 0;) {
-    const Node& node = *nodes[position];
-    if (std::ranges::any_of(node.outputs, [&](const Edge* output) { return host_reads[output->id]; })) {
-      computes[position] = true;
-    }
+    Node& node = *nodes[position];
+    const bool computes = on_host[position] || (std::ranges::any_of(node.outputs, is_read) &&
+                                                has_light_inputs(node) && has_light_results(node));
+    if (computes) work.push_back(&node);
     for (size_t i = 0; i < node.inputs.size() && !node.op->has(kReadsShapeOnly); ++i) {
-      if (node.inputs[i] == nullptr) continue;
-      const bool by_host = computes[position] || find_operator(*node.op)->reads_on_host(i);
-      (by_host ? host_reads : device_reads)[node.inputs[i]->id] = true;
+      if (node.inputs[i] != nullptr && (computes || find_operator(*node.op)->reads_on_host(i)))
+        host_reads[node.inputs[i]->id] = true;
     }
   }
+  return work;
 }
 
 }  // namespace sardonyx::vulkan

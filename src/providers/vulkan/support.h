@@ -1,6 +1,6 @@
 #pragma once
 
-// Which nodes a region may hold, and which of those the host computes.
+// Which nodes the provider takes, and which of those the host computes.
 
 #include <vector>
 
@@ -8,18 +8,10 @@
 
 namespace sardonyx::vulkan {
 
-/// Why a region on a device that binds `largest_binding` bytes cannot hold the node.
+/// Why a device that binds `largest_binding` bytes cannot take the node.
 Objection objection_to(const Node& node, int64_t largest_binding);
 
-/// A region's shape arithmetic is done by the host, once for each plan.
-struct HostWork {
-  HostWork(const Graph& body, int64_t largest_binding);
-
-  /// By a node's position in the body.
-  std::vector<bool> computes;
-  /// By edge id: whether the host, or the device, reads the elements.
-  std::vector<bool> host_reads;
-  std::vector<bool> device_reads;
-};
+/// The nodes of a region that are shape arithmetic, or that work out from a few numbers what the host reads.
+std::vector<Node*> host_work_in(const Graph& body, int64_t largest_binding);
 
 }  // namespace sardonyx::vulkan

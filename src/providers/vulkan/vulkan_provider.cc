@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "graph/op.h"
 #include "providers/devices/hardware.h"
 #include "providers/partition/regions.h"
-#include "providers/vulkan/region.h"
+#include "providers/vulkan/node_kernel.h"
 #include "providers/vulkan/support.h"
 #include "providers/widen_halves.h"
 #include "sardonyx/session.h"
@@ -13,8 +14,22 @@
 namespace sardonyx {
 namespace {
 
-constexpr std::string_view kName = "VulkanExecutionProvider";
+constexpr std::string_view kName = kVulkanProviderName;
 constexpr char kDeviceId[] = "device_id";
+
+/// Marks a node that the host computes. No file can, since such names are dropped as it is read.
+constexpr char kOnHost[] = "__on_host";
+
+/// The device holds halves as floats, so there their Cast to float is a view.
+struct Widen {
+  static void infer(Inference& node) { node.output(0) = Type::tensor(ElementType::kFloat, node.shape(0)); }
+};
+constinit const OpDef kWiden = detail::define_op<Widen>(domains::sardonyx, "Widen", {.traits = kView});
+
+bool widens_halves(const Node& node) {
+  return node.is("Cast") && is_half(node.inputs[0]->type.element) &&
+         node.output()->type.element == ElementType::kFloat;
+}
 
 class VulkanProvider final : public Provider {
  public:
@@ -27,13 +42,31 @@ class VulkanProvider final : public Provider {
   }
 
   void lower(Graph& graph, Optimizer& optimizer) const override {
-    // The device holds halves as floats, so a Cast of a weight costs nothing there.
     widen_halves(graph, *this, optimizer);
-    gather_regions(graph, *this);
+    for (const Node* region : gather_regions(graph, *this)) {
+      const Graph& body = region->subgraph("body");
+      for (Node* node : vulkan::host_work_in(body, device_.largest_binding()))
+        node->attributes.set(kOnHost, int64_t{1});
+      for (Node* node : body.nodes()) {
+        if (widens_halves(*node) && !node->attributes.has(kOnHost)) node->op = &kWiden;
+      }
+    }
+  }
+
+  bool runs_node_by_node(const Node& /*region*/) const override { return true; }
+  std::shared_ptr<DeviceMemory> memory() const override { return device_.tensors; }
+
+  bool reads_on_host(const Node& node, size_t input) const override {
+    return node.attributes.has(kOnHost) ||
+           (node.op != &kWiden && vulkan::find_operator(*node.op)->reads_on_host(input));
+  }
+  bool writes_on_host(const Node& node, size_t /*output*/) const override {
+    return node.attributes.has(kOnHost);
   }
 
   std::unique_ptr<Kernel> compile(Node& node) const override {
-    return vulkan::compile_region(node.subgraph("body"), device_);
+    if (node.attributes.has(kOnHost) || node.op->has(kView)) return node.take_kernel();
+    return vulkan::compile_node(node, device_);
   }
 
  private:
@@ -83,7 +116,8 @@ class VulkanFactory final : public ProviderFactory {
            .is_software = adapter.is_software(),
            .metadata = {{"version", std::string(version())},
                         {"vulkan_version", format("{}.{}", VK_VERSION_MAJOR(api), VK_VERSION_MINOR(api))}},
-           .options = {{kDeviceId, std::to_string(offer.devices.size())}}});
+           .options = {{kDeviceId, std::to_string(offer.devices.size())}},
+           .memory = vulkan::TensorMemory::kind_of(offer.devices.size())});
     }
     if (offer.devices.empty() && offer.refused.empty())
       offer.unavailable_because = "no Vulkan driver finds a device";
@@ -103,6 +137,10 @@ class VulkanFactory final : public ProviderFactory {
     }
     log.info("{} uses device {}.", kName, listed[index]);
     return std::make_unique<VulkanProvider>(vulkan::Device::open(index));
+  }
+
+  std::shared_ptr<DeviceMemory> memory(const ProviderDevice& device) const override {
+    return vulkan::Device::open(device.index).tensors;
   }
 };
 

@@ -21,8 +21,7 @@ void add_extents(const Value& value, std::vector<Extent>& extents) {
 }
 
 bool kernels_can_write(const Tensor& destination) {
-  return destination.type() != ElementType::kString && destination.is_dense() &&
-         (is_device(destination.space()) || is_aligned(destination));
+  return destination.type() != ElementType::kString && destination.is_dense() && is_aligned(destination);
 }
 
 bool is_same_memory(const Value& value, const Tensor& destination) {

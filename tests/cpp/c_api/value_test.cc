@@ -231,7 +231,7 @@ TEST_F(SardonyxValues, ADevicesMemoryIsRefused) {
   Floats numbers(1);
   const Ort::MemoryInfo cuda("Cuda", OrtDeviceAllocator, 0, OrtMemTypeDefault);
   EXPECT_HAS(error_of([&] { Ort::Value::CreateTensor<float>(cuda, numbers.data(), 1, nullptr, 0); }),
-             "2: 'Cuda' is a device's memory");
+             "2: No provider has the memory 'Cuda'");
 }
 
 TEST_F(SardonyxValues, MisalignedMemoryIsRead) {

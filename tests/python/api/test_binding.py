@@ -94,7 +94,7 @@ def test_a_null_address_and_another_device_are_refused():
     _, binding = bound_pair(sardonyx)
     with pytest.raises(RuntimeError, match="12 bytes; got 0"):
         binding.bind_input("x", "cpu", 0, np.float32, [3], 0)
-    with pytest.raises(RuntimeError, match="must be 'cpu'; got 'cuda'"):
+    with pytest.raises(RuntimeError, match="No provider has the memory 'cuda' on GPU 0"):
         binding.bind_output("sum", "cuda")
 
 
