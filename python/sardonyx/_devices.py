@@ -41,7 +41,7 @@ class OrtEpDevice:
         self.is_software = fields["is_software"]
 
     def memory_info(self, memory_type: OrtDeviceMemoryType) -> OrtMemoryInfo | None:
-        """Where the provider keeps its tensors. None for `HOST_ACCESSIBLE`, of which Sardonyx hands out none."""
+        """Where the provider keeps its tensors; None for `HOST_ACCESSIBLE`."""
         return memory_info_of(self._fields["memory"]) if memory_type == OrtDeviceMemoryType.DEFAULT else None
 
     def __eq__(self, other: object) -> bool:

@@ -200,7 +200,8 @@ class OrtValue:
 
     def __repr__(self) -> str:
         shape = f" of shape {self.shape()}" if self.is_tensor() else ""
-        return f"<OrtValue {self.data_type()}{shape}{f' on {self.device_name()}' if self._is_on_device() else ''}>"
+        place = f" on {self.device_name()}" if self._is_on_device() else ""
+        return f"<OrtValue {self.data_type()}{shape}{place}>"
 
     def _get_c_value(self) -> "OrtValue":
         return self

@@ -1,13 +1,16 @@
 // The Vulkan provider's device layer, where faults and small limits can be put in the driver's place.
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <numeric>
 #include <random>
 
-#include "graph/builder.h"
-#include "providers/vulkan/region.h"
+#include "providers/models.h"
+#include "providers/vulkan/device.h"
+#include "providers/vulkan/vulkan_provider.h"
 #include "tensor/values.h"
 
 namespace sardonyx::vulkan {
@@ -31,40 +34,57 @@ class Replaced {
   T original_;
 };
 
-/// `-x` applied `count` times, as one caller runs it.
-class Negations {
+/// Counts the calls of one of the driver's functions until the scope ends.
+template <auto DeviceFunctions::* kFunction>
+class Counted {
  public:
-  Negations(Device& device, int count) {
-    Graph body;
-    const Type type = Type::tensor(ElementType::kFloat);
-    Edge* value = body.add_input("x", type);
-    for (int i = 0; i < count; ++i) {
-      value = Builder(body, "negation", nullptr).emit("Neg", {value});
-      value->type = type;
-    }
-    body.add_output(value);
-    kernel_ = compile_region(body, device);
-  }
+  explicit Counted(Device& device) : replaced_(device.vk.*kFunction, counting(device.vk.*kFunction)) {}
 
-  /// Runs it on ones, and returns the sum of the result.
-  double run(int64_t size, StopSignal* stop = nullptr) {
-    const bool is_new_shape = input_.value().kind() != Value::Kind::kTensor || input_.tensor().size() != size;
-    input_.assign(Tensor::of({size}, std::vector<float>(size, 1)));
-    Cell* const cells[] = {&input_, &output_};
-    Workspace workspace;
-    workspace.set_stop_signal(stop);
-    const Args args({cells, 1}, {cells + 1, 1}, workspace);
-    if (is_new_shape) kernel_->bind(args, binding_);
-    kernel_->run(binding_.get(), args);
-    const std::vector<double> values = to_doubles(output_.tensor());
-    return std::accumulate(values.begin(), values.end(), 0.0);
-  }
+  /// Since it was last asked.
+  static int calls() { return std::exchange(calls_, 0); }
 
  private:
-  std::unique_ptr<Kernel> kernel_;
-  std::unique_ptr<Binding> binding_;
-  Cell input_;
-  Cell output_;
+  using Function = std::remove_reference_t<decltype(DeviceFunctions().*kFunction)>;
+
+  static Function counting(Function function) {
+    original_ = function;
+    calls_ = 0;
+    return [](auto... arguments) {
+      ++calls_;
+      return original_(arguments...);
+    };
+  }
+
+  static inline Function original_;
+  static inline int calls_;
+  Replaced<Function> replaced_;
+};
+
+/// `-x` applied `count` times.
+class Negations {
+ public:
+  explicit Negations(int count, Options options = {}) : session_(load(count, std::move(options))) {}
+
+  /// Runs it on that many rows of ones, and returns the sum of a column of the result.
+  double run(int64_t rows, const RunOptions& options = {}) const {
+    const Tensor x = Tensor::of({rows, testing::kWidth}, std::vector<float>(rows * testing::kWidth, 1));
+    const std::vector<double> values = to_doubles(session_.run({{"x", x}}, {}, options)[0].tensor());
+    return std::accumulate(values.begin(), values.end(), 0.0) / testing::kWidth;
+  }
+  const Session& session() const { return session_; }
+
+ private:
+  static Session load(int count, Options options) {
+    std::vector<testing::NodeText> nodes(count);
+    for (int i = 0; i < count; ++i)
+      nodes[i] = {format("y{}", i), "Neg", {i == 0 ? "x" : nodes[i - 1].output}};
+    options.providers = {{std::string(kVulkanProviderName)}};
+    options.optimization = OptimizationLevel::kNone;
+    options.intra_threads = 1;
+    return testing::open(testing::model_bytes(nodes), options);
+  }
+
+  Session session_;
 };
 
 template <class Action>
@@ -104,88 +124,168 @@ TEST(Validation, FailsARunWhoseBarriersAreMissing) {
   Device& device = open_device();
   {
     const Replaced no_barriers(device.vk.vkCmdPipelineBarrier, [](auto...) {});
-    expect_error(ErrorCode::kFail, "SYNC-HAZARD", [&] { Negations(device, 2).run(4); });
+    expect_error(ErrorCode::kFail, "SYNC-HAZARD", [&] { Negations(2).run(4); });
   }
-  EXPECT_EQ(Negations(device, 2).run(4), 4);
+  EXPECT_EQ(Negations(2).run(4), 4);
 }
 
-TEST(Region, RecordsOnlyWhenShapesChange) {
-  Device& device = open_device();
-  static const auto begin = device.vk.vkBeginCommandBuffer;
-  static int recordings;
-  recordings = 0;
-  const Replaced counting(device.vk.vkBeginCommandBuffer, [](auto... arguments) {
-    ++recordings;
-    return begin(arguments...);
-  });
-  Negations region(device, 1);
-  for (const int size : {5, 5, 5, 9, 9}) EXPECT_EQ(region.run(size), -size);
-  EXPECT_EQ(recordings, 2);
+TEST(Run, RecordsOnlyWhenShapesChange) {
+  const Counted<&DeviceFunctions::vkBeginCommandBuffer> recordings(open_device());
+  const Negations model(3);
+  for (const auto& [rows, expected] : {std::pair(9, 1), {9, 0}, {9, 0}, {7, 1}, {7, 0}}) {
+    EXPECT_EQ(model.run(rows), -rows);
+    EXPECT_EQ(recordings.calls(), expected);
+  }
 }
 
-TEST(Region, ReusesTheMemoryOfIntermediatesAndGivesItBack) {
+TEST(Run, RecordsOnlyTheCommandsThatChange) {
+  const Counted<&DeviceFunctions::vkCmdDispatchBase> dispatches(open_device());
+  const Negations model(20);
+  const MemorySpace space = model.session().input_spaces()[0];
+  for (int run = 0; run < 4; ++run) {
+    // Each has an address of its own, which only the first node sees.
+    const Tensor x =
+        Tensor::of<float>({1, testing::kWidth}, {1, 2, 3, static_cast<float>(run)}).copy_to(space);
+    EXPECT_EQ(model.session().run({{"x", x}})[0].tensor().values<float>().back(), run);
+    EXPECT_EQ(dispatches.calls(), run < 2 ? 20 : 1);
+  }
+}
+
+TEST(Run, ReusesTheMemoryOfIntermediatesAndGivesItBack) {
   Device& device = open_device();
-  constexpr int64_t kSize = 1 << 18;
+  constexpr int64_t kRows = 1 << 16;
   {
-    Negations region(device, 10);
-    EXPECT_EQ(region.run(kSize), kSize);
-    EXPECT_EQ(device.compute_memory.held_bytes(), 2 * kSize * 4);
+    const Negations model(10);
+    EXPECT_EQ(model.run(kRows), kRows);
+    // The input, the output and two between them.
+    EXPECT_EQ(device.compute_memory.held_bytes(), 4 * kRows * testing::kWidth * 4);
   }
   EXPECT_EQ(device.allocation_count, 0U);
 }
 
-TEST(Region, StaysWithinSmallLimits) {
+TEST(Run, StaysWithinSmallLimits) {
   Device& device = open_device();
   VkPhysicalDeviceLimits& limits = device.adapter.properties.limits;
-  static const auto dispatch = device.vk.vkCmdDispatch;
+  static const auto dispatch = device.vk.vkCmdDispatchBase;
   const Replaced few_groups(limits.maxComputeWorkGroupCount[0], 3);
-  const Replaced checking(device.vk.vkCmdDispatch,
-                          [](VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
-                            EXPECT_LE(x, 3U);
-                            dispatch(commands, x, y, z);
-                          });
+  const Replaced checking(device.vk.vkCmdDispatchBase, [](VkCommandBuffer commands, uint32_t x, uint32_t y,
+                                                          uint32_t z, uint32_t width, auto... others) {
+    EXPECT_LE(x + width, 3U);
+    dispatch(commands, x, y, z, width, others...);
+  });
   const Replaced small_allocations(device.adapter.largest_allocation, 1 << 20);
-  Negations region(device, 3);
-  EXPECT_EQ(region.run(150001), -150001);  // Each tensor needs an allocation of its own.
-  expect_error(ErrorCode::kProviderFailure, "binds 1048576 at most", [&] { region.run(300000); });
+  const Negations model(3);
+  EXPECT_EQ(model.run(37501), -37501);  // Each tensor needs an allocation of its own.
+  expect_error(ErrorCode::kProviderFailure, "binds 1048576 at most", [&] { model.run(75000); });
 }
 
-TEST(Region, ReportsThatMemoryRanOutAndRecovers) {
+TEST(Run, CutsSubmissionsByTheirWorkEvenWithinADispatch) {
   Device& device = open_device();
-  Negations region(device, 1);
+  const Counted<&DeviceFunctions::vkQueueSubmit> submissions(device);
+  EXPECT_EQ(Negations(8).run(3200), 3200);
+  EXPECT_EQ(submissions.calls(), 1);
+
+  // A node has 100 workgroups, of which this is 8. The second limit folds them into two dimensions.
+  const Replaced slow(device.work_per_submission, 8 * code::kGroupSize * 32);
+  for (const uint32_t widest : {65535, 30}) {
+    const Replaced few_groups(device.adapter.properties.limits.maxComputeWorkGroupCount[0], widest);
+    EXPECT_EQ(Negations(1).run(3200), -3200);
+    EXPECT_GE(submissions.calls(), 13);
+  }
+}
+
+TEST(Run, CopiesTensorsLargerThanItsStagingMemory) {
+  Device& device = open_device();
+  std::vector<int16_t> numbers(5'000'000);
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = static_cast<int16_t>(i % 32749);
+  const Tensor original = Tensor::of({std::ssize(numbers)}, numbers);
+  EXPECT_TRUE(identical(original.copy_to(device.tensors->space()).clone().copy_to({}), original));
+}
+
+TEST(Run, ReportsThatMemoryRanOutAndRecovers) {
+  Device& device = open_device();
+  const Negations model(1);
   {
     const Replaced full(device.vk.vkAllocateMemory, [](auto...) { return VK_ERROR_OUT_OF_DEVICE_MEMORY; });
-    expect_error(ErrorCode::kProviderFailure, "the device is out of memory", [&] { region.run(7); });
+    expect_error(ErrorCode::kProviderFailure, "the device is out of memory", [&] { model.run(7); });
   }
   {
     const Replaced few(device.adapter.properties.limits.maxMemoryAllocationCount, 1);
-    expect_error(ErrorCode::kProviderFailure, "allows no more allocations", [&] { region.run(7); });
+    expect_error(ErrorCode::kProviderFailure, "allows no more allocations", [&] { model.run(7); });
   }
-  EXPECT_EQ(region.run(7), -7);
+  EXPECT_EQ(model.run(7), -7);
 }
 
-TEST(Region, CanBeStoppedWhileItWaitsAndRunAgain) {
-  struct Stop final : StopSignal {
-    void check(bool /*on_caller*/) override { fail(ErrorCode::kFail, "stopped"); }
-  } stop;
+TEST(Run, FallsBackWhenTheDeviceFailsOutsideAKernel) {
   Device& device = open_device();
-  Negations region(device, 1);
+  const Negations model(1);
+  model.session().set_run_fallback(true);
+  const Replaced full(device.vk.vkAllocateMemory, [](auto...) { return VK_ERROR_OUT_OF_DEVICE_MEMORY; });
+  EXPECT_EQ(model.run(7), -7);
+  EXPECT_EQ(model.session().fallback_count(), 1);
+}
+
+TEST(Run, CanBeStoppedWhileItWaitsAndRunAgain) {
+  Device& device = open_device();
+  const Negations model(1);
   {
-    const Replaced slow(device.vk.vkWaitForFences, [](auto...) { return VK_TIMEOUT; });
-    expect_error(ErrorCode::kFail, "stopped", [&] { region.run(7, &stop); });
+    static const auto wait = device.vk.vkWaitForFences;
+    static std::atomic<bool> stop;
+    const Replaced slow(device.vk.vkWaitForFences, [](VkDevice handle, uint32_t count, const VkFence* fences,
+                                                      VkBool32 all, uint64_t timeout) {
+      stop = true;
+      return timeout == UINT64_MAX ? wait(handle, count, fences, all, timeout) : VK_TIMEOUT;
+    });
+    expect_error(ErrorCode::kFail, "terminate", [&] { model.run(7, {.terminate = &stop}); });
   }
-  EXPECT_EQ(region.run(9), -9);
+  EXPECT_EQ(model.run(9), -9);
+}
+
+TEST(Tensors, AreNotTheHostsToRead) {
+  const Tensor x = Tensor::of<float>({2}, {1, 2}).copy_to(open_device().tensors->space());
+  expect_error(ErrorCode::kInvalidArgument, "the host cannot read", [&] { x.data<float>(); });
+  expect_error(ErrorCode::kInvalidArgument, "only dense tensors", [&] { x.with_strides({2}); });
+  const Tensor beyond = Tensor::borrow(ElementType::kFloat, {1000}, x.raw_data()).in_space(x.space());
+  expect_error(ErrorCode::kInvalidArgument, "no 4000 bytes at the address", [&] { beyond.copy_to({}); });
+}
+
+TEST(Pipelines, AreKeptInTheCacheFolderAndHandedToTheDriver) {
+  Device& device = open_device();
+  const std::filesystem::path folder =
+      std::filesystem::path(::testing::TempDir()) / format("pipelines-{}", getpid());
+  const Options options{.config = {{"session.cache_dir", folder.string()}}};
+  const Counted<&DeviceFunctions::vkMergePipelineCaches> merges(device);
+  const Counted<&DeviceFunctions::vkGetPipelineCacheData> reads(device);
+  const Negations first(1, options);
+  first.run(1);
+  EXPECT_EQ(merges.calls(), 0);
+  EXPECT_GT(reads.calls(), 0);
+  first.run(1);
+  EXPECT_EQ(reads.calls(), 0);
+
+  const Negations second(1, options);
+  EXPECT_EQ(merges.calls(), 1);
+  std::filesystem::remove_all(folder);
+}
+
+TEST(Adapter, OfMesaIsLavapipeOnlyIfItIsSoftware) {
+  Adapter adapter;
+  adapter.properties.vendorID = VK_VENDOR_ID_MESA;
+  adapter.properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+  EXPECT_FALSE(adapter.is_lavapipe());
+  adapter.properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_CPU;
+  EXPECT_TRUE(adapter.is_lavapipe());
 }
 
 TEST(Device, IsOpenedAnewOnceLost) {
   Device& device = open_device();
-  Negations region(device, 1);
+  const Negations model(1);
   {
     const Replaced lost(device.vk.vkQueueSubmit, [](auto...) { return VK_ERROR_DEVICE_LOST; });
-    expect_error(ErrorCode::kProviderFailure, "the device was lost", [&] { region.run(7); });
+    expect_error(ErrorCode::kProviderFailure, "the device was lost", [&] { model.run(7); });
   }
-  expect_error(ErrorCode::kProviderFailure, "the device was lost", [&] { region.run(7); });
-  EXPECT_EQ(Negations(open_device(), 1).run(7), -7);
+  expect_error(ErrorCode::kProviderFailure, "the device was lost", [&] { model.run(7); });
+  EXPECT_EQ(Negations(1).run(7), -7);
 }
 
 }  // namespace

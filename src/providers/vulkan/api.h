@@ -39,17 +39,21 @@ namespace sardonyx::vulkan {
   F(vkCreateDescriptorPool)                 \
   F(vkCreateDescriptorSetLayout)            \
   F(vkCreateFence)                          \
+  F(vkCreatePipelineCache)                  \
   F(vkCreatePipelineLayout)                 \
   F(vkCreateShaderModule)                   \
   F(vkDestroyBuffer)                        \
   F(vkDestroyCommandPool)                   \
   F(vkDestroyDescriptorPool)                \
   F(vkDestroyFence)                         \
+  F(vkDestroyPipelineCache)                 \
   F(vkEndCommandBuffer)                     \
   F(vkFreeMemory)                           \
   F(vkGetBufferMemoryRequirements)          \
   F(vkGetDeviceQueue)                       \
+  F(vkGetPipelineCacheData)                 \
   F(vkMapMemory)                            \
+  F(vkMergePipelineCaches)                  \
   F(vkQueueSubmit)                          \
   F(vkResetCommandPool)                     \
   F(vkResetDescriptorPool)                  \

@@ -71,6 +71,7 @@ Device::Device(const Instance& instance, Adapter described, size_t index)
   vk.vkGetDeviceQueue(handle, adapter.queue_family, 0, &queue_);
   instance.functions().vkGetPhysicalDeviceMemoryProperties(adapter.handle, &memory_properties);
   create_layouts();
+  pipeline_cache_ = make_pipeline_cache({});
 }
 
 void Device::create_layouts() {
@@ -129,10 +130,38 @@ VkPipeline Device::pipeline(Shader shader, const std::vector<uint32_t>& constant
   info.stage.pName = "main";
   info.stage.pSpecializationInfo = constants.empty() ? nullptr : &specialization;
   info.layout = pipeline_layout;
-  check(vk.vkCreateComputePipelines(handle, VK_NULL_HANDLE, 1, &info, nullptr, &pipeline),
+  check(vk.vkCreateComputePipelines(handle, pipeline_cache_, 1, &info, nullptr, &pipeline),
         "compile a shader");
   if (is_new_shader) DriverUse::note_lasting_state();  // A driver may start its compiler only now.
+  ++pipeline_count;
   return pipeline;
+}
+
+VkPipelineCache Device::make_pipeline_cache(std::string_view data) {
+  auto info = blank<VkPipelineCacheCreateInfo>(VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO);
+  info.initialDataSize = data.size();
+  info.pInitialData = data.data();
+  return make(vk.vkCreatePipelineCache, info, "create a pipeline cache");
+}
+
+std::string Device::compiled_pipelines() {
+  const DriverUse use;
+  const std::scoped_lock lock(pipelines_mutex_);
+  size_t size = 0;
+  check(vk.vkGetPipelineCacheData(handle, pipeline_cache_, &size, nullptr), "measure its pipelines");
+  std::string data(size, '\0');
+  check(vk.vkGetPipelineCacheData(handle, pipeline_cache_, &size, data.data()), "hand out its pipelines");
+  data.resize(size);
+  return data;
+}
+
+void Device::add_compiled_pipelines(std::string_view data) {
+  const DriverUse use;
+  const std::scoped_lock lock(pipelines_mutex_);
+  VkPipelineCache added = make_pipeline_cache(data);
+  const VkResult result = vk.vkMergePipelineCaches(handle, pipeline_cache_, 1, &added);
+  vk.vkDestroyPipelineCache(handle, added, nullptr);
+  check(result, "take compiled pipelines");
 }
 
 void Device::submit(std::span<const VkCommandBuffer> commands, VkFence fence) {

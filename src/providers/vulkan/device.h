@@ -42,6 +42,9 @@ class Device {
 
   /// The shader with these specialisation constants, compiled on first use.
   VkPipeline pipeline(Shader shader, const std::vector<uint32_t>& constants);
+  /// In the driver's own format, which spares a later process the compiling.
+  std::string compiled_pipelines();
+  void add_compiled_pipelines(std::string_view data);
   void submit(std::span<const VkCommandBuffer> commands, VkFence fence);
 
   Adapter adapter;
@@ -56,17 +59,20 @@ class Device {
   MemoryPool upload_memory{*this, MemoryPool::Purpose::kUpload};
   MemoryPool download_memory{*this, MemoryPool::Purpose::kDownload};
   std::atomic<uint32_t> allocation_count = 0;
+  std::atomic<size_t> pipeline_count = 0;
   std::shared_ptr<TensorMemory> tensors;
   /// In the units of `Dispatch::work`.
   double work_per_submission;
 
  private:
   void create_layouts();
+  VkPipelineCache make_pipeline_cache(std::string_view data);
 
   std::atomic<bool> lost_ = false;
   std::mutex queue_mutex_;
   VkQueue queue_ = VK_NULL_HANDLE;
   std::mutex pipelines_mutex_;
+  VkPipelineCache pipeline_cache_ = VK_NULL_HANDLE;
   std::map<const uint32_t*, VkShaderModule> modules_;
   std::map<std::pair<const uint32_t*, std::vector<uint32_t>>, VkPipeline> pipelines_;
 };

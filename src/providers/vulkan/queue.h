@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "providers/vulkan/pipeline_file.h"
 #include "providers/vulkan/plan.h"
 #include "providers/vulkan/submissions.h"
 #include "tensor/device_memory.h"
@@ -12,8 +13,12 @@ namespace sardonyx::vulkan {
 /// One caller's work on a device, with the memory that its copies pass through and its steps' temporaries.
 class Queue final : public DeviceQueue {
  public:
-  Queue(Device& device, const Workspace& caller) : device_(device), submissions_(device, caller) {}
+  Queue(Device& device, const Workspace& caller, PipelineFile* pipelines = nullptr)
+      : device_(device), pipelines_(pipelines), submissions_(device, caller) {}
 
+  void end_run() override {
+    if (pipelines_ != nullptr) pipelines_->update();
+  }
   void copy(const Tensor& from, Tensor& to) override;
   /// Throws `kInvalidArgument` if a shader has raised a fault.
   void finish() override;
@@ -46,6 +51,7 @@ class Queue final : public DeviceQueue {
   Span span_of(const Tensor& tensor);
 
   Device& device_;
+  PipelineFile* pipelines_;
   Staging uploads_;
   Staging downloads_;
   std::vector<Temporary> temporaries_;

@@ -7,6 +7,7 @@
 #include "providers/devices/hardware.h"
 #include "providers/partition/regions.h"
 #include "providers/vulkan/node_kernel.h"
+#include "providers/vulkan/queue.h"
 #include "providers/vulkan/support.h"
 #include "providers/widen_halves.h"
 #include "sardonyx/session.h"
@@ -33,7 +34,8 @@ bool widens_halves(const Node& node) {
 
 class VulkanProvider final : public Provider {
  public:
-  explicit VulkanProvider(vulkan::Device& device) : device_(device) {}
+  VulkanProvider(vulkan::Device& device, cache::Blobs blobs)
+      : device_(device), pipelines_(device, std::move(blobs)) {}
 
   std::string_view name() const override { return kName; }
 
@@ -55,6 +57,9 @@ class VulkanProvider final : public Provider {
 
   bool runs_node_by_node(const Node& /*region*/) const override { return true; }
   std::shared_ptr<DeviceMemory> memory() const override { return device_.tensors; }
+  std::unique_ptr<DeviceQueue> make_queue(const Workspace& caller) const override {
+    return std::make_unique<vulkan::Queue>(device_, caller, &pipelines_);
+  }
 
   bool reads_on_host(const Node& node, size_t input) const override {
     return node.attributes.has(kOnHost) ||
@@ -71,6 +76,7 @@ class VulkanProvider final : public Provider {
 
  private:
   vulkan::Device& device_;
+  mutable vulkan::PipelineFile pipelines_;
 };
 
 HardwareDevice hardware_of(const vulkan::Adapter& adapter) {
@@ -124,7 +130,7 @@ class VulkanFactory final : public ProviderFactory {
     return offer;
   }
 
-  std::unique_ptr<Provider> create(const ProviderChoice& choice, const Options& /*session*/,
+  std::unique_ptr<Provider> create(const ProviderChoice& choice, const Options& session,
                                    const Log& log) const override {
     const size_t index = chosen_device(choice);
     std::vector<std::string> listed;
@@ -136,7 +142,7 @@ class VulkanFactory final : public ProviderFactory {
            kDeviceId, index, listed);
     }
     log.info("{} uses device {}.", kName, listed[index]);
-    return std::make_unique<VulkanProvider>(vulkan::Device::open(index));
+    return std::make_unique<VulkanProvider>(vulkan::Device::open(index), cache::Blobs(session, log));
   }
 
   std::shared_ptr<DeviceMemory> memory(const ProviderDevice& device) const override {

@@ -72,7 +72,7 @@ def test_a_new_value_of_an_input_that_decides_a_shape_makes_a_new_plan():
     )
 
 
-def test_a_shape_that_the_device_would_compute_needs_the_cpu():
+def test_a_shape_may_depend_on_what_the_device_computes():
     model = parse(
         """g (int64[?, ?] mask) => (y) {
             n = ReduceSum<keepdims=0>(mask) r = Range(zero, n, one) y = Mul(r, r)
@@ -80,11 +80,7 @@ def test_a_shape_that_the_device_would_compute_needs_the_cpu():
         zero=np.int64(0),
         one=np.int64(1),
     )
-    with pytest.raises(Declined, match="input 1 must be known before the device starts"):
-        session(model)
-    assert session(model, providers=[VULKAN, CPU]).run(None, {"mask": np.int64([[1, 1], [1, 0]])})[
-        0
-    ].tolist() == [0, 1, 4]
+    check(model, *({"mask": np.int64(mask)} for mask in ([[1, 1], [1, 0]], [[1, 0], [0, 0]], [[0]])))
 
 
 def test_a_model_split_between_vulkan_and_the_cpu():
