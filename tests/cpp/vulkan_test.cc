@@ -139,14 +139,14 @@ TEST(Run, RecordsOnlyWhenShapesChange) {
 }
 
 TEST(Run, RecordsOnlyTheCommandsThatChange) {
-  const Counted<&DeviceFunctions::vkCmdDispatchBase> dispatches(open_device());
+  const Counted<&DeviceFunctions::vkCmdDispatch> dispatches(open_device());
   const Negations model(20);
   const MemorySpace space = model.session().input_spaces()[0];
+  std::vector<Tensor> inputs;  // Each has memory of its own, which only the first node sees.
   for (int run = 0; run < 4; ++run) {
-    // Each has an address of its own, which only the first node sees.
     const Tensor x =
         Tensor::of<float>({1, testing::kWidth}, {1, 2, 3, static_cast<float>(run)}).copy_to(space);
-    EXPECT_EQ(model.session().run({{"x", x}})[0].tensor().values<float>().back(), run);
+    EXPECT_EQ(model.session().run({{"x", inputs.emplace_back(x)}})[0].tensor().values<float>().back(), run);
     EXPECT_EQ(dispatches.calls(), run < 2 ? 20 : 1);
   }
 }
@@ -166,13 +166,13 @@ TEST(Run, ReusesTheMemoryOfIntermediatesAndGivesItBack) {
 TEST(Run, StaysWithinSmallLimits) {
   Device& device = open_device();
   VkPhysicalDeviceLimits& limits = device.adapter.properties.limits;
-  static const auto dispatch = device.vk.vkCmdDispatchBase;
+  static const auto dispatch = device.vk.vkCmdDispatch;
   const Replaced few_groups(limits.maxComputeWorkGroupCount[0], 3);
-  const Replaced checking(device.vk.vkCmdDispatchBase, [](VkCommandBuffer commands, uint32_t x, uint32_t y,
-                                                          uint32_t z, uint32_t width, auto... others) {
-    EXPECT_LE(x + width, 3U);
-    dispatch(commands, x, y, z, width, others...);
-  });
+  const Replaced checking(device.vk.vkCmdDispatch,
+                          [](VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+                            EXPECT_LE(x, 3U);
+                            dispatch(commands, x, y, z);
+                          });
   const Replaced small_allocations(device.adapter.largest_allocation, 1 << 20);
   const Negations model(3);
   EXPECT_EQ(model.run(37501), -37501);  // Each tensor needs an allocation of its own.

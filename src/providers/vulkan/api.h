@@ -30,6 +30,7 @@ namespace sardonyx::vulkan {
   F(vkCmdBindDescriptorSets)                \
   F(vkCmdBindPipeline)                      \
   F(vkCmdCopyBuffer)                        \
+  F(vkCmdDispatch)                          \
   F(vkCmdDispatchBase)                      \
   F(vkCmdPipelineBarrier)                   \
   F(vkCmdPushConstants)                     \

@@ -117,6 +117,8 @@ void CommandBuffer::dispatch(const Command& command) {
   vk.vkCmdPushConstants(handle_, device_.pipeline_layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, kMostPushBytes,
                         pushed.data());
   const auto [x, y, width, height] = command.groups;
+  // Older validation layers check the synchronisation of this form only.
+  if (x == 0 && y == 0) return vk.vkCmdDispatch(handle_, width, height, 1);
   vk.vkCmdDispatchBase(handle_, x, y, 0, width, height, 1);
 }
 

@@ -115,7 +115,8 @@ Allocation MemoryPool::allocate(int64_t bytes) {
   for (Block& block : blocks_) {
     if (const auto offset = block.ranges.take(bytes)) return {*this, block.whole.part(*offset, bytes)};
   }
-  const int64_t shared = std::clamp(held_bytes_, kFirstBlock, kLargestSharedBlock);
+  const int64_t shared =
+      std::min(std::clamp(held_bytes_, kFirstBlock, kLargestSharedBlock), device_.largest_binding());
   Block& block = blocks_.emplace_back(
       Block{RangeAllocator(2 * bytes > kLargestSharedBlock ? bytes : std::max(bytes, shared))});
   ++device_.allocation_count;

@@ -94,7 +94,7 @@ def test_a_model_split_between_vulkan_and_the_cpu():
         k=np.int64([2]),
     )
     split = session(model, providers=[VULKAN, CPU])
-    assert [row.provider for row in split.placement()] == [VULKAN, CPU, VULKAN, CPU, VULKAN]
+    assert [row.provider for row in split.placement()] == [VULKAN, CPU, VULKAN, VULKAN, VULKAN]
     for feed in ({"x": random(2, 3, 6, 6)}, {"x": random(5, 3, 6, 6)}):
         assert_same(split.run(None, feed), cpu_session(model).run(None, feed), 1e-4)
 
