@@ -97,7 +97,7 @@ soak: module $(VENV)/extra-test
 	$(VENV)/bin/python tests/python/soak.py $(ARGS)
 
 bench: module $(VENV)/extra-bench
-	$(VENV)/bin/python bench/run.py $(or $(ARGS),--group headline --group breadth)
+	$(VENV)/bin/python bench/run.py $(or $(ARGS),--full)
 
 bench-language: module $(VENV)/extra-bench
 	PYTHONPATH=bench $(VENV)/bin/python -m language $(ARGS)

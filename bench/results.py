@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cached import SharedMemory
+from operators import Timing
 from sardonyx import _native
 from sardonyx._measure.contest import Contest
 from sardonyx._measure.roofline import Limits
@@ -43,6 +45,8 @@ class Row:
     tolerance: float
     contest: Contest
     share_of_limit: float | None
+    #: Sardonyx's, from a filled cache of compiled models.
+    cached_startup_seconds: float | None = None
 
     def disagrees_with(self, peer: str) -> bool:
         result = self.contest.results.get(peer)
@@ -57,6 +61,13 @@ class Row:
         """Runs that compute different things have no ratio."""
         return None if self.disagrees_with(peer) else self.contest.ratio(peer, figure)
 
+    @property
+    def cached_startup_ratio(self) -> float | None:
+        peer = self.contest.results.get(ONNXRUNTIME)
+        if not peer or not self.cached_startup_seconds or not self.is_sound:
+            return None
+        return peer.startup_seconds / self.cached_startup_seconds
+
 
 @dataclass
 class Results:
@@ -64,18 +75,30 @@ class Results:
     peers: list[str]
     limits: dict[int, Limits] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
+    #: Apart from the rest, since their padding would flatter the means.
+    padded_rows: list[Row] = field(default_factory=list)
+    shared_memory: SharedMemory | None = None
+    operators: list[Timing] = field(default_factory=list)
+
+    @property
+    def all_rows(self) -> list[Row]:
+        return self.rows + self.padded_rows
+
+    @property
+    def is_sound(self) -> bool:
+        return all(row.is_sound for row in self.all_rows) and not any(each.problem for each in self.operators)
 
     def by_threads(self) -> dict[int, list[Row]]:
         counts = sorted({row.contest.threads for row in self.rows})
         return {threads: [row for row in self.rows if row.contest.threads == threads] for threads in counts}
 
     def versions(self) -> dict[str, str]:
-        return {name: each.version for row in self.rows for name, each in row.contest.results.items()}
+        return {name: each.version for row in self.all_rows for name, each in row.contest.results.items()}
 
     def as_data(self) -> dict[str, Any]:
         figures = ("seconds", "startup_seconds", "peak_bytes")
         data = dataclasses.asdict(self)
-        for row, entry in zip(self.rows, data["rows"], strict=True):
+        for row, entry in zip(self.all_rows, data["rows"] + data["padded_rows"], strict=True):
             entry["ratios"] = {peer: {each: row.ratio(peer, each) for each in figures} for peer in self.peers}
         data["geometric_means"] = {
             threads: {
@@ -87,5 +110,10 @@ class Results:
 
 
 def geometric_mean(rows: list[Row], peer: str, figure: str = "seconds") -> float | None:
-    ratios = [ratio for row in rows if (ratio := row.ratio(peer, figure))]
+    return mean_of([row.ratio(peer, figure) for row in rows])
+
+
+def mean_of(figures: list[float | None]) -> float | None:
+    """The geometric mean of those that are there."""
+    ratios = [ratio for ratio in figures if ratio]
     return statistics.geometric_mean(ratios) if ratios else None

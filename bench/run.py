@@ -3,7 +3,10 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import Any
 
+import cached
+import operators
 import zoo
 from chart import draw_chart
 from results import Machine, Results, Row
@@ -11,8 +14,11 @@ from sardonyx._cli import arguments, terminal, units
 from sardonyx._cli.output_files import replacing
 from sardonyx._measure.contest import hold_contest
 from sardonyx._measure.roofline import Limits, profile_model
-from sardonyx._measure.runtimes import PEERS, SARDONYX, is_installed
+from sardonyx._measure.runtimes import ONNXRUNTIME, PEERS, SARDONYX, Feed, is_installed
 from tables import markdown, show
+from zoo.workload import BREADTH, HEADLINE, PADDED
+
+SHARED_WORKLOAD = "bert-base"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -20,6 +26,11 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help="names from `python -m zoo --list`")
     add("--group", action="append", choices=list(zoo.GROUPS), help="repeatable; core if nothing is named")
+    add(
+        "--full",
+        action="store_true",
+        help="all groups but coverage, the memory of several processes, and single operators",
+    )
     add("--threads", default="1,2", metavar="N,N", help="thread counts (default: 1,2)")
     add("--peers", metavar="NAME,NAME", help=f"of {', '.join(PEERS)}, or none (default: those installed)")
     add("--seconds", type=float, default=2.0, help="timing for each runtime in each row (default: 2)")
@@ -52,10 +63,19 @@ def select_peers(names: str | None) -> list[str]:
     return peers
 
 
+def unpadded(feed: Feed, outputs: list[Any]) -> list[Any]:
+    return [output[feed["attention_mask"] != 0] for output in outputs]
+
+
 def measure(workload: zoo.Workload, counts: list[int], results: Results, options: argparse.Namespace) -> None:
     model, feeds = workload.model(), workload.feeds()
+    is_padded = workload.groups >= PADDED
+    opt_in: dict[str, Any] = {}
+    if workload.skips_padding:
+        opt_in = {"config": {"session.skip_padding": "1"}, "compared": unpadded}
     work = None
     for threads in counts:
+        shows_start = threads == counts[0] and not is_padded
         with terminal.progress(f"{workload.title} on {units.count(threads, 'thread')}") as report:
             contest = hold_contest(
                 model,
@@ -64,27 +84,38 @@ def measure(workload: zoo.Workload, counts: list[int], results: Results, options
                 threads=threads,
                 seconds=options.seconds,
                 fewest_rounds=options.rounds,
-                starts=options.starts if threads == counts[0] else 1,  # The tables show only the first.
+                starts=options.starts if shows_start else 1,
                 report=report,
+                **opt_in,
+            )
+            ran = SARDONYX in contest.results
+            from_cache = (
+                cached.startup_seconds(workload, threads, options.starts) if ran and shows_start else None
             )
         share = None
-        if threads in results.limits and SARDONYX in contest.results:
+        if threads in results.limits and ran and not is_padded:
             work = work or profile_model(model, feeds, threads=max(counts), seconds=0)
             floor, _ = results.limits[threads].floor(work.flops, work.streamed_bytes)
             share = floor / contest.results[SARDONYX].seconds or None
-        results.rows.append(Row(workload.name, workload.title, workload.tolerance, contest, share))
+        row = Row(workload.name, workload.title, workload.tolerance, contest, share, from_cache)
+        (results.padded_rows if is_padded else results.rows).append(row)
 
 
 def main() -> int:
     options = parse_arguments()
-    workloads = select_workloads(options.workloads, options.group)
+    groups = [*(options.group or []), *(HEADLINE | BREADTH | PADDED if options.full else [])]
+    workloads = select_workloads(options.workloads, groups)
     counts = arguments.thread_counts(options.threads)
     arguments.require_positive(options.seconds, "--seconds")
     arguments.require_positive(options.rounds, "--rounds")
     arguments.require_positive(options.starts, "--starts")
     results = Results(Machine.describe(), select_peers(options.peers))
-    if options.chart and not results.peers:
-        raise terminal.CommandError("--chart draws ratios, so it needs a peer.")
+    if options.chart and (not results.peers or all(each.groups >= PADDED for each in workloads)):
+        raise terminal.CommandError(
+            "--chart draws ratios, so it needs a peer, and a workload that is not padded."
+        )
+    if options.full and ONNXRUNTIME not in results.peers:
+        raise terminal.CommandError(f"--full needs {ONNXRUNTIME} among the peers.")
 
     # Fetched first, so that no download or export fails half-way through the timings.
     for workload in workloads:
@@ -94,6 +125,11 @@ def main() -> int:
             results.limits = {threads: Limits.measure(threads) for threads in counts}
     for workload in workloads:
         measure(workload, counts, results, options)
+    if options.full:
+        with terminal.progress(f"The memory of {cached.PROCESSES} processes"):
+            results.shared_memory = cached.shared_memory(zoo.WORKLOADS[SHARED_WORKLOAD])
+        with terminal.progress("Single operators") as report:
+            results.operators = operators.sweep(counts, report=report)
 
     if options.json:
         terminal.show_json(results.as_data())
@@ -103,7 +139,7 @@ def main() -> int:
         if path:
             with replacing(path) as file:
                 file.write(render(results).encode())
-    return 0 if all(row.is_sound for row in results.rows) else 1
+    return 0 if results.is_sound else 1
 
 
 if __name__ == "__main__":

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from results import TITLES, Results, Row, geometric_mean
+import operators
+from cached import PROCESSES, SharedMemory
+from results import TITLES, Results, Row, geometric_mean, mean_of
 from sardonyx._cli import terminal, units
 from sardonyx._measure.runtimes import ONNXRUNTIME, SARDONYX
 
@@ -47,11 +49,36 @@ def _tables(results: Results) -> Iterator[Table]:
         if results.limits:
             table.add_column(">Of limit", [units.share(row.share_of_limit) for row in rows])
         yield table
+    if results.padded_rows:
+        yield _padded(results.padded_rows, peers)
 
-    threads, rows = next(iter(by_threads.items()))
-    setting = f"on {units.count(threads, 'thread')}"
-    yield _comparison(f"Start-up {setting}", rows, peers, "startup_seconds", units.duration)
-    yield _comparison(f"Peak memory {setting}", rows, peers, "peak_bytes", units.size)
+    for threads, rows in list(by_threads.items())[:1]:
+        setting = f"on {units.count(threads, 'thread')}"
+        table = _comparison(f"Start-up {setting}", rows, peers, "startup_seconds", units.duration)
+        table.add_column(">Sardonyx, cached", [units.duration(row.cached_startup_seconds) for row in rows])
+        if ONNXRUNTIME in peers:
+            ratios = [row.cached_startup_ratio for row in rows]
+            table.add_column(">Ratio to ONNX Runtime", list(map(units.ratio, [*ratios, mean_of(ratios)])))
+        yield table
+        yield _comparison(f"Peak memory {setting}", rows, peers, "peak_bytes", units.size)
+    if results.shared_memory:
+        yield _shared(results.shared_memory)
+
+
+def _padded(rows: list[Row], peers: list[str]) -> Table:
+    table = _comparison("Padded batches", rows, peers, "seconds", units.duration)
+    del table.rows[len(rows) :]  # These have no mean.
+    table.add_column(">Threads", [str(row.contest.threads) for row in rows])
+    return table
+
+
+def _shared(memory: SharedMemory) -> Table:
+    sizes = map(units.size, (memory.cached_bytes, memory.uncached_bytes, memory.peer_bytes))
+    return Table(
+        f"Memory of {PROCESSES} processes",
+        ["Workload", ">Sardonyx, cached", ">Sardonyx", ">ONNX Runtime", ">Ratio, cached"],
+        [[memory.title, *sizes, units.ratio(memory.peer_bytes / memory.cached_bytes)]],
+    )
 
 
 def _notes(results: Results) -> list[str]:
@@ -67,7 +94,7 @@ def _notes(results: Results) -> list[str]:
     if results.peers:
         notes.append("A ratio is the peer's figure over Sardonyx's: above 1, Sardonyx leads.")
     problems = {}
-    for row in results.rows:
+    for row in results.all_rows:
         for runtime, error in row.contest.errors.items():
             problems[row.title, runtime] = f"{TITLES[runtime]} failed: {' '.join(error.split())[:300]}"
         for peer in filter(row.disagrees_with, results.peers):
@@ -81,6 +108,8 @@ def _notes(results: Results) -> list[str]:
 def show(results: Results) -> None:
     for table in _tables(results):
         terminal.show_table(table.title, table.headers, table.rows)
+    if results.operators:
+        terminal.say(operators.markdown(results.operators))
     terminal.say("\n".join(_notes(results)))
 
 
@@ -92,4 +121,6 @@ def markdown(results: Results) -> str:
         lines += [f"## {table.title}", ""]
         lines += [f"| {' | '.join(cells)} |" for cells in (headers, rules, *table.rows)]
         lines.append("")
+    if results.operators:
+        lines += ["## Single operators", "", operators.markdown(results.operators)]
     return "\n".join([*lines, *(f"- {note}" for note in _notes(results)), ""])

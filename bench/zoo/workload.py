@@ -46,6 +46,8 @@ class Workload:
     tolerance_reason: str = ""
     oracle: Source | None = None
     """What ONNX Runtime runs in the tests, where its result on the model itself hangs on its own rounding."""
+    skips_padding: bool = False
+    """Whether the benchmark opts in to `session.skip_padding`, and compares the unpadded tokens alone."""
 
     def __post_init__(self) -> None:
         if unknown := self.groups - GROUPS.keys():

@@ -103,6 +103,14 @@ WORKLOADS = (
         lambda: [text.question_and_answers(text.MINILM, "Which planet is the largest?", text.SENTENCES)],
     ),
     Workload(
+        "minilm-chromadb",
+        "MiniLM-L6 as chromadb calls it, 12 tokens padded to 256, with `session.skip_padding`",
+        PADDED,
+        MINILM,
+        lambda: [text.ragged_passages(text.MINILM, [12], padded_to=256)],
+        skips_padding=True,
+    ),
+    Workload(
         "gpt2",
         "GPT-2, one token after 255",
         HEADLINE | COVERAGE,

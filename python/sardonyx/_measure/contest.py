@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from sardonyx._measure.agreement import difference
 from sardonyx._measure.isolation import IsolatedSubject, SubjectError
 from sardonyx._measure.load import SHORTEST_JUDGED_SECONDS
-from sardonyx._measure.runtimes import SARDONYX, Feed
+from sardonyx._measure.runtimes import SARDONYX, Config, Feed
 from sardonyx._measure.subject import Round, Start
 
 _LONGEST_ROUND_SECONDS = 0.1
@@ -117,10 +117,15 @@ def hold_contest(
     callers: int = 1,
     fewest_rounds: int = 3,
     starts: int = 1,
+    config: Config | None = None,
+    compared: Callable[[Feed, list[Any]], list[Any]] = lambda _feed, outputs: outputs,
     report: Callable[[float], object] = lambda _share_done: None,
     on_outputs: Callable[[str, Outputs, Outputs], object] = lambda _peer, _ours, _theirs: None,
 ) -> Contest:
-    """Times each runtime for about `seconds`, after starting it in `starts` fresh processes."""
+    """Times each runtime for about `seconds`, after starting it in `starts` fresh processes.
+
+    Only Sardonyx gets `config`. Where that changes a part of the outputs, `compared` picks the rest.
+    """
     contest = Contest(threads)
     entrants: dict[str, _Entrant] = {}
 
@@ -140,14 +145,16 @@ def hold_contest(
                 for _ in range(starts):
                     if name in entrants:
                         entrants[name].subject.close()
-                    entrants[name] = _Entrant(IsolatedSubject(name, model, list(feeds), threads), earlier)
-                    cleanup.callback(entrants[name].subject.close)
-                    earlier.append(entrants[name].subject.start())
+                    entries = config if name == SARDONYX else None
+                    subject = IsolatedSubject(name, model, list(feeds), threads, entries)
+                    entrants[name] = _Entrant(subject, earlier)
+                    cleanup.callback(subject.close)
+                    earlier.append(subject.start())
 
         outputs = {}
         for name, entrant in list(entrants.items()) if peers else ():
             with dropping_on_failure(name):
-                outputs[name] = entrant.subject.outputs()
+                outputs[name] = list(map(compared, feeds, entrant.subject.outputs()))
                 if name != SARDONYX and SARDONYX in outputs:
                     entrant.difference = difference(outputs[SARDONYX], outputs[name])
                     on_outputs(name, outputs[SARDONYX], outputs[name])

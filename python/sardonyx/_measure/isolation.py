@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import IO, Any, cast
 
-from sardonyx._measure.runtimes import Feed
+from sardonyx._measure.runtimes import Config, Feed
 from sardonyx._measure.subject import Round, Start, Subject
 
 
@@ -32,6 +32,10 @@ class Isolated:
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def close(self) -> None:
         self._process.kill()
@@ -59,9 +63,11 @@ class Isolated:
 class IsolatedSubject(Isolated):
     """Has `Subject`'s methods."""
 
-    def __init__(self, runtime: str, model: Path, feeds: list[Feed], threads: int) -> None:
+    def __init__(
+        self, runtime: str, model: Path, feeds: list[Feed], threads: int, config: Config | None = None
+    ) -> None:
         super().__init__()
-        self._arguments = (runtime, model, feeds, threads)
+        self._arguments = (runtime, model, feeds, threads, config)
 
     def start(self) -> Start:
         self.create(Subject, *self._arguments)

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 Feed: TypeAlias = Mapping[str, Any]
+Config: TypeAlias = Mapping[str, str]
 Run: TypeAlias = Callable[[Feed], list[Any]]
 
 SARDONYX = "sardonyx"
@@ -48,18 +49,26 @@ class Runtime:
     def version(self) -> str:
         return str(self.module.__version__).partition("-")[0]
 
-    def load(self, model: Path, threads: int, *, optimize: bool = True) -> Run:
-        """Loads with default options, but for the number of threads. OpenVINO always optimises."""
+    def load(self, model: Path, threads: int, *, optimize: bool = True, config: Config | None = None) -> Run:
+        """Loads with default options, but for the threads and `config`. OpenVINO always optimises."""
         if self.name == OPENVINO:
             return self._load_openvino(model, threads)
-        return functools.partial(self.session(model, threads, optimize=optimize).run, None)
+        return functools.partial(self.session(model, threads, optimize=optimize, config=config).run, None)
 
     def session(
-        self, model: Path, threads: int, *, optimize: bool, initializers: Mapping[str, Any] | None = None
+        self,
+        model: Path,
+        threads: int,
+        *,
+        optimize: bool,
+        initializers: Mapping[str, Any] | None = None,
+        config: Config | None = None,
     ) -> Any:
         """Of a runtime with ONNX Runtime's interface. `initializers` replace the model's own."""
         options = self.module.SessionOptions()
         options.intra_op_num_threads = threads
+        for key, entry in (config or {}).items():
+            options.add_session_config_entry(key, entry)
         if not optimize:
             options.graph_optimization_level = self.module.GraphOptimizationLevel.ORT_DISABLE_ALL
         values = {

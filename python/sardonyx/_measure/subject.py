@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sardonyx._measure.load import LoadMeter
-from sardonyx._measure.runtimes import Feed, Runtime
+from sardonyx._measure.runtimes import Config, Feed, Runtime
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,20 @@ class Round:
 
 
 class Subject:
-    def __init__(self, runtime: str, model: Path, feeds: list[Feed], threads: int) -> None:
+    def __init__(
+        self, runtime: str, model: Path, feeds: list[Feed], threads: int, config: Config | None = None
+    ) -> None:
         self._runtime = Runtime.named(runtime)
         self._model = model
         self._feeds = feeds
         self._threads = threads
+        self._config = config
         self._call_numbers = itertools.count()
 
     def start(self) -> Start:
         memory = PeakMemory()
         began = time.perf_counter()
-        self._run = self._runtime.load(self._model, self._threads)
+        self._run = self._runtime.load(self._model, self._threads, config=self._config)
         creation = time.perf_counter() - began
         first = self._time_call(0)
 

@@ -1,5 +1,6 @@
 """The project's benchmark, `bench/run.py`, on a small workload of its own."""
 
+import dataclasses
 import json
 import sys
 from types import SimpleNamespace
@@ -9,6 +10,7 @@ import pytest
 
 import run
 import zoo
+from cached import SharedMemory
 from chart import draw_chart
 from results import Machine, Results, Row, geometric_mean
 from sardonyx._cli.terminal import CommandError
@@ -52,6 +54,22 @@ def test_markdown_shows_losses_too(results):
     assert "Wrong: outputs differ from ONNX Runtime's by 5.0e-01" in text
 
 
+def test_markdown_shows_what_the_cache_saves(results):
+    results.rows = [dataclasses.replace(each, cached_startup_seconds=0.05) for each in results.rows]
+    results.shared_memory = SharedMemory("Big", 10**8, 4 * 10**8, 5 * 10**8)
+    text = markdown(results)
+    assert "| Slow | 500 ms | 500 ms | 1.00x | 50.0 ms | 10.00x |" in text
+    assert "| Wrong | 500 ms | 500 ms | - | 50.0 ms | - |" in text
+    assert "| Big | 100 MB | 400 MB | 500 MB | 5.00x |" in text
+
+
+def test_padded_batches_stay_out_of_the_means(results):
+    results.padded_rows = [row("Padded", 1e-3, 1)]
+    text = markdown(results)
+    assert "| Padded | 1.00 ms | 1.00 s | 1000.00x | 1 |" in text
+    assert "| Geometric mean |  |  | 2.00x |" in text
+
+
 def test_the_charts_bars_grow_with_the_logarithm(results):
     chart = ElementTree.fromstring(draw_chart(results))
     fast, slow, wrong, mean = [float(bar.get("width")) for bar in chart.findall("{*}rect")[2:]]
@@ -83,5 +101,6 @@ def test_runs_from_end_to_end(dense, tmp_path, monkeypatch, capsys):
     ratio = measured["ratios"]["onnxruntime"]["seconds"]
     assert report["geometric_means"]["1"]["onnxruntime"]["seconds"] == pytest.approx(ratio)
     assert measured["share_of_limit"] > 0
+    assert measured["cached_startup_seconds"] > 0
     for file in ("out.md", "out.svg"):
         assert f"{ratio:.2f}x" in (tmp_path / file).read_text()
