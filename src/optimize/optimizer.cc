@@ -339,7 +339,8 @@ Optimizer::Optimizer(Settings settings, SymbolTable& symbols, const SourceBytes&
 
 std::vector<std::string> Optimizer::rewrite_names() {
   std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions,  kChannelsLastRewrite,
-                                   kAssumingRewrite, kTiedEmbeddingsRewrite, kNarrowingRewrite};
+                                   kAssumingRewrite, kTiedEmbeddingsRewrite, kNarrowingRewrite,
+                                   kPairingRewrite};
   for (const Rule& rule : all_rules()) names.insert(rule.name);
   return {names.begin(), names.end()};
 }

@@ -28,6 +28,9 @@ inline constexpr std::string_view kTiedEmbeddingsRewrite = "TiedEmbeddingSharing
 /// The CPU's holding of float weights in 16 bits, where that changes no value.
 inline constexpr std::string_view kNarrowingRewrite = "ExactWeightNarrowing";
 
+/// The CPU's products with fewer multiplications: see kernels/gemm/paired_gemm.h.
+inline constexpr std::string_view kPairingRewrite = "WinogradInnerProduct";
+
 /// Infers types, and rewrites a graph and its subgraphs until nothing changes. Whatever the level, it expands
 /// composite operators, since no kernel takes those.
 class Optimizer {

@@ -76,7 +76,9 @@ def needs_of(operators: Collection[str]) -> Needs:
     kept = _with_expansions([*operators, *operators_in("kInEveryBuild"), "Relu", "Add"])
     # Not for Gemm alone: that is a classifier's head, which would save less than their code takes.
     if "MatMul" in operators:
-        kept |= _with_expansions(["sardonyx.HalfLinear", "sardonyx.GatherHalfColumns"])
+        kept |= _with_expansions(
+            ["sardonyx.HalfLinear", "sardonyx.GatherHalfColumns", "sardonyx.PairedLinear"]
+        )
     if "sardonyx.FusedElementwise" in operators:
         # A saved one names its steps in an attribute, which no config shows.
         kept |= {*source_of_operator()["Add"].operators, *source_of_operator()["Tanh"].operators}

@@ -54,6 +54,8 @@ CpuFeatures machine_features() {
 #endif
   if (__builtin_cpu_supports("avx512vnni")) features |= kAvx512Vnni;
   if (__builtin_cpu_supports("avxvnni")) features |= kAvxVnni;
+  // VAES came with Zen 3, and unlike the later families' names, older compilers know it.
+  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("vaes")) features |= kSpareAdders;
 #elif defined(__aarch64__)
   if (os::has_arm_dot_product()) features |= kNeonDot;
 #endif

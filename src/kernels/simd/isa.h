@@ -19,6 +19,8 @@ inline constexpr CpuFeatures kAvx512 = 1 << 1;
 inline constexpr CpuFeatures kAvx512Vnni = 1 << 2;
 inline constexpr CpuFeatures kAvxVnni = 1 << 3;
 inline constexpr CpuFeatures kNeonDot = 1 << 4;
+/// Float additions do not take the multipliers' slots, as on AMD's cores from Zen 3 on.
+inline constexpr CpuFeatures kSpareAdders = 1 << 5;
 
 /// What this machine has, less the instruction sets that the build leaves out.
 CpuFeatures machine_features();

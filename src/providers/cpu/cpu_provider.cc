@@ -4,6 +4,7 @@
 #include "providers/cpu/channels_last.h"
 #include "providers/cpu/half_caches.h"
 #include "providers/cpu/half_weights.h"
+#include "providers/cpu/paired_products.h"
 #include "providers/cpu/tied_embeddings.h"
 #include "providers/widen_halves.h"
 #include "sardonyx/session.h"
@@ -29,6 +30,7 @@ class CpuProvider final : public Provider {
     optimizer.settle(graph, Stage::kGather);
     if (has_half_products()) use_half_products(graph, optimizer);
     if (optimizer.allows(kTiedEmbeddingsRewrite)) share_tied_embeddings(graph, optimizer);
+    use_paired_products(graph, optimizer);
   }
 
   std::unique_ptr<Kernel> compile(Node& node) const override { return node.take_kernel(); }
