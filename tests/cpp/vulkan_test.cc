@@ -249,6 +249,45 @@ TEST(Tensors, AreNotTheHostsToRead) {
   expect_error(ErrorCode::kInvalidArgument, "no 4000 bytes at the address", [&] { beyond.copy_to({}); });
 }
 
+/// Another device, whose memory is the host's.
+class PlainMemory final : public DeviceMemory {
+ public:
+  PlainMemory() : DeviceMemory("Plain", {"Plain"}, true) {}
+
+  std::unique_ptr<DeviceQueue> make_queue(const Workspace& /*caller*/) override {
+    struct Copier final : DeviceQueue {
+      void copy(const Tensor& from, Tensor& to) override {
+        std::memcpy(to.raw_data(), from.raw_data(), from.byte_size());
+      }
+      void finish() override {}
+    };
+    return std::make_unique<Copier>();
+  }
+
+ private:
+  void* take(size_t bytes) override { return new std::byte[bytes]; }
+  void give_back(void* address) noexcept override { delete[] static_cast<std::byte*>(address); }
+};
+
+TEST(Tensors, GoBetweenDevicesThroughTheHost) {
+  open_device();
+  auto other = std::make_shared<PlainMemory>();
+  const MemorySpace space = other->space();
+  {
+    const Negations model(1);
+    Request request{{Tensor::of<float>({1, testing::kWidth}, {1, 2, 3, 4}).copy_to(space)},
+                    {{.space = space}}};
+    other.reset();  // Its tensors keep it.
+    const Tensor y = model.session().run_request(request)[0].tensor();
+    EXPECT_EQ(y.space(), space);
+    EXPECT_EQ(to_doubles(y.copy_to({})), (std::vector<double>{-1, -2, -3, -4}));
+    EXPECT_EQ(model.session().copied_bytes().to_devices, 32);
+    EXPECT_EQ(model.session().copied_bytes().to_host, 32);
+  }
+  expect_error(ErrorCode::kInvalidArgument, "no device's memory has the number",
+               [&] { Tensor(ElementType::kFloat, {1}, space); });
+}
+
 TEST(Pipelines, AreKeptInTheCacheFolderAndHandedToTheDriver) {
   Device& device = open_device();
   const std::filesystem::path folder =

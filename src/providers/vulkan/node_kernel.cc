@@ -92,6 +92,9 @@ class PlannedNode final : public Binding {
   }
 
   void run(const Args& args, Queue& queue) {
+    if (const uint64_t count = device_.tensors->free_count(); std::exchange(free_count_, count) != count) {
+      for (Place& place : places_) place.address = nullptr;
+    }
     for (size_t i = 0; i < places_.size(); ++i) {
       if (find_place(plan_.buffers[i], args, queue, places_[i])) are_commands_made_ = false;
     }
@@ -168,6 +171,7 @@ class PlannedNode final : public Binding {
   unsigned in_place_ = 0;
   std::vector<Constant> constants_;
   std::vector<Place> places_;  // By buffer.
+  uint64_t free_count_ = 0;
   std::vector<std::shared_ptr<KeptCommand>> commands_;
   bool are_commands_made_ = false;
 };

@@ -50,6 +50,7 @@ void TensorMemory::give_back(void* address) noexcept {
   if (!use) return;
   const std::scoped_lock lock(mutex_);
   allocations_.erase(reinterpret_cast<uint64_t>(address));
+  ++free_count_;
 }
 
 Span TensorMemory::span_at(const void* address, int64_t bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -11,7 +12,7 @@ namespace sardonyx::vulkan {
 /// The memory of the tensors on one device.
 ///
 /// Vulkan 1.1 has no pointers, so a tensor's address is a number that stands for a span. None is used twice,
-/// which makes a stale or foreign address an error, and lets a step trust what an address once stood for.
+/// which makes a stale or foreign address an error.
 class TensorMemory final : public DeviceMemory {
  public:
   TensorMemory(Device& device, size_t device_id);
@@ -23,6 +24,8 @@ class TensorMemory final : public DeviceMemory {
 
   /// Throws unless that many bytes at that address are allocated.
   Span span_at(const void* address, int64_t bytes);
+  /// An address stands for the same span for as long as this stays the same.
+  uint64_t free_count() const { return free_count_; }
 
  private:
   void* take(size_t bytes) override;
@@ -33,6 +36,7 @@ class TensorMemory final : public DeviceMemory {
   /// Beyond what any processor maps, so that a program which reads one faults at once.
   uint64_t next_address_ = uint64_t{1} << 60;
   std::map<uint64_t, Allocation> allocations_;
+  std::atomic<uint64_t> free_count_ = 0;
 };
 
 /// What such a tensor takes there. Throws a provider failure if the device cannot bind it.

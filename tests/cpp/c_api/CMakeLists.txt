@@ -24,6 +24,9 @@ endif()
 
 sardonyx_test(signature_test sardonyx_core signature_test.cc)
 sardonyx_test(c_api_test sardonyx bindings_test.cc cache_test.cc session_test.cc value_test.cc)
+if(SARDONYX_VULKAN)
+  target_sources(c_api_test PRIVATE device_test.cc)
+endif()
 if(SARDONYX_ORT_FORMAT)
   target_sources(c_api_test PRIVATE ort_format_test.cc)
   set_property(SOURCE ort_format_test.cc PROPERTY

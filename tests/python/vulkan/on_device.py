@@ -3,6 +3,7 @@
 Each message of the layer becomes an error of the call that caused it: tests/cpp/vulkan_test.cc shows that.
 """
 
+import contextlib
 import os
 
 import sardonyx
@@ -36,3 +37,15 @@ def check(model, *feeds, tolerance=1e-5, level=OPTIMIZED):
 def check_node(op, *inputs, tolerance=1e-5, **model_arguments):
     model, feed = node_model(op, inputs, symbolic=True, **model_arguments)
     check(model, feed, tolerance=tolerance)
+
+
+def on_device(array):
+    return sardonyx.OrtValue.ortvalue_from_numpy(array, "vulkan")
+
+
+@contextlib.contextmanager
+def copies_of(loaded):
+    """Gives a list that ends up with the bytes that the session has copied meanwhile, up and down."""
+    before, copied = loaded.copied_bytes(), []
+    yield copied
+    copied += [now - then for now, then in zip(loaded.copied_bytes(), before, strict=True)]
