@@ -12,11 +12,30 @@
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
+inline constexpr int64_t kBytePanelColumns = 2 * kLanes;
+
 /// Four bytes, in every lane.
 HWY_INLINE Words broadcast_quad(const void* bytes) {
   float quad = 0;
   std::memcpy(&quad, bytes, sizeof(quad));
   return hn::BitCast(kWords, splat(quad));
+}
+
+/// `count` times four bytes from any address; the other lanes are zero.
+HWY_INLINE Words load_quads(const uint8_t* bytes, [[maybe_unused]] int64_t count) {
+#if HWY_TARGET == HWY_SCALAR
+  return broadcast_quad(bytes);
+#else
+  if (count >= kLanes) [[likely]]
+    return hn::BitCast(kWords, hn::LoadU(hn::Repartition<uint8_t, FloatTag>{}, bytes));
+#ifdef SARDONYX_X86
+  return hn::BitCast(kWords, load_first(reinterpret_cast<const float*>(bytes), count));
+#else
+  int32_t lanes[kLanes] = {};
+  std::memcpy(lanes, bytes, count * sizeof(int32_t));
+  return hn::LoadU(kWords, lanes);
+#endif
+#endif
 }
 
 // `half_sums` multiplies bytes and adds the first two and the last two products of each lane. Those two sums
@@ -68,6 +87,9 @@ HWY_INLINE Words whole_sums(HalfSums halves) {
 }
 
 #endif
+
+/// Of each lane's four unsigned bytes.
+HWY_INLINE Words sum_bytes(Words quads) { return whole_sums(half_sums(quads, hn::Set(kWords, 0x01010101))); }
 
 /// The product of lanes that hold a byte and a signed 16-bit number.
 HWY_INLINE Words multiply_short(Words byte, Words factor) {

@@ -1,6 +1,8 @@
 #include "kernels/gemm/int8_gemm.h"
 
 #include "kernels/gemm/driver.h"
+#include "kernels/gemm/int8_excess.h"
+#include "kernels/gemm/int8_wide.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/gemm/int8_gemm.cc"
@@ -69,6 +71,7 @@ void finish_alike(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
   if (output.kind == Kind::kSums) {
     int32_t* y = static_cast<int32_t*>(output.data) + start;
     return for_each_sum([&](int64_t r, int64_t j, int64_t lanes, Words sum) SARDONYX_INLINE_LAMBDA {
+      if (lanes == kLanes) return hn::StoreU(sum, kWords, y + r * stride + j);
       hn::Store(sum, kWords, sums + r * kBlockColumns + j);
       std::memcpy(y + r * stride + j, sums + r * kBlockColumns + j, lanes * sizeof(int32_t));
     });
@@ -182,6 +185,11 @@ namespace {
 /// Joins a row's pieces.
 void gather_row(const uint8_t* row, std::span<const int64_t> pieces, int64_t length, uint8_t* to) {
   constexpr int64_t kChunk = 16;
+  if (length == kChunk) {
+    // As for narrow groups, joined.
+    for (const int64_t piece : pieces) std::memcpy(std::exchange(to, to + kChunk), row + piece, kChunk);
+    return;
+  }
   for (const int64_t piece : pieces) {
     if (length >= kChunk && length <= 4 * kChunk) {
       // A call would take longer than the copy.
@@ -232,10 +240,15 @@ void int8_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& out
     } else {
       gather_rows(a, block, length, starts, local);
     }
+    const BlockRows rows{starts, block.rows, pieces, length};
+    const int32_t* transposed = b.has_excess() ? transpose_steps(rows, local) : nullptr;
+    const int32_t* widened = b.has_wide_panels() ? widen_rows(rows, local) : nullptr;
     block.for_each_strip([&](const Strip& strip) {
       alignas(kCacheLine) int32_t sums[kSide * kSide];
-      tile.multiply(
-          Int8Strip{starts, strip.rows, pieces, length, b, strip.first_column, strip.columns, sums});
+      const Int8Strip part{starts, strip.rows, pieces, length, b, strip.first_column, strip.columns, sums};
+      tile.multiply(part);
+      if (transposed != nullptr) add_excess(part, transposed);
+      if (widened != nullptr) multiply_wide(part, widened);
       finish(a, b, output, strip, sums);
     });
   });

@@ -4,7 +4,9 @@
 //
 // The quick way to multiply bytes adds neighbouring products in 16 bits, which can overflow. It cannot if the
 // positive weights of such a sum total at most 128, and the negative ones too, and trained weights nearly
-// always do. So packing keeps what fits, and moves the excess to a short list of extra steps.
+// always do. So packing keeps what fits, and lists the excess column by column. That list is worked off with
+// a row in each lane, since its entries lie at other depths in every column. Where it would be long, as for
+// evenly spread codes, the panel keeps its codes as they are, and is multiplied in 16 bits.
 
 #include <span>
 
@@ -32,17 +34,24 @@ struct ByteWeights {
   bool is_signed;
   /// For each column, of the codes' type.
   PerIndex<uint8_t> zero_points;
+  /// What they are packed for. The excess costs as much for one row as for a vector of rows.
+  enum class Use { kAnyRows, kManyRows, kOneProduct } use = Use::kAnyRows;
 };
 
-/// Two vectors of columns. A step holds four consecutive weights of each, less their zero point.
+/// Two vectors of columns. A step holds four consecutive weights of each.
 struct BytePanel {
-  /// The steps in order; then the extra steps of the first vector, and those of the second.
+  enum Kind : int64_t {
+    kSingle,  ///< The weights less their zero point, as far as a step's sums fit into 16 bits.
+    kPaired,  ///< The same, as far as those of two steps fit together.
+    kWide,    ///< The codes, unsigned.
+  };
+
+  Kind kind;
   const int32_t* words;
-  /// Where along the depth each extra step applies.
-  const int32_t* extra_offsets;
-  int32_t extra_counts[2];
-  /// Whether two steps fit into 16 bits together.
-  bool paired;
+  /// The zero points of a wide panel. Of any other, the rounds of excess of the first vector and then of the
+  /// second. A round has four weights for each column, and then for each the step's number times the lanes.
+  const int32_t* tail;
+  int32_t rounds[2];
 };
 
 /// A view of packed weights. The bytes themselves hold offsets from their start, so they may lie anywhere.
@@ -53,12 +62,15 @@ struct PackedBytes {
     int64_t column_sums;
     /// Of a `PanelHeader` for each panel, or of the taps.
     int64_t body;
+    /// How many panels have an excess, and how many are wide.
+    int64_t with_excess = 0;
+    int64_t wide = 0;
   };
   struct PanelHeader {
+    BytePanel::Kind kind;
     int64_t words;
-    int64_t extra_offsets;
-    int32_t extra_counts[2];
-    int64_t paired;
+    int64_t tail;
+    int32_t rounds[2];
   };
 
   /// `packed` is aligned to a cache line.
@@ -71,11 +83,13 @@ struct PackedBytes {
   /// Of what `pack_bytes` has packed.
   BytePanel panel(int64_t i) const {
     const PanelHeader& header = at<PanelHeader>(at<Header>(0)->body)[i];
-    return {at<int32_t>(header.words),
-            at<int32_t>(header.extra_offsets),
-            {header.extra_counts[0], header.extra_counts[1]},
-            header.paired != 0};
+    return {header.kind,
+            at<int32_t>(header.words),
+            at<int32_t>(header.tail),
+            {header.rounds[0], header.rounds[1]}};
   }
+  bool has_excess() const { return at<Header>(0)->with_excess > 0; }
+  bool has_wide_panels() const { return at<Header>(0)->wide > 0; }
   /// Of what `pack_depthwise_bytes` has packed.
   const int32_t* taps() const { return at<int32_t>(at<Header>(0)->body); }
 
@@ -109,6 +123,19 @@ struct ByteRows {
 
   const uint8_t* row(int64_t i) const { return data + (starts != nullptr ? starts[i] : i * stride); }
 };
+
+/// A block of such rows, as a tile reads them.
+struct BlockRows {
+  const uint8_t* const* starts;
+  int64_t count;
+  std::span<const int64_t> pieces;
+  /// A multiple of 8.
+  int64_t piece_length;
+
+  int64_t steps() const { return std::ssize(pieces) * piece_length / 4; }
+};
+
+struct Int8Strip;
 
 /// Where the sums go, and what is done to them first.
 struct IntegerOutput {

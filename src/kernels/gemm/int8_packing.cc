@@ -16,11 +16,14 @@ HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPanelColumns = 2 * kLanes;
+constexpr int64_t kPanelColumns = kBytePanelColumns;
 // 255 times this is the most that 16 bits hold.
 constexpr int kBudget = 128;
 // Two neighbours of up to 255 each take this many budgets.
-constexpr int64_t kMostExtras = 4;
+constexpr int64_t kMostRounds = 4;
+constexpr int64_t kRoundWords = 2 * kLanes;
+// Elsewhere, products of 16 bits are slower than any excess.
+constexpr bool kHasWideInstruction = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 bool has_dot_instruction() { return int8_tile().packing == Packing::kQuads; }
 
@@ -33,7 +36,15 @@ void gather_quads(const ByteWeights& weights, int64_t first, int64_t steps, int3
   if (columns < kPanelColumns) std::memset(quads, 0, steps * kPanelColumns * sizeof(int32_t));
   for (int64_t step = 0; step < steps; ++step, quads += kPanelColumns) {
     const int64_t k = 4 * step;
-    if (k + 4 <= weights.depth && across == 1) {
+    if (k + 4 <= weights.depth && across == 1 && columns == kPanelColumns && kLanes > 1) {
+      constexpr hn::CappedTag<uint8_t, kPanelColumns> kRow;
+      const auto row = [&](int64_t i) SARDONYX_INLINE_LAMBDA {
+        // For a later panel: the processor does not foresee such long strides.
+        __builtin_prefetch(codes + (k + i) * down + kCacheLine, 0, 2);
+        return hn::LoadU(kRow, codes + (k + i) * down);
+      };
+      hn::StoreInterleaved4(row(0), row(1), row(2), row(3), kRow, reinterpret_cast<uint8_t*>(quads));
+    } else if (k + 4 <= weights.depth && across == 1) {
       for (int64_t j = 0; j < columns; j += kLanes) {
         Words quad = hn::Zero(kWords);
         for (int64_t i = 3; i >= 0; --i) {
@@ -92,22 +103,52 @@ struct Draft {
   int64_t steps;
   int32_t* quads;
   int32_t* words;
-  int32_t* extra_offsets;
+  int32_t* tail;
   int32_t zero_points[kPanelColumns] = {};
-  int32_t extra_counts[2] = {};
-  bool paired = false;
+  int32_t rounds[2] = {};
+  BytePanel::Kind kind = BytePanel::kSingle;
 };
 
-/// Fills the draft's steps. Gives up on `paired` once its extra steps would cost more than pairing saves.
-bool split_into_steps(Draft& draft, bool is_signed, bool paired, int32_t* column_sums) {
+/// The excess of one vector of columns, each of which fills its own lane of the rounds.
+class ExcessList {
+ public:
+  explicit ExcessList(int32_t* words) : words_(words) {}
+
+  int32_t rounds() const { return rounds_; }
+
+  HWY_INLINE void add(Words quads, int64_t step) {
+    int32_t lanes[kLanes];
+    hn::StoreU(quads, kWords, lanes);
+    std::fill_n(words_ + rounds_ * kRoundWords, kRoundWords, 0);
+    for (int64_t j = 0; j < kLanes; ++j) {
+      // A lane of zeros is written too, which spares a branch; the next one takes its place.
+      int32_t* entry = words_ + counts_[j] * kRoundWords + j;
+      entry[0] = lanes[j];
+      entry[kLanes] = static_cast<int32_t>(step * kLanes);
+      counts_[j] += lanes[j] != 0 ? 1 : 0;
+      rounds_ = std::max(rounds_, counts_[j]);
+    }
+  }
+
+ private:
+  int32_t* words_;
+  int32_t counts_[kLanes] = {};
+  int32_t rounds_ = 0;
+};
+
+Words signs_of(bool is_signed) { return hn::Set(kWords, is_signed ? static_cast<int32_t>(0x80808080) : 0); }
+
+/// Fills the draft's steps and its excess, unless a vector takes more than `most_rounds`.
+bool split_into_steps(Draft& draft, bool is_signed, BytePanel::Kind kind, float most_rounds,
+                      int32_t* column_sums) {
+  const Budget bounded{hn::Set(kWords, kBudget), hn::Set(kWords, -kBudget)};
   const int budget = has_dot_instruction() ? 2 * kBudget : kBudget;
   const Budget whole{hn::Set(kWords, budget), hn::Set(kWords, -budget)};
-  const Words signs = hn::Set(kWords, is_signed ? static_cast<int32_t>(0x80808080) : 0);
-  int32_t* extras = draft.words + draft.steps * kPanelColumns;
-  int32_t count = 0;
+  const Words signs = signs_of(is_signed);
+  draft.kind = kind;
   for (int64_t vector = 0; vector < 2; ++vector) {
-    const int32_t earlier = count;
     const Words zero_point = hn::LoadU(kWords, draft.zero_points + vector * kLanes);
+    ExcessList excess(draft.tail + vector * draft.rounds[0] * kRoundWords);
     Words sum = hn::Zero(kWords);
     Budget shared[2] = {whole, whole};
     for (int64_t step = 0; step < draft.steps; ++step) {
@@ -120,29 +161,63 @@ bool split_into_steps(Draft& draft, bool is_signed, bool paired, int32_t* column
         sum = hn::Add(sum, weight);
         codes = hn::ShiftRight<8>(codes);
       }
-      if (!paired || step % 2 == 0) shared[0] = shared[1] = whole;
+      if (kind == BytePanel::kSingle || step % 2 == 0) shared[0] = shared[1] = whole;
       hn::StoreU(quad.take(shared), kWords, draft.words + at);
       while (!quad.is_empty()) {
-        Budget own[2] = {whole, whole};
-        hn::StoreU(quad.take(own), kWords, extras + count * kLanes);
-        draft.extra_offsets[count++] = static_cast<int32_t>(4 * step);
+        Budget own[2] = {bounded, bounded};
+        excess.add(quad.take(own), step);
+        // The steps so far tell how the rest will go, give or take a few rounds.
+        const float share = static_cast<float>(step + 1) / static_cast<float>(draft.steps);
+        if (static_cast<float>(excess.rounds()) > std::min(most_rounds, most_rounds * share + 8))
+          return false;
       }
-      if (paired && 4 * int64_t{count} > draft.steps) return false;
     }
-    draft.extra_counts[vector] = count - earlier;
+    draft.rounds[vector] = excess.rounds();
     hn::StoreU(sum, kWords, column_sums + vector * kLanes);
   }
   return true;
 }
 
+void keep_codes(Draft& draft, bool is_signed, int32_t* column_sums) {
+  const Words signs = signs_of(is_signed);
+  draft.kind = BytePanel::kWide;
+  for (int64_t vector = 0; vector < 2; ++vector) {
+    const Words zero_point = hn::LoadU(kWords, draft.zero_points + vector * kLanes);
+    Words sum = hn::Mul(zero_point, hn::Set(kWords, static_cast<int32_t>(-4 * draft.steps)));
+    for (int64_t at = vector * kLanes; at < draft.steps * kPanelColumns; at += kPanelColumns) {
+      const Words codes = hn::Xor(hn::LoadU(kWords, draft.quads + at), signs);
+      hn::StoreU(codes, kWords, draft.words + at);
+      sum = hn::Add(sum, sum_bytes(codes));
+    }
+    hn::StoreU(sum, kWords, column_sums + vector * kLanes);
+    hn::StoreU(zero_point, kWords, draft.tail + vector * kLanes);
+    draft.rounds[vector] = 0;
+  }
+}
+
+/// A round costs about as much as a single step, and having any as much as two more. Pairing saves a sixth of
+/// the steps' time, and widening adds a third.
 void draft_panel(const ByteWeights& weights, int64_t first, Draft& draft, int32_t* column_sums) {
+  using Use = ByteWeights::Use;
   for (int64_t j = 0; j < kPanelColumns; ++j) {
     const uint8_t code = first + j < weights.columns ? weights.zero_points.value_or(first + j, 0) : 0;
     draft.zero_points[j] = code ^ (weights.is_signed ? 0x80 : 0);
   }
   gather_quads(weights, first, draft.steps, draft.quads);
-  draft.paired = !has_dot_instruction() && split_into_steps(draft, weights.is_signed, true, column_sums);
-  if (!draft.paired) split_into_steps(draft, weights.is_signed, false, column_sums);
+  const auto splits = [&](BytePanel::Kind kind, float most_rounds) {
+    return split_into_steps(draft, weights.is_signed, kind, most_rounds, column_sums);
+  };
+  const auto steps = static_cast<float>(draft.steps);
+  const bool has_many_rows = weights.use == Use::kManyRows;
+  const bool is_worth_splitting = weights.use != Use::kOneProduct || has_dot_instruction();
+  if (is_worth_splitting && !has_dot_instruction() &&
+      splits(BytePanel::kPaired, has_many_rows ? 0.12F * steps - 1 : steps / 24))
+    return;
+  if (!kHasWideInstruction) {
+    splits(BytePanel::kSingle, (kMostRounds + 1) * steps);
+  } else if (!is_worth_splitting || !splits(BytePanel::kSingle, (has_many_rows ? 0.3F : 0.22F) * steps + 1)) {
+    keep_codes(draft, weights.is_signed, column_sums);
+  }
 }
 
 /// Packed weights as they are written in scratch memory: sections that each start on a cache line.
@@ -181,13 +256,15 @@ using Header = PackedBytes::Header;
 using PanelHeader = PackedBytes::PanelHeader;
 
 PanelHeader add_panel(const Draft& draft, Sections& packed) {
-  const int64_t extras = int64_t{draft.extra_counts[0]} + draft.extra_counts[1];
-  const int64_t word_count = draft.steps * kPanelColumns + extras * kLanes;
-  const int64_t words = packed.add<int32_t>(word_count + extras);
-  const int64_t extra_offsets = words + word_count * int64_t{sizeof(int32_t)};
-  std::copy_n(draft.words, word_count, packed.at<int32_t>(words));
-  std::copy_n(draft.extra_offsets, extras, packed.at<int32_t>(extra_offsets));
-  return {words, extra_offsets, {draft.extra_counts[0], draft.extra_counts[1]}, draft.paired ? 1 : 0};
+  const int64_t rounds = int64_t{draft.rounds[0]} + draft.rounds[1];
+  const int64_t word_count = draft.steps * kPanelColumns;
+  const int64_t tail_count = draft.kind == BytePanel::kWide ? kPanelColumns : rounds * kRoundWords;
+  const int64_t words = packed.add<int32_t>(word_count + tail_count);
+  std::copy_n(draft.tail, tail_count, std::copy_n(draft.words, word_count, packed.at<int32_t>(words)));
+  packed.at<Header>(0)->with_excess += rounds > 0 ? 1 : 0;
+  packed.at<Header>(0)->wide += draft.kind == BytePanel::kWide ? 1 : 0;
+  return {
+      draft.kind, words, words + word_count * int64_t{sizeof(int32_t)}, {draft.rounds[0], draft.rounds[1]}};
 }
 
 }  // namespace
@@ -201,11 +278,10 @@ std::span<const std::byte> pack_bytes(const ByteWeights& weights, Workspace& wor
   const int64_t batch = std::min<int64_t>(panel_count, 4 * (workspace.threads() - 1) + 1);
   auto* drafts = workspace.scratch<Draft>(batch);
   for (int64_t i = 0; i < batch; ++i) {
-    drafts[i] = {steps, workspace.scratch<int32_t>(panel_words),
-                 workspace.scratch<int32_t>((1 + kMostExtras) * panel_words),
-                 workspace.scratch<int32_t>(2 * kMostExtras * steps)};
+    drafts[i] = {steps, workspace.scratch<int32_t>(panel_words), workspace.scratch<int32_t>(panel_words),
+                 workspace.scratch<int32_t>((2 * kMostRounds * steps + 1) * kRoundWords)};
   }
-  // Half as much again covers the extra steps of trained weights.
+  // Half as much again covers the excess of trained weights.
   Sections packed(checked_multiply(panel_count + 1, 6 * panel_words + 256), workspace);
   packed.add<Header>(1);
   const Header header{weights.depth, weights.columns, packed.add<int32_t>(panel_count * kPanelColumns),

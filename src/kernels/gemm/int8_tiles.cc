@@ -14,8 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kPanelColumns = 2 * kLanes;  // As the packing has it.
-constexpr int64_t kTallTile = 8;               // Takes 32 registers.
+constexpr int64_t kPanelColumns = kBytePanelColumns;
+constexpr int64_t kTallTile = 8;  // Takes 32 registers.
 
 enum class Steps { kSingle, kPaired, kDotInstruction };
 
@@ -65,18 +65,8 @@ HWY_INLINE void multiply_tile(const uint8_t* const* row_starts, const RowLayout 
       }
     }
   }
-  const int32_t* offset = panel.extra_offsets;
   HWY_UNROLL(2)
   for (int v = 0; v < 2; ++v) {
-    for (const int32_t* end = offset + panel.extra_counts[v]; offset != end; ++offset, words += kLanes) {
-      const Words extra = hn::Load(kWords, words);
-      int64_t k = *offset;
-      if (kInstruction && layout.pieces.size() > 1)
-        k = layout.pieces[k / layout.piece_length] + k % layout.piece_length;
-      HWY_UNROLL(8)
-      for (int r = 0; r < kRows; ++r)
-        sums[r][v] = add_dot<kInstruction>(sums[r][v], broadcast_quad(rows[r] + k), extra);
-    }
     HWY_UNROLL(8)
     for (int r = 0; r < kRows; ++r) hn::Store(sums[r][v], kWords, out + r * Int8Strip::kSide + v * kLanes);
   }
@@ -118,10 +108,11 @@ void multiply_panels(const Int8Strip& strip) {
   for (int64_t j = 0; j < strip.columns; j += kPanelColumns) {
     const int64_t column = strip.first_column + j;
     const BytePanel panel = b.panel(column / kPanelColumns);
+    if (panel.kind == BytePanel::kWide) continue;
     const BytePanel next = b.panel(column + kPanelColumns < b.columns ? column / kPanelColumns + 1 : 0);
     const auto multiply = kPacking == kQuads ? multiply_panel<kTileRows, Steps::kDotInstruction>
-                          : panel.paired     ? multiply_panel<kTileRows, Steps::kPaired>
-                                             : multiply_panel<kTileRows, Steps::kSingle>;
+                          : panel.kind == BytePanel::kPaired ? multiply_panel<kTileRows, Steps::kPaired>
+                                                             : multiply_panel<kTileRows, Steps::kSingle>;
     multiply(strip.row_starts, strip.rows, {strip.pieces, strip.piece_length}, panel, next.words,
              strip.sums + j);
   }

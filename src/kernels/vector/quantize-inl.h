@@ -35,7 +35,7 @@ HWY_INLINE void store_some(Floats vector, float* to, int64_t count) {
   count >= kLanes ? store(vector, to) : store_first(vector, to, count);
 }
 
-/// `Code` is uint8_t or uint16_t.
+/// `Code` has 8 or 16 bits.
 template <class Code>
 HWY_INLINE Words load_codes(const Code* from, int64_t count) {
   const hn::Rebind<Code, FloatTag> codes;

@@ -62,6 +62,20 @@ class ByteDecoder {
   Floats scale_;
 };
 
+template <class Code>
+void add_bytes(const uint8_t* a, const Quantization& of_a, const uint8_t* b, const Quantization& of_b,
+               uint8_t* y, const Quantization& of_y, int64_t count) {
+  const float a_ratio = of_a.scale / of_y.scale;
+  const float b_ratio = of_b.scale / of_y.scale;
+  const Floats offset =
+      splat(static_cast<float>(-double{a_ratio} * of_a.zero_point - double{b_ratio} * of_b.zero_point));
+  ByteEncoder(of_y).write(y, count, [=](int64_t i, int64_t lanes) SARDONYX_INLINE_LAMBDA {
+    const Floats first = hn::ConvertTo(kF32, load_codes(reinterpret_cast<const Code*>(a) + i, lanes));
+    const Floats second = hn::ConvertTo(kF32, load_codes(reinterpret_cast<const Code*>(b) + i, lanes));
+    return hn::MulAdd(first, splat(a_ratio), hn::MulAdd(second, splat(b_ratio), offset));
+  });
+}
+
 }  // namespace
 
 void quantize(const float* x, void* codes, int64_t count, CodeType type, Scaling scaling) {
@@ -86,6 +100,8 @@ void quantize_and_dequantize(const float* x, float* y, int64_t count, const Quan
 
 void combine_bytes(CodeOperation operation, const uint8_t* a, const Quantization& of_a, const uint8_t* b,
                    const Quantization& of_b, uint8_t* y, const Quantization& of_y, int64_t count) {
+  if (operation == CodeOperation::kAddDirectly)
+    return (of_y.type.is_signed ? add_bytes<int8_t> : add_bytes<uint8_t>)(a, of_a, b, of_b, y, of_y, count);
   const ByteDecoder left(of_a);
   const ByteDecoder right(of_b);
   const Floats scale = splat(of_y.scale);

@@ -39,7 +39,12 @@ void dequantize(const void* codes, float* y, int64_t count, CodeType type, Scali
 /// Both in one pass. `y` may be `x`.
 void quantize_and_dequantize(const float* x, float* y, int64_t count, const Quantization& quantization);
 
-enum class CodeOperation { kAdd, kMultiply };
+enum class CodeOperation {
+  kAdd,
+  kMultiply,
+  /// Takes the codes straight to the result's scale. That is quicker, but may round otherwise near a tie.
+  kAddDirectly,
+};
 /// Dequantises two runs of 8-bit codes, combines them, and quantises the result. `y` may be `a` or `b`.
 void combine_codes(CodeOperation operation, const uint8_t* a, const Quantization& of_a, const uint8_t* b,
                    const Quantization& of_b, uint8_t* y, const Quantization& of_y, int64_t count);

@@ -36,11 +36,15 @@ void require_single(const Inference& node, int i) {
           node.shape(i));
 }
 
-kernels::Quantization read_quantization(const Args& args, int scale_input, ElementType type) {
-  kernels::Quantization quantization{code_type(type), *args.in<float>(scale_input)};
-  if (args.has_input(scale_input + 1))
-    read_floats(args.input(scale_input + 1), 0, 1, &quantization.zero_point);
+kernels::Quantization read_quantization(const Tensor& scale, const Tensor* zero_point, ElementType type) {
+  kernels::Quantization quantization{code_type(type), *scale.data<float>()};
+  if (zero_point != nullptr) read_floats(*zero_point, 0, 1, &quantization.zero_point);
   return quantization;
+}
+
+kernels::Quantization read_quantization(const Args& args, int scale_input, ElementType type) {
+  return read_quantization(args.input(scale_input),
+                           args.has_input(scale_input + 1) ? &args.input(scale_input + 1) : nullptr, type);
 }
 
 }  // namespace sardonyx

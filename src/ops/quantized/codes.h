@@ -25,7 +25,9 @@ void read_floats(const Tensor& tensor, int64_t first, int64_t count, float* to);
 /// Throws unless input `i`, if present, has one element.
 void require_single(const Inference& node, int i);
 
-/// From a scale of one element, and the optional zero point in the input after it.
+/// From a scale of one element and its zero point, which may be null.
+kernels::Quantization read_quantization(const Tensor& scale, const Tensor* zero_point, ElementType type);
+/// The same from an input, and the optional one after it.
 kernels::Quantization read_quantization(const Args& args, int scale_input, ElementType type);
 
 }  // namespace sardonyx

@@ -89,7 +89,7 @@ class IntegerConv {
       plan.window_starts =
           spread(plan.window_starts, axis.output, checked_multiply(axis.stride, strides[i + 1]));
       const bool is_contiguous =
-          i + 1 == window.size() && axis.dilation == 1 && groups_ == 1 && !is_depthwise(weights);
+          i + 1 == window.size() && axis.dilation == 1 && part_count(weights) == 1 && !is_depthwise(weights);
       if (!is_contiguous)
         plan.pieces = spread(plan.pieces, axis.kernel, checked_multiply(axis.dilation, strides[i + 1]));
     }
@@ -115,18 +115,19 @@ class IntegerConv {
                                          : workspace.scratch<std::byte>(static_cast<int64_t>(y.byte_size()));
     const int64_t channels = weights.shape()[0];
     const bool depthwise = is_depthwise(weights.shape());
-    for (int64_t group = 0; group < part_count(weights.shape()); ++group) {
+    const int64_t parts = part_count(weights.shape());
+    for (int64_t part = 0; part < parts; ++part) {
       const ScratchScope scope(workspace);
       const kernels::PackedBytes packed(
-          packed_.empty() ? pack(weights, optional_input(args, kWeightZeroPoint), group, workspace).data()
-                          : packed_[group]);
-      const kernels::ByteRows rows{image + group * weights.shape()[1],
+          packed_.empty() ? pack(weights, optional_input(args, kWeightZeroPoint), part, workspace).data()
+                          : packed_[part]);
+      const kernels::ByteRows rows{image + part * (groups_ / parts) * weights.shape()[1],
                                    std::ssize(plan.window_starts),
                                    0,
                                    plan.window_starts.data(),
                                    plan.pieces,
                                    {zero_point, 0}};
-      const int64_t first = group * (channels / groups_);
+      const int64_t first = part * (channels / parts);
       auto output = output_at(args, result, channels, first, first, activation_);
       output.row_scales = per_channel<float>(optional_input(args, kDataScale));
       output.column_scales = per_channel<float>(optional_input(args, kWeightScale)).from(first);
@@ -172,28 +173,41 @@ class IntegerConv {
     return image;
   }
 
-  /// Each group is a product of its own, but a depthwise convolution is one.
-  int64_t part_count(const Shape& weights) const { return is_depthwise(weights) ? 1 : groups_; }
+  /// How many products make the convolution. Groups that would fill little of a panel are joined, with zeros
+  /// between them; a depthwise convolution is one.
+  int64_t part_count(const Shape& weights) const {
+    constexpr int64_t kPanel = 16;
+    if (is_depthwise(weights)) return 1;
+    const int64_t most_joined = std::max<int64_t>(kPanel / std::max<int64_t>(weights[0] / groups_, 1), 1);
+    int64_t joined = std::min(most_joined, groups_);
+    while (groups_ % joined != 0) --joined;
+    return groups_ / joined;
+  }
 
   std::span<const std::byte> pack(const Tensor& weights, const Tensor* zero_points, int64_t part,
                                   Workspace& workspace) const {
     const Shape& shape = weights.shape();
     const int64_t taps = product(shape, 2, shape.size());
-    const int64_t depth = shape[1] * taps;
     const int64_t columns = shape[0] / part_count(shape);
-    const uint8_t* codes = bytes_of(weights) + part * columns * depth;
-    if (taps > 1 && shape[1] > 1) {
+    const int64_t joined = is_depthwise(shape) ? 1 : groups_ / part_count(shape);
+    const int64_t channels = joined * shape[1];
+    const int64_t depth = channels * taps;
+    const kernels::PerIndex<uint8_t> zeros = per_channel<uint8_t>(zero_points).from(part * columns);
+    const uint8_t* codes = bytes_of(weights) + part * columns * shape[1] * taps;
+    if (joined > 1 || (taps > 1 && channels > 1)) {
       auto* by_tap = workspace.scratch<uint8_t>(columns * depth);
-      kernels::StridedCopy(1, Shape{columns, taps, shape[1]}, Shape{depth, 1, taps},
-                           Shape{depth, shape[1], 1})
+      for (int64_t j = 0; joined > 1 && j < columns; ++j)
+        std::fill_n(by_tap + j * depth, depth, zeros.value_or(j, 0));
+      const int64_t filters = columns / joined;
+      kernels::StridedCopy(1, Shape{joined, filters, taps, shape[1]},
+                           Shape{filters * shape[1] * taps, shape[1] * taps, 1, taps},
+                           Shape{filters * depth + shape[1], depth, channels, 1})
           .run(codes, by_tap, workspace);
       codes = by_tap;
     }
-    const kernels::ByteWeights matrix{{codes, 1, depth},
-                                      depth,
-                                      columns,
-                                      weights.type() == ElementType::kInt8,
-                                      per_channel<uint8_t>(zero_points).from(part * columns)};
+    using Use = kernels::ByteWeights::Use;
+    const kernels::ByteWeights matrix{
+        {codes, 1, depth}, depth, columns, weights.type() == ElementType::kInt8, zeros, Use::kManyRows};
     return (is_depthwise(shape) ? kernels::pack_depthwise_bytes : kernels::pack_bytes)(matrix, workspace);
   }
 

@@ -102,7 +102,8 @@ class IntegerMatMul {
                                           depth,
                                           columns,
                                           b.type() == ElementType::kInt8,
-                                          parameter(kWeightZeroPoint, uint8_t{})};
+                                          parameter(kWeightZeroPoint, uint8_t{}),
+                                          kernels::ByteWeights::Use::kOneProduct};
         weights = kernels::pack_bytes(matrix, workspace).data();
       }
       kernels::ByteRows a{data + offset(kData), rows, depth};

@@ -160,3 +160,32 @@ def test_bad_inputs_are_refused(constant):
     ]:
         with pytest.raises(Exception, match=message):
             run_node(op, inputs, constant=constant, **given)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_sums_are_exact_however_the_weights_are_spread(seed):
+    rng = np.random.default_rng(seed)
+    rows, depth, columns = (int(rng.integers(1, most)) for most in (90, 700, 130))
+    # Each run of columns has its own spread, and so its own kind of panel.
+    spreads = rng.choice([8, 25, 36, 48, 200], columns // 32 + 1).repeat(32)[:columns]
+    zero_points = rng.integers(100, 156, columns)
+    b = np.clip(np.rint(rng.standard_normal((depth, columns)) * spreads) + zero_points, 0, 255)
+    a = rng.choice(np.uint8([0, 255, 255, 77]), (rows, depth))
+    inputs = [a, b.astype(np.uint8), np.uint8(3), zero_points.astype(np.uint8)]
+    expected = [((a - 3.0) @ (b - zero_points)).astype(np.int32)]
+    check_node("MatMulInteger", inputs, constant=[1, 2, 3] if seed % 4 else [], expected=expected)
+
+
+@pytest.mark.parametrize(
+    ("groups", "inputs", "outputs"), [(8, 4, 4), (6, 3, 5), (7, 1, 2), (4, 9, 1), (3, 2, 20)]
+)
+def test_narrow_groups_are_joined(groups, inputs, outputs):
+    x = codes(np.uint8, 2, groups * inputs, 5, 6)
+    w = trained_codes(groups * outputs, inputs, 3, 2, spread=35)
+    zero_points = trained_codes(groups * outputs, spread=5)
+    window = {"group": groups, "pads": [1, 0, 1, 1]}
+    floats = [x - 7.0, w.astype(float) - zero_points[:, None, None, None]]
+    expected = [reference(*node_model("Conv", floats, **window))[0].astype(np.int32)]
+    check_node(
+        "ConvInteger", [x, w, np.uint8(7), zero_points], constant=[1, 2, 3], expected=expected, **window
+    )
