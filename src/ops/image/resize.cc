@@ -22,6 +22,8 @@ struct Stretch {
   bool scale_is_given = false;
   double roi_start = 0;
   double roi_end = 1;
+  /// Whether positions in the input are cut to 10 bits of fraction.
+  bool is_coarse = false;
 
   /// `x / scale`, such that a quotient that was meant to be whole or a half is just that.
   double shrink(double x) const {
@@ -30,10 +32,41 @@ struct Stretch {
   }
 };
 
+/// How an interpolated value becomes an integer. The standard does not say, and image pipelines are checked
+/// against ONNX Runtime to the last bit.
+enum class IntegerRounding { kToEven, kTowardsZero, kHalfUp };
+
+/// Leaves whole numbers within the range of `type`, unless the last conversion will see to that.
+template <class Real>
+void round_to_integers(IntegerRounding rounding, ElementType type, std::span<Real> values) {
+  if (rounding == IntegerRounding::kToEven) return;
+  // An image of one colour must keep it, though the weights' sum falls short of 1 by a rounding error.
+  constexpr Real kNudge = 1 + 4 * std::numeric_limits<Real>::epsilon();
+  constexpr auto kAllWhole = static_cast<Real>(int64_t{1} << 48);
+  if (rounding == IntegerRounding::kTowardsZero) {
+    for (Real& value : values)
+      value = std::abs(value) < kAllWhole ? static_cast<Real>(static_cast<int64_t>(value * kNudge)) : value;
+    return;
+  }
+  const auto limit = [&](double far) { return static_cast<Real>(to_double(scalar_tensor(type, far))); };
+  const Real lowest = limit(-HUGE_VAL);
+  const Real highest = limit(HUGE_VAL);
+  for (Real& value : values) {
+    const Real above = std::clamp(value, lowest, highest) - lowest + Real{0.5};
+    value = sizeof(Real) == sizeof(float) ? static_cast<Real>(static_cast<int32_t>(above)) + lowest
+                                          : std::clamp(std::floor(value + Real{0.5}), lowest, highest);
+  }
+}
+
 class Resize {
  public:
   struct Plan {
-    kernels::Resampler resampler;
+    struct Pass {
+      kernels::Resampler resampler;
+      int64_t output_size;
+    };
+    /// One for all axes; or one for each, from the last, where integers are rounded after each.
+    std::vector<Pass> passes;
     /// For each axis, the outputs that lie outside the input.
     std::vector<Shape> outside;
   };
@@ -104,24 +137,46 @@ class Resize {
 
   Plan bind(const Args& args) const {
     auto [axes, outside] = tables(args);
-    return {kernels::Resampler(std::move(axes), args.workspace()), std::move(outside)};
+    Plan plan{{}, std::move(outside)};
+    if (antialias_ && mode_ != Interpolation::kNearest && is_integer(args.input(kData).type())) {
+      Shape sizes = args.input(kData).shape();
+      for (size_t i = axes.size(); i-- > 0;) {
+        if (axes[i].first.empty()) continue;
+        auto one = transformed(sizes, [](int64_t size) { return kernels::ResampledAxis{size, size}; });
+        sizes[i] = axes[i].output;
+        one[i] = std::move(axes[i]);
+        plan.passes.push_back({kernels::Resampler(std::move(one), args.workspace()), element_count(sizes)});
+      }
+    }
+    if (plan.passes.empty())
+      plan.passes.push_back({kernels::Resampler(std::move(axes), args.workspace()), args.output(0).size()});
+    return plan;
   }
 
   void run(const Plan& plan, const Args& args) const {
     const Tensor& x = args.input(kData);
     Tensor& y = args.output(0);
     Workspace& workspace = args.workspace();
+    const kernels::Resampler& resampler = plan.passes.front().resampler;
     if (mode_ != Interpolation::kNearest) {
-      compute_in_reals<ToInteger::kRound>(x, y, workspace, [&](const auto* from, auto* to) {
-        plan.resampler.interpolate(from, to, workspace);
+      const IntegerRounding rounding = antialias_                        ? IntegerRounding::kHalfUp
+                                       : mode_ == Interpolation::kLinear ? IntegerRounding::kTowardsZero
+                                                                         : IntegerRounding::kToEven;
+      compute_in_reals<ToInteger::kRound>(x, y, workspace, [&]<class Real>(const Real* from, Real* result) {
+        for (const Plan::Pass& pass : plan.passes) {
+          Real* to = &pass == &plan.passes.back() ? result : workspace.scratch<Real>(pass.output_size);
+          pass.resampler.interpolate(from, to, workspace);
+          if (is_integer(x.type())) round_to_integers(rounding, x.type(), std::span(to, pass.output_size));
+          from = to;
+        }
       });
     } else if (x.type() != ElementType::kString) {
-      plan.resampler.copy_nearest(x.raw_data(), y.raw_data(), size_of(x.type()), workspace);
+      resampler.copy_nearest(x.raw_data(), y.raw_data(), size_of(x.type()), workspace);
     } else {
       auto* positions = workspace.scratch<int64_t>(x.size());
       auto* chosen = workspace.scratch<int64_t>(y.size());
       std::iota(positions, positions + x.size(), int64_t{0});
-      plan.resampler.copy_nearest(positions, chosen, sizeof(int64_t), workspace);
+      resampler.copy_nearest(positions, chosen, sizeof(int64_t), workspace);
       for (int64_t i = 0; i < y.size(); ++i) y.data<std::string>()[i] = x.data<std::string>()[chosen[i]];
     }
     if (mapping_ == Mapping::kCrop) extrapolate(plan, y);
@@ -192,8 +247,13 @@ class Resize {
     }
     // PyTorch and ONNX Runtime copy an image that keeps its size, as DINO's scales of (n + 0.1) / n rely on.
     if (input == output && mapping_ != Mapping::kCrop) return all;
+    // ONNX Runtime interpolates channels-last images of bytes in fixed point.
+    const bool is_coarse = mode_ == Interpolation::kLinear && !antialias_ &&
+                           size_of(args.input(kData).type()) == 1 && input.size() == 4 &&
+                           input[1] != output[1] && input[3] == output[3];
     for (size_t i = 0; i < axes.size(); ++i) {
       Stretch& stretch = all[axes[i]];
+      stretch.is_coarse = is_coarse;
       if (!scales.empty()) {
         stretch.scale = scales[i];
         stretch.scale_is_given = true;
@@ -267,6 +327,7 @@ class Resize {
             std::clamp<int64_t>(static_cast<int64_t>(nearest_to(x, stretch.scale)), 0, last));
         continue;
       }
+      if (stretch.is_coarse) x = std::floor(static_cast<float>(x) * 1024) / 1024;
       const int64_t start = static_cast<int64_t>(std::floor(x)) - reach + 1;
       axis.first.push_back(std::clamp<int64_t>(start, 0, last));
       axis.counts.push_back(std::clamp<int64_t>(start + 2 * reach - 1, 0, last) - axis.first[o] + 1);

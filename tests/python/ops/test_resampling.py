@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import check, check_node, node_model, peer, random, run_node
+from support import check, check_node, node_model, peer, random, run_node, session
 
 MODES = ["nearest", "linear", "cubic"]
 MAPPINGS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
@@ -60,6 +60,35 @@ def test_nearest_moves_any_type(dtype):
 def test_integers_round_and_saturate():
     x = np.uint8([0, 0, 255, 255, 0, 100])
     check_node("Resize", [x, None, np.float32([2])], mode="cubic")
+
+
+@pytest.mark.parametrize("sizes", [(20, 26), (67, 90), (80, 106), (33, 53)])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1)])
+@pytest.mark.parametrize(
+    ("dtype", "mode", "antialias"),
+    [(np.uint8, "linear", 0), (np.int8, "linear", 0), (np.uint8, "linear", 1), (np.uint8, "cubic", 1)],
+)
+def test_images_of_bytes_have_the_peers_bits(dtype, mode, antialias, order, sizes):
+    x = np.random.default_rng(0).integers(0, 256, (1, 3, 40, 53)).astype(dtype).transpose(order).copy()
+    inputs = [x, None, None, np.int64([1, 3, *sizes])[list(order)]]
+    model, feed = node_model("Resize", inputs, mode=mode, antialias=antialias)
+    differences = np.abs(session(model).run(None, feed)[0].astype(int) - peer(model, feed)[0])
+    # What remains is the peer's own rounding error, where the exact value is a whole number or a half.
+    assert differences.max() <= 1
+    assert differences.mean() < 0.02
+
+
+@pytest.mark.parametrize("antialias", [0, 1])
+@pytest.mark.parametrize(("dtype", "value"), [(np.uint8, 255), (np.int8, -128), (np.int32, -(2**31) + 7)])
+def test_an_integer_image_of_one_colour_keeps_it(dtype, value, antialias):
+    inputs = [np.full((1, 2, 17, 23), value, dtype), None, None, np.int64([1, 2, 41, 10])]
+    expected = [np.full((1, 2, 41, 10), value, dtype)]
+    check_node("Resize", inputs, mode="linear", antialias=antialias, expected=expected)
+
+
+def test_linear_integers_are_truncated():
+    inputs = [np.int8([0, 3, -3]), None, np.float32([2])]
+    check_node("Resize", inputs, mode="linear", expected=[np.int8([0, 0, 2, 1, -1, -3])])
 
 
 @pytest.mark.parametrize("scales", [(1, 1, 1.5, 2), (1, 1, 0.7, 1 / 3)])
