@@ -1,5 +1,7 @@
 #include "optimize/reshaping.h"
 
+#include <algorithm>
+
 namespace sardonyx {
 namespace {
 
@@ -41,6 +43,14 @@ std::optional<Shape> constant_target(const Dims& from, const Dims& to, bool may_
   }
   if (open == nullptr) return target;
   return may_forget || floor_div(product(rest), others) == *open ? std::optional(target) : std::nullopt;
+}
+
+bool states_its_sizes(const Node& node) {
+  if (!node.is("Reshape") || node.inputs[1]->type.element != ElementType::kInt64) return false;
+  const std::optional<Dims>& target = node.inputs[1]->type.content;
+  const std::optional<Dims>& shape = node.output()->type.shape;
+  const auto states = [](const Dim& stated, const Dim& size) { return stated == -1 || stated == size; };
+  return target && shape && std::ranges::equal(*target, *shape, states);
 }
 
 Dims without_unit_axes(Dims shape) {

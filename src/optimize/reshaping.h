@@ -15,6 +15,10 @@ const Dims& known_shape(const Edge* edge);
 /// elements. Unless `may_forget`, there is none if inference could not work the size behind the -1 out again.
 std::optional<Shape> constant_target(const Dims& from, const Dims& to, bool may_forget = false);
 
+/// Whether the node is a Reshape whose target holds the result's sizes themselves, and at most a -1: no 0
+/// that stands for another size. Its elements can then be reordered or replaced.
+bool states_its_sizes(const Node& node);
+
 /// The shape without its axes of size 1.
 Dims without_unit_axes(Dims shape);
 

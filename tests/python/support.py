@@ -189,3 +189,15 @@ def optimized_graph(model):
 def operators(model):
     """The short names of the operators that remain after optimisation, in order."""
     return re.findall(r" = ([\w.]+)\(", optimized_graph(model))
+
+
+def check_rewritten(model, *feeds, tolerance=1e-5):
+    """`check` against the plain run. A NaN in the first input must then reach the same results in both."""
+    plain, optimized = session(model, PLAIN), session(model)
+    check(model, *feeds, expected=lambda _, feed: plain.run(None, feed), tolerance=tolerance)
+    name, x = next(iter(feeds[0].items()))
+    if x.dtype.kind == "f" and x.size:
+        spoilt = x.copy()
+        spoilt.flat[x.size * 3 // 7] = np.nan
+        feed = {**feeds[0], name: spoilt}
+        assert_same(optimized.run(None, feed), plain.run(None, feed), tolerance)
