@@ -338,9 +338,9 @@ Optimizer::Optimizer(Settings settings, SymbolTable& symbols, const SourceBytes&
     : settings_(std::move(settings)), symbols_(symbols), source_(source) {}
 
 std::vector<std::string> Optimizer::rewrite_names() {
-  std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions,  kChannelsLastRewrite,
-                                   kAssumingRewrite, kTiedEmbeddingsRewrite, kNarrowingRewrite,
-                                   kPairingRewrite};
+  std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions,   kChannelsLastRewrite,
+                                   kAssumingRewrite, kTiedEmbeddingsRewrite,  kNarrowingRewrite,
+                                   kPairingRewrite,  kByteChannelsLastRewrite};
   for (const Rule& rule : all_rules()) names.insert(rule.name);
   return {names.begin(), names.end()};
 }

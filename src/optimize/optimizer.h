@@ -16,8 +16,9 @@
 
 namespace sardonyx {
 
-/// The CPU's change of layout goes by the name of ONNX Runtime's counterpart.
+/// The CPU's changes of layout, for floats and for bytes, go by the names of ONNX Runtime's counterparts.
 inline constexpr std::string_view kChannelsLastRewrite = "NchwcTransformer";
+inline constexpr std::string_view kByteChannelsLastRewrite = "NhwcTransformer";
 
 /// Taking a size that the model computes for a Reshape as that size, though 0 would mean another.
 inline constexpr std::string_view kAssumingRewrite = "NonzeroSizeAssumption";

@@ -107,11 +107,11 @@ Edges expand_qlinear_unary(Builder& graph, const Node& node) {
   Attributes attributes = node.attributes;
   const bool channels_last = attributes.flag("channels_last");
   attributes.erase("channels_last");
-  Edge* x = dequantized(graph, node, 0);
   const int rank = channels_last ? std::max(known_rank(node.input(0)), 2) : 0;
-  if (channels_last) x = graph.transpose(x, channels_to_second(rank));
-  Edge* y = graph.emit(op, {x}, attributes);
-  return {quantized(graph, channels_last ? graph.transpose(y, channels_to_last(rank)) : y, node, 3)};
+  Edge* codes = channels_last ? graph.transpose(node.input(0), channels_to_second(rank)) : node.input(0);
+  Edge* x = graph.emit("DequantizeLinear", {codes, required(node, 1), node.input(2)});
+  Edge* y = quantized(graph, graph.emit(op, {x}, attributes), node, 3);
+  return {channels_last ? graph.transpose(y, channels_to_last(rank)) : y};
 }
 
 Edges expand_qlinear_softmax(Builder& graph, const Node& node) {

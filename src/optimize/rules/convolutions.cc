@@ -127,6 +127,20 @@ SARDONYX_RULE(conv_activation, .needs = {kConvs, kActivations}, .emits = "sardon
   return activation_after(kConvs, "sardonyx.FusedConv");
 }
 
+// Transformers make tokens of a convolution's image before they apply its activation.
+SARDONYX_RULE(conv_activation_behind_view, .needs = {kConvs, kActivations}, .emits = "sardonyx.FusedConv",
+              .kept_with = "LayerNormalization|Softmax") {
+  const Term conv = op(kConvs);
+  const Term view = op("Reshape|Squeeze|Unsqueeze", conv);
+  return {"ConvActivationFusion", Stage::kFuse, op(kActivations, view), [=](Match& m) -> Replacement {
+            Replacement fused = with_activation(m, m.node(conv), "sardonyx.FusedConv");
+            if (fused.edges.empty()) return fused;
+            std::vector<Edge*> inputs = m.node(view).inputs;
+            inputs[0] = fused.edges[0];
+            return m.repeat(m.node(view), inputs);
+          }};
+}
+
 SARDONYX_RULE(transposed_conv_activation, .needs = {kTransposedConvs, kActivations},
               .emits = "sardonyx.FusedConvTranspose") {
   return activation_after(kTransposedConvs, "sardonyx.FusedConvTranspose");

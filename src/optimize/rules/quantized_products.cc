@@ -169,6 +169,25 @@ SARDONYX_RULE(product_of_dequantized, .needs = {kFloatProducts, "DequantizeLinea
           }};
 }
 
+// As in the attention of a statically quantised transformer.
+SARDONYX_RULE(quantized_product_of_two_results, .needs = {"MatMul", "DequantizeLinear", "QuantizeLinear"},
+              .emits = "sardonyx.IntegerMatMul") {
+  const Var codes;
+  const Term left = shared(op("DequantizeLinear"));
+  const Term right = shared(op("DequantizeLinear", codes));
+  return {"QDQSelectorActionTransformer", Stage::kRecognize, op("QuantizeLinear", op("MatMul", left, right)),
+          [=](Match& m) -> Replacement {
+            if (!converts_bytes_alike(m.node(left)) || !converts_bytes_alike(m.node(right)) ||
+                !converts_bytes_alike(m.root()) || m[left]->type.rank() < 1) {
+              return {};
+            }
+            if (m[left]->type.shape->back().number() > kDeepest) return {};
+            std::vector<Edge*> inputs = factors(m.node(left), m.node(right), m[codes]);
+            inputs.insert(inputs.end(), {nullptr, nullptr, m.root().inputs[1], zero_point_of(m, m.root())});
+            return m.emit("sardonyx.IntegerMatMul", inputs);
+          }};
+}
+
 SARDONYX_RULE(product_with_dequantized_blocks, .needs = {kFloatProducts, "DequantizeLinear"},
               .emits = "Add|microsoft.MatMulNBits") {
   const Var x;

@@ -1,155 +1,153 @@
+// Each node that can work in either layout is an item of a minimum cut, whose inside is channels-last. An
+// image ties together the node that makes it and those that read it, at the cost of its transposition.
+
 #include "providers/cpu/channels_last.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "optimize/rule.h"
-#include "tensor/permutation.h"
-#include "tensor/values.h"
+#include "providers/cpu/channels_last_form.h"
+#include "providers/cpu/minimum_cut.h"
+#include "tensor/element_types.h"
 
 namespace sardonyx {
 namespace {
 
-/// Each converted node is replaced by its channels-last twin and a transposition back. A later node that can
-/// follow suit reads from before that transposition, which goes once nothing else needs it.
-class Conversion {
- public:
-  Conversion(Graph& graph, Node& node, int rank)
-      : graph_(graph, node), node_(node), rank_(rank), inputs_(node.inputs), attributes_(node.attributes) {}
+constexpr std::string_view kByteConvs = "ConvInteger|sardonyx.IntegerConv";
+/// Where there are images even without a convolution.
+constexpr std::string_view kImageOperators =
+    "AveragePool|GlobalAveragePool|GlobalMaxPool|InstanceNormalization|MaxPool|Resize|sardonyx."
+    "GlobalBytePool";
 
-  /// What replaces the node's outputs, or nothing if it stays.
-  std::vector<Edge*> run() {
-    if (node_.is_any(kAllConvs)) return convert_convolution();
-    if (node_.op->has(kElementwise) || node_.is("Concat")) return convert_all_inputs();
-    if (channels_last_origin(inputs_[0]) == nullptr) return {};
-    if (node_.is("Shape") && attributes_.entries().empty()) {
-      return {graph_.emit("Gather", {graph_.emit("Shape", {to_last(inputs_[0])}), graph_.ints(to_first_)})};
+/// In bytes, and a little for the step itself.
+double transposition_cost(const Edge& value) {
+  constexpr double kTypicalSize = 512;
+  constexpr double kStep = 256;
+  if (value.type.rank() < 3) return kStep;
+  const Dims& shape = *value.type.shape;
+  if (shape[1] == 1 || std::count(shape.begin() + 2, shape.end(), Dim(1)) == std::ssize(shape) - 2)
+    return kStep;
+  auto bytes = static_cast<double>(size_of(value.type.element));
+  for (const Dim& size : shape) bytes = std::min(bytes * std::max(1.0, size.estimate(kTypicalSize)), 1e15);
+  return bytes + kStep;
+}
+
+/// Whether the node is a Transpose, or a view with one on its far side. Another transposition would merge
+/// with that, so either layout suits it.
+bool leads_to_transpose(const Node& node, bool forwards) {
+  if (!node.op->has(kView)) return node.is("Transpose");
+  const Edge& far = forwards ? *node.output() : *node.inputs[0];
+  const Node* next = !far.is_used_once() ? nullptr : forwards ? far.uses[0].node : far.producer;
+  return next != nullptr && next->is("Transpose");
+}
+
+class LayoutChoice {
+ public:
+  LayoutChoice(const Graph& graph, const Provider& provider, ChannelsLastConvolutions convolutions)
+      : provider_(provider), convolutions_(convolutions), is_image_(graph.edge_count()) {
+    for (const Node* node = graph.first(); node != nullptr; node = node->next) {
+      if (node->is_any(kAllConvs) || node->is_any(kByteConvs) || node->is_any(kImageOperators))
+        consider(*node);
     }
-    if (!adapt_parameters()) return {};
-    inputs_[0] = to_last(inputs_[0]);
-    return emit();
+    // The list grows as the nodes around each image are considered.
+    for (size_t i = 0; i < images_.size(); ++i) tie(*images_[i]);  // NOLINT(modernize-loop-convert)
+    is_inside_ = cut_.solve();
+  }
+
+  /// Null if the node stays as it is.
+  const ChannelsLastForm* form_of(const Node& node) const {
+    const auto found = candidates_.find(&node);
+    return found != candidates_.end() && is_inside_[found->second.item] ? &*found->second.form : nullptr;
   }
 
  private:
-  Edge* channels_last_origin(const Edge* edge) const {
-    const Node* transpose = edge != nullptr ? edge->made_by("Transpose") : nullptr;
-    return transpose != nullptr && transpose->attributes.integers("perm") == to_first_ ? transpose->inputs[0]
-                                                                                       : nullptr;
-  }
+  struct Candidate {
+    std::optional<ChannelsLastForm> form;
+    int item = MinimumCut::kOutside;
+  };
 
-  Edge* to_last(Edge* edge) {
-    if (Edge* origin = channels_last_origin(edge)) return origin;
-    if (const int rank = edge->type.rank(); rank >= 0 && rank < rank_) {
-      if (product(*edge->type.shape) == 1) return edge;
-      edge = graph_.emit("Unsqueeze", {edge, graph_.ints(numbers_below(rank_ - rank))});
+  const Candidate& consider(const Node& node) {
+    const auto [entry, is_new] = candidates_.try_emplace(&node);
+    Candidate& candidate = entry->second;
+    const bool is_float_conv = node.is_any(kAllConvs);
+    const bool is_byte_conv = node.is_any(kByteConvs);
+    if (!is_new || node.provider != &provider_ || (is_float_conv && !convolutions_.floats) ||
+        (is_byte_conv && !convolutions_.bytes)) {
+      return candidate;
     }
-    return graph_.transpose(edge, channels_to_last(rank_));
-  }
-
-  std::vector<Edge*> emit() {
-    std::vector<Edge*> outputs =
-        graph_.emit_many(short_name(*node_.op), inputs_, node_.outputs.size(), attributes_);
-    outputs.front()->producer->moved_channels = true;
-    for (Edge*& output : outputs) output = graph_.transpose(output, to_first_);
-    return outputs;
-  }
-
-  std::vector<Edge*> convert_convolution() {
-    const Edge* residual = node_.input(3);
-    if (inputs_[0]->type.element != ElementType::kFloat || attributes_.has("channels_last") ||
-        (residual != nullptr && residual->type.rank() != rank_)) {
-      return {};
+    candidate.form = ChannelsLastForm::of(node);
+    if (!candidate.form) return candidate;
+    candidate.item = is_float_conv || is_byte_conv ? MinimumCut::kInside : cut_.add_item();
+    for (const size_t i : candidate.form->images) {
+      const Edge& input = *node.inputs[i];
+      if (input.constant) continue;
+      if (input.type.rank() == candidate.form->rank) {
+        add_image(input);
+      } else if (input.type.shape && product(*input.type.shape) != 1) {
+        // Only this node gives it the axes to be transposed.
+        cut_.add_group(std::array{candidate.item, MinimumCut::kOutside}, transposition_cost(input));
+      }
     }
-    inputs_[0] = to_last(inputs_[0]);
-    if (residual != nullptr) inputs_[3] = to_last(inputs_[3]);
-    attributes_.set("channels_last", int64_t{1});
-    return emit();
-  }
-
-  std::vector<Edge*> convert_all_inputs() {
-    const auto has_rank = [](const Edge* edge) { return edge == nullptr || edge->type.rank() >= 0; };
-    const auto is_converted = [&](const Edge* edge) { return channels_last_origin(edge) != nullptr; };
-    if (!std::ranges::all_of(inputs_, has_rank) || std::ranges::none_of(inputs_, is_converted)) return {};
-    for (Edge*& input : inputs_) input = input != nullptr ? to_last(input) : nullptr;
-    if (node_.is("Concat")) map_axis_attribute(0);
-    return emit();
-  }
-
-  /// Restates the node's attributes and other inputs for the new layout; false if that cannot be done.
-  bool adapt_parameters() {
-    if (node_.is_any("MaxPool|AveragePool|GlobalAveragePool|GlobalMaxPool|InstanceNormalization")) {
-      if (attributes_.has("channels_last")) return false;
-      attributes_.set("channels_last", int64_t{1});
-      return node_.outputs.size() == 1 && inputs_[0]->type.element == ElementType::kFloat;
+    for (const Edge* output : node.outputs) {
+      if (ChannelsLastForm::is_image(*output)) add_image(*output);
     }
-    if (node_.is("sardonyx.AxisNormalization")) return map_axis_attribute(-1);
-    if (node_.is("Split")) return map_axis_attribute(0);
-    if (node_.is_any("Softmax|LogSoftmax")) return !attributes_.flag("flatten") && map_axis_attribute(-1);
-    if (node_.is("Pad")) return map_axes_input(3, rank_);
-    if (node_.is("Slice"))
-      return inputs_[1]->type.has_fixed_shape() &&
-             map_axes_input(3, product(*inputs_[1]->type.shape).number());
-    if (node_.op->name.starts_with("Reduce") && node_.op->domain.empty()) {
-      return attributes_.flag("keepdims", true) && node_.constant(1) != nullptr && map_axes_input(1, 0);
+    return candidate;
+  }
+
+  void add_image(const Edge& image) {
+    if (!is_image_[image.id]) images_.push_back(&image);
+    is_image_[image.id] = true;
+  }
+
+  void tie(const Edge& image) {
+    std::vector<int> items;
+    const auto add = [&](const Node& node, int item, bool reads) {
+      if (transposes_channels(node, !reads)) {
+        items.push_back(MinimumCut::kInside);  // It vanishes if the image is channels-last.
+      } else if (item != MinimumCut::kOutside || !leads_to_transpose(node, reads)) {
+        items.push_back(item);
+      }
+    };
+    if (image.producer == nullptr || image.output_refs > 0) items.push_back(MinimumCut::kOutside);
+    if (image.producer != nullptr) add(*image.producer, consider(*image.producer).item, false);
+    bool may_fuse = image.producer != nullptr && image.producer->op->has(kElementwise);
+    for (const auto& [node, input] : image.uses) {
+      if (node->op->has(kReadsShapeOnly) || node->is("sardonyx.Sizes")) continue;
+      const Candidate& reader = consider(*node);
+      const bool reads_image = reader.form && reader.form->rank == image.type.rank() &&
+                               std::ranges::count(reader.form->images, static_cast<size_t>(input)) > 0;
+      add(*node, reads_image ? reader.item : MinimumCut::kOutside, true);
+      may_fuse = may_fuse && node->op->has(kElementwise);
     }
-    if (node_.is("Resize")) {
-      // One that ends the model nearly always enlarges, so its input is the cheaper to transpose.
-      if (node_.output()->uses.empty()) return false;
-      attributes_.set(
-          "axes", attributes_.integers("axes").empty() ? to_first_ : mapped(attributes_.integers("axes")));
-      return true;
-    }
-    return false;
+    // Between two elementwise nodes it would also cost the pass that joining them saves.
+    cut_.add_group(items, transposition_cost(image) * (may_fuse ? 2 : 1));
   }
 
-  Shape mapped(Shape axes) const {
-    for (int64_t& axis : axes) axis = to_first_[normalize_axis(axis, rank_)];
-    return axes;
-  }
-
-  bool map_axis_attribute(int64_t fallback) {
-    attributes_.set("axis", mapped({attributes_.integer("axis", fallback)})[0]);
-    return true;
-  }
-
-  /// An `axes` input that is left out stands for the first `implied` axes.
-  bool map_axes_input(size_t i, int64_t implied) {
-    if ((node_.input(i) != nullptr && node_.constant(i) == nullptr) || implied > rank_) return false;
-    const Shape axes = node_.input(i) != nullptr ? mapped(to_ints(*node_.constant(i)))
-                                                 : Shape(to_first_.begin(), to_first_.begin() + implied);
-    inputs_.resize(std::max(inputs_.size(), i + 1));
-    // Slice wants its indices in one type.
-    inputs_[i] =
-        node_.is("Slice") ? graph_.cast(graph_.ints(axes), inputs_[1]->type.element) : graph_.ints(axes);
-    return true;
-  }
-
-  Builder graph_;
-  Node& node_;
-  int rank_;
-  std::vector<Edge*> inputs_;
-  Attributes attributes_;
-  /// Axis i of the usual layout is axis `to_first_[i]` of the channels-last one.
-  Shape to_first_ = channels_to_second(rank_);
+  const Provider& provider_;
+  ChannelsLastConvolutions convolutions_;
+  std::unordered_map<const Node*, Candidate> candidates_;
+  std::vector<const Edge*> images_;
+  std::vector<bool> is_image_;
+  MinimumCut cut_;
+  std::vector<bool> is_inside_;
 };
-
-/// Without a convolution nothing is gained, and a transposition that the model wrote is left where it is.
-bool has_convolution(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) { return node->is_any(kAllConvs); });
-}
 
 }  // namespace
 
-void use_channels_last(Graph& graph, const Provider& provider) {
-  const bool converts = has_convolution(graph);
+// Each converted node gets a transposition back after it, which goes once nothing needs it.
+void use_channels_last(Graph& graph, const Provider& provider, ChannelsLastConvolutions convolutions) {
+  const LayoutChoice choice(graph, provider, convolutions);
   for (Node* node : graph.nodes()) {
-    for (const Subgraph& subgraph : node->subgraphs) use_channels_last(*subgraph.graph, provider);
-    if (!converts || node->erased || node->provider != &provider || !node->inferred ||
-        node->input(0) == nullptr)
-      continue;
-    const int rank = (node->is("Shape") ? node->inputs[0] : node->output())->type.rank();
-    if (rank < 3) continue;
-    const std::vector<Edge*> outputs = Conversion(graph, *node, rank).run();
-    for (size_t i = 0; i < outputs.size(); ++i) graph.substitute(node->outputs[i], outputs[i]);
+    for (const Subgraph& subgraph : node->subgraphs)
+      use_channels_last(*subgraph.graph, provider, convolutions);
+    if (node->erased || node->provider != &provider) continue;
+    if (const ChannelsLastForm* form = choice.form_of(*node)) {
+      const std::vector<Edge*> outputs = form->emit(graph, *node);
+      for (size_t i = 0; i < outputs.size(); ++i) graph.substitute(node->outputs[i], outputs[i]);
+    } else if (Edge* sizes = node->inferred ? read_sizes_channels_last(graph, *node) : nullptr) {
+      graph.substitute(node->output(), sizes);
+    }
     graph.erase_if_unused(node);
   }
 }

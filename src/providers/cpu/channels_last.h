@@ -4,8 +4,14 @@
 
 namespace sardonyx {
 
-/// Makes the provider's float convolutions channels-last, and with them every node after one that can follow
-/// suit, so that tensors are transposed only where such a region begins and ends.
-void use_channels_last(Graph& graph, const Provider& provider);
+/// Which convolutions are to work on channels-last images.
+struct ChannelsLastConvolutions {
+  bool floats;
+  bool bytes;
+};
+
+/// Makes those of the provider channels-last, and with them whichever nodes before and after them leave the
+/// fewest bytes to be transposed.
+void use_channels_last(Graph& graph, const Provider& provider, ChannelsLastConvolutions convolutions);
 
 }  // namespace sardonyx

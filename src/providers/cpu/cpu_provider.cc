@@ -22,8 +22,11 @@ class CpuProvider final : public Provider {
   void lower(Graph& graph, Optimizer& optimizer) const override {
     // A cast between halves and floats may have hidden a fusion.
     if (widen_halves(graph, *this, optimizer, has_half_products())) optimizer.optimize(graph, Stage::kFuse);
-    if (optimizer.level() == OptimizationLevel::kAll && optimizer.allows(kChannelsLastRewrite)) {
-      use_channels_last(graph, *this);
+    const ChannelsLastConvolutions convolutions{
+        .floats = optimizer.level() == OptimizationLevel::kAll && optimizer.allows(kChannelsLastRewrite),
+        .bytes = optimizer.level() == OptimizationLevel::kAll && optimizer.allows(kByteChannelsLastRewrite)};
+    if (convolutions.floats || convolutions.bytes) {
+      use_channels_last(graph, *this, convolutions);
       optimizer.settle(graph, Stage::kFuse);
     }
     keep_caches_half(graph);

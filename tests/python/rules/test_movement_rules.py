@@ -145,7 +145,7 @@ def test_transpose_of_folded_batch_axes():
     assert "Reshape" in rewritten(inputs, body.format("lead, n, four"), feed)
 
 
-@pytest.mark.parametrize(("perm", "left"), [("0, 3, 1, 2", 0), ("0, 3, 2, 1", 2)])
+@pytest.mark.parametrize(("perm", "left"), [("0, 3, 1, 2", 0), ("0, 3, 2, 1", 1)])
 def test_image_becomes_tokens_without_moving(perm, left):
     body = f"a = Transpose<perm=[{perm}]>(x) r = Reshape(a, t) y = Transpose<perm=[0, 2, 1]>(r)"
     assert rewritten("float[b, h, w, 5] x", body, [(2, 3, 4, 5)], t=[0, 0, -1]).count("Transpose") == left

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from quantized import codes, scales, trained_codes
-from support import check, operators, parse, random
+from support import check, check_rewritten, operators, parse, random
 
 # Powers of two keep the float graph exact, so that it rounds as the integer kernels do.
 SCALES = {"s": np.float32(1 / 32), "t": np.float32(1 / 4), "z": np.uint8(121), "zero": np.uint8(0)}
@@ -161,7 +161,7 @@ def test_dequantized_blocks(dtype, zero_points, product, axis, fused):
     ("body", "expected"),
     [
         ("d = DequantizeLinear(q, s, z) m = Transpose(d) y = QuantizeLinear(m, s, z)", ["Transpose"]),
-        ("d = DequantizeLinear(q, s, z) y = QuantizeLinear(d, t, z)", ["DequantizeLinear", "QuantizeLinear"]),
+        ("d = DequantizeLinear(q, s, z) y = QuantizeLinear(d, t, z)", ["sardonyx.ByteLookup"]),
         ("r = Relu(x) y = QuantizeLinear(r, s, zero)", ["QuantizeLinear"]),
         ("r = Relu(x) y = QuantizeLinear(r, s, z)", ["Relu", "QuantizeLinear"]),
         ("c = QuantizeLinear(x, s, z) y = DequantizeLinear(c, s, z)", ["sardonyx.QuantizeDequantize"]),
@@ -193,3 +193,136 @@ def test_a_sum_with_one_transposed_operand_of_three_axes_settles():
         model,
         {"a": rng.integers(0, 256, (2, 3, 4), np.uint8), "b": rng.integers(0, 256, (2, 4, 3), np.uint8)},
     )
+
+
+def between_conversions(body, dtype=np.uint8, shape=(2, 35, 7, 6), result_scale="t"):
+    """`body` makes `r` of `a` and `b`. The result has the scale `t`, or that of `a`, which is `s`."""
+    name = np.dtype(dtype).name
+    text = f"""g ({name}{list(shape)} p, {name}{list(shape)} q) => (y) {{
+        a = DequantizeLinear(p, s, z) b = DequantizeLinear(q, t, z)
+        {body}
+        y = QuantizeLinear(r, {result_scale}, z)
+    }}"""
+    constants = {
+        "three": np.float32(3),
+        "twice": np.float32([1, 1, 2, 2]),
+        "pads": np.int64([0, 0, 1, 2] * 2),
+        "spatial": np.int64([2, 3]),
+    }
+    model = parse(text, s=np.float32(1 / 32), t=np.float32(1 / 16), z=dtype(101), **constants)
+    return model, {"p": codes(dtype, *shape), "q": codes(dtype, *shape, seed=1)}
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "r = Sigmoid(a)",
+        "r = LeakyRelu<alpha=0.2>(a)",
+        "r = Log(a)",
+        "r = Mul(a, a)",
+        "c = Add(a, three) d = Clip(c, three) r = Div(a, d)",
+        "c = Less(a, three) d = Exp(a) r = Where(c, a, d)",
+        "c = Sigmoid(a) cq = QuantizeLinear(c, s, z) d = DequantizeLinear(cq, s, z) r = Mul(a, d)",
+    ],
+)
+def test_a_function_of_one_code_is_a_table(body, dtype):
+    model, feed = between_conversions(body, dtype)
+    assert operators(model) == ["sardonyx.ByteLookup"]
+    check_rewritten(model, feed, tolerance=0)
+
+
+def test_a_function_of_two_codes_is_no_table():
+    model, feed = between_conversions("c = Sigmoid(a) r = Sub(c, b)")
+    assert "sardonyx.ByteLookup" not in operators(model)
+    check_rewritten(model, feed, tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("result_scale", ["s", "t"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "r = Concat<axis=1>(a, b, a)",
+        "r = Resize(a, , twice)",
+        "r = Pad(a, pads)",
+        'r = Pad<mode="reflect">(a, pads)',
+        "r, rest = Split<axis=1, num_outputs=2>(a)",
+        "c = Transpose(a) r = Flatten(c)",
+        "r = GlobalAveragePool(a)",
+        "r = ReduceMean<keepdims=0>(a, spatial)",
+    ],
+)
+def test_codes_stay_codes(body, result_scale, dtype):
+    model, feed = between_conversions(body, dtype, result_scale=result_scale)
+    assert not {"QuantizeLinear", "DequantizeLinear"} & set(operators(model))
+    check_rewritten(model, feed, tolerance=0)
+
+
+@pytest.mark.parametrize("body", ['r = Resize<mode="linear">(a, , twice)', "r = Pad(a, pads, three)"])
+def test_look_alikes_of_moves(body):
+    model, feed = between_conversions(body, result_scale="s")
+    assert "DequantizeLinear" in operators(model)
+    check_rewritten(model, feed, tolerance=0)
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_pools_of_codes(seed):
+    rng = np.random.default_rng(seed)
+    rank = int(rng.integers(1, 4))
+    kernel = rng.integers(1, 4, rank)
+    window = (
+        f"kernel_shape={kernel.tolist()}, strides={rng.integers(1, 3, rank).tolist()}, "
+        f"pads={rng.integers(0, [*kernel, *kernel]).tolist()}, ceil_mode={rng.integers(2)}"
+    )
+    pool = [
+        f"MaxPool<{window}>",
+        f"AveragePool<{window}, count_include_pad={rng.integers(2)}>",
+        "GlobalMaxPool",
+        "GlobalAveragePool",
+    ][seed % 4]
+    shape = [2, int(rng.integers(16, 90)), *rng.integers(3, 9, rank).tolist()]
+    # Behind a transposition, a global pool reads channels-last images too.
+    order = [0, rank + 1, *range(1, rank + 1)] if seed % 8 >= 4 else list(range(rank + 2))
+    moved = f"c = Transpose<perm={order}>(a) cq = QuantizeLinear(c, s, z) d = DequantizeLinear(cq, s, z)"
+    model, feed = between_conversions(
+        f"{moved} r = {pool}(d)",
+        [np.uint8, np.int8][seed // 8 % 2],
+        [shape[order.index(axis)] for axis in range(rank + 2)],
+        "s" if "Max" in pool else "t",
+    )
+    assert any(op.endswith("BytePool") for op in operators(model))
+    check_rewritten(model, feed, tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_product_of_two_quantised_results(dtype):
+    model, feed = between_conversions("r = MatMul(a, b)", dtype, (3, 21, 21))
+    assert operators(model) == ["sardonyx.IntegerMatMul"]
+    check_rewritten(model, feed, tolerance=0)
+
+
+def test_a_quantised_block_stays_channels_last_and_in_bytes():
+    def requantized(name):
+        return f"{name}q = QuantizeLinear({name}f, t, z) {name} = DequantizeLinear({name}q, t, z)"
+
+    steps = {
+        "c": "Conv(d, weights)",
+        "gate": "Sigmoid(c)",
+        "swish": "Mul(c, gate)",
+        "mean": "GlobalAveragePool(swish)",
+        "scaled": "Mul(swish, mean)",
+        "pooled": "MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(scaled)",
+        "grown": "Resize(pooled, , twice)",
+        "both": "Concat<axis=2>(grown, d)",
+        "e": "Conv(both, weights)",
+    }
+    body = " ".join(f"{name}f = {step} {requantized(name)}" for name, step in steps.items())
+    text = f"""g (uint8[n, 32, 6, 8] q) => (eq) {{
+        d = DequantizeLinear(q, s, z) weights = DequantizeLinear<axis=0>(w, ws) {body}
+    }}"""
+    twice = np.float32([1, 1, 2, 2])
+    model = parse(text, w=trained_codes(32, 32, 1, 1), ws=powers_of_two(32), twice=twice, **SCALES)
+    assert operators(model).count("Transpose") == 2
+    assert not {"QuantizeLinear", "DequantizeLinear"} & set(operators(model))
+    check_rewritten(model, {"q": codes(np.uint8, 2, 32, 6, 8)}, tolerance=0)
