@@ -5,6 +5,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
+#include "kernels/image/resample_bytes.h"
 #include "ops/image/interpolation.h"
 #include "ops/real_elements.h"
 
@@ -22,8 +23,10 @@ struct Stretch {
   bool scale_is_given = false;
   double roi_start = 0;
   double roi_end = 1;
-  /// Whether positions in the input are cut to 10 bits of fraction.
-  bool is_coarse = false;
+  /// ONNX Runtime's positions for images of bytes, which pipelines are checked against to the last bit. They
+  /// have 10 bits of fraction in a plain linear filter with the channels last, and are floats with
+  /// antialiasing.
+  enum class Precision { kFull, kTenBits, kFloat } precision = Precision::kFull;
 
   /// `x / scale`, such that a quotient that was meant to be whole or a half is just that.
   double shrink(double x) const {
@@ -32,41 +35,35 @@ struct Stretch {
   }
 };
 
-/// How an interpolated value becomes an integer. The standard does not say, and image pipelines are checked
-/// against ONNX Runtime to the last bit.
-enum class IntegerRounding { kToEven, kTowardsZero, kHalfUp };
-
-/// Leaves whole numbers within the range of `type`, unless the last conversion will see to that.
+/// Cuts off the fractions. An image of one colour keeps it, though the weights' sum may fall just short of 1.
 template <class Real>
-void round_to_integers(IntegerRounding rounding, ElementType type, std::span<Real> values) {
-  if (rounding == IntegerRounding::kToEven) return;
-  // An image of one colour must keep it, though the weights' sum falls short of 1 by a rounding error.
+void truncate(std::span<Real> values) {
   constexpr Real kNudge = 1 + 4 * std::numeric_limits<Real>::epsilon();
   constexpr auto kAllWhole = static_cast<Real>(int64_t{1} << 48);
-  if (rounding == IntegerRounding::kTowardsZero) {
-    for (Real& value : values)
-      value = std::abs(value) < kAllWhole ? static_cast<Real>(static_cast<int64_t>(value * kNudge)) : value;
-    return;
+  for (Real& value : values)
+    value = std::abs(value) < kAllWhole ? static_cast<Real>(static_cast<int64_t>(value * kNudge)) : value;
+}
+
+/// One pass for each axis that changes, from the last; or none if they do not suit.
+std::vector<kernels::ByteResampler> byte_passes(const std::vector<kernels::ResampledAxis>& axes) {
+  std::vector<kernels::ByteResampler> passes;
+  if (!std::ranges::all_of(axes, kernels::ByteResampler::suits)) return passes;
+  Shape sizes = transformed(axes, &kernels::ResampledAxis::input);
+  for (size_t i = axes.size(); i-- > 0;) {
+    if (axes[i].first.empty()) continue;
+    sizes[i] = axes[i].output;
+    element_count(sizes);  // Throws if a step on the way is too large.
+    passes.emplace_back(axes[i], product(sizes, 0, i), product(sizes, i + 1, sizes.size()));
   }
-  const auto limit = [&](double far) { return static_cast<Real>(to_double(scalar_tensor(type, far))); };
-  const Real lowest = limit(-HUGE_VAL);
-  const Real highest = limit(HUGE_VAL);
-  for (Real& value : values) {
-    const Real above = std::clamp(value, lowest, highest) - lowest + Real{0.5};
-    value = sizeof(Real) == sizeof(float) ? static_cast<Real>(static_cast<int32_t>(above)) + lowest
-                                          : std::clamp(std::floor(value + Real{0.5}), lowest, highest);
-  }
+  return passes;
 }
 
 class Resize {
  public:
   struct Plan {
-    struct Pass {
-      kernels::Resampler resampler;
-      int64_t output_size;
-    };
-    /// One for all axes; or one for each, from the last, where integers are rounded after each.
-    std::vector<Pass> passes;
+    /// For antialiased bytes, in place of the resampler.
+    std::vector<kernels::ByteResampler> byte_passes;
+    kernels::Resampler resampler;
     /// For each axis, the outputs that lie outside the input.
     std::vector<Shape> outside;
   };
@@ -137,46 +134,36 @@ class Resize {
 
   Plan bind(const Args& args) const {
     auto [axes, outside] = tables(args);
-    Plan plan{{}, std::move(outside)};
-    if (antialias_ && mode_ != Interpolation::kNearest && is_integer(args.input(kData).type())) {
-      Shape sizes = args.input(kData).shape();
-      for (size_t i = axes.size(); i-- > 0;) {
-        if (axes[i].first.empty()) continue;
-        auto one = transformed(sizes, [](int64_t size) { return kernels::ResampledAxis{size, size}; });
-        sizes[i] = axes[i].output;
-        one[i] = std::move(axes[i]);
-        plan.passes.push_back({kernels::Resampler(std::move(one), args.workspace()), element_count(sizes)});
-      }
-    }
-    if (plan.passes.empty())
-      plan.passes.push_back({kernels::Resampler(std::move(axes), args.workspace()), args.output(0).size()});
-    return plan;
+    auto passes = antialiases_bytes(args) ? byte_passes(axes) : std::vector<kernels::ByteResampler>();
+    return {std::move(passes), kernels::Resampler(std::move(axes), args.workspace()), std::move(outside)};
   }
 
   void run(const Plan& plan, const Args& args) const {
     const Tensor& x = args.input(kData);
     Tensor& y = args.output(0);
     Workspace& workspace = args.workspace();
-    const kernels::Resampler& resampler = plan.passes.front().resampler;
-    if (mode_ != Interpolation::kNearest) {
-      const IntegerRounding rounding = antialias_                        ? IntegerRounding::kHalfUp
-                                       : mode_ == Interpolation::kLinear ? IntegerRounding::kTowardsZero
-                                                                         : IntegerRounding::kToEven;
-      compute_in_reals<ToInteger::kRound>(x, y, workspace, [&]<class Real>(const Real* from, Real* result) {
-        for (const Plan::Pass& pass : plan.passes) {
-          Real* to = &pass == &plan.passes.back() ? result : workspace.scratch<Real>(pass.output_size);
-          pass.resampler.interpolate(from, to, workspace);
-          if (is_integer(x.type())) round_to_integers(rounding, x.type(), std::span(to, pass.output_size));
-          from = to;
-        }
+    if (!plan.byte_passes.empty()) {
+      const void* from = x.raw_data();
+      for (const kernels::ByteResampler& pass : plan.byte_passes) {
+        void* to =
+            &pass == &plan.byte_passes.back() ? y.raw_data() : workspace.scratch<uint8_t>(pass.output_size());
+        pass.run(static_cast<const uint8_t*>(from), static_cast<uint8_t*>(to), x.type() == ElementType::kInt8,
+                 workspace);
+        from = to;
+      }
+    } else if (mode_ != Interpolation::kNearest) {
+      compute_in_reals<ToInteger::kRound>(x, y, workspace, [&](const auto* from, auto* to) {
+        plan.resampler.interpolate(from, to, workspace);
+        if (is_integer(x.type()) && mode_ == Interpolation::kLinear && !antialias_)
+          truncate(std::span(to, y.size()));
       });
     } else if (x.type() != ElementType::kString) {
-      resampler.copy_nearest(x.raw_data(), y.raw_data(), size_of(x.type()), workspace);
+      plan.resampler.copy_nearest(x.raw_data(), y.raw_data(), size_of(x.type()), workspace);
     } else {
       auto* positions = workspace.scratch<int64_t>(x.size());
       auto* chosen = workspace.scratch<int64_t>(y.size());
       std::iota(positions, positions + x.size(), int64_t{0});
-      resampler.copy_nearest(positions, chosen, sizeof(int64_t), workspace);
+      plan.resampler.copy_nearest(positions, chosen, sizeof(int64_t), workspace);
       for (int64_t i = 0; i < y.size(); ++i) y.data<std::string>()[i] = x.data<std::string>()[chosen[i]];
     }
     if (mapping_ == Mapping::kCrop) extrapolate(plan, y);
@@ -195,6 +182,10 @@ class Resize {
   /// `kSimple` is how Upsample and opset 10 rounded.
   enum class Rounding { kHalfDown, kHalfUp, kDown, kUp, kSimple };
   enum class Aspect { kStretch, kNotLarger, kNotSmaller };
+
+  bool antialiases_bytes(const Args& args) const {
+    return antialias_ && mode_ != Interpolation::kNearest && size_of(args.input(kData).type()) == 1;
+  }
 
   Shape resized_axes(size_t rank) const {
     return axes_.empty() ? numbers_below(rank) : normalize_axes(axes_, rank);
@@ -247,13 +238,17 @@ class Resize {
     }
     // PyTorch and ONNX Runtime copy an image that keeps its size, as DINO's scales of (n + 0.1) / n rely on.
     if (input == output && mapping_ != Mapping::kCrop) return all;
-    // ONNX Runtime interpolates channels-last images of bytes in fixed point.
     const bool is_coarse = mode_ == Interpolation::kLinear && !antialias_ &&
                            size_of(args.input(kData).type()) == 1 && input.size() == 4 &&
                            input[1] != output[1] && input[3] == output[3];
     for (size_t i = 0; i < axes.size(); ++i) {
       Stretch& stretch = all[axes[i]];
-      stretch.is_coarse = is_coarse;
+      if (is_coarse) stretch.precision = Stretch::Precision::kTenBits;
+      if (antialiases_bytes(args)) {
+        stretch.precision = Stretch::Precision::kFloat;
+        stretch.scale = static_cast<float>(stretch.scale);
+        stretch.scale_is_given = true;
+      }
       if (!scales.empty()) {
         stretch.scale = scales[i];
         stretch.scale_is_given = true;
@@ -327,7 +322,9 @@ class Resize {
             std::clamp<int64_t>(static_cast<int64_t>(nearest_to(x, stretch.scale)), 0, last));
         continue;
       }
-      if (stretch.is_coarse) x = std::floor(static_cast<float>(x) * 1024) / 1024;
+      if (stretch.precision == Stretch::Precision::kTenBits)
+        x = std::floor(static_cast<float>(x) * 1024) / 1024;
+      if (stretch.precision == Stretch::Precision::kFloat) x = double{static_cast<float>(x) + 0.5F} - 0.5;
       const int64_t start = static_cast<int64_t>(std::floor(x)) - reach + 1;
       axis.first.push_back(std::clamp<int64_t>(start, 0, last));
       axis.counts.push_back(std::clamp<int64_t>(start + 2 * reach - 1, 0, last) - axis.first[o] + 1);
