@@ -2,6 +2,7 @@
 
 #include "base/memory_cap.h"
 #include "base/stop_checks.h"
+#include "kernels/vector/strided_copy.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/image/pool.cc"
@@ -194,6 +195,37 @@ int64_t place_of(int64_t position, const WindowAxis& axis) {
          position / axis.dilation;
 }
 
+/// Whether rows are too short to fill vectors, so that it pays to put planes side by side.
+bool has_short_rows(const PoolTaps& taps) {
+  constexpr int64_t kSmallPlane = 1 << 10;
+  constexpr int64_t kLongestSignal = 16 << 10;
+  return taps.rows.size() == 1 && taps.most_rows_in_window == 1
+             ? taps.last.output < 8 && taps.input_size <= kLongestSignal
+             : taps.last.output < 24 && taps.input_size <= kSmallPlane && taps.output_size <= kSmallPlane;
+}
+
+/// Pools several planes at a time, as the channels of one image.
+void pool_side_by_side(Pooling pooling, const PoolTaps& taps, int64_t planes, int64_t plane_cost,
+                       const float* x, float* y, Workspace& workspace) {
+  const int64_t inputs = taps.input_size;
+  const int64_t outputs = taps.output_size;
+  const int64_t most = std::clamp<int64_t>((16 << 10) / (inputs + outputs) / 16 * 16, 16, 256);
+  workspace.parallel_ranges(
+      ceil_div(planes, most), most * plane_cost, [&](int64_t begin, int64_t end, Workspace& local) {
+        for (int64_t first = begin * most; first < end * most; first += most) {
+          const ScratchScope scope(local);
+          const int64_t count = std::min(most, planes - first);
+          auto* image = local.scratch<float>(count * inputs);
+          auto* pooled = local.scratch<float>(count * outputs);
+          StridedCopy(sizeof(float), {{count, inputs}}, {{inputs, 1}}, {{1, count}})
+              .run(x + first * inputs, image, local);
+          SARDONYX_DISPATCH(pool_pixel_range)(pooling, taps, count, image, pooled, 0, outputs, local);
+          StridedCopy(sizeof(float), {{count, outputs}}, {{1, count}}, {{outputs, 1}})
+              .run(pooled, y + first * outputs, local);
+        }
+      });
+}
+
 }  // namespace
 
 PoolTaps::PoolTaps(const Window& window, bool count_padding, const Workspace& workspace)
@@ -243,6 +275,10 @@ void pool(Pooling pooling, const PoolTaps& taps, int64_t images, int64_t channel
       axis.pad_before + axis.pad_after + axis.extent() <= 3 * axis.input + 64 && axis.stride <= 1024;
   // A task cannot be stopped, so a row that takes long is cut into pixels.
   const bool is_brief = static_cast<double>(taps_per_pixel) * static_cast<double>(axis.output) < 1e8;
+  if (channels == 1 && images >= 16 && taps.output_size > 0 && has_short_rows(taps)) {
+    return pool_side_by_side(pooling, taps, images, taps.input_size + taps_per_pixel * taps.output_size / 8,
+                             x, y, workspace);
+  }
   if (channels == 1 && modest && is_brief) {
     workspace.parallel_ranges(images * rows, taps_per_pixel * axis.output / 8 + 50,
                               [&](int64_t begin, int64_t end, Workspace& local) {

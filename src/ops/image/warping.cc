@@ -221,17 +221,24 @@ class DeformConv {
     T* columns = workspace.scratch<T>(checked_multiply(channels * taps, count));
     PointSamples<T> samples(std::span<const int64_t>(shape).subspan(2), Interpolation::kLinear,
                             Beyond::kZeros, count, workspace);
+    // Where each pixel's window starts, along each axis.
+    auto* corners = workspace.scratch<int64_t>(count * rank);
+    for (int64_t pixel = 0; pixel < count; ++pixel) {
+      for (int64_t i = rank, rest = first + pixel; i-- > 0; rest /= window[i].output)
+        corners[pixel * rank + i] = rest % window[i].output * window[i].stride - window[i].pad_before;
+    }
+    const T* offsets = args.in<T>(kOffsets);
     for (int64_t field = 0; field < offset_groups_ * taps; ++field) {
       const int64_t map = image * offset_groups_ * taps + field;
+      int64_t tap[kMostAxes];
+      for (int64_t i = rank, rest = field; i-- > 0; rest /= window[i].kernel)
+        tap[i] = rest % window[i].kernel * window[i].dilation;
       samples.clear();
       for (int64_t pixel = first; pixel < first + count; ++pixel) {
         double coordinates[kMostAxes];
-        for (int64_t i = rank, o = pixel, k = field; i-- > 0; o /= window[i].output, k /= window[i].kernel) {
-          const kernels::WindowAxis& axis = window[i];
-          const int64_t regular =
-              o % axis.output * axis.stride + k % axis.kernel * axis.dilation - axis.pad_before;
-          coordinates[i] =
-              static_cast<double>(regular) + args.in<T>(kOffsets)[(map * rank + i) * pixels + pixel];
+        for (int64_t i = 0; i < rank; ++i) {
+          coordinates[i] = static_cast<double>(corners[(pixel - first) * rank + i] + tap[i]) +
+                           offsets[(map * rank + i) * pixels + pixel];
         }
         samples.add(coordinates, mask != nullptr ? mask[map * pixels + pixel] : 1);
       }

@@ -121,8 +121,11 @@ class MaxPool : public WindowedPool {
         for_taps([&](int64_t i) { best = x[i] > best ? x[i] : best; });
         y[output] = best;
         if (indices == nullptr) return;
-        int64_t found = -1;
-        for_taps([&](int64_t i) { found = x[i] == best && (found < 0 || i < found) ? i : found; });
+        // Without a branch, which would be taken at random. The others count as -1, the largest unsigned.
+        uint64_t least = ~uint64_t{0};
+        for_taps(
+            [&](int64_t i) { least = std::min(least, static_cast<uint64_t>(i | -int64_t{x[i] != best})); });
+        const auto found = static_cast<int64_t>(least);
         indices[output] = column_major_ && found >= 0 ? to_column_major(found, plan) : found;
       });
     });

@@ -5,6 +5,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
+#include "kernels/image/inside.h"
 #include "ops/window_attributes.h"
 
 namespace sardonyx {
@@ -44,13 +45,17 @@ struct MaxUnpool {
     std::memset(y.raw_data(), 0, y.byte_size());
     dispatch(kFloats, y.type(), [&]<class T>() {
       const T* x = args.in<T>(0);
-      StopChecks checks(args.workspace());
-      for (const int64_t index : args.input(1).values<int64_t>()) {
-        checks.count(30);
-        require(index >= 0 && index < y.size(), "the index {} is outside an output of {} elements", index,
-                y.size());
-        y.data<T>()[index] = *x++;
-      }
+      const auto* indices = args.in<int64_t>(1);
+      T* to = y.data<T>();
+      const int64_t size = y.size();
+      args.workspace().serial_ranges(args.input(1).size(), 30, [=](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          const int64_t index = indices[i];
+          if (index < 0 || index >= size)
+            fail("the index {} is outside an output of {} elements", index, size);
+          to[index] = x[i];
+        }
+      });
     });
   }
 };
@@ -74,28 +79,51 @@ class Col2Im {
     node.set_shape(0, shape);
   }
 
-  /// For each input element of one channel, its pixel; or -1 in the padding.
-  Shape bind(const Args& args) const {
-    const kernels::Window window = window_.resolve(to_ints(args.input(kImage)), to_ints(args.input(kBlock)));
+  /// Consecutive elements of one channel's input, which go to pixels a stride apart.
+  struct Run {
+    int64_t first;
+    int64_t pixel;
+    int64_t count;
+  };
+  struct Plan {
+    std::vector<Run> runs;
+    int64_t stride = 1;
+  };
+
+  Plan bind(const Args& args) const {
+    kernels::Window outer = window_.resolve(to_ints(args.input(kImage)), to_ints(args.input(kBlock)));
     if (args.input(0).size() == 0) return {};
-    const int64_t positions = product_of(window, &kernels::WindowAxis::output);
-    Shape pixels(positions * product_of(window, &kernels::WindowAxis::kernel), -1);
+    if (outer.empty()) return {{{0, 0, 1}}};
+    const kernels::WindowAxis last = outer.back();
+    outer.pop_back();
+    const int64_t lines = product_of(outer, &kernels::WindowAxis::output);
+    Plan plan{{}, last.stride};
     StopChecks checks(args.workspace());
-    for_each_tap(window, checks, [&](int64_t position, int64_t tap, int64_t pixel) {
-      pixels[tap * positions + position] = pixel;
+    for_each_tap(outer, checks, [&](int64_t line, int64_t outer_tap, int64_t row) {
+      checks.count(40 * last.kernel);
+      for (int64_t tap = 0; tap < last.kernel; ++tap) {
+        const int64_t shift = tap * last.dilation - last.pad_before;
+        const kernels::Inside inside(shift, last.stride, last.output, last.input);
+        if (inside.count() == 0) continue;
+        plan.runs.push_back({((outer_tap * last.kernel + tap) * lines + line) * last.output + inside.first,
+                             row * last.input + shift + inside.first * last.stride, inside.count()});
+      }
     });
-    return pixels;
+    // In the input's order, which is that of each pixel's sum.
+    std::ranges::sort(plan.runs,
+                      checks.counting([](const Run& a, const Run& b) { return a.first < b.first; }));
+    return plan;
   }
 
-  void run(const Shape& pixels, const Args& args) const {
+  void run(const Plan& plan, const Args& args) const {
     const ElementType type = args.input(0).type();
-    if (type == ElementType::kComplex64) return add_up<float, 2>(pixels, args);
-    if (type == ElementType::kComplex128) return add_up<double, 2>(pixels, args);
+    if (type == ElementType::kComplex64) return add_up<float, 2>(plan, args);
+    if (type == ElementType::kComplex128) return add_up<double, 2>(plan, args);
     dispatch(kNumbers + kBools + kStrings, type, [&]<class T>() {
       // Integers wrap around as unsigned ones do.
       constexpr bool kWraps = std::is_integral_v<T> && std::is_signed_v<T>;
       add_up<typename std::conditional_t<kWraps, std::make_unsigned<T>, std::type_identity<T>>::type, 1>(
-          pixels, args);
+          plan, args);
     });
   }
 
@@ -103,19 +131,35 @@ class Col2Im {
   enum Input { kColumns, kImage, kBlock };
 
   template <class T, int kParts>
-  static void add_up(const Shape& pixels, const Args& args) {
+  static void add_run(const T* from, int64_t count, int64_t stride, T* to) {
+    if constexpr (std::is_same_v<T, float> && kParts == 1) {
+      // The compiler makes one vector of each block, since all of it is read before any is written.
+      constexpr int64_t kBlock = 4;
+      for (; stride == 1 && count >= kBlock; count -= kBlock, from += kBlock, to += kBlock) {
+        T sums[kBlock];
+        for (int64_t i = 0; i < kBlock; ++i) sums[i] = to[i] + from[i];
+        std::memcpy(to, sums, sizeof(sums));
+      }
+    }
+    for (const T* end = from + count * kParts; from != end; from += kParts, to += stride * kParts) {
+      for (int part = 0; part < kParts; ++part) to[part] += from[part];
+    }
+  }
+
+  template <class T, int kParts>
+  static void add_up(const Plan& plan, const Args& args) {
     Tensor& output = args.output(0);
     const int64_t planes = output.shape()[0] * output.shape()[1];
     const int64_t plane = output.size() / planes * kParts;
-    args.workspace().parallel_ranges(planes, 2 * std::ssize(pixels) + plane, [&](int64_t begin, int64_t end) {
-      const T* x = static_cast<const T*>(args.input(0).raw_data()) + begin * std::ssize(pixels) * kParts;
+    const int64_t inputs = args.input(0).size() / planes * kParts;
+    args.workspace().parallel_ranges(planes, inputs + plane, [&](int64_t begin, int64_t end) {
+      const int64_t stride = plan.stride;
       for (int64_t i = begin; i < end; ++i) {
+        const T* x = static_cast<const T*>(args.input(0).raw_data()) + i * inputs;
         T* y = static_cast<T*>(output.raw_data()) + i * plane;
         std::fill_n(y, plane, T{});
-        for (const int64_t pixel : pixels) {
-          for (int part = 0; part < kParts && pixel >= 0; ++part) y[pixel * kParts + part] += x[part];
-          x += kParts;
-        }
+        for (const Run run : plan.runs)
+          add_run<T, kParts>(x + run.first * kParts, run.count, stride, y + run.pixel * kParts);
       }
     });
   }

@@ -16,6 +16,8 @@ WINDOWS = [
     ((2, 10, 5, 6, 7), {"kernel_shape": [2, 3, 3], "strides": [2, 1, 1], "pads": [1, 1, 1, 0, 1, 1]}),
     ((1, 3, 8, 11, 4), {"kernel_shape": [3, 3, 2], "dilations": [2, 4, 1], "pads": [2, 1, 0, 1, 2, 1]}),
     ((1, 2, 3, 5), {"kernel_shape": [3, 2], "dilations": [2, 1], "pads": [2, 0, 2, 0]}),
+    ((3, 99, 7, 5), {"kernel_shape": [3, 2], "strides": [1, 2], "pads": [1, 1, 1, 0]}),
+    ((2, 21, 130), {"kernel_shape": [50], "strides": [40]}),
 ]
 POOLS = [
     ("MaxPool", {}),
@@ -96,6 +98,21 @@ def test_col2im(dtype):
     window = {"strides": [1, 2], "pads": [1, 0, 1, 0], "dilations": [3, 1]}
     (y,) = peer(*node_model("Col2Im", inputs, **window))
     check_node("Col2Im", [inputs[0].astype(dtype), *inputs[1:]], expected=[y.astype(dtype)], **window)
+
+
+@pytest.mark.parametrize("stride", [1, 3])
+@pytest.mark.parametrize("image", [[23], [6, 23], [4, 5, 14]])
+def test_col2im_with_padded_rows(image, stride):
+    rank = len(image)
+    positions = np.prod([(size + 4 - 3) // stride + 1 for size in image])
+    columns = random(2, 3 * 3**rank, positions)
+    window = {"strides": [stride] * rank, "pads": [3] * rank + [1] * rank}
+    expected = np.zeros((2, 3, *[size + 4 for size in image]), np.float32)
+    for i, tap in enumerate(np.ndindex(*[3] * rank)):
+        seen = expected[(..., *[slice(t, t + size + 2, stride) for t, size in zip(tap, image, strict=True)])]
+        seen += columns[:, i :: 3**rank].reshape(seen.shape)
+    inputs = [columns, np.int64(image), np.int64([3] * rank)]
+    check_node("Col2Im", inputs, expected=[expected[(..., *[slice(3, -1)] * rank)]], **window)
 
 
 BOXES = np.float32([[1.2, 0.5, 14, 9], [-6, -5, 3, 4], [10, 8, 40, 30], [5, 5, 5, 5], [50, 50, 60, 60]])
