@@ -54,11 +54,24 @@ def dense() -> Iterator[Case]:
     yield conv((1, 128, 17, 17), 128, (1, 7))
     yield conv((1, 32, 28, 28), 64, (5, 5))
     yield conv((1, 16, 8, 28, 28), 16, (3, 3, 3))
+    yield conv((1, 64, 32, 32), 64, (7, 7))
+    yield conv((1, 64, 8, 28, 28), 64, (1, 3, 3))
+    yield conv((1, 64, 8, 28, 28), 64, (3, 1, 1))
+    yield conv((1, 18, 64, 64), 18, (3, 3))
+    # Weights that come at run time: a modulated layer, and a tracker's correlation.
+    yield op("Conv", real(1, 64, 56, 56), real(64, 64, 3, 3), pads=[1] * 4)
+    yield op("Conv", real(1, 256, 29, 29), real(256, 1, 5, 5), group=256)
     # Heads.
+    yield conv((1, 64, 96, 96), 3, (9, 9))
+    yield conv((1, 128, 64, 64), 4, (3, 3))
     yield conv((1, 32, 128, 128), 3, (3, 3))
     yield conv((1, 64, 80, 80), 1, (1, 1))
     yield conv((1, 2, 56, 56), 1, (7, 7))
     # Audio.
+    yield conv((1, 128, 1000), 128, (11,))
+    yield conv((1, 128, 8000), 1, (1,))
+    yield conv((1, 1, 16000), 1, (2,))
+    yield conv((1, 1, 16000), 1, (255,))
     yield conv((1, 80, 500), 384, (3,))
     yield conv((1, 1, 16000), 128, (10,), stride=5)
     yield conv((1, 64, 2000), 64, (7,), dilation=3)
@@ -80,13 +93,20 @@ def grouped() -> Iterator[Case]:
     for channels, size, group in [(128, 56, 32), (256, 28, 32), (320, 14, 20)]:
         yield conv((1, channels, size, size), channels, (3, 3), group=group)
     yield conv((1, 240, 28, 28), 240, (1, 1), group=3)
+    yield conv((1, 256, 56, 56), 256, (3, 3), stride=2, group=32)
+    yield conv((1, 112, 28, 28), 112, (3, 3), group=2)
+    yield conv((1, 3, 256, 256), 3, (11, 1), group=3)
+    yield conv((1, 64, 56, 56), 64, (21, 1), group=64)
+    yield conv((1, 24, 8, 56, 56), 24, (5, 1, 1), group=24)
+    yield conv((1, 256, 500), 512, (3,), group=256)
 
 
 def transposed() -> Iterator[Case]:
     for image, filters, kernel, stride, group in [
         ((1, 128, 28, 28), 64, 2, 2, 1), ((1, 128, 16, 16), 64, 4, 2, 1), ((1, 64, 64, 64), 3, 4, 2, 1),
         ((1, 24, 160, 160), 1, 2, 2, 1), ((1, 64, 32, 32), 64, 4, 2, 64), ((1, 128, 200), 64, 16, 8, 1),
-        ((1, 514, 100), 1, 512, 128, 1), ((1, 32, 8, 16, 16), 16, 2, 2, 1),
+        ((1, 514, 100), 1, 512, 128, 1), ((1, 32, 8, 16, 16), 16, 2, 2, 1), ((1, 1, 8000), 1, 16, 4, 1),
+        ((1, 3, 128, 128), 3, 4, 2, 3), ((1, 22, 4000), 1, 20, 5, 1), ((1, 21, 32, 32), 21, 16, 8, 21),
     ]:  # fmt: skip
         rank = len(image) - 2
         w = weights(image[1], filters // group, *[kernel] * rank)
@@ -104,6 +124,8 @@ def pools() -> Iterator[Case]:
         ("AveragePool", (1, 128, 56, 56), 2, 2, 0), ("AveragePool", (1, 192, 35, 35), 3, 1, 1),
         ("AveragePool", (1, 1024, 7, 7), 7, 1, 0), ("AveragePool", (1, 3, 256, 256), 4, 4, 0),
         ("AveragePool", (1, 256, 500), 2, 2, 0), ("LpPool", (1, 64, 28, 28), 2, 2, 0),
+        ("MaxPool", (1, 768, 17, 17), 3, 1, 1), ("MaxPool", (1, 256, 100), 100, 100, 0),
+        ("AveragePool", (1, 512, 14, 14), 2, 2, 0),
     ]:  # fmt: skip
         rank = len(image) - 2
         yield op(

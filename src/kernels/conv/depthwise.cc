@@ -1,13 +1,19 @@
 // Depthwise convolution. Vectors run along the channels, and a block of neighbouring outputs shares each load
 // of an input or a weight. Inputs are reached through a table of pointers, in which padding points at zeros.
+//
+// Groups of several channels fit too, if a vector holds whole ones. They take a sweep over the window for
+// each channel of a group; between sweeps the sums rotate by a lane within their groups, so each meets every
+// input.
 
 #include "kernels/conv/conv.h"
+#include "kernels/conv/volume.h"
+#include "kernels/vector/strided_copy.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/conv/depthwise.cc"
 #include "kernels/simd/foreach_isa.h"
 
-#include "kernels/simd/simd-inl.h"
+#include "kernels/simd/row_loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
@@ -15,16 +21,20 @@ namespace {
 
 // With up to seven weights and one input, these sums fill 16 registers.
 constexpr int kPixels = 8;
+using Sums = Floats[kPixels];
 
 struct Block {
   /// For each run of taps, the input pixels that the block's outputs see through it.
   const float* const* inputs;
+  /// For each run, where its weights lie among those of a sweep.
+  const int64_t* run_weights;
   int64_t runs;
+  /// `[vector][sweep][tap][lane]`.
   const float* weights;
-  int64_t channels;
-  /// The ones to make.
-  int64_t first_channel;
-  int64_t end_channel;
+  int64_t sweeps;
+  int64_t sweep_size;
+  /// The lane that each lane's sum comes from between sweeps.
+  const int32_t* rotation;
   int64_t pixels;
   /// Floats from one of those outputs to the next.
   int64_t pixel_stride;
@@ -35,28 +45,55 @@ struct Block {
   float high;
 };
 
-/// One vector of channels. A run is `kTaps` adjacent taps, and neighbouring outputs lie `kStride` inputs
-/// apart.
-template <int kTaps, int kStride, bool kWhole>
-HWY_INLINE void convolve_vector(const Block& block, int64_t channel) {
-  constexpr int kInputs = (kPixels - 1) * kStride + kTaps;
-  const int64_t channels = block.channels;
-  const auto read = [&](const float* from) HWY_ATTR {
-    return kWhole ? load(from + channel) : load_first(from + channel, channels - channel);
-  };
-  Floats sums[kPixels];
-  const Floats bias = read(block.bias);
+HWY_INLINE Floats rotated(const Block& block, Floats sum) {
+  return hn::TableLookupLanes(sum, hn::SetTableIndices(kF32, block.rotation));
+}
+
+/// One vector of channels. `add_run(inputs, weights, sums)` adds a run, which has `run_inputs` pixels.
+template <class Lanes, class AddRun>
+HWY_INLINE void convolve_vector(const Block& block, int64_t channel, Lanes lanes, int64_t run_inputs,
+                                const AddRun& add_run) {
+  Floats bias = lanes.read(block.bias + channel);
+  if (block.sweeps > 1) bias = rotated(block, bias);  // So that it comes full circle.
+  Sums sums;
   HWY_UNROLL(8)
   for (Floats& sum : sums) sum = bias;
-  const float* const* inputs = block.inputs;
-  const float* weights = block.weights;
-  for (int64_t run = 0; run < block.runs; ++run, inputs += kInputs) {
+  const float* weights = block.weights + channel / kLanes * block.sweeps * block.sweep_size;
+  for (int64_t sweeps = block.sweeps;; weights += block.sweep_size) {
+    const float* const* inputs = block.inputs;
+    for (int64_t run = 0; run < block.runs; ++run, inputs += run_inputs)
+      add_run(inputs, weights + block.run_weights[run], sums);
+    if (--sweeps == 0) break;
+    HWY_UNROLL(8)
+    for (Floats& sum : sums) sum = rotated(block, sum);
+  }
+  const Floats low = splat(block.low);
+  const Floats high = splat(block.high);
+  // Copies, which the stores cannot alias.
+  const int64_t pixels = block.pixels;
+  const int64_t stride = block.pixel_stride;
+  const float* residual = block.residual;
+  float* y = block.y;
+  HWY_UNROLL(8)
+  for (int pixel = 0; pixel < kPixels; ++pixel, channel += stride) {
+    if (pixel >= pixels) break;
+    Floats sum = sums[pixel];
+    if (HWY_UNLIKELY(residual != nullptr)) sum = hn::Add(sum, lanes.read(residual + channel));
+    lanes.write(clamp(sum, low, high), y + channel);
+  }
+}
+
+/// Whole vectors. A run is `kTaps` adjacent taps, and neighbouring outputs lie `kStride` inputs apart.
+template <int kTaps, int kStride>
+void convolve_vectors(const Block& block, int64_t channel, int64_t end) {
+  constexpr int kInputs = (kPixels - 1) * kStride + kTaps;
+  const auto add_run = [&](const float* const* inputs, const float* weights, Sums& sums) SARDONYX_LOOP_BODY {
     Floats taps[kTaps];
     HWY_UNROLL(7)
-    for (int tap = 0; tap < kTaps; ++tap, weights += channels) taps[tap] = read(weights);
+    for (int tap = 0; tap < kTaps; ++tap) taps[tap] = load(weights + tap * kLanes);
     HWY_UNROLL(21)
     for (int i = 0; i < kInputs; ++i) {
-      const Floats x = read(inputs[i]);
+      const Floats x = load(inputs[i] + channel);
       HWY_UNROLL(7)
       for (int tap = 0; tap < kTaps; ++tap) {
         const int pixel = (i - tap) / kStride;
@@ -64,142 +101,256 @@ HWY_INLINE void convolve_vector(const Block& block, int64_t channel) {
           sums[pixel] = hn::MulAdd(x, taps[tap], sums[pixel]);
       }
     }
-  }
-  const Floats low = splat(block.low);
-  const Floats high = splat(block.high);
-  HWY_UNROLL(8)
-  for (int pixel = 0; pixel < kPixels; ++pixel) {
-    if (pixel >= block.pixels) break;
-    Floats sum = sums[pixel];
-    if (HWY_UNLIKELY(block.residual != nullptr))
-      sum = hn::Add(sum, read(block.residual + pixel * block.pixel_stride));
-    float* to = block.y + pixel * block.pixel_stride + channel;
-    kWhole ? store(clamp(sum, low, high), to) : store_first(clamp(sum, low, high), to, channels - channel);
-  }
-}
-
-template <int kTaps, int kStride>
-void convolve_block(const Block& shared) {
-  const Block block = shared;  // A copy, which the stores cannot alias.
-  int64_t channel = block.first_channel;
-  for (; channel + kLanes <= block.end_channel; channel += kLanes)
-    convolve_vector<kTaps, kStride, true>(block, channel);
-  if (channel < block.end_channel) convolve_vector<kTaps, kStride, false>(block, channel);
+  };
+  for (; channel < end; channel += kLanes) convolve_vector(block, channel, AllLanes{}, kInputs, add_run);
 }
 
 /// How the taps of one kernel row are cut into runs.
 struct Runs {
   explicit Runs(const WindowAxis& axis) : input_step(axis.stride) {
-    if (axis.stride > (axis.dilation == 1 ? 2 : 1) ||
-        (axis.dilation > 1 && axis.dilation * kPixels / 2 > axis.output))
-      return;
-    const bool strided = axis.stride == 2;
-    if (axis.kernel % 7 == 0 && !strided) {
-      taps = 7, convolve = &convolve_block<7, 1>;
-    } else if (axis.kernel % 5 == 0) {
-      taps = 5, convolve = strided ? &convolve_block<5, 2> : &convolve_block<5, 1>;
-    } else if (axis.kernel % 3 == 0) {
-      taps = 3, convolve = strided ? &convolve_block<3, 2> : &convolve_block<3, 1>;
-    } else {
-      return;
+    // Without vectors, the longer runs would not repay their code.
+    if constexpr (kLanes > 1) {
+      if (axis.stride > (axis.dilation == 1 ? 2 : 1) ||
+          (axis.dilation > 1 && axis.dilation * kPixels / 2 > axis.output))
+        return;
+      const bool strided = axis.stride == 2;
+      if (axis.kernel % 7 == 0 && !strided) {
+        taps = 7, convolve = &convolve_vectors<7, 1>;
+      } else if (axis.kernel % 5 == 0) {
+        taps = 5, convolve = strided ? &convolve_vectors<5, 2> : &convolve_vectors<5, 1>;
+      } else if (axis.kernel % 3 == 0) {
+        taps = 3, convolve = strided ? &convolve_vectors<3, 2> : &convolve_vectors<3, 1>;
+      } else {
+        return;
+      }
+      stride = axis.stride;
+      input_step = spacing = axis.dilation;
     }
-    inputs = (kPixels - 1) * axis.stride + taps;
-    input_step = spacing = axis.dilation;
   }
 
+  int64_t inputs() const { return (kPixels - 1) * stride + taps; }
   int64_t blocks_in_line(const WindowAxis& axis) const {
     return ceil_div(axis.output, kPixels * spacing) * spacing;
   }
 
   // Any geometry can be taken a tap at a time.
   int64_t taps = 1;
-  void (*convolve)(const Block&) = &convolve_block<1, 1>;
-  int64_t inputs = kPixels;
+  /// Among a run's inputs, from one output's to the next one's.
+  int64_t stride = 1;
+  void (*convolve)(const Block&, int64_t channel, int64_t end) = &convolve_vectors<1, 1>;
   int64_t input_step;
   /// Between the outputs of a block. Under a dilation, those that far apart share inputs, and blocks
   /// interleave.
   int64_t spacing = 1;
 };
 
-}  // namespace
+/// The channels after the last whole vector, for any kind of run.
+HWY_NOINLINE void convolve_rest(const Block& block, const Runs& runs, int64_t channel, int64_t end) {
+  const FirstLanes lanes{end - channel};
+  const int64_t stride = runs.stride;
+  convolve_vector(block, channel, lanes, runs.inputs(),
+                  [&](const float* const* inputs, const float* weights, Sums& sums) SARDONYX_LOOP_BODY {
+                    for (int64_t tap = 0; tap < runs.taps; ++tap) {
+                      const Floats weight = load(weights + tap * kLanes);
+                      HWY_UNROLL(8)
+                      for (int pixel = 0; pixel < kPixels; ++pixel) {
+                        const Floats x = lanes.read(inputs[pixel * stride + tap] + channel);
+                        sums[pixel] = hn::MulAdd(x, weight, sums[pixel]);
+                      }
+                    }
+                  });
+}
 
-/// Blocks `begin..end`, counted along each line and through the batch, for whole vectors of their channels.
-void convolve_blocks(const WindowAxis& down, const WindowAxis& across, int64_t channels,
-                     int64_t first_channel, int64_t end_channel, int64_t begin, int64_t end, const float* x,
-                     const float* weights, float* y, const Epilogue& epilogue, Workspace& workspace) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  const Runs runs(across);
-  const int64_t runs_in_row = across.kernel / runs.taps;
-  auto* zeros = workspace.scratch<float>(channels);
-  std::fill_n(zeros, channels, 0.0F);
-  auto* table = workspace.scratch<const float*>(down.kernel * runs_in_row * runs.inputs);
-  const bool clips = epilogue.activation.kind == Activation::Kind::kClip;
-  Block block{};
-  block.inputs = table;
-  block.channels = channels;
-  block.first_channel = first_channel;
-  block.end_channel = end_channel;
-  block.pixel_stride = runs.spacing * channels;
-  block.bias = epilogue.bias != nullptr ? epilogue.bias : zeros;
-  block.low = clips ? epilogue.activation.alpha : -kInfinity;
-  block.high = clips ? epilogue.activation.beta : kInfinity;
+/// The window, with the axis that runs lie along last: the rows, unless the kernel is one long column.
+struct Axes {
+  explicit Axes(const Window& whole) : window(squeezed(whole)) {
+    const int64_t input_row = window[2].input;
+    const int64_t output_row = window[2].output;
+    const bool is_column = window[2].kernel == 1 && window[1].kernel >= 5;
+    input_steps = {is_column ? 1 : input_row, is_column ? input_row : 1};
+    output_steps = {is_column ? 1 : output_row, is_column ? output_row : 1};
+    if (is_column) std::swap(window[1], window[2]);
+  }
 
-  const int64_t blocks_in_line = runs.blocks_in_line(across);
-  for (int64_t line = begin / blocks_in_line; line * blocks_in_line < end; ++line) {
-    // Kernel rows that lie in the padding are left out.
-    const int64_t top = line % down.output * down.stride - down.pad_before;
-    const int64_t end_row =
-        std::min(ceil_div(std::max<int64_t>(down.input - top, 0), down.dilation), down.kernel);
-    const int64_t first_row = std::min(ceil_div(std::max<int64_t>(-top, 0), down.dilation), end_row);
-    const float* image = x + line / down.output * down.input * across.input * channels;
-    block.runs = (end_row - first_row) * runs_in_row;
-    block.weights = weights + first_row * across.kernel * channels;
+  /// In pixels.
+  struct Steps {
+    int64_t down;
+    int64_t across;
+  };
+  Volume window;
+  Steps input_steps;
+  Steps output_steps;
+};
 
-    const int64_t end_block = std::min(end - line * blocks_in_line, blocks_in_line);
-    for (int64_t index = std::max<int64_t>(begin - line * blocks_in_line, 0); index < end_block; ++index) {
-      const int64_t pixel = index / runs.spacing * kPixels * runs.spacing + index % runs.spacing;
-      if (pixel >= across.output) break;
-      const float** entry = table;
-      for (int64_t row = first_row; row < end_row; ++row) {
-        const float* x_row = image + (top + row * down.dilation) * across.input * channels;
-        for (int64_t run = 0; run < runs_in_row; ++run) {
-          int64_t column = pixel * across.stride - across.pad_before + run * runs.taps * across.dilation;
-          for (int64_t i = 0; i < runs.inputs; ++i, column += runs.input_step) {
-            *entry++ = static_cast<uint64_t>(column) < static_cast<uint64_t>(across.input)
-                           ? x_row + column * channels
-                           : zeros;
-          }
+/// Makes blocks of outputs, from an image that has as many channels.
+class Blocks {
+ public:
+  Blocks(const ConvShape& shape, const Axes& axes, const float* weights, const Epilogue& epilogue,
+         Workspace& workspace)
+      : axes_(axes), runs_(axes.window[2]), channels_(shape.output_channels), epilogue_(epilogue) {
+    const int64_t most_runs = shape.taps() / runs_.taps;
+    const int64_t sweeps = shape.group_inputs();
+    auto* zeros = workspace.scratch<float>(channels_);
+    std::fill_n(zeros, channels_, 0.0F);
+    zeros_ = zeros;
+    table_ = workspace.scratch<const float*>(most_runs * runs_.inputs());
+    run_rows_ = workspace.scratch<const float*>(most_runs);
+    run_weights_ = workspace.scratch<int64_t>(most_runs);
+    // Pixels whose distance is a large power of two evict each other, and many sweeps would miss them each
+    // time.
+    if (sweeps >= 4 && channels_ % 256 == 0) {
+      const int64_t entries = most_runs * runs_.inputs();
+      copies_ = workspace.scratch<float>(entries * kLanes);
+      table_of_copies_ = workspace.scratch<const float*>(entries);
+      for (int64_t i = 0; i < entries; ++i) table_of_copies_[i] = copies_ + i * kLanes;
+    }
+    for (int64_t lane = 0; lane < kLanes; ++lane)
+      rotation_[lane] = static_cast<int32_t>((lane & -sweeps) | ((lane + 1) & (sweeps - 1)));
+    constexpr float kInfinity = std::numeric_limits<float>::infinity();
+    const bool clips = epilogue.activation.kind == Activation::Kind::kClip;
+    block_.inputs = table_;
+    block_.run_weights = run_weights_;
+    block_.weights = weights;
+    block_.sweeps = sweeps;
+    block_.sweep_size = shape.taps() * kLanes;
+    block_.rotation = rotation_.data();
+    block_.pixel_stride = runs_.spacing * axes.output_steps.across * channels_;
+    block_.bias = epilogue.bias != nullptr ? epilogue.bias : zeros;
+    block_.low = clips ? epilogue.activation.alpha : -kInfinity;
+    block_.high = clips ? epilogue.activation.beta : kInfinity;
+  }
+
+  /// Blocks `begin..end`, counted along each line and through the batch.
+  HWY_NOINLINE void make(int64_t begin, int64_t end, int64_t first_channel, int64_t end_channel,
+                         const float* x, float* y) {
+    const WindowAxis& across = axes_.window[2];
+    const int64_t blocks_in_line = runs_.blocks_in_line(across);
+    const int64_t end_of_vectors = end_channel / kLanes * kLanes;
+    for (int64_t line = begin / blocks_in_line; line * blocks_in_line < end; ++line) {
+      const int64_t rows = find_rows(line, x);
+      const int64_t row = line % axes_.window[1].output;
+      const int64_t first_output = (line - row) * across.output + row * axes_.output_steps.down;
+      const int64_t end_block = std::min(end - line * blocks_in_line, blocks_in_line);
+      for (int64_t index = std::max<int64_t>(begin - line * blocks_in_line, 0); index < end_block; ++index) {
+        const int64_t pixel = index / runs_.spacing * kPixels * runs_.spacing + index % runs_.spacing;
+        if (pixel >= across.output) break;
+        fill_table(rows, pixel);
+        const int64_t offset = (first_output + pixel * axes_.output_steps.across) * channels_;
+        block_.pixels = std::min<int64_t>(kPixels, ceil_div(across.output - pixel, runs_.spacing));
+        block_.y = y + offset;
+        block_.residual = epilogue_.residual != nullptr ? epilogue_.residual + offset : nullptr;
+        if (copies_ != nullptr) {
+          convolve_copies(first_channel, end_of_vectors);
+        } else {
+          runs_.convolve(block_, first_channel, end_of_vectors);
         }
-      }
-      const int64_t offset = (line * across.output + pixel) * channels;
-      block.pixels = std::min<int64_t>(kPixels, ceil_div(across.output - pixel, runs.spacing));
-      block.y = y + offset;
-      block.residual = epilogue.residual != nullptr ? epilogue.residual + offset : nullptr;
-      runs.convolve(block);
-      if (epilogue.activation.kind > Activation::Kind::kClip) {
-        activate_block(epilogue.activation, block.y + first_channel, block.pixels,
-                       end_channel - first_channel, block.pixel_stride);
+        if (kLanes > 1 && end_of_vectors < end_channel)
+          convolve_rest(block_, runs_, end_of_vectors, end_channel);
+        if (epilogue_.activation.kind > Activation::Kind::kClip) {
+          activate_block(epilogue_.activation, block_.y + first_channel, block_.pixels,
+                         end_channel - first_channel, block_.pixel_stride);
+        }
       }
     }
   }
-}
 
-void run_depthwise(const ConvShape& shape, const float* x, const float* packed, float* y,
-                   const Epilogue& epilogue, Workspace& workspace) {
-  const WindowAxis down = shape.window.size() == 2 ? shape.window[0] : WindowAxis{};
-  const WindowAxis& across = shape.window.back();
-  const int64_t blocks = shape.batch * down.output * Runs(across).blocks_in_line(across);
-  if (blocks == 0 || shape.groups == 0) return;
+ private:
+  /// Lists the input rows that a line of outputs reads, but for those in the padding, and counts them.
+  int64_t find_rows(int64_t line, const float* x) {
+    const auto& [through, down, across] = axes_.window;
+    const int64_t front = line / down.output % through.output * through.stride - through.pad_before;
+    const int64_t top = line % down.output * down.stride - down.pad_before;
+    const int64_t first_slice = line / down.output / through.output * through.input + front;
+    const Inside slices(front, through.dilation, through.kernel, through.input);
+    const Inside rows(top, down.dilation, down.kernel, down.input);
+    int64_t count = 0;
+    block_.runs = 0;
+    for (int64_t i = slices.first; i < slices.end; ++i) {
+      for (int64_t j = rows.first; j < rows.end; ++j) {
+        const int64_t pixel = (first_slice + i * through.dilation) * down.input * across.input +
+                              (top + j * down.dilation) * axes_.input_steps.down;
+        run_rows_[count++] = x + pixel * channels_;
+        for (int64_t tap = 0; tap < across.kernel; tap += runs_.taps)
+          run_weights_[block_.runs++] = ((i * down.kernel + j) * across.kernel + tap) * kLanes;
+      }
+    }
+    return count;
+  }
+
+  /// A vector at a time, from copies of its inputs that lie side by side.
+  void convolve_copies(int64_t channel, int64_t end) const {
+    const int64_t entries = block_.runs * runs_.inputs();
+    const float* const* table = table_;
+    float* copies = copies_;
+    Block own = block_;
+    own.inputs = table_of_copies_;
+    for (; channel < end; channel += kLanes) {
+      for (int64_t i = 0; i < entries; ++i) store(load(table[i] + channel), copies + i * kLanes);
+      own.weights = block_.weights + channel / kLanes * own.sweeps * own.sweep_size;
+      own.bias = block_.bias + channel;
+      own.residual = block_.residual != nullptr ? block_.residual + channel : nullptr;
+      own.y = block_.y + channel;
+      runs_.convolve(own, 0, kLanes);
+    }
+  }
+
+  /// Column by column, since one that lies in the padding does so in every row.
+  void fill_table(int64_t rows, int64_t pixel) {
+    const WindowAxis across = axes_.window[2];
+    const int64_t inputs = runs_.inputs();
+    const int64_t row_entries = across.kernel / runs_.taps * inputs;
+    const float* const* starts = run_rows_;
+    const int64_t step = axes_.input_steps.across * channels_;
+    const float* zeros = zeros_;
+    const float** entry = table_;
+    for (int64_t tap = 0; tap < across.kernel; tap += runs_.taps) {
+      int64_t column = pixel * across.stride - across.pad_before + tap * across.dilation;
+      for (int64_t i = 0; i < inputs; ++i, ++entry, column += runs_.input_step) {
+        if (static_cast<uint64_t>(column) < static_cast<uint64_t>(across.input)) {
+          for (int64_t row = 0; row < rows; ++row) entry[row * row_entries] = starts[row] + column * step;
+        } else {
+          for (int64_t row = 0; row < rows; ++row) entry[row * row_entries] = zeros;
+        }
+      }
+    }
+  }
+
+  const Axes& axes_;
+  Runs runs_;
+  int64_t channels_;
+  const Epilogue& epilogue_;
+  const float* zeros_;
+  const float** table_;
+  float* copies_ = nullptr;
+  const float** table_of_copies_ = nullptr;
+  const float** run_rows_;
+  int64_t* run_weights_;
+  std::array<int32_t, kLanes> rotation_;
+  Block block_{};
+};
+
+}  // namespace
+
+int64_t vector_lanes() { return kLanes; }
+
+void convolve_depthwise(const ConvShape& shape, const float* x, const float* packed, float* y,
+                        const Epilogue& epilogue, Workspace& workspace) {
+  const Axes axes(shape.window);
+  const Volume& window = axes.window;
+  const int64_t channels = shape.output_channels;
+  const int64_t blocks =
+      shape.batch * window[0].output * window[1].output * Runs(window[2]).blocks_in_line(window[2]);
+  if (blocks == 0 || channels == 0) return;
   // A small image has fewer blocks than there are threads, but many channels.
-  const int64_t size = round_up(ceil_div(shape.groups, ceil_div(workspace.threads(), blocks)), 64);
-  const int64_t cost = (shape.taps() + 6) * ceil_div(std::min(size, shape.groups), 2) * kSlowdown;
+  const int64_t size = round_up(ceil_div(channels, ceil_div(workspace.threads(), blocks)), 64);
+  const int64_t cost =
+      (shape.taps() * shape.group_inputs() + 6) * ceil_div(std::min(size, channels), 2) * kSlowdown;
   workspace.parallel_ranges(
-      ceil_div(shape.groups, size) * blocks, cost, [&](int64_t begin, int64_t end, Workspace& local) {
+      ceil_div(channels, size) * blocks, cost, [&](int64_t begin, int64_t end, Workspace& local) {
+        Blocks maker(shape, axes, packed, epilogue, local);
         for (int64_t slice = begin / blocks; slice * blocks < end; ++slice) {
-          convolve_blocks(down, across, shape.groups, slice * size,
-                          std::min((slice + 1) * size, shape.groups),
-                          std::max<int64_t>(begin - slice * blocks, 0),
-                          std::min(end - slice * blocks, blocks), x, packed, y, epilogue, local);
+          maker.make(std::max<int64_t>(begin - slice * blocks, 0), std::min(end - slice * blocks, blocks),
+                     slice * size, std::min((slice + 1) * size, channels), x, y);
         }
       });
 }
@@ -211,25 +362,49 @@ HWY_AFTER_NAMESPACE();
 namespace sardonyx::kernels {
 namespace {
 
-int64_t depthwise_size(const ConvShape& shape) { return shape.taps() * shape.groups; }
+int64_t depthwise_size(const ConvShape& shape) {
+  return round_up(shape.output_channels, vector_lanes()) * shape.group_inputs() * shape.taps();
+}
 
 void pack_depthwise(const ConvShape& shape, const float* weights, float* packed, Workspace& /*workspace*/) {
+  const int64_t lanes = vector_lanes();
   const int64_t taps = shape.taps();
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    for (int64_t channel = 0; channel < shape.groups; ++channel) {
-      std::memcpy(packed++, static_cast<const void*>(weights + channel * taps + tap), sizeof(float));
+  const int64_t sweeps = shape.group_inputs();
+  std::fill_n(packed, depthwise_size(shape), 0.0F);
+  for (int64_t channel = 0; channel < shape.output_channels; ++channel) {
+    const int64_t input = channel % sweeps;
+    float* to = packed + channel / lanes * sweeps * taps * lanes + channel % lanes;
+    for (int64_t sweep = 0; sweep < sweeps; ++sweep) {
+      // The filter whose sum is in this lane during this sweep.
+      const int64_t filter = channel - input + (input + sweep + 1) % sweeps;
+      const float* from = weights + (filter * sweeps + input) * taps;
+      for (int64_t tap = 0; tap < taps; ++tap, to += lanes)
+        std::memcpy(to, static_cast<const void*>(from + tap), sizeof(float));
     }
   }
 }
 
 void run_depthwise(const ConvShape& shape, const float* x, const float* packed, float* y,
                    const Epilogue& epilogue, Workspace& workspace) {
-  SARDONYX_DISPATCH(run_depthwise)(shape, x, packed, y, epilogue, workspace);
+  const ScratchScope scope(workspace);
+  if (shape.output_channels > shape.input_channels) {
+    // Under a depth multiplier, each group's inputs are repeated until there is one for each output.
+    const int64_t inputs = shape.group_inputs();
+    const int64_t outputs = shape.group_outputs();
+    auto* repeated = workspace.scratch<float>(checked_multiply(shape.input_pixels(), shape.output_channels));
+    StridedCopy(sizeof(float), {{shape.input_pixels() * shape.groups, outputs / inputs, inputs}},
+                {{inputs, 0, 1}}, {{outputs, inputs, 1}})
+        .run(x, repeated, workspace);
+    x = repeated;
+  }
+  SARDONYX_DISPATCH(convolve_depthwise)(shape, x, packed, y, epilogue, workspace);
 }
 
 }  // namespace
 
-const ConvMethod kDepthwiseConv{&depthwise_size, &pack_depthwise, &run_depthwise};
+int64_t vector_lanes() { return SARDONYX_DISPATCH(vector_lanes)(); }
+
+const ConvMethod kDepthwiseConv{"depthwise filters", &depthwise_size, &pack_depthwise, &run_depthwise};
 
 }  // namespace sardonyx::kernels
 #endif

@@ -15,16 +15,15 @@ namespace {
 // Tensors have at most 32 axes.
 using PerAxis = std::array<int64_t, 32>;
 
-int64_t group_depth(const ConvShape& shape) { return shape.taps() * (shape.input_channels / shape.groups); }
+int64_t group_depth(const ConvShape& shape) { return shape.taps() * shape.group_inputs(); }
 int64_t group_size(const ConvShape& shape) {
-  return round_up(packed_size(group_depth(shape), shape.output_channels / shape.groups), 16);
+  return round_up(packed_size(group_depth(shape), shape.group_outputs()), 16);
 }
 int64_t direct_size(const ConvShape& shape) { return checked_multiply(shape.groups, group_size(shape)); }
 
 PackedMatrix group_weights(const ConvShape& shape, const float* packed, int64_t group) {
   const int64_t depth = group_depth(shape);
-  return {packed + group * group_size(shape), depth, shape.output_channels / shape.groups,
-          depth * panel_width()};
+  return {packed + group * group_size(shape), depth, shape.group_outputs(), depth * panel_width()};
 }
 
 /// The weights' depth runs over channels, then taps; an image's over taps, then channels.
@@ -32,7 +31,7 @@ void pack_direct(const ConvShape& shape, const float* weights, float* packed, Wo
   const int64_t taps = shape.taps();
   const int64_t depth = group_depth(shape);
   const int64_t channels = depth / taps;
-  const int64_t columns = shape.output_channels / shape.groups;
+  const int64_t columns = shape.group_outputs();
   const int64_t width = panel_width();
   const int64_t panels = ceil_div(columns, width);
   workspace.parallel_ranges(
@@ -78,7 +77,7 @@ class DirectConv {
     const float* images = needs_padding_ ? pad(x, workspace) : x;
     const std::span<const int64_t> offsets = segment_offsets(workspace);
     const int64_t rows = shape_.output_pixels();
-    const int64_t columns = shape_.output_channels / shape_.groups;
+    const int64_t columns = shape_.group_outputs();
 
     // Each group is a job for all the threads only if that makes more tasks than the groups' rows do.
     constexpr int64_t kLeastRows = 24;
@@ -91,7 +90,7 @@ class DirectConv {
             std::min(wanted_tasks, workspace.task_count(static_cast<double>(group_cost)));
 
     const auto multiply = [&](int64_t group, int64_t first_row, int64_t end_row, Workspace& local) {
-      const float* channels = images + group * (shape_.input_channels / shape_.groups);
+      const float* channels = images + group * shape_.group_inputs();
       const auto locate = [&](int64_t first, int64_t count, const float** starts) {
         locate_rows(channels, first_row + first, count, starts);
       };
@@ -219,7 +218,7 @@ void convolve_in_bands(const ConvShape& shape, int64_t bands, const float* x, co
 
 void run_direct(const ConvShape& shape, const float* x, const float* packed, float* y,
                 const Epilogue& epilogue, Workspace& workspace) {
-  if (tapwise_pays(shape))
+  if (share_of_taps_used(shape) < 1)
     return convolve_tapwise(shape, x, group_weights(shape, packed, 0), y, epilogue, workspace);
   // Each band reads all the weights, and copies again the rows that it shares with the next.
   constexpr int64_t kBandFloats = 48 << 10;
@@ -236,6 +235,6 @@ void run_direct(const ConvShape& shape, const float* x, const float* packed, flo
 
 }  // namespace
 
-const ConvMethod kDirectConv{&direct_size, &pack_direct, &run_direct};
+const ConvMethod kDirectConv{"direct filters", &direct_size, &pack_direct, &run_direct};
 
 }  // namespace sardonyx::kernels

@@ -7,7 +7,8 @@
 
 namespace sardonyx::kernels {
 
-bool tapwise_pays(const ConvShape& shape);
+/// The share of its products that are made, if this method pays; otherwise 1.
+double share_of_taps_used(const ConvShape& shape);
 
 /// The depth of `weights` runs over taps, then channels.
 void convolve_tapwise(const ConvShape& shape, const float* x, const PackedMatrix& weights, float* y,

@@ -6,12 +6,14 @@
 
 #include "base/stop_checks.h"
 #include "kernels/conv/conv.h"
+#include "kernels/conv/volume.h"
+#include "kernels/vector/strided_copy.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/conv/transposed.cc"
 #include "kernels/simd/foreach_isa.h"
 
-#include "kernels/simd/simd-inl.h"
+#include "kernels/simd/row_loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
@@ -23,32 +25,22 @@ void sum_parts(const float* parts, std::span<const int64_t> line_offsets,
                float* y, int64_t y_stride) {
   for (int64_t pixel = 0; pixel < pixels; ++pixel, y += y_stride) {
     const std::span<const int64_t> own = landing[pixel];
-    int64_t i = 0;
-    for (; i + kLanes <= channels; i += kLanes) {
-      Floats sum = bias != nullptr ? load(bias + i) : hn::Zero(kF32);
+    for_row(0, channels, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
+      Floats sum = bias != nullptr ? lanes.read(bias + i) : hn::Zero(kF32);
       for (const int64_t line : line_offsets) {
-        for (const int64_t offset : own) sum = hn::Add(sum, load(parts + line + offset + i));
+        for (const int64_t offset : own) sum = hn::Add(sum, lanes.read(parts + line + offset + i));
       }
-      store(sum, y + i);
-    }
-    for (; i < channels; ++i) {
-      float sum = bias != nullptr ? bias[i] : 0;
-      for (const int64_t line : line_offsets) {
-        for (const int64_t offset : own) sum += parts[line + offset + i];
-      }
-      y[i] = sum;
-    }
+      lanes.write(sum, y + i);
+    });
   }
 }
 
 /// `parts[tap][channel] = x[channel] * weights[tap][channel]`: the product, when each group has one channel.
 void scale_by_taps(const float* x, const float* weights, float* parts, int64_t taps, int64_t channels) {
   for (int64_t offset = 0; offset < taps * channels; offset += channels) {
-    for (int64_t i = 0; i < channels; i += kLanes) {
-      const int64_t count = std::min(kLanes, channels - i);
-      store_first(hn::Mul(load_first(x + i, count), load_first(weights + offset + i, count)),
-                  parts + offset + i, count);
-    }
+    for_row(0, channels, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
+      lanes.write(hn::Mul(lanes.read(x + i), lanes.read(weights + offset + i)), parts + offset + i);
+    });
   }
 }
 
@@ -62,23 +54,24 @@ namespace {
 bool is_depthwise(const ConvShape& shape) {
   return shape.groups == shape.input_channels && shape.groups == shape.output_channels;
 }
-int64_t group_columns(const ConvShape& shape) {
-  return shape.taps() * (shape.output_channels / shape.groups);
-}
+int64_t group_columns(const ConvShape& shape) { return shape.taps() * shape.group_outputs(); }
 int64_t group_size(const ConvShape& shape) {
-  return round_up(packed_size(shape.input_channels / shape.groups, group_columns(shape)), 16);
+  return round_up(packed_size(shape.group_inputs(), group_columns(shape)), 16);
 }
 
 int64_t transposed_size(const ConvShape& shape) {
-  return is_depthwise(shape) ? kDepthwiseConv.packed_size(shape)
+  return is_depthwise(shape) ? shape.taps() * shape.groups
                              : checked_multiply(shape.groups, group_size(shape));
 }
 
 void pack_transposed(const ConvShape& shape, const float* weights, float* packed, Workspace& workspace) {
-  if (is_depthwise(shape)) return kDepthwiseConv.pack(shape, weights, packed, workspace);
-  const ScratchScope scope(workspace);
   const int64_t taps = shape.taps();
-  const int64_t depth = shape.input_channels / shape.groups;
+  if (is_depthwise(shape)) {
+    return StridedCopy(sizeof(float), {{shape.groups, taps}}, {{taps, 1}}, {{1, shape.groups}})
+        .run(weights, packed, workspace);
+  }
+  const ScratchScope scope(workspace);
+  const int64_t depth = shape.group_inputs();
   const int64_t columns = group_columns(shape);
   auto* reordered = workspace.scratch<float>(depth * columns);
   StopChecks checks(workspace);
@@ -111,7 +104,7 @@ const float* multiply_parts(const ConvShape& shape, const float* x, const float*
     });
     return parts;
   }
-  const int64_t depth = shape.input_channels / shape.groups;
+  const int64_t depth = shape.group_inputs();
   const int64_t columns = group_columns(shape);
   const auto multiply_groups = [&](int64_t begin, int64_t end, Workspace& local) {
     for (int64_t group = begin; group < end; ++group) {
@@ -148,7 +141,7 @@ int64_t extend_offsets(const WindowAxis& axis, int64_t position, int64_t pixel_s
   return made;
 }
 
-void run_transposed(const ConvShape& shape, const float* x, const float* packed, float* y,
+void convolve_whole(const ConvShape& shape, const float* x, const float* packed, float* y,
                     const Epilogue& epilogue, Workspace& workspace) {
   const ScratchScope scope(workspace);
   const float* parts = multiply_parts(shape, x, packed, workspace);
@@ -206,9 +199,48 @@ void run_transposed(const ConvShape& shape, const float* x, const float* packed,
       });
 }
 
+/// Cuts each image into bands along its first axis, so that the parts are summed from the cache.
+void run_transposed(const ConvShape& shape, const float* x, const float* packed, float* y,
+                    const Epilogue& epilogue, Workspace& workspace) {
+  // Each band reads all the weights, and multiplies again the rows that it shares with the next.
+  constexpr int64_t kBandFloats = 48 << 10;
+  constexpr int64_t kLeastBandPixels = 192;
+  constexpr int64_t kRowsPerSharedRow = 16;
+  const WindowAxis& down = shape.window[0];
+  const int64_t pixels = product_of(shape.window, &WindowAxis::output);
+  const int64_t shared_rows = (down.extent() - 1) / down.stride;
+  const int64_t bands = std::min(
+      {checked_multiply(pixels, shape.taps() * shape.output_channels) / kBandFloats,
+       pixels / kLeastBandPixels, down.output / std::max<int64_t>(kRowsPerSharedRow * shared_rows, 1)});
+  if (bands < 2 || shape.batch * bands < 2 * workspace.threads() || shape.input_pixels() == 0)
+    return convolve_whole(shape, x, packed, y, epilogue, workspace);
+  const int64_t x_row = pixels / down.output * shape.input_channels;
+  const int64_t y_row = shape.input_pixels() / shape.batch / down.input * shape.output_channels;
+  const auto start_of = [&](int64_t band) {
+    if (band == bands) return down.input;
+    return std::clamp<int64_t>(down.output * band / bands * down.stride - down.pad_before, 0, down.input);
+  };
+  workspace.parallel_for(shape.batch * bands, [&](int64_t task, Workspace& local) {
+    const int64_t image = task / bands;
+    const int64_t first = start_of(task % bands);
+    const int64_t count = start_of(task % bands + 1) - first;
+    if (count == 0) return;
+    // The rows whose windows end in the band or later, and start before its end.
+    const int64_t overhang = down.extent() - 1;
+    const Inside rows(overhang - down.pad_before - first, down.stride, down.output, count + overhang);
+    ConvShape part = shape;
+    part.batch = 1;
+    part.window[0].input = count;
+    part.window[0].output = rows.count();
+    part.window[0].pad_before = first + down.pad_before - rows.first * down.stride;
+    convolve_whole(part, x + (image * down.output + rows.first) * x_row, packed,
+                   y + (image * down.input + first) * y_row, epilogue, local);
+  });
+}
+
 }  // namespace
 
-const ConvMethod kTransposedConv{&transposed_size, &pack_transposed, &run_transposed};
+const ConvMethod kTransposedConv{"transposed filters", &transposed_size, &pack_transposed, &run_transposed};
 
 }  // namespace sardonyx::kernels
 #endif

@@ -20,6 +20,14 @@ namespace {
 #define SARDONYX_UNROLLED(i, count) \
   HWY_UNROLL(8)                     \
   for (int i = 0; i < (count); ++i)
+// Without vectors, the lines of a grid do not repay that code.
+#if HWY_TARGET == HWY_SCALAR
+#define SARDONYX_EACH_LINE(i, count) \
+  HWY_UNROLL(1)                      \
+  for (int i = 0; i < (count); ++i)
+#else
+#define SARDONYX_EACH_LINE SARDONYX_UNROLLED
+#endif
 // NOLINTEND(bugprone-macro-parentheses)
 
 template <int kPairs>
@@ -153,14 +161,14 @@ template <int kRowsIn, int kRowsOut, int kColumnsIn, int kColumnsOut, auto kDown
           class Write>
 HWY_INLINE void transform_grid(const Read& read, const Write& write) {
   Floats halfway[kRowsOut][kColumnsIn];
-  SARDONYX_UNROLLED(j, kColumnsIn) {
+  SARDONYX_EACH_LINE(j, kColumnsIn) {
     Floats column[kRowsIn];
     Floats transformed[kRowsOut];
     SARDONYX_UNROLLED(i, kRowsIn) column[i] = read(i * kColumnsIn + j);
     kDown(column, transformed);
     SARDONYX_UNROLLED(i, kRowsOut) halfway[i][j] = transformed[i];
   }
-  SARDONYX_UNROLLED(i, kRowsOut) {
+  SARDONYX_EACH_LINE(i, kRowsOut) {
     Floats transformed[kColumnsOut];
     kAcross(halfway[i], transformed);
     SARDONYX_UNROLLED(j, kColumnsOut) write(i * kColumnsOut + j, transformed[j]);
@@ -183,14 +191,15 @@ HWY_NOINLINE void combine(std::span<const float> down, std::span<const float> ac
 
 /// Magnitudes are compared by their bits, which puts NaN above infinity.
 template <int kAtOnce>
-HWY_NOINLINE uint64_t prominent_pixels(const float* const* pixels, int count, int64_t channels) {
+HWY_NOINLINE void prominent_pixels(const float* const* pixels, int64_t parts, int points, int64_t channels,
+                                   uint64_t* bits) {
   constexpr hn::RebindToSigned<FloatTag> kBits;
   constexpr auto kTooLarge = std::bit_cast<int32_t>(0x1p64F);
   constexpr int32_t kRatio = std::bit_cast<int32_t>(kWidestRatio) - std::bit_cast<int32_t>(1.0F);
   using Bits = hn::Vec<decltype(kBits)>;
-  Bits by_pixel[kMostWinogradPoints];
+  Bits by_pixel[kMostWinogradPixels];
   Bits overall = hn::Zero(kBits);
-  for (int first = 0; first < count; first += kAtOnce) {
+  for (int first = 0; first < parts * points; first += kAtOnce) {
     Bits most[kAtOnce];
     SARDONYX_UNROLLED(i, kAtOnce) most[i] = hn::Zero(kBits);
     for (int64_t channel = 0; channel < channels; channel += kLanes) {
@@ -200,14 +209,19 @@ HWY_NOINLINE uint64_t prominent_pixels(const float* const* pixels, int count, in
     SARDONYX_UNROLLED(i, kAtOnce) overall = hn::Max(overall, by_pixel[first + i] = most[i]);
   }
   const int32_t largest = hn::GetLane(hn::MaxOfLanes(kBits, overall));
-  if (largest >= kTooLarge) return 0;
   // Zeros are prominent among zeros only.
-  const Bits faint = hn::Set(kBits, largest == 0 ? -1 : std::max(largest - kRatio, 0));
-  uint64_t prominent = 0;
-  for (int i = count; i-- > 0;) prominent = 2 * prominent + !hn::AllFalse(kBits, hn::Gt(by_pixel[i], faint));
-  return prominent;
+  const Bits faint = hn::Set(kBits, largest >= kTooLarge ? largest
+                                    : largest == 0       ? -1
+                                                         : std::max(largest - kRatio, 0));
+  for (int64_t part = 0; part < parts; ++part) {
+    uint64_t prominent = 0;
+    for (int i = points; i-- > 0;)
+      prominent = 2 * prominent + !hn::AllFalse(kBits, hn::Gt(by_pixel[part * points + i], faint));
+    bits[part] = prominent;
+  }
 }
 
+#undef SARDONYX_EACH_LINE
 #undef SARDONYX_UNROLLED
 
 template <class Down, class Across>
@@ -230,9 +244,9 @@ struct Form {
             point_stride, count, taps);
   }
 
-  static uint64_t prominent(const float* const* pixels, int64_t channels) {
+  static void prominent(const float* const* pixels, int64_t parts, int64_t channels, uint64_t* bits) {
     constexpr int kAtOnce = Across::kPoints % 4 == 0 ? 4 : Across::kPoints;
-    return prominent_pixels<kAtOnce>(pixels, Down::kPoints * Across::kPoints, channels);
+    prominent_pixels<kAtOnce>(pixels, parts, Down::kPoints * Across::kPoints, channels, bits);
   }
 
   static void input(const float* const* pixels, int64_t channels, float* points, int64_t point_stride) {
@@ -267,8 +281,8 @@ struct Form {
     }
   }
 
-  static constexpr WinogradTransforms kTransforms{kLanes,     Across::kPoints, &weights, &tap,
-                                                  &prominent, &input,          &output};
+  static constexpr WinogradTransforms kTransforms{
+      Down::kPoints > 1 ? 2 : 1, Across::kPoints, Across::kTaps, &weights, &tap, &prominent, &input, &output};
 };
 
 }  // namespace
@@ -276,8 +290,8 @@ struct Form {
 const WinogradTransforms& winograd_transforms(WinogradForm form) {
   static constexpr WinogradTransforms kForms[] = {
       Form<Axis<1, 3>, Axis<1, 3>>::kTransforms, Form<Axis<2, 3>, Axis<2, 3>>::kTransforms,
-      Form<Flat, Axis<2, 3>>::kTransforms,       Form<Flat, Axis<3, 5>>::kTransforms,
-      Form<Flat, Axis<3, 7>>::kTransforms,
+      Form<Flat, Axis<2, 3>>::kTransforms,       Form<Flat, Axis<3, 4>>::kTransforms,
+      Form<Flat, Axis<3, 5>>::kTransforms,
   };
   return kForms[static_cast<int>(form)];
 }

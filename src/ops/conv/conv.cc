@@ -16,8 +16,8 @@ struct Convolution {
   WindowAttributes window;
   ConvRunner runner;
 
-  Convolution(const Attributes& attributes, bool transposed)
-      : window(attributes), runner(attributes, transposed) {}
+  Convolution(const Attributes& attributes, bool transposed, ConvRunner::MethodChoice choose_method)
+      : window(attributes), runner(attributes, transposed, choose_method) {}
 
   void infer_with(Inference& node,
                   FunctionRef<Dims(const Dims& input, const Shape& kernel)> output_sizes) const {
@@ -36,7 +36,9 @@ struct Convolution {
     const Tensor* weights = preparation.unaligned_constant(1);
     if (weights == nullptr) return;
     kernels::Window typical = window.geometry(kernel_of(weights->shape()));
-    const std::optional<Dims>& output = preparation.output(0).shape;
+    // The window's outputs are the pixels that a transposed convolution reads.
+    const std::optional<Dims>& output =
+        (runner.is_transposed() ? preparation.input(0) : preparation.output(0)).shape;
     const Dims sizes = output && output->size() == weights->shape().size() ? runner.layout().spatial(*output)
                                                                            : Dims(typical.size());
     // Where a size varies, go by how networks are built: they trade pixels for channels at about equal work.
@@ -45,8 +47,11 @@ struct Convolution {
     const double pixels = std::max(kTypicalPixelsTimesChannelPairs / channel_pairs, 49.0);
     const auto open_axes = static_cast<double>(std::ranges::count(sizes, false, &Dim::is_number));
     for (size_t i = 0; i < typical.size(); ++i) {
-      typical[i].output =
-          sizes[i].is_number() ? sizes[i].number() : std::lround(std::pow(pixels, 1 / open_axes));
+      // Few channels would suggest sizes that nothing has.
+      constexpr double kLongestSide = 4096;
+      typical[i].output = sizes[i].is_number()
+                              ? sizes[i].number()
+                              : std::lround(std::min(std::pow(pixels, 1 / open_axes), kLongestSide));
     }
     const int64_t batch =
         output && !output->empty() && output->front().is_number() ? output->front().number() : 1;
@@ -59,7 +64,8 @@ struct Convolution {
 
 /// Also FusedConv: `activation(convolution + bias + residual)`, where the residual is broadcast.
 struct Conv : Convolution {
-  explicit Conv(const Attributes& attributes) : Convolution(attributes, false) {}
+  explicit Conv(const Attributes& attributes)
+      : Convolution(attributes, false, &kernels::choose_conv_method) {}
 
   void infer(Inference& node) const {
     infer_with(node,
@@ -78,7 +84,10 @@ struct ConvTranspose : Convolution {
   Shape output_shape;
 
   explicit ConvTranspose(const Attributes& attributes)
-      : Convolution(attributes, true),
+      : Convolution(attributes, true,
+                    [](const kernels::ConvShape& shape, bool /*may_use_winograd*/) -> auto& {
+                      return kernels::choose_transposed_method(shape);
+                    }),
         output_padding(attributes.integers("output_padding")),
         output_shape(attributes.integers("output_shape")) {
     const auto is_size = [](int64_t size) { return size >= 0 && size < int64_t{1} << 40; };

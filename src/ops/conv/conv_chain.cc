@@ -57,6 +57,7 @@ struct ConvChain {
   }
 
   void prepare(Preparation& preparation) {
+    constexpr int64_t kTypicalSide = 32;
     for (int i = weights_input(0); i < weights_input(links.size()); ++i) {
       require(preparation.unaligned_constant(i) != nullptr || (i % 2 == 1 && !preparation.has_input(i)),
               "input {} must be constant", i);
@@ -65,8 +66,10 @@ struct ConvChain {
       Link& link = links[i];
       const int weights = weights_input(i);
       const Shape& sizes = preparation.unaligned_constant(weights)->shape();
-      const kernels::ConvShape shape{1, sizes[1] * link.groups, sizes[0], link.groups,
-                                     link.window.geometry({sizes[2], sizes[3]})};
+      kernels::Window window = link.window.geometry({sizes[2], sizes[3]});
+      window[0].output = window[1].output = kTypicalSide;
+      const kernels::ConvShape shape =
+          kernels::typical_shape({1, sizes[1] * link.groups, sizes[0], link.groups, std::move(window)});
       const kernels::ConvMethod& method = kernels::choose_conv_method(shape, false);
       link.packed = {shape, &method, pack_filters(preparation, weights, method, shape), nullptr,
                      link.activation};

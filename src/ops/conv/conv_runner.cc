@@ -22,12 +22,13 @@ const float* pack_filters(Preparation& preparation, int i, const kernels::ConvMe
   const auto* weights = preparation.unaligned_constant(i)->data<float>();
   const int64_t size = method.packed_size(shape);
   return preparation.packed<float>(
-      {{i}, "filters", {reinterpret_cast<intptr_t>(&method), shape.groups, size}}, size,
+      {{i}, method.format, {shape.groups, size}}, size,
       [&](float* to, Workspace& workspace) { method.pack(shape, weights, to, workspace); });
 }
 
-ConvRunner::ConvRunner(const Attributes& attributes, bool transposed)
+ConvRunner::ConvRunner(const Attributes& attributes, bool transposed, MethodChoice choose_method)
     : transposed_(transposed),
+      choose_method_(choose_method),
       may_use_winograd_(attributes.flag("winograd")),
       groups_(attributes.integer("group", 1)),
       layout_(attributes),
@@ -57,22 +58,20 @@ Dim ConvRunner::infer_channels(Inference& node) const {
 
 kernels::ConvShape ConvRunner::shape_of(const Shape& weights, int64_t batch, kernels::Window window) const {
   const int64_t grouped = weights[1] * groups_;
-  return {batch, transposed_ ? weights[0] : grouped, transposed_ ? grouped : weights[0], groups_,
-          std::move(window)};
-}
-
-// Winograd's weights cost too much to pack on every run.
-const kernels::ConvMethod& ConvRunner::method_for(const kernels::ConvShape& shape,
-                                                  bool constant_weights) const {
-  return transposed_ ? kernels::kTransposedConv
-                     : kernels::choose_conv_method(shape, constant_weights && may_use_winograd_);
+  return {batch,
+          transposed_ ? weights[0] : grouped,
+          transposed_ ? grouped : weights[0],
+          groups_,
+          std::move(window),
+          !layout_.channels_last};
 }
 
 void ConvRunner::pack(Preparation& preparation, kernels::Window typical, int64_t typical_batch) {
   const Tensor& weights = *preparation.unaligned_constant(1);
   if (weights.type() != ElementType::kFloat || weights.size() == 0) return;
-  const kernels::ConvShape shape = shape_of(weights.shape(), typical_batch, std::move(typical));
-  method_ = &method_for(shape, true);
+  const kernels::ConvShape shape =
+      kernels::typical_shape(shape_of(weights.shape(), typical_batch, std::move(typical)));
+  method_ = &choose_method_(shape, may_use_winograd_);
   packed_ = pack_filters(preparation, 1, *method_, shape);
 }
 
@@ -98,14 +97,15 @@ void ConvRunner::run(const Plan& plan, const Args& args) const {
 
 void ConvRunner::run_floats(const Plan& plan, const Args& args, float* y, kernels::Epilogue epilogue) const {
   Workspace& workspace = args.workspace();
-  const kernels::ConvMethod& method = packed_ != nullptr ? *method_ : method_for(plan.shape, false);
+  // Winograd's weights cost too much to pack on every run.
+  const kernels::ConvMethod& method = packed_ != nullptr ? *method_ : choose_method_(plan.shape, false);
   const float* weights = packed_;
   if (weights == nullptr) {
     auto* packed = workspace.scratch<float>(method.packed_size(plan.shape));
     if (args.input(1).size() > 0) method.pack(plan.shape, args.in<float>(1), packed, workspace);
     weights = packed;
   }
-  if (layout_.channels_last)
+  if (layout_.channels_last || method.takes_channels_first)
     return method.run(plan.shape, args.in<float>(0), weights, y, epilogue, workspace);
 
   auto* input = workspace.scratch<float>(args.input(0).size());

@@ -16,15 +16,19 @@ const float* pack_filters(Preparation& preparation, int i, const kernels::ConvMe
 /// types. The inputs are the image, the weights, and optionally a bias and a residual.
 class ConvRunner {
  public:
-  ConvRunner(const Attributes& attributes, bool transposed);
+  using MethodChoice = const kernels::ConvMethod& (*)(const kernels::ConvShape&, bool may_use_winograd);
 
+  /// The choice is an argument so that a reduced build links only the methods of its operators.
+  ConvRunner(const Attributes& attributes, bool transposed, MethodChoice choose_method);
+
+  bool is_transposed() const { return transposed_; }
   int64_t groups() const { return groups_; }
   const ImageLayout& layout() const { return layout_; }
 
   /// Checks types and channels, and returns the number of output channels.
   Dim infer_channels(Inference& node) const;
 
-  /// Packs constant float weights, for the method that suits images of the typical shape.
+  /// Packs constant float weights, for the method that suits the typical window, whose inputs are not set.
   void pack(Preparation& preparation, kernels::Window typical, int64_t typical_batch);
 
   struct Plan {
@@ -41,11 +45,11 @@ class ConvRunner {
 
  private:
   kernels::ConvShape shape_of(const Shape& weights, int64_t batch, kernels::Window window) const;
-  const kernels::ConvMethod& method_for(const kernels::ConvShape& shape, bool constant_weights) const;
   void run_floats(const Plan& plan, const Args& args, float* y, kernels::Epilogue epilogue) const;
   void run_doubles(const kernels::ConvShape& shape, const Args& args) const;
 
   bool transposed_;
+  MethodChoice choose_method_;
   bool may_use_winograd_;
   int64_t groups_;
   ImageLayout layout_;

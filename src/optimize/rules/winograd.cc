@@ -9,6 +9,9 @@
 namespace sardonyx {
 namespace {
 
+/// In a group. With fewer, the transforms cost more than they save.
+constexpr int64_t kLeastChannels = 8;
+
 /// Reads weights where they lie. On trained ones, each question is answered after a few of them.
 class Filters {
  public:
@@ -63,19 +66,21 @@ class Filters {
 SARDONYX_RULE(winograd_convolution, .needs = {kConvs}) {
   const Constant weights;
   const Term conv = op(kConvs, Var(), weights);
-  return {"WinogradConvolution", Stage::kGather, conv, [=](Match& m) -> Replacement {
-            const Node& node = m.root();
-            const Tensor& values = *m[weights]->constant;
-            const std::vector<int64_t>& strides = node.attributes.integers("strides");
-            if (node.attributes.has("winograd") || node.attributes.integer("group", 1) != 1) return {};
-            if (values.type() != ElementType::kFloat || values.size() == 0) return {};
-            const Filters filters(values);
-            if (filters.taps() == 1 || std::ranges::count(strides, 1) != std::ssize(strides)) return {};
-            if (filters.any_is_exact()) return Match::decline("sums of its weights can be exact");
-            if (filters.are_masked()) return Match::decline("its weights mask a part of the window");
-            return m.emit(short_name(*node.op), node.inputs,
-                          Attributes(node.attributes).set("winograd", int64_t{1}));
-          }};
+  return {
+      "WinogradConvolution", Stage::kGather, conv, [=](Match& m) -> Replacement {
+        const Node& node = m.root();
+        const Tensor& values = *m[weights]->constant;
+        const std::vector<int64_t>& strides = node.attributes.integers("strides");
+        if (node.attributes.has("winograd")) return {};
+        if (values.type() != ElementType::kFloat || values.size() == 0 || values.shape()[1] < kLeastChannels)
+          return {};
+        const Filters filters(values);
+        if (filters.taps() == 1 || (!strides.empty() && std::ranges::count(strides, 1) == 0)) return {};
+        if (filters.any_is_exact()) return Match::decline("sums of its weights can be exact");
+        if (filters.are_masked()) return Match::decline("its weights mask a part of the window");
+        return m.emit(short_name(*node.op), node.inputs,
+                      Attributes(node.attributes).set("winograd", int64_t{1}));
+      }};
 }
 
 }  // namespace sardonyx

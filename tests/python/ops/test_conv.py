@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument, InvalidGraph
-from support import check, check_node, node_model, random, run_node, session
+from support import LEVELS, check, check_node, node_model, parse, random, run_node, session
 
 
 def convolve(x, w, b=None, *, strides=None, dilations=None, pads=None, group=1):
@@ -76,7 +76,9 @@ def geometries(draw):
     kernel, dilations = per_axis(1, 4), per_axis(1, 3)
     sizes = [(k - 1) * d + extra for k, d, extra in zip(kernel, dilations, per_axis(1, 9), strict=True)]
     group, channels, filters = draw(
-        st.sampled_from([(1, 3, 20), (1, 17, 5), (2, 3, 9), (19, 1, 1), (4, 1, 2)])
+        st.sampled_from(
+            [(1, 3, 20), (1, 17, 5), (2, 3, 9), (19, 1, 1), (4, 1, 2), (7, 4, 4), (3, 8, 8), (11, 2, 4)]
+        )
     )
     attributes = {
         "strides": per_axis(1, 3),
@@ -113,6 +115,98 @@ def test_any_transposed_geometry(geometry, dtype, constant):
         expected=[convolve_transposed(*inputs, **attributes)],
         **attributes,
     )
+
+
+def few_channels(seed):
+    """Long rows of few channels, for which vectors run along the rows."""
+    numbers = np.random.default_rng(seed)
+    rank = 1 + seed % 3
+
+    def per_axis(low, high, count=rank):
+        return numbers.integers(low, high + 1, count).tolist()
+
+    group, channels, filters = [(1, 1, 1), (3, 1, 1), (1, 9, 2), (2, 2, 3), (1, 1, 29), (1, 5, 4), (2, 1, 7)][
+        seed % 7
+    ]
+    kernel, strides, dilations = per_axis(1, 4), per_axis(1, 2), per_axis(1, 1 + seed % 2)
+    kernel[-1], strides[-1] = numbers.choice([1, 2, 5, 12]), int(numbers.choice([1, 1, 2, 3, 9]))
+    sizes = [(k - 1) * d + extra for k, d, extra in zip(kernel, dilations, per_axis(1, 11), strict=True)]
+    sizes[-1] += int(numbers.integers(30, 200 if rank > 1 else 30_000))
+    pads = per_axis(0, 5 * (seed % 4 > 0), 2 * rank)
+    attributes = {"strides": strides, "dilations": dilations, "pads": pads, "group": group}
+    return (1 + seed % 2, group * channels, *sizes), (group * filters, channels, *kernel), attributes
+
+
+@pytest.mark.parametrize("seed", range(42))
+def test_few_channels(seed):
+    x_shape, w_shape, attributes = few_channels(seed)
+    check_conv(x_shape, w_shape, **attributes)
+
+
+@pytest.mark.parametrize("seed", range(42))
+def test_few_transposed_channels(seed):
+    (batch, filters, *sizes), w_shape, attributes = few_channels(seed)
+    sizes = [min(size, 6) + 2 for size in sizes[:-1]] + [sizes[-1] // 9 + 12]
+    attributes["pads"] = [min(pad, 1 if len(sizes) > 1 else 5) for pad in attributes["pads"]]
+    attributes["output_padding"] = [stride // 2 for stride in attributes["strides"]]
+    inputs = [random(batch, w_shape[0], *sizes), random(*w_shape), random(filters)]
+    expected = [convolve_transposed(*inputs, **attributes)]
+    check_node("ConvTranspose", inputs, constant=[1, 2], expected=expected, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "strides", "pads"),
+    [
+        ((2, 9, 70, 50), (9, 24, 2, 2), [2, 2], [0, 0, 0, 0]),
+        ((1, 9, 90, 40), (9, 16, 4, 3), [2, 1], [1, 0, 3, 1]),
+        ((1, 9, 90, 50), (9, 40, 2, 1), [3, 1], [40, 0, 0, 0]),
+        ((1, 12, 3000), (12, 10, 16), [8], [4, 4]),
+    ],
+)
+def test_transposed_images_that_are_made_band_by_band(x_shape, w_shape, strides, pads):
+    inputs = [random(*x_shape), random(*w_shape), random(w_shape[1])]
+    rest = {"dilations": [1] * len(strides), "group": 1, "output_padding": [s - 1 for s in strides]}
+    expected = [convolve_transposed(*inputs, strides=strides, pads=pads, **rest)]
+    check_node(
+        "ConvTranspose", inputs, constant=[1, 2], expected=expected, strides=strides, pads=pads, **rest
+    )
+
+
+@pytest.mark.parametrize("level", [LEVELS.ORT_ENABLE_EXTENDED, LEVELS.ORT_ENABLE_ALL])
+@pytest.mark.parametrize(
+    ("channels", "group", "kernel"), [(1, 1, 5), (3, 3, 3), (3, 1, 3), (20, 5, 3), (256, 32, 3), (96, 2, 3)]
+)
+def test_each_method_adds_its_residual_in_place_and_activates(channels, group, kernel, level):
+    text = f"""g (float[2, {channels}, 21, 45] x) => (y) {{
+        before = Conv(x, mix)
+        sums = Conv<group = {group}, pads = {[kernel // 2] * 4}>(x, w, b)
+        joined = Add(sums, before)
+        active = LeakyRelu<alpha = 0.25>(joined)
+        y = Conv(active, mix)
+    }}"""
+    x, mix = random(2, channels, 21, 45), random(channels, channels, 1, 1)
+    w, b = random(channels, channels // group, kernel, kernel), random(channels)
+    model = parse(text, mix=mix, w=w, b=b)
+    joined = convolve(x, w, b, group=group, pads=[kernel // 2] * 4) + convolve(x, mix)
+    expected = convolve(np.maximum(joined, joined / 4), mix)
+    one, many = (session(model, level, threads=threads).run(None, {"x": x})[0] for threads in (1, 5))
+    np.testing.assert_allclose(one, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
+    np.testing.assert_array_equal(one, many)
+
+
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "attributes"),
+    [
+        ((2, 20, 5, 9, 11), (20, 1, 3, 3, 3), {"pads": [1] * 6, "strides": [1, 2, 2]}),
+        ((2, 20, 3, 23, 4), (20, 1, 2, 7, 1), {"pads": [1, 3, 1, 0, 3, 2], "strides": [1, 1, 2]}),
+        ((1, 40, 37, 1), (40, 1, 3, 1), {"pads": [1, 0, 1, 0]}),
+        ((1, 40, 37, 3), (40, 1, 5, 1), {"pads": [4, 0, 4, 0], "dilations": [2, 1]}),
+        ((1, 256, 9, 19), (256, 4, 3, 3), {"pads": [1] * 4, "strides": [2, 2]}),
+        ((1, 48, 6, 7), (144, 1, 5, 5), {"pads": [2] * 4}),
+    ],
+)
+def test_depthwise_volumes_columns_and_narrow_groups(x_shape, w_shape, attributes):
+    check_conv(x_shape, w_shape, group=x_shape[1] // w_shape[1], **attributes)
 
 
 @pytest.mark.parametrize(
@@ -159,6 +253,7 @@ def test_small_images_are_shared_among_threads_by_channels_and_groups():
 def test_taps_that_see_only_padding():
     check_conv((3, 50, 1), (9, 50, 3), pads=[1, 1])
     check_conv((2, 50, 20, 30), (19, 50, 3, 2), pads=[12, 9, 12, 20], dilations=[12, 25], strides=[2, 1])
+    check_conv((2, 50, 2, 5, 6), (19, 50, 3, 3, 2), pads=[1, 3, 2, 1, 1, 0], dilations=[1, 3, 2])
     check_conv((3, 6, 1), (9, 6, 3), pads=[1, 1])
     check_conv((1, 6, 2), (9, 6, 3), pads=[1, 1], strides=[2])
     check_conv((1, 2, 1), (3, 2, 1), pads=[4, 4], strides=[3])

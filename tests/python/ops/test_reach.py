@@ -56,13 +56,21 @@ WINOGRAD = {
     "4 from 3": ((2, 96, 301), (96, 96, 3), {"pads": [2, 0]}),
     "4 from 5": ((1, 64, 203), (96, 64, 5), {"pads": [4, 0]}),
     "4 from 5, down": ((1, 96, 150, 2), (96, 96, 5, 1), {}),
-    "2 from 7": ((1, 96, 3, 90), (96, 96, 1, 7), {"pads": [1, 3, 0, 3]}),
+    "5 from 7, in parts": ((1, 96, 3, 90), (96, 96, 1, 7), {"pads": [1, 3, 0, 3]}),
+    "5 from 11, dilated": ((1, 64, 333), (64, 64, 11), {"pads": [15, 15], "dilations": [3]}),
+    "5x5 by rows": ((1, 32, 40, 30), (64, 32, 5, 5), {"pads": [2, 2, 2, 2]}),
+    "3x3 by strided rows": ((1, 96, 25, 40), (96, 96, 3, 3), {"pads": [1, 1, 1, 1], "strides": [2, 1]}),
+    "3x3x3": ((2, 32, 4, 26, 13), (48, 32, 3, 3, 3), {"pads": [1, 1, 1, 2, 1, 1], "strides": [2, 1, 1]}),
+    "3x1x1": ((1, 96, 24, 5, 3), (96, 96, 3, 1, 1), {"pads": [1, 0, 0, 1, 0, 0]}),
+    "groups": ((2, 96, 27, 20), (144, 32, 3, 3), {"pads": [1, 1, 1, 1], "group": 3}),
     # Weights this large are not kept for the direct method.
     "large 4x4 from 3x3": ((1, 176, 19, 17), (176, 176, 3, 3), {"pads": [1, 1, 1, 1]}),
     "large 2x2 from 3x3": ((1, 176, 7, 7), (176, 176, 3, 3), {"pads": [1, 1, 1, 1]}),
     "large 4 from 3": ((1, 304, 120), (304, 304, 3), {"pads": [2, 0]}),
     "large 4 from 5": ((1, 240, 120), (240, 240, 5), {"pads": [4, 0]}),
-    "large 2 from 7": ((1, 208, 120), (208, 208, 7), {"pads": [3, 3]}),
+    "large 5 from 7": ((1, 208, 120), (208, 208, 7), {"pads": [3, 3]}),
+    "large 3x3x3": ((1, 112, 3, 16, 8), (96, 112, 3, 3, 3), {"pads": [1] * 6}),
+    "large groups": ((1, 256, 19, 17), (256, 128, 3, 3), {"pads": [1, 1, 1, 1], "group": 2}),
 }
 POOL = {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}
 HEADS = [(1, 4, 150, 16)] * 3
@@ -72,6 +80,10 @@ CASES = {f"Winograd {name}": conv(x, w, **attributes) for name, (x, w, attribute
     "grouped": conv((1, 12, 9, 31), (18, 4, 3, 3), group=3),
     "tap by tap": conv((2, 50, 20, 30), (19, 50, 3, 2), pads=[12, 9, 12, 20], dilations=[12, 25]),
     "depthwise": conv((2, 20, 9, 43), (20, 1, 5, 5), group=20, pads=[2] * 4),
+    "narrow groups": conv((1, 44, 9, 21), (44, 4, 3, 3), group=11, pads=[1] * 4),
+    "planar": conv((2, 3, 19, 70), (6, 1, 3, 5), group=3, strides=[1, 3], pads=[1, 2, 1, 2]),
+    "planar, in place": conv((2, 5, 19, 70), (1, 5, 2, 3)),
+    "planar transposed": conv((1, 5, 11, 43), (5, 1, 3, 7), "ConvTranspose", strides=[2, 3], pads=[1] * 4),
     "three axes": conv((1, 4, 7, 8, 9), (6, 4, 3, 2, 3)),
     "transposed": conv((1, 8, 11, 13), (8, 9, 4, 4), "ConvTranspose", strides=[2, 2], pads=[1] * 4),
     "chain": chain(),
@@ -96,6 +108,7 @@ CASES = {f"Winograd {name}": conv(x, w, **attributes) for name, (x, w, attribute
     "GRU": node("GRU", (9, 7, 12), random(1, 60, 12) / 4, random(1, 60, 20) / 4, hidden_size=20),
     "MaxPool": node("MaxPool", (1, 9, 21, 35), **POOL),
     "AveragePool": node("AveragePool", (1, 9, 21, 35), **POOL),
+    "small MaxPool": node("MaxPool", (1, 40, 9, 7), **POOL),
     "long AveragePool": node("AveragePool", (1, 3, 400), kernel_shape=[51]),
     "LRN": node("LRN", (1, 40, 5, 6), size=5),
     "linear Resize": resize("linear", 1.7),
@@ -171,15 +184,24 @@ def test_each_output_is_as_exact_as_its_own_window_allows(name, extreme):
 
     actual = session(model).run(None, {"x0": x})[0]
     assert np.array_equal(session(model, threads=3).run(None, {"x0": x})[0], actual, equal_nan=True)
+    groups = attributes.get("group", 1)
     with np.errstate(all="ignore"):
         expected = definition(x)
-        in_window = convolve(np.abs(x.astype(np.float64)), np.ones((1, *w_shape[1:])), **attributes)
+        in_window = convolve(np.abs(x.astype(np.float64)), np.ones((groups, *w_shape[1:])), **attributes)
     finite = np.isfinite(expected)
     np.testing.assert_array_equal(actual[~finite], expected[~finite])
-    in_window = np.broadcast_to(in_window, actual.shape)[finite]
+    in_window = np.repeat(in_window, w_shape[0] // groups, axis=1)[finite]
     largest_weight = np.abs(random(*w_shape) / 32).max()
     bound = 1e-5 * largest_weight * in_window + np.spacing(np.abs(expected[finite])) * (in_window > 0)
     np.testing.assert_array_less(np.abs(actual[finite] - expected[finite]), np.nextafter(bound, np.inf))
+
+
+@pytest.mark.parametrize("side", [8, "side"])
+def test_winograd_does_not_swell_large_weights_for_a_small_gain(side):
+    text = f"g (float[1, 1280, {side}, {side}] x) => (y) {{ y = Conv<pads = [1, 1, 1, 1]>(x, w) }}"
+    model, feed = parse(text, w=random(1280, 1280, 3, 3)), {"x": random(1, 1280, 8, 8)}
+    direct = session(model, **{"optimization.disable_specified_optimizers": "WinogradConvolution"})
+    np.testing.assert_array_equal(session(model).run(None, feed)[0], direct.run(None, feed)[0])
 
 
 def test_tiles_that_go_direct_keep_their_residual_and_activation():
