@@ -48,6 +48,11 @@ void pack(const Matrix<float>& b, int64_t depth, int64_t columns, float* to, int
         int64_t k = first;
         if (column + kLanes <= columns && b.column_stride == 1) {
           for (; k < end; ++k) store(load_misaligned(address_of(b, k, column)), target + k * width);
+        } else if (b.column_stride == 1 && b.row_stride > 0) {
+          // Whole vectors are read as long as the rows below keep them inside the matrix.
+          const auto inside = hn::FirstN(kF32, static_cast<size_t>(std::max<int64_t>(columns - column, 0)));
+          for (; k < end && column + kLanes <= (depth - 1 - k) * b.row_stride + columns; ++k)
+            store(hn::IfThenElseZero(inside, load_misaligned(address_of(b, k, column))), target + k * width);
         } else if (column + kLanes <= columns && b.row_stride == 1) {
           for (; k + kLanes <= end; k += kLanes) {
             Floats square[kLanes];

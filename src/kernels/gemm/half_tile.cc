@@ -60,12 +60,12 @@ template <auto kLoad>
 int64_t multiply_few_rows(const HalfStrip& strip) {
   // One or two rows take several panels, for enough sums to hide the latency of a multiply-add.
   constexpr int kPanelsOfOne = 8 / kPanelVectors;
-  static constexpr TileFunction kByRows[kTileRows] = {multiply_tile<kLoad, 1, kPanelsOfOne>,
-                                                      multiply_tile<kLoad, 2, 2>,
-                                                      multiply_tile<kLoad, 3, 1>,
-                                                      multiply_tile<kLoad, 4, 1>,
-                                                      multiply_tile<kLoad, 5, 1>,
-                                                      multiply_tile<kLoad, 6, 1>};
+  static constexpr TileFunction kByRows[] = {multiply_tile<kLoad, 1, kPanelsOfOne>,
+                                             multiply_tile<kLoad, 2, 2>,
+                                             multiply_tile<kLoad, 3, 1>,
+                                             multiply_tile<kLoad, std::min(4, kTileRows), 1>,
+                                             multiply_tile<kLoad, std::min(5, kTileRows), 1>,
+                                             multiply_tile<kLoad, kTileRows, 1>};
   const int64_t panels = strip.rows == 1 ? kPanelsOfOne : strip.rows == 2 ? 2 : 1;
   int64_t column = 0;
   for (; fills(strip, column, panels); column += panels * kPanelWidth) kByRows[strip.rows - 1](strip, column);
@@ -82,11 +82,12 @@ int64_t widen_panel(const HalfStrip& strip, int64_t column) {
       store(kLoad(halves + i), strip.widened + i);
     return 0;
   }
-  // As in the float tile, rows are dealt out evenly, which gives the first tile four or more.
-  static constexpr TileFunction kByRows[] = {
-      multiply_tile<kLoad, 4, 1, true>, multiply_tile<kLoad, 5, 1, true>, multiply_tile<kLoad, 6, 1, true>};
+  // As in the float tile, rows are dealt out evenly, which fills the first tile to within two.
+  static constexpr TileFunction kByRows[] = {multiply_tile<kLoad, kTileRows - 2, 1, true>,
+                                             multiply_tile<kLoad, kTileRows - 1, 1, true>,
+                                             multiply_tile<kLoad, kTileRows, 1, true>};
   const int64_t rows = ceil_div(strip.rows, ceil_div(strip.rows, kTileRows));
-  kByRows[rows - 4](strip, column);
+  kByRows[rows - (kTileRows - 2)](strip, column);
   F32Strip done = strip;
   done.rows = rows;
   activate_columns(done, column, std::min(column + kPanelWidth, strip.columns));

@@ -114,8 +114,10 @@ struct Tiles {
 }  // namespace
 
 template <class T>
-PlainTiles plain_tiles() {
-  return {sizeof(T), Tiles<T>::kCount, Tiles<T>::along_rows, Tiles<T>::along_depth};
+const PlainTiles& plain_tiles() {
+  static constexpr PlainTiles kTiles{sizeof(T), Tiles<T>::kCount, Tiles<T>::along_rows,
+                                     Tiles<T>::along_depth};
+  return kTiles;
 }
 
 }  // namespace sardonyx::kernels::HWY_NAMESPACE
@@ -125,7 +127,7 @@ HWY_AFTER_NAMESPACE();
 namespace sardonyx::kernels {
 
 template <class T>
-PlainTiles plain_tiles() {
+const PlainTiles& plain_tiles() {
   // Vectors multiply 64-bit integers hardly faster than scalars do.
   if constexpr (std::is_same_v<T, uint64_t>) {
     return HWY_STATIC_DISPATCH(plain_tiles<T>)();
@@ -134,10 +136,10 @@ PlainTiles plain_tiles() {
   }
 }
 
-template PlainTiles plain_tiles<float>();
-template PlainTiles plain_tiles<double>();
-template PlainTiles plain_tiles<uint32_t>();
-template PlainTiles plain_tiles<uint64_t>();
+template const PlainTiles& plain_tiles<float>();
+template const PlainTiles& plain_tiles<double>();
+template const PlainTiles& plain_tiles<uint32_t>();
+template const PlainTiles& plain_tiles<uint64_t>();
 
 }  // namespace sardonyx::kernels
 #endif

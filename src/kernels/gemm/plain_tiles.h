@@ -47,6 +47,6 @@ struct PlainTiles {
 
 /// `T` is float, double, uint32_t or uint64_t.
 template <class T>
-PlainTiles plain_tiles();
+const PlainTiles& plain_tiles();
 
 }  // namespace sardonyx::kernels

@@ -35,6 +35,7 @@ inline constexpr CpuFeatures kDotSet = kSet | (kSet == kAvx512 ? kAvx512Vnni
 
 // A float tile's sums, one row of its panel and one broadcast element fill the 16 or 32 registers.
 inline constexpr int64_t kF32Vectors = kSet == kAvx512 || HWY_ARCH_ARM_A64 || kLanes == 1 ? 4 : 2;
+inline constexpr int64_t kF32Rows = kLanes == 1 ? 3 : 6;
 inline constexpr int64_t kInt8Rows = kSet == kAvx512 ? 8 : 4;
 // All tiles for codes in blocks read the same panels.
 inline constexpr int kBlockVectors = 2;
@@ -53,9 +54,9 @@ using enum Packing;
 // clang-format off
 inline constexpr Tile kTiles[] = {
   // name       operands  features  rows          columns               packing        cost               code
-  {"f32",       kF32F32,  kSet,     6,            kF32Vectors * kLanes, kFloats,       per_cycle(16, 4),  multiply_f32},
-  {"f32f16",    kF32F16,  kSet,     6,            kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32f16},
-  {"f32bf16",   kF32Bf16, kSet,     6,            kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32bf16},
+  {"f32",       kF32F32,  kSet,     kF32Rows,     kF32Vectors * kLanes, kFloats,       per_cycle(16, 4),  multiply_f32},
+  {"f32f16",    kF32F16,  kSet,     kF32Rows,     kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32f16},
+  {"f32bf16",   kF32Bf16, kSet,     kF32Rows,     kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32bf16},
 #if HWY_TARGET == HWY_AVX3
   {"u8s8_vnni", kU8S8,    kDotSet,  8,            2 * kLanes,           kQuads,        per_cycle(28, 9),  multiply_u8s8_vnni, true},
 #endif

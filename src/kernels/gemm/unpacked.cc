@@ -20,7 +20,7 @@ constexpr int64_t kFewRows = 12;
 constexpr int64_t kCachedBytes = 16 << 10;
 
 template <class T>
-[[gnu::noinline]] void multiply_tiny(const PlainProduct& product) {
+void multiply_tiny(const PlainProduct& product) {
   const auto [size, a, b, c, c_row_stride, c_column_stride] = product;
   for (int64_t i = 0; i < size.rows; ++i) {
     for (int64_t j = 0; j < size.columns; ++j) {
@@ -148,7 +148,7 @@ class PlainDriver {
       copy_of({padded.c, row_bytes, bytes_}, rows, columns, bytes_, panel.c, panel.c_row_stride, workspace);
   }
 
-  PlainTiles tiles_;
+  const PlainTiles& tiles_;
   int64_t bytes_;
   /// The columns of a tile.
   int64_t panel_;
@@ -173,28 +173,36 @@ void multiply_packing(ProductSize size, Matrix<float> a, Matrix<float> b, float*
   gemm_packing(size, a.data, a.row_stride, group, pack, {c, c_stride}, workspace);
 }
 
+/// False if it leaves the product to the packed tile, which only floats have.
+[[gnu::noinline]] bool multiply_plainly(const PlainProduct& product, const PlainTiles& tiles,
+                                        void (*tiny)(const PlainProduct&), bool may_pack,
+                                        Workspace& workspace) {
+  const auto [rows, columns, depth] = product.size;
+  if (rows == 0 || columns == 0) return true;
+  if (depth <= kTinyProduct && rows * columns * depth <= kTinyProduct) {
+    tiny(product);
+    return true;
+  }
+  const PlainDriver driver(tiles);
+  if (driver.multiply_if_thin(product, workspace)) return true;
+  if (!may_pack) driver.multiply_along_rows(product, workspace);
+  return !may_pack;
+}
+
 }  // namespace
 
 template <class T>
 void multiply(ProductSize size, Matrix<T> a, Matrix<T> b, T* c, int64_t c_stride, Workspace& workspace) {
   constexpr int64_t kBytes = sizeof(T);
+  constexpr bool kMayPack = std::is_same_v<T, float>;
   const auto in_bytes = [](Matrix<T> matrix) {
     return Matrix<std::byte>{reinterpret_cast<const std::byte*>(matrix.data), matrix.row_stride * kBytes,
                              matrix.column_stride * kBytes};
   };
   const PlainProduct product{
       size, in_bytes(a), in_bytes(b), reinterpret_cast<std::byte*>(c), c_stride * kBytes, kBytes};
-  if (size.rows == 0 || size.columns == 0) return;
-  if (size.depth == 0 ||
-      (size.depth <= kTinyProduct && size.rows * size.columns * size.depth <= kTinyProduct))
-    return multiply_tiny<T>(product);
-  const PlainDriver driver(plain_tiles<T>());
-  if (driver.multiply_if_thin(product, workspace)) return;
-  if constexpr (std::is_same_v<T, float>) {
-    multiply_packing(size, a, b, c, c_stride, workspace);
-  } else {
-    driver.multiply_along_rows(product, workspace);
-  }
+  if (multiply_plainly(product, plain_tiles<T>(), multiply_tiny<T>, kMayPack, workspace)) return;
+  if constexpr (kMayPack) multiply_packing(size, a, b, c, c_stride, workspace);
 }
 
 template void multiply(ProductSize, Matrix<float>, Matrix<float>, float*, int64_t, Workspace&);
