@@ -44,13 +44,16 @@ void Body::compile(Preparation& preparation, std::string_view name) {
   program_ = preparation.compile(name);
 }
 
-void Body::run(Frame& frame, const Args& args, std::span<const Value> inputs, std::vector<Value>& results,
+void Body::run(Frame& frame, const Args& args, std::span<Value> inputs, std::vector<Value>& results,
                bool appends_in_place) const {
   require(program_ != nullptr, "its subgraph is missing");
   if (!frame) frame = std::make_unique<Runner>(*program_, args.context());
   Runner& runner = *frame;
   size_t position = 0;
-  for (const Value& input : inputs) runner.set_input(position++, input);
+  for (Value& input : inputs) {
+    runner.set_input(position++, input);
+    if (input.kind() == Value::Kind::kSequence) input = Value();
+  }
   for (int i = declared_inputs(args); i < args.input_count(); ++i)
     runner.set_input(position++, args.input_value(i));
   args.workspace().check_stop();  // A body without steps would never check.

@@ -17,8 +17,9 @@ class Body {
   void compile(Preparation& preparation, std::string_view name);
 
   /// Runs on `inputs` and the values that the node captures, and leaves the outputs in `results`.
+  /// It takes the sequences out of `inputs`, so that the body may edit them in place.
   /// With `appends_in_place`, an output that is the next state of one of `inputs` may be written over that.
-  void run(Frame& frame, const Args& args, std::span<const Value> inputs, std::vector<Value>& results,
+  void run(Frame& frame, const Args& args, std::span<Value> inputs, std::vector<Value>& results,
            bool appends_in_place = false) const;
 
   /// How many of the node's inputs are not captures.

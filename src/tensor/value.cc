@@ -8,7 +8,7 @@ namespace sardonyx {
 Value Value::sequence(std::vector<Value> items) {
   Value value;
   value.kind_ = Kind::kSequence;
-  value.items_ = std::make_shared<const std::vector<Value>>(std::move(items));
+  value.items_ = std::make_shared<std::vector<Value>>(std::move(items));  // A sole owner may take them back.
   return value;
 }
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "graph/graph.h"
 #include "graph/op.h"
 #include "tensor/strides.h"
+#include "tensor/tensor_access.h"
 
 namespace sardonyx {
 namespace {
@@ -58,7 +60,28 @@ struct SequenceAt {
   }
 };
 
-struct SequenceInsert {
+/// Makes a sequence from the one that is input 0. A loop that edits its list on each trip would take
+/// quadratic time to copy it, so the list is taken over where nothing else can see it.
+class SequenceEdit {
+ public:
+  void prepare(Preparation& preparation) {
+    const Edge& sequence = *preparation.node().inputs[0];
+    is_sole_reader_ = sequence.is_used_once() && !sequence.constant;
+  }
+
+ protected:
+  std::vector<Value> take_items(const Args& args) const {
+    const Value& sequence = args.input_value(0);
+    if (!is_sole_reader_ || TensorAccess::shares_items(sequence))
+      return transformed(sequence.items(), retained);
+    return std::move(const_cast<std::vector<Value>&>(sequence.items()));
+  }
+
+ private:
+  bool is_sole_reader_ = false;
+};
+
+struct SequenceInsert : SequenceEdit {
   void infer(Inference& node) const {
     node.output(0) = Type::sequence(node.type(1));
     const Type& sequence = sequence_input(node);
@@ -69,7 +92,7 @@ struct SequenceInsert {
     if (node.has_input(2)) node.require_type(2, kIndices);
   }
   void run(const Args& args) const {
-    std::vector<Value> items = transformed(args.input_value(0).items(), retained);
+    std::vector<Value> items = take_items(args);
     const int64_t length = std::ssize(items);
     const int64_t position = args.has_input(2) ? position_from(args, 2, length, true) : length;
     items.insert(items.begin() + position, retained(args.input(1)));
@@ -77,14 +100,14 @@ struct SequenceInsert {
   }
 };
 
-struct SequenceErase {
+struct SequenceErase : SequenceEdit {
   void infer(Inference& node) const {
     node.output(0) = Type::sequence(node.type(0));
     if (sequence_input(node).kind == Type::Kind::kSequenceOfMaps) node.output(0) = node.input(0);
     if (node.has_input(1)) node.require_type(1, kIndices);
   }
   void run(const Args& args) const {
-    std::vector<Value> items = transformed(args.input_value(0).items(), retained);
+    std::vector<Value> items = take_items(args);
     const int64_t length = std::ssize(items);
     require(length > 0, "nothing can be erased from an empty sequence");
     items.erase(items.begin() + (args.has_input(1) ? position_from(args, 1, length) : length - 1));

@@ -105,3 +105,27 @@ def test_bad_input(node, lengths, message):
     feed = {"s": [random(n) for n in lengths], "x": random(3), "i": index(2)}
     with pytest.raises(Exception, match=message):
         session(parse(text, zero=index(0), sizes=index([2, 2])), PLAIN).run(None, feed)
+
+
+@pytest.mark.parametrize("counted", ["longer", "twice", "s"])
+def test_a_list_is_edited_in_place_only_where_nothing_else_sees_it(counted):
+    model = parse(f"""g (seq(float) start, int64 trips, float[1] x) => (grown, kept, lengths) {{
+        one = Constant <value = bool {{1}}> ()
+        kept = SequenceInsert(start, x)
+        grown, last, lengths = Loop(trips, one, kept, x) <body = body (
+            int64 i, bool go, seq(float) s, float[1] v
+        ) => (bool on, seq(float) longer, float[1] next, int64 length) {{
+            on = Identity(go)
+            next = Add(v, x)
+            twice = SequenceInsert(s, v)
+            thrice = SequenceInsert(twice, next)
+            longer = SequenceErase(thrice)
+            length = SequenceLength({counted})
+        }}>
+    }}""")
+    one = np.ones(1, np.float32)
+    feed = {"start": [0 * one], "trips": index(4), "x": one}
+    lengths = np.arange(2, 6) + (counted != "s")
+    check(
+        model, feed, feed, expected=[[value * one for value in (0, 1, 1, 2, 3, 4)], [0 * one, one], lengths]
+    )
