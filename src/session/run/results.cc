@@ -54,13 +54,26 @@ void copy_now(const Tensor& from, Tensor& to, DeviceQueues& devices) {
   devices.finish();
 }
 
+/// A result that is an input, a constant or another result is copied to a recycled buffer, as any other lies.
+void make_independent_on_host(Value& result, BufferPool& pool) {
+  const Tensor& tensor = TensorAccess::tensor(result);
+  if (result.kind() != Value::Kind::kTensor || tensor.type() == ElementType::kString || !is_plain(result))
+    return make_independent(result);
+  if (TensorAccess::owner(tensor).use_count() == 1) return;
+  const std::shared_ptr<void> bytes = pool.take(tensor.byte_size());
+  Tensor copy = Tensor::borrow(tensor.type(), tensor.shape(), bytes.get(), bytes);
+  copy_tensor(tensor, copy);
+  result = std::move(copy);
+}
+
 /// Makes the result lie in that space, and share its memory with nothing. Containers stay on the host.
-void make_independent_in(MemorySpace space, Value& result, DeviceQueues& devices) {
-  if (!is_device(space) || result.kind() != Value::Kind::kTensor) return make_independent(result);
+void make_independent_in(MemorySpace space, Value& result, RunContext& context) {
+  if (!is_device(space) || result.kind() != Value::Kind::kTensor)
+    return make_independent_on_host(result, context.results);
   const Tensor& tensor = result.tensor();
   if (tensor.space() == space && TensorAccess::owner(tensor).use_count() == 1) return;
   Tensor copy(tensor.type(), tensor.shape(), space);
-  copy_now(tensor, copy, devices);
+  copy_now(tensor, copy, *context.devices);
   result = std::move(copy);
 }
 
@@ -105,7 +118,7 @@ std::vector<Value> take_results(const Request& request, const Interface& interfa
     if (wanted.empty() || !wanted[i].destination) {
       const MemorySpace space = space_wanted(request, i);
       if (!is_tensor || is_device(space) || !is_growing_cache(result.tensor()))
-        make_independent_in(space, result, devices);
+        make_independent_in(space, result, context);
       continue;
     }
     const Tensor& destination = *wanted[i].destination;
@@ -113,7 +126,7 @@ std::vector<Value> take_results(const Request& request, const Interface& interfa
                 result.tensor().shape() == destination.shape(),
             "The memory given for the output '{}' is {}, and cannot take {}.",
             interface.outputs[wanted[i].position].name, Value(destination), result);
-    if (!is_same_memory(result, destination)) make_independent_in(result.tensor().space(), result, devices);
+    if (!is_same_memory(result, destination)) make_independent_in(result.tensor().space(), result, context);
   }
   for (size_t i = 0; i < wanted.size(); ++i) {
     if (!wanted[i].destination) continue;
