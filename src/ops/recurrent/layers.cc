@@ -53,10 +53,9 @@ class Projection {
     }
   }
 
-  void apply(int64_t count, const T* rows, T* out, int64_t out_stride, Workspace& workspace) const {
+  void apply(int64_t count, const T* rows, T* out, int64_t out_stride, Workspace& workspace) {
     if constexpr (std::is_same_v<T, float>) {
-      if (packed_.data != nullptr)
-        return kernels::gemm(count, rows, depth_, packed_, out, out_stride, {.bias = bias_}, workspace);
+      if (packed_.data != nullptr) return apply_packed(count, rows, out, out_stride, workspace);
     }
     kernels::multiply<T>({count, columns_, depth_}, {rows, depth_}, weights_, out, out_stride, workspace);
     for (int64_t row = 0; bias_ != nullptr && row < count; ++row, out += out_stride)
@@ -66,6 +65,22 @@ class Projection {
  private:
   static constexpr int64_t kUsesThatRepayPacking = 7;
 
+  /// Weights that overflow the second-level cache are read back and forth from one step to the next, so that
+  /// each step starts on those that are still there. Several threads have a cache each.
+  void apply_packed(int64_t count, const float* rows, float* out, int64_t out_stride, Workspace& workspace) {
+    constexpr int64_t kPartFloats = 16 << 10;
+    const bool turns = workspace.threads() == 1 && count <= 2 && depth_ * columns_ > 4 * kPartFloats;
+    const int64_t width =
+        turns ? round_up(ceil_div(kPartFloats, depth_), 4 * kernels::panel_width()) : columns_;
+    for (int64_t done = 0; done < columns_; done += width) {
+      const int64_t first = goes_back_ ? round_up(columns_, width) - width - done : done;
+      kernels::gemm(count, rows, depth_, packed_.column_range(first, std::min(width, columns_ - first)),
+                    out + first, out_stride, {.bias = bias_ != nullptr ? bias_ + first : nullptr}, workspace);
+    }
+    goes_back_ = !goes_back_;
+  }
+
+  bool goes_back_ = false;
   kernels::PackedMatrix packed_;
   kernels::Matrix<T> weights_ = {};
   int64_t columns_;
@@ -256,8 +271,8 @@ class RecurrentLayer {
     T* hidden = load_state(args.optional_in<T>(kInitialHidden), direction, sizes, workspace);
     T* memory = load_state(args.optional_in<T>(kInitialCell), direction, sizes, workspace);
     T* recurrent = workspace.scratch<T>(sizes.batch * width);
-    const Projection<T> of_hidden = projection<T>(direction, kOfHidden, sizes, args, workspace);
-    const Projection<T> of_reset = projection<T>(direction, kOfReset, sizes, args, workspace);
+    Projection<T> of_hidden = projection<T>(direction, kOfHidden, sizes, args, workspace);
+    Projection<T> of_reset = projection<T>(direction, kOfReset, sizes, args, workspace);
 
     // Going backwards, a short sequence keeps its initial state until its last element comes up.
     const bool backwards = direction == 1 || direction_ == Direction::kReverse;

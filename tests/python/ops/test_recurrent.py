@@ -133,3 +133,10 @@ def test_quantized_lstm_computes_on_the_dequantized_weights(parameter_shape):
         "DynamicQuantizeLSTM", quantized, domain="com.microsoft", constant=range(1, 12), **attributes
     )
     assert_same(actual, peer(*node_model("LSTM", inputs, **attributes)))
+
+
+@pytest.mark.parametrize("op", ["LSTM", "GRU"])
+def test_weights_that_are_read_back_and_forth(op):
+    rows = 200 * (4 if op == "LSTM" else 3)
+    inputs = [random(5, 1, 9), random(1, rows, 9) / 9, random(1, rows, 200) / 20, random(1, 2 * rows)]
+    check_node(op, inputs, constant=[1, 2, 3], hidden_size=200, expected=peer)
