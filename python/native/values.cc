@@ -29,7 +29,10 @@ nb::dict dict_from(const nb::list& keys, const Value& map) {
   nb::dict result;
   if (map.map_values().type() == ElementType::kFloat) {
     const auto* value = map.map_values().data<float>();
-    for (const nb::handle key : keys) result[key] = nb::float_(*value++);
+    for (Py_ssize_t i = 0, count = PyList_Size(keys.ptr()); i < count; ++i) {
+      if (PyDict_SetItem(result.ptr(), PyList_GetItem(keys.ptr(), i), nb::float_(value[i]).ptr()) < 0)
+        throw nb::python_error();
+    }
     return result;
   }
   const nb::list values = list_from_tensor(map.map_values());

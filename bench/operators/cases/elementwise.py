@@ -59,7 +59,7 @@ def unary() -> Iterator[Case]:
         yield op(operator, positive(*TOKENS))
     for operator in ("Tan", "Asin", "Acos", "Sinh", "Cosh", "Asinh", "Atanh"):
         yield op(operator, real(*TABLE, low=-0.9, high=0.9))
-    for operator in ("Abs", "Neg", "Exp", "Log", "Sqrt", "Reciprocal", "Sin", "Floor", "Round"):
+    for operator in ("Abs", "Neg", "Exp", "Log", "Sqrt", "Reciprocal", "Sin", "Cos", "Floor", "Round"):
         yield op(operator, positive(*TABLE, dtype=np.float64))
     for operator in ("Abs", "Neg", "Sign"):
         yield op(operator, whole(*TABLE, low=-100))
@@ -85,6 +85,8 @@ def binary() -> Iterator[Case]:
     yield op("Pow", double(*TABLE), np.float64(2))
     yield op("Pow", positive(*TABLE, dtype=np.float64), np.float64(1.5))
     yield op("Pow", whole(*TABLE), 2)
+    yield op("Pow", whole(*TABLE), 2.0)
+    yield op("Mod", double(*TABLE), np.float64(0.7), fmod=1)
     yield op("Mod", real(*TABLE), 1.0, fmod=1)
     for operator in ("Add", "Mul", "Div", "Max"):
         yield op(operator, double(*TABLE), const(positive(64, dtype=np.float64)))
@@ -125,7 +127,8 @@ def casts() -> Iterator[Case]:
         (np.float32, np.int16), (np.float32, np.float16), (np.float16, np.float32), (np.float32, np.float64),
         (np.float64, np.float32), (np.int64, np.int32), (np.int32, np.int64), (np.int64, np.bool_),
         (np.bool_, np.float32), (np.bool_, np.int64), (np.float32, np.bool_), (np.float64, np.int64),
-        (np.int64, np.float64), (np.uint8, np.int32),
+        (np.int64, np.float64), (np.uint8, np.int32), (np.float64, np.int32), (np.float64, np.uint8),
+        (np.float64, np.float16),
     ]  # fmt: skip
     for source, target in pairs:
         to = helper.np_dtype_to_tensor_dtype(np.dtype(target))

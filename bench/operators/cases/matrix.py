@@ -38,6 +38,8 @@ def float_products() -> Iterator[Case]:
         ((4, 1024), (1024, 1024)), ((8, 512), (512, 2048)), ((16, 512), (512, 512)), ((256, 256), (256, 256)),
         ((10, 32), (32, 25600)), ((5000, 384), (384, 1)), ((2000, 384), (384,)), ((4096, 3, 3), (4096, 3, 3)),
         ((2048, 4, 4), (2048, 4, 1)), ((10000, 3), (3, 3)), ((64, 1, 256), (64, 256, 1)),
+        ((500, 1, 64), (500, 64, 7)), ((500, 7, 64), (500, 64, 7)), ((500, 16, 16), (500, 16, 16)),
+        ((3, 3), (3, 20000)), ((2000, 1), (1, 500)),
     ]:  # fmt: skip
         yield op("MatMul", real(*left), real(*right))
     yield op("MatMul", weights(80, 201), real(1, 201, 1000))
@@ -54,6 +56,7 @@ def other_products() -> Iterator[Case]:
         yield op("Gemm", double(rows, depth), w, bias, transB=1)
     yield op("MatMul", double(8, 64, 64), double(8, 64, 64))
     yield op("MatMul", double(2048, 3, 3), double(2048, 3, 3))
+    yield op("MatMul", double(20000, 3), double(3, 3))
     yield op("Gemm", double(256, 64), double(256, 64), transA=1)
     for dtype in (np.int32, np.int64):
         yield op("MatMul", whole(128, 128, dtype=dtype), whole(128, 128, dtype=dtype))
@@ -64,6 +67,7 @@ def other_products() -> Iterator[Case]:
         )
     yield op("ms.CDist", real(200, 64), weights(500, 64), metric="sqeuclidean")
     yield op("ms.CDist", double(200, 30), weights(500, 30, dtype=np.float64), metric="euclidean")
+    yield op("Det", real(8, 64, 64, low=-0.3, high=0.3), tolerance=1e-2)
     yield op("Det", real(2000, 3, 3))
 
 

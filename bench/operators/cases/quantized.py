@@ -114,5 +114,9 @@ def others() -> Iterator[Case]:
     yield op(
         "ms.QLinearGlobalAveragePool", codes(1, 1280, 7, 7), _SCALE, _ZERO, 0.02, _ZERO, tolerance=ONE_CODE
     )
+    # GGUF's q4_0, q8_0, q5_k and q6_k, and float16. Small bytes keep the scales finite.
+    for number, row_bytes in [(2, 576), (8, 1088), (13, 704), (14, 840), (1, 2048)]:
+        table = const(whole(2000, row_bytes, dtype=np.uint8, high=60))
+        yield op("ms.GatherPacked", table, whole(128, high=2000), packed_type=number, K=1024, output_dtype=1)
     table, scales = const(codes(8000, 288)), const(positive(8000, 18))
     yield op("ms.GatherBlockQuantized", table, whole(1, 128, high=8000), scales, block_size=32)

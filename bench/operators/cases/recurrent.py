@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from operators.case import Case, op
-from operators.operands import (
-    real,
-    weights,
-)
+import numpy as np
+
+from operators.case import Case, Input, op
+from operators.operands import const, given, real, weights, whole
 
 _GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 
@@ -35,3 +34,16 @@ def cases() -> Iterator[Case]:
         yield layer(operator, 1, 1, 128, 128, fed=True)
         yield layer(operator, 30, 2, 256, 256, fed=True)
     yield layer("RNN", 50, 4, 128, 128)
+    # ONNX Runtime also rounds the inputs and the states to 8 bits.
+    w, r = (const(whole(1, 256, 1024, dtype=np.int8, low=-64, high=64)) for _ in "wr")
+    scaling: list[Input] = [[0.001], const(given([0], np.int8))] * 2
+    yield op(
+        "ms.DynamicQuantizeLSTM",
+        real(50, 1, 256),
+        w,
+        r,
+        *[None] * 5,
+        *scaling,
+        hidden_size=256,
+        tolerance=0.05,
+    )

@@ -59,6 +59,7 @@ def rankings() -> Iterator[Case]:
         ((64, 1000), 1),
     ]:
         yield op("TopK", real(*shape), [k], outputs=2)
+    yield op("TopK", real(10000, 4), [1], outputs=2)
     yield op("TopK", real(1, 80, 1000), [3], axis=1, outputs=2)
     yield op("TopK", double(100, 1000), [5], largest=0, outputs=2)
     for shape, axis in [
@@ -70,4 +71,5 @@ def rankings() -> Iterator[Case]:
     ]:
         yield op("CumSum", positive(*shape), axis)
     yield op("CumSum", whole(32, 512, high=2), 1)
+    yield op("CumSum", whole(5000, 3, 2), 1)
     yield op("CumSum", double(256, 256), 0)

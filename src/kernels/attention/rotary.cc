@@ -20,14 +20,16 @@ void rotate_pairs(const Rotation& rotation, const float* in, float* out, int64_t
   };
   if (rotation.interleaved) {
     for_each_span(pairs, [&](auto span) HWY_ATTR {
+      // Only the last few pairs go through a copy.
+      const bool is_whole = span.count == kLanes;
       float both[2 * kLanes] = {};
-      std::memcpy(both, in + 2 * span.start, 2 * span.count * sizeof(float));
+      if (!is_whole) std::memcpy(both, in + 2 * span.start, 2 * span.count * sizeof(float));
       Floats x;
       Floats y;
-      hn::LoadInterleaved2(kF32, both, x, y);
+      hn::LoadInterleaved2(kF32, is_whole ? in + 2 * span.start : both, x, y);
       turn(span, x, y);
-      hn::StoreInterleaved2(x, y, kF32, both);
-      std::memcpy(out + 2 * span.start, both, 2 * span.count * sizeof(float));
+      hn::StoreInterleaved2(x, y, kF32, is_whole ? out + 2 * span.start : both);
+      if (!is_whole) std::memcpy(out + 2 * span.start, both, 2 * span.count * sizeof(float));
     });
   } else {
     for_each_span(pairs, [&](auto span) HWY_ATTR {

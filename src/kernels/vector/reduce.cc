@@ -227,7 +227,7 @@ void fold_slices(const FoldLoops& loops, const FoldLoops& joiner, const Slices& 
       }
     });
     fold_slices(joiner, joiner, {slices.outer, pieces, inner}, partial, y, workspace);
-  } else if (bytes == sizeof(float) && inner == 1 && are_short(slices, 16)) {
+  } else if (bytes == sizeof(float) && are_short(slices, 16)) {
     for_transposed_blocks(slices, 0.25, static_cast<const float*>(x), nullptr, workspace,
                           [&](float* block, const Slices& shape, int64_t first) {
                             loops.columns(block, length, shape.inner, shape.inner, to(first));

@@ -3,6 +3,7 @@
 #include "kernels/simd/double_math.h"
 #include "kernels/simd/plain_loops.h"
 #include "kernels/vector/short_slices.h"
+#include "kernels/vector/strided_copy.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/vector/softmax.cc"
@@ -217,6 +218,17 @@ void softmax(const Slices& slices, bool logarithm, const float* x, float* y, Wor
     return for_transposed_blocks(slices, 2, x, y, workspace, [&](float* block, const Slices& shape, int64_t) {
       SARDONYX_DISPATCH(softmax_columns)(block, block, shape, shape.inner, logarithm, nullptr);
     });
+  }
+  if (slices.inner > 1 && slices.inner < 8 && length > 1) {
+    // Too few columns to fill a vector become rows.
+    const ScratchScope scope(workspace);
+    auto* rows = workspace.scratch<float>(slices.outer * length * slices.inner);
+    const int64_t shape[] = {slices.outer, length, slices.inner};
+    const int64_t given[] = {length * slices.inner, slices.inner, 1};
+    const int64_t transposed[] = {length * slices.inner, 1, length};
+    StridedCopy(sizeof(float), shape, given, transposed).run(x, rows, workspace);
+    softmax({slices.outer * slices.inner, length, 1}, logarithm, rows, rows, workspace);
+    return StridedCopy(sizeof(float), shape, transposed, given).run(rows, y, workspace);
   }
   if (slices.inner > 1) {
     return for_column_blocks(slices, 2, workspace, [&](const ColumnBlock& block) {

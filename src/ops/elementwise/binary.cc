@@ -1,5 +1,6 @@
 // Arithmetic, comparisons and logic on two or more broadcast inputs.
 
+#include <bit>
 #include <cmath>
 
 #include "graph/op.h"
@@ -39,12 +40,14 @@ constexpr auto kRemainder = []<class T>(T a, T b) -> T {
     require(b != 0, "the integer {} is divided by zero", +a);
     return std::is_signed_v<T> && b == static_cast<T>(-1) ? T{0} : static_cast<T>(a % b);
   } else {
-    if constexpr (std::is_same_v<T, float>) {
-      // Doubles hold such a quotient's product with `b` exactly.
-      const double quotient = static_cast<double>(a) / b;
-      if (std::abs(quotient) < 0x1p28 && std::isfinite(b))
-        return std::copysign(static_cast<float>(a - static_cast<int32_t>(quotient) * static_cast<double>(b)),
-                             a);
+    // While the quotient is small, its products with the two halves of `b` are exact, and so is the rest.
+    const double quotient = static_cast<double>(a) / b;
+    if (std::abs(quotient) < 0x1p26 && std::abs(b) < 1e30 && std::abs(b) > 1e-30) {
+      const auto whole = static_cast<int32_t>(quotient);
+      const auto high = std::bit_cast<double>(std::bit_cast<uint64_t>(static_cast<double>(b)) >> 27 << 27);
+      const double rest = a - whole * high - whole * (b - high);
+      // Otherwise the quotient was rounded up to a whole number.
+      if (rest == 0 || (rest < 0) == (a < 0)) return std::copysign(static_cast<T>(rest), a);
     }
     return std::fmod(a, b);
   }
@@ -123,6 +126,8 @@ constexpr auto kPower = []<class T, class Exponent>(T base, Exponent exponent) -
 };
 
 constexpr auto kSquare = [](auto x) { return x * x; };
+/// As integers do under a float exponent.
+constexpr auto kSaturatingSquare = []<class T>(T x) { return truncated<T>(kSquare(static_cast<double>(x))); };
 constexpr auto kCube = [](auto x) { return x * x * x; };
 /// Unlike the root, the power is positive for -0 and for minus infinity.
 constexpr auto kHalfPower = [](double x) {
@@ -238,11 +243,15 @@ struct Pow : Named<"Pow"> {
   static ElementLoop loop_for_exponent(const Args& args) {
     const ElementType base_type = args.input(0).type();
     const ElementType exponent_type = args.input(1).type();
-    // Integers saturate under a float exponent.
-    if (is_float(exponent_type) && base_type != ElementType::kDouble) return nullptr;
+    if (base_type == ElementType::kFloat && exponent_type == ElementType::kFloat) return nullptr;
     const double exponent = to_double(args.input(1));
     ElementLoop loop = nullptr;
     dispatch_kept(kBases, base_type, [&]<class T>() {
+      if constexpr (std::is_integral_v<T>) {
+        if (is_float(exponent_type) && exponent == 2)
+          loop = plain_loop<1, Weight::kHeavy, decltype(kSaturatingSquare), T>;
+        if (is_float(exponent_type)) return;
+      }
       if (exponent == 2) loop = plain_loop<1, Weight::kLight, decltype(kSquare), Unsigned<T>>;
       if (exponent == 3) loop = plain_loop<1, Weight::kLight, decltype(kCube), Unsigned<T>>;
       if constexpr (std::is_same_v<T, double>) {

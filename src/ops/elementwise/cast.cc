@@ -1,12 +1,14 @@
 // Conversions between element types. A type that C++ lacks is decoded to one that holds its every value, or
 // encoded from one; between those, a plain loop converts.
 
+#include <bit>
 #include <charconv>
 #include <cmath>
 
 #include "base/stop_checks.h"
 #include "graph/builder.h"
 #include "graph/op.h"
+#include "kernels/simd/double_math.h"
 #include "kernels/vector/convert.h"
 #include "ops/elementwise/content.h"
 #include "ops/elementwise/function.h"
@@ -35,6 +37,31 @@ struct ConvertTo {
   }
 };
 
+void saturate_to_int32(const float* from, int32_t* to, int64_t count) {
+  kernels::float_to_int32(from, to, count);
+}
+
+[[gnu::noinline]] void saturate_to_int32(const double* from, int32_t* to, int64_t count) {
+  generate<Weight::kLight>(to, count, [from](int64_t i) {
+    using kernels::doubles::choose;
+    const double x = from[i];
+    return static_cast<int32_t>(
+        choose(x < 0x1p31, choose(x > -0x1p31, x, -0x1p31), choose(x > 0, 0x1p31 - 1, 0)));
+  });
+}
+
+template <class From>
+[[gnu::noinline]] bool all_fit_int32(const From* from, int64_t count) {
+  return kernels::find_index(0, count, [from](int64_t i) { return !(std::abs(from[i]) < 0x1p31F); }) == count;
+}
+
+/// Rounds to an odd last bit where it must round, so that a half can be rounded from it as from the double.
+float rounded_to_odd(double x) {
+  const auto nearest = static_cast<float>(x);
+  const uint32_t towards_zero = std::bit_cast<uint32_t>(nearest) - (std::abs(nearest) > std::abs(x) ? 1 : 0);
+  return std::bit_cast<float>(towards_zero | (nearest != x ? 1 : 0));
+}
+
 /// For at most `kPieceSize` elements.
 template <class From, class To>
 void convert_loop(const Stretch& stretch) {
@@ -42,15 +69,18 @@ void convert_loop(const Stretch& stretch) {
   auto* to = static_cast<Stored<To>*>(stretch.out);
   constexpr bool kTruncates =
       std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>;
-  if constexpr (std::is_same_v<From, float> && std::is_same_v<To, int32_t>) {
-    kernels::float_to_int32(from, to, stretch.count);
-  } else if constexpr (std::is_same_v<From, float> && kTruncates && sizeof(To) < 4) {
+  if constexpr (kTruncates && std::is_same_v<To, int32_t>) {
+    saturate_to_int32(from, to, stretch.count);
+  } else if constexpr (kTruncates) {
+    // Vectors truncate to int32 only.
+    if (sizeof(To) >= 4 && !all_fit_int32(from, stretch.count))
+      return generate<Weight::kHeavy>(to, stretch.count, [=](int64_t i) { return truncated<To>(from[i]); });
     int32_t wide[kPieceSize];
-    kernels::float_to_int32(from, wide, stretch.count);
-    generate<Weight::kLight>(to, stretch.count, [&](int64_t i) { return static_cast<To>(wide[i]); });
+    saturate_to_int32(from, wide, stretch.count);
+    convert_loop<int32_t, Unsigned<To>>({{{{wide}}}, to, stretch.count});
   } else {
-    generate<kTruncates ? Weight::kHeavy : Weight::kLight>(
-        to, stretch.count, [=](int64_t i) { return static_cast<Stored<To>>(ConvertTo<To>{}(from[i])); });
+    generate<Weight::kLight>(to, stretch.count,
+                             [=](int64_t i) { return static_cast<Stored<To>>(ConvertTo<To>{}(from[i])); });
   }
 }
 
@@ -176,18 +206,19 @@ class Conversion {
       }
       return;
     }
-    auto* halves = static_cast<uint16_t*>(to);
-    if (encoded_ == kFloat && to_ == kFloat16) return kernels::float_to_float16(floats, halves, count);
-    if (encoded_ == kFloat && to_ == kBfloat16) return kernels::float_to_bfloat16(floats, halves, count);
+    if (is_half(to_)) {
+      float narrowed[kPieceSize];
+      if (encoded_ == kDouble) {
+        generate<Weight::kMedium>(narrowed, count, [=](int64_t i) { return rounded_to_odd(doubles[i]); });
+        floats = narrowed;
+      }
+      return (to_ == kFloat16 ? kernels::float_to_float16 : kernels::float_to_bfloat16)(
+          floats, static_cast<uint16_t*>(to), count);
+    }
     for (int64_t i = 0; i < count; ++i) {
       double value = encoded_ == kFloat ? floats[i] : doubles[i];
       if (to_ == kFloat8E8M0) value = rounded_for_exponent(value, rounding_);
-      const uint16_t bits = encode_narrow_float(to_, value, saturate_);
-      if (is_half(to_)) {
-        halves[i] = bits;
-      } else {
-        bytes[i] = static_cast<uint8_t>(bits);
-      }
+      bytes[i] = static_cast<uint8_t>(encode_narrow_float(to_, value, saturate_));
     }
   }
 
@@ -207,8 +238,11 @@ std::string number_text(T value) {
   if constexpr (std::is_floating_point_v<T>) {
     if (std::isnan(value)) return "NaN";
     if (std::isinf(value)) return value > 0 ? "INF" : "-INF";
+    return format("{}", value);
+  } else {
+    char digits[24];
+    return {digits, std::to_chars(digits, std::end(digits), value).ptr};
   }
-  return format("{}", +value);
 }
 
 /// Reads the whole text, apart from spaces around it, whatever the locale.

@@ -3,6 +3,7 @@
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
+#include "kernels/simd/plain_loops.h"
 #include "ops/kept_types.h"
 
 namespace sardonyx {
@@ -30,7 +31,9 @@ double determinant(double* matrix, int64_t n, StopChecks& checks) {
     for (double* row = top + n; row < matrix + n * n; row += n) {
       checks.count(n - k);
       const double factor = row[k] / top[k];
-      for (int64_t j = k + 1; j < n; ++j) row[j] -= factor * top[j];
+      kernels::for_independent<4>(n - k - 1, [factor, to = row + k + 1, from = top + k + 1](int64_t j) {
+        to[j] -= factor * from[j];
+      });
     }
   }
   return std::ldexp(fraction, exponent);

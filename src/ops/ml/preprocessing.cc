@@ -154,35 +154,52 @@ struct Normalizer {
     node.set_shape(0, node.shape(0));
   }
   void run(const Args& args) const {
+    const auto [rows, columns] = feature_table(args.input(0));
+    auto* norms = args.workspace().scratch<float>(rows);
     dispatch(kFeatureTypes, args.input(0).type(), [&]<class T>() {
-      for_each_row(args, [&](int64_t row, int64_t columns) {
-        const std::span<const T> x(args.in<T>(0) + row, columns);
-        float* y = args.out<float>(0) + row;
-        if (!normalize<float>(x, y)) normalize<double>(x, y);
+      args.workspace().parallel_ranges(rows, 4 * columns, [&](int64_t begin, int64_t end) {
+        const auto row = [x = args.in<T>(0), columns](int64_t i) {
+          return std::span(x + i * columns, columns);
+        };
+        auto* y = args.out<float>(0);
+        // Each norm is one long chain, and in a loop of their own they overlap.
+        for (int64_t i = begin; i < end; ++i) norms[i] = norm_of<float>(row(i));
+        for (int64_t i = begin; i < end; ++i) {
+          std::isnormal(norms[i]) ? divide(row(i), norms[i], y + i * columns)
+                                  : divide(row(i), norm_of<double>(row(i)), y + i * columns);
+        }
       });
     });
   }
 
+  template <class Real>
+  static Real square(double value) {
+    return static_cast<Real>(value * value);
+  }
+
   /// A tree may split on the last bit of a result, so the steps are those of ONNX Runtime: float sums from
-  /// left to right, and true divisions. Gives up if the row's norm is outside the range of float.
+  /// left to right, and true divisions. Doubles serve a norm that is outside the range of float.
   template <class Real, class T>
-  bool normalize(std::span<const T> row, float* y) const {
-    const auto square = [](double value) { return static_cast<Real>(value * value); };
+  Real norm_of(std::span<const T> row) const {
     Real size = norm == Norm::kMax ? static_cast<Real>(std::ranges::max(row)) : 0;
     for (size_t i = 0; norm == Norm::kL1 && i < row.size(); ++i) size += std::abs(static_cast<Real>(row[i]));
-    for (size_t i = 0; norm == Norm::kL2 && i < row.size(); ++i) size += square(row[i]);
-    if (std::is_same_v<Real, float> && !std::isnormal(size)) return false;
+    for (size_t i = 0; norm == Norm::kL2 && i < row.size(); ++i) size += square<Real>(row[i]);
+    return size;
+  }
+
+  template <class Real, class T>
+  void divide(std::span<const T> row, Real size, float* y) const {
     const T* x = row.data();
     if (norm == Norm::kL2 && size != 0) {
       kernels::for_independent<8>(std::ssize(row), [=](int64_t i) {
-        y[i] = static_cast<float>(std::copysign(std::sqrt(square(x[i]) / size), static_cast<Real>(x[i])));
+        y[i] =
+            static_cast<float>(std::copysign(std::sqrt(square<Real>(x[i]) / size), static_cast<Real>(x[i])));
       });
     } else {
       const Real divisor = size != 0 ? size : 1;
       kernels::for_independent<8>(
           std::ssize(row), [=](int64_t i) { y[i] = static_cast<float>(static_cast<Real>(x[i]) / divisor); });
     }
-    return true;
   }
 };
 

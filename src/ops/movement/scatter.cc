@@ -1,6 +1,7 @@
 // Operators that write at indices. Updates apply in order, on one thread, since indices may repeat.
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/stop_checks.h"
 #include "graph/op.h"
@@ -119,6 +120,23 @@ void scatter_means(ElementType type, const Updates& updates, const Workspace& wo
   });
 }
 
+void reduce_floats(Reduction reduction, const Updates& updates) {
+  const auto apply = [&](auto combine) {
+    const auto* update = static_cast<const float*>(updates.from);
+    for (const int64_t row : updates.rows) {
+      float* target = static_cast<float*>(updates.to) + row * updates.width;
+      kernels::for_independent<8>(updates.width,
+                                  [=](int64_t i) { target[i] = combine(target[i], update[i]); });
+      update += updates.width;
+    }
+  };
+  if (reduction == Reduction::kAdd) return apply([](float a, float b) { return a + b; });
+  if (reduction == Reduction::kMultiply) return apply([](float a, float b) { return a * b; });
+  if (reduction == Reduction::kMax)
+    return apply([](float a, float b) { return a < b || std::isnan(b) ? b : a; });
+  apply([](float a, float b) { return b < a || std::isnan(b) ? b : a; });
+}
+
 void scatter(ElementType type, Reduction reduction, const Updates& updates) {
   if (reduction == Reduction::kNone && updates.width > 4) {
     const size_t bytes = updates.width * size_of(type);
@@ -129,13 +147,8 @@ void scatter(ElementType type, Reduction reduction, const Updates& updates) {
   } else if (reduction == Reduction::kNone) {
     dispatch_width(type,
                    [&]<class T>() { updates.apply<T>([](const T&, const T& update) { return update; }); });
-  } else if (reduction == Reduction::kAdd && type == ElementType::kFloat) {
-    const auto* update = static_cast<const float*>(updates.from);
-    for (const int64_t row : updates.rows) {
-      float* target = static_cast<float*>(updates.to) + row * updates.width;
-      kernels::for_independent<8>(updates.width, [=](int64_t i) { target[i] += update[i]; });
-      update += updates.width;
-    }
+  } else if (type == ElementType::kFloat) {
+    reduce_floats(reduction, updates);
   } else if (is_half(type)) {
     updates.apply<uint16_t>([&](uint16_t a, uint16_t b) {
       return encode_narrow_float(

@@ -48,14 +48,19 @@ struct Cumulative {
     const T* inputs = static_cast<const T*>(args.input(0).raw_data()) + first;
     T* outputs = static_cast<T*>(args.output(0).raw_data()) + first;
     const auto start = [this](T value) { return exclusive ? T{kMultiplies ? 1 : 0} : value; };
-    if (slices.inner == 1) {
-      return args.workspace().parallel_ranges(slices.outer, 2 * length, [=](int64_t begin, int64_t end) {
-        for (int64_t row = begin * length; row < end * length; row += length) {
-          T total = outputs[row] = start(inputs[row]);
-          for (int64_t at = row + step; at != row + length * step; at += step)
-            outputs[at] = total = join(total, inputs[at - lag]);
-        }
-      });
+    // Too few columns to fill a vector go one by one, with the total in a register.
+    if (const int64_t inner = slices.inner; inner < 8) {
+      return args.workspace().parallel_ranges(
+          slices.outer, 2 * length * inner, [=](int64_t begin, int64_t end) {
+            for (int64_t block = begin * length * inner; block < end * length * inner;
+                 block += length * inner) {
+              for (int64_t top = block; top < block + inner; ++top) {
+                T total = outputs[top] = start(inputs[top]);
+                for (int64_t at = top + step; at != top + length * step; at += step)
+                  outputs[at] = total = join(total, inputs[at - lag]);
+              }
+            }
+          });
     }
     kernels::for_column_blocks(slices, 0.5, args.workspace(), [=](const kernels::ColumnBlock& block) {
       std::transform(inputs + block.offset, inputs + block.offset + block.columns, outputs + block.offset,

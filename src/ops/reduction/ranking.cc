@@ -9,6 +9,7 @@
 #include "base/stop_checks.h"
 #include "graph/op.h"
 #include "kernels/simd/plain_loops.h"
+#include "kernels/vector/reduce.h"
 #include "ops/kept_types.h"
 #include "ops/reduction/slicing.h"
 
@@ -126,6 +127,8 @@ struct TopK {
     const Tensor& x = args.input(0);
     const kernels::Slices slices = slices_along(x.shape(), axis);
     const int64_t k = args.output(0).shape()[normalize_axis(axis, x.rank())];
+    if (k == 1 && largest && x.type() == ElementType::kFloat && slices.length < (1 << 24))
+      return take_largest(slices, args);
     auto* indices = args.optional_out<int64_t>(1);
     args.workspace().parallel_ranges(
         slices.outer * slices.inner, 2 * slices.length + 100 * k,
@@ -148,6 +151,18 @@ struct TopK {
             });
           }
         });
+  }
+
+  static void take_largest(const kernels::Slices& slices, const Args& args) {
+    const float* x = args.in<float>(0);
+    auto* y = args.out<float>(0);
+    auto* positions = args.output_count() > 1
+                          ? args.out<int64_t>(1)
+                          : args.workspace().scratch<int64_t>(slices.outer * slices.inner);
+    kernels::find_extremes({}, slices, x, positions, args.workspace());
+    for (int64_t block = 0; block < slices.outer; ++block, x += slices.length * slices.inner) {
+      for (int64_t i = 0; i < slices.inner; ++i) *y++ = x[*positions++ * slices.inner + i];
+    }
   }
 };
 

@@ -151,3 +151,27 @@ def test_comparisons_see_half_results_rounded():
 def test_step_functions_see_half_results_rounded():
     model = parse("g (float16[3] x) => (y) { p = Mul(x, tenth) y = Floor(p) }", tenth=np.float16(0.1))
     check(model, {"x": np.float16([10, 20, 30])}, expected=[np.float16([1, 2, 3])])
+
+
+def test_doubles_round_once_to_float16():
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float64)
+    ties = (halves + np.append(halves[1:], 65536)) / 2
+    x = np.concatenate(
+        [ties, np.nextafter(ties, 0), -np.nextafter(ties, np.inf), [1e-300, 1e300, np.nan, -np.inf]]
+    )
+    with np.errstate(over="ignore"):
+        expected = x.astype(np.float16)
+    check_node(
+        "Cast", [x], to=helper.np_dtype_to_tensor_dtype(expected.dtype), expected=[expected], tolerance=0
+    )
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize("target", [np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64])
+def test_a_nan_does_not_change_how_its_neighbours_truncate(source, target):
+    x = np.linspace(-1e5, 1e5, 3001).astype(source)
+    to = helper.np_dtype_to_tensor_dtype(np.dtype(target))
+    expected = x.astype(np.int64).astype(target)
+    check_node("Cast", [x], to=to, expected=[expected])
+    x[::100], expected[::100] = np.nan, 0
+    check_node("Cast", [x], to=to, expected=[expected])

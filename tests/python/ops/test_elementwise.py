@@ -393,8 +393,9 @@ def test_int32_divides_exactly_in_vectors(most):
     check_node("Mod", inputs, fmod=1, expected=[np.fmod(a, b).astype(np.int32)])
 
 
-def test_the_remainder_of_floats_is_exact():
-    a, b = (random(5000, seed=i) * 10 ** (random(5000, seed=i + 2) * 4) for i in (0, 1))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_remainder_of_floats_is_exact(dtype):
+    a, b = (random(5000, dtype=dtype, seed=i) * 10 ** (random(5000, seed=i + 2) * 4) for i in (0, 1))
     a[::4] = b[::4] * np.arange(1250, dtype=np.float32)
     assert_same_bits(run_node("Mod", [a, b], fmod=1)[0], np.fmod(a, b))
 
