@@ -1,36 +1,44 @@
 #include "providers/cpu/half_weights.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <map>
 
 #include "graph/builder.h"
-#include "graph/evaluate.h"
 #include "optimize/halves.h"
 
 namespace sardonyx {
 namespace {
 
-bool holds_exactly(ElementType half, const Tensor& floats, const SourceBytes& source) {
-  constexpr int64_t kPiece = 16 << 10;
+/// The half that holds every value exactly, or else float.
+ElementType narrowest_type(const Tensor& floats, const SourceBytes& source) {
+  constexpr size_t kPiece = 256;  // A fixed number, so that the loop is vectorised.
+  constexpr float kLargestHalf = 65504;
   const auto* bytes = static_cast<const std::byte*>(floats.raw_data());
-  bool holds = true;
-  // The first few values tell nearly all other weights apart.
-  for (int64_t first = 0, count = 64; holds && first < floats.size();
-       first += count, count = std::min(kPiece, floats.size() - first)) {
-    const Tensor piece = Tensor::borrow(ElementType::kFloat, {count}, bytes + first * sizeof(float));
-    const Tensor back = converted(converted(piece, half), ElementType::kFloat);
-    holds = std::memcmp(back.raw_data(), piece.raw_data(), piece.byte_size()) == 0;
+  uint32_t all_bits = 0;
+  uint32_t out_of_range = 0;
+  const auto fits_bfloat16 = [&] { return (all_bits & 0xFFFF) == 0; };
+  const auto fits_float16 = [&] { return (all_bits & 0x1FFF) == 0 && out_of_range == 0; };
+  // The first piece tells nearly all other weights apart.
+  for (size_t done = 0; done < floats.byte_size() && (fits_bfloat16() || fits_float16());
+       done += kPiece * sizeof(float)) {
+    std::array<float, kPiece> piece{};
+    std::memcpy(piece.data(), bytes + done, std::min(sizeof piece, floats.byte_size() - done));
+    for (const float value : piece) {
+      const float size = std::abs(value);
+      all_bits |= std::bit_cast<uint32_t>(value);
+      // Adding a half rounds to a multiple of the smallest float16.
+      out_of_range |= (static_cast<uint32_t>(size > kLargestHalf) & static_cast<uint32_t>(size != INFINITY)) |
+                      static_cast<uint32_t>((size + 0.5F) - 0.5F != size);
+    }
   }
   source.evict(bytes, floats.byte_size());
-  return holds;
-}
-
-ElementType narrowest_type(const Tensor& floats, const SourceBytes& source) {
-  for (const ElementType half : {ElementType::kBfloat16, ElementType::kFloat16}) {
-    if (holds_exactly(half, floats, source)) return half;
-  }
-  return ElementType::kFloat;
+  return fits_bfloat16()  ? ElementType::kBfloat16
+         : fits_float16() ? ElementType::kFloat16
+                          : ElementType::kFloat;
 }
 
 }  // namespace
