@@ -34,7 +34,8 @@ if(SARDONYX_MODEL_CACHE)
   list(FILTER engine_sources EXCLUDE REGEX "/src/(session/)?cache/absent.cc")
 else()
   list(FILTER engine_sources EXCLUDE REGEX "/src/(session/)?cache/[a-z_]+.cc|/src/base/os/[^/]+/private_files.cc")
-  list(APPEND engine_sources ${PROJECT_SOURCE_DIR}/src/cache/absent.cc)
+  list(APPEND engine_sources ${PROJECT_SOURCE_DIR}/src/cache/absent.cc
+                             ${PROJECT_SOURCE_DIR}/src/session/cache/absent.cc)
 endif()
 if(NOT SARDONYX_OPS) # Otherwise the plan chooses.
   list(FILTER engine_sources EXCLUDE REGEX /src/onnx/ort_layouts/absent.cc)

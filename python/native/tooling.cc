@@ -14,6 +14,7 @@
 #include "descriptions.h"
 #include "gil.h"
 #include "options.h"
+#include "session/cache/model_cache.h"
 #include "session/config/threads.h"
 
 namespace sardonyx::python {
@@ -72,6 +73,18 @@ nb::tuple read_tensor(const nb::bytes& proto) {
   return nb::make_tuple(text(name), array_from_tensor(tensor));
 }
 
+nb::tuple describe_cache(const Options& options) {
+  const CacheListing listing = list_cache(options);
+  return nb::make_tuple(listing.limit, list_of(listing.items, [](const CacheListing::Item& item) {
+                          nb::dict fields;
+                          fields["name"] = text(item.name);
+                          fields["label"] = text(item.label);
+                          fields["bytes"] = item.bytes;
+                          fields["seconds_unused"] = item.seconds_unused;
+                          return fields;
+                        }));
+}
+
 std::pair<double, double> machine_limits(int threads) {
   const MachineLimits limits = without_gil([=] { return measure_machine_limits(threads); });
   return {limits.flops_per_second, limits.bytes_per_second};
@@ -115,6 +128,9 @@ void bind_tooling(nb::module_& module) {
       .def("trace_rows", trace_rows_of)
       .def("float_initializers", list_float_initializers)
       .def("read_tensor_proto", read_tensor)
+      .def("cache_folder", [](const Options& options) { return text(cache_folder(options)); })
+      .def("list_cache", describe_cache)
+      .def("clear_cache", clear_cache)
       .def("operator_names", operator_names)
       .def("available_providers", available_providers)
       .def("supported_instruction_sets", supported_instruction_sets)

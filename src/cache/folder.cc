@@ -61,6 +61,7 @@ void write_privately(const fs::path& path, bool replaces, FunctionRef<void(Draft
     fs::create_hard_link(draft.path(), path, error);
     if (!error || error == std::errc::file_exists) return;
   }
+  if (fs::is_directory(path, error)) fs::remove(path, error);
   fs::rename(draft.path(), path, error);
   if (error) fail(ErrorCode::kFail, "Cannot write '{}': {}.", path.string(), error.message());
   draft.keep();

@@ -2,58 +2,27 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
-#include <map>
 #include <optional>
 #include <ranges>
 #include <set>
 
 #include "base/function_ref.h"
+#include "graph/dim_terms.h"
 
 namespace sardonyx {
 namespace {
 
-// An expression is a polynomial with integer coefficients over atoms. An atom is a symbol, or an operation
-// that no polynomial expresses.
-
-enum class Operation { kSymbol, kFloorDiv, kMin, kMax, kBroadcast };
-
-struct Atom {
-  Operation operation;
-  Dims operands;
-  /// Of a symbol, or of an operation too large to spell out or to simplify.
-  std::string name;
-  bool nonnegative;
-  bool follows_from_inputs;
-  int depth;
-};
-
-using Monomial = std::vector<int>;  // Sorted atom numbers; empty for the constant term.
-using Polynomial = std::map<Monomial, int64_t>;
+using Atom = DimAtom;
+using Operation = DimAtom::Operation;
+using Monomial = DimExpression::Monomial;
+using Polynomial = DimExpression::Polynomial;
+using Table = SymbolTable::Interned;
 
 // Past these an expression becomes unknown or opaque, which keeps every operation quick on any model.
 constexpr size_t kMostTerms = 12;
 constexpr size_t kMostFactors = 8;
 constexpr int kMostDepth = 12;
 constexpr int64_t kLargestCoefficient = int64_t{1} << 30;
-
-}  // namespace
-
-struct DimExpression {
-  const Polynomial* terms;
-  SymbolTable::Interned* table;
-  int64_t id;
-};
-
-struct SymbolTable::Interned {
-  std::deque<Atom> atoms;
-  std::map<std::vector<int64_t>, int> operation_atoms;
-  std::map<Polynomial, DimExpression> expressions;
-};
-
-namespace {
-
-using Table = SymbolTable::Interned;
 
 Table& table_of(const Dim& a, const Dim& b) {
   return *(a.expression() ? a.expression() : b.expression())->table;

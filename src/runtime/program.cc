@@ -7,7 +7,6 @@
 #include "runtime/memory_plan.h"
 #include "runtime/weight_store.h"
 #include "tensor/device_memory.h"
-#include "tensor/values.h"
 
 namespace sardonyx {
 namespace {
@@ -17,7 +16,7 @@ struct Compilation {
   Program::KernelMaker make_kernel;
   WeightStore& weights;
   bool has_assumptions = false;
-  /// By space, and the source's address, type and size. As in the `WeightStore`, an address names a source.
+  /// By space, and the source's address, type and size. As in the `WeightPacker`, an address names a source.
   std::map<std::tuple<int, const void*, ElementType, int64_t>, Tensor> uploaded = {};
 
   std::shared_ptr<Program> compile(Graph& graph);
@@ -44,13 +43,14 @@ class NodePreparation final : public Preparation {
 
   const Tensor* constant(int i) override {
     if (unaligned_constant(i) == nullptr) return nullptr;
-    if (!aligned_[i]) aligned_[i] = aligned(*unaligned_constant(i));
+    if (!aligned_[i]) aligned_[i] = compilation_.weights.read(*unaligned_constant(i));
     return &*aligned_[i];
   }
   const Tensor* unaligned_constant(int i) const override { return node_.constant(i); }
 
   const std::byte* packed(const WeightKey& key, Packer pack) override {
-    return compilation_.weights.packed(release_inputs(key), *node_.constant(key.inputs.front()), pack);
+    release_inputs(key);
+    return compilation_.weights.packed(node_, key, pack).data();
   }
   void release(int i) override { released_.at(i) = true; }
   bool is_released(size_t i) const { return released_[i]; }
@@ -63,14 +63,14 @@ class NodePreparation final : public Preparation {
  private:
   const std::byte* packed_bytes(const WeightKey& key, size_t size,
                                 FunctionRef<void(std::byte*, Workspace&)> fill) override {
-    return compilation_.weights.packed(release_inputs(key), size, fill);
+    release_inputs(key);
+    return compilation_.weights.packed(node_, key, size, fill);
   }
 
-  WeightStore::Key release_inputs(const WeightKey& key) {
+  void release_inputs(const WeightKey& key) {
     for (const int i : key.inputs) {
       if (has_input(i)) released_[i] = true;
     }
-    return compilation_.weights.key_of(node_, key);
   }
 
   Compilation& compilation_;

@@ -1,61 +1,34 @@
 #pragma once
 
 #include <memory>
-#include <optional>
-#include <string>
-#include <unordered_map>
-#include <vector>
+#include <span>
 
-#include "base/source_bytes.h"
-#include "base/thread_pool.h"
 #include "graph/kernel.h"
 
 namespace sardonyx {
 
-/// Packs the weights of a program and its subprograms while they are compiled, each once for each format.
-///
-/// A source is known by its address, which is sound because the graph makes no more constants by then. The
-/// optimiser has given equal constants one address: see optimize/equal_constants.h.
+/// Where a program and its subprograms get their weights while they are compiled: packed now, or as an
+/// earlier process packed them.
 class WeightStore {
  public:
-  using Key = std::string;
+  using Filler = FunctionRef<void(std::byte*, Workspace&)>;
 
-  /// With `shares`, large weights are shared with the living programs that were compiled
-  /// so too, wherever their packed bytes are equal. No address or hash stands in for the caller's values, so
-  /// nothing can go stale.
-  WeightStore(const SourceBytes& source, ThreadPool& pool, bool shares);
-
-  Key key_of(const Node& node, const WeightKey& key);
+  virtual ~WeightStore() = default;
 
   /// As `Preparation::packed`.
-  const std::byte* packed(const Key& key, size_t size, FunctionRef<void(std::byte*, Workspace&)> fill);
-  const std::byte* packed(const Key& key, const Tensor& main_source, Preparation::Packer pack);
+  virtual const std::byte* packed(const Node& node, const WeightKey& key, size_t size, Filler fill) = 0;
+  virtual std::span<const std::byte> packed(const Node& node, const WeightKey& key,
+                                            Preparation::Packer pack) = 0;
 
-  /// The constant itself, or a copy if it lies in the model's bytes.
-  Tensor keep(const Tensor& constant);
+  /// The constant, aligned, for a kernel to read while it is prepared.
+  virtual Tensor read(const Tensor& constant) = 0;
+  /// The same for runs to read.
+  virtual Tensor keep(const Tensor& constant) = 0;
   /// Says that the constant has been read.
-  void evict(const Tensor& constant) const { source_.evict(constant.raw_data(), constant.byte_size()); }
+  virtual void evict(const Tensor& constant) const = 0;
 
   /// Keeps everything that has been packed alive.
-  std::shared_ptr<const void> memory() const { return memory_; }
-
- private:
-  struct Memory {
-    WeightArena arena;
-    std::vector<std::shared_ptr<const Block>> shared;
-  };
-
-  const std::byte* add(size_t size, FunctionRef<void(std::byte*)> fill);
-  void drop_large_scratch(size_t packed_size);
-
-  const SourceBytes& source_;
-  ThreadPool& pool_;
-  ThreadPool::Call call_{pool_};
-  bool shares_;
-  std::optional<Workspace> workspace_{&pool_};
-  std::shared_ptr<Memory> memory_ = std::make_shared<Memory>();
-  std::unordered_map<std::string, int64_t> source_numbers_;
-  std::unordered_map<Key, const std::byte*> packed_;
+  virtual std::shared_ptr<const void> memory() const = 0;
 };
 
 }  // namespace sardonyx

@@ -111,12 +111,16 @@ struct Session::State {
   }
 
   std::vector<Value> run(const Request& request, const RunOptions& options) {
-    for (;;) {
+    constexpr int kMostChanges = 3;
+    for (int changes = 0;;) {
       Executable& executable = current();
       try {
         return run_on(executable, request, options);
       } catch (const ProviderFailure& failure) {
         reloader->fall_back(executable, failure, allows_fallback);
+      } catch (const ChangedWeights&) {
+        if (!executable.compiled().mapped->sound_state() || ++changes >= kMostChanges)
+          reloader->leave_cache(executable);
       } catch (const StepError& error) {
         if (error.code() != ErrorCode::kInvalidArgument) throw;
         // Where the step says the same, it also names the control flow around it.

@@ -10,6 +10,7 @@ from sardonyx import _native
 from sardonyx._cli import (
     batch,
     bench,
+    cache,
     compare,
     devices,
     execute,
@@ -40,6 +41,7 @@ for _command in (
     devices.devices,
     ops.ops,
     batch.batch,
+    cache.cache,
 ):
     app.command()(_command)
 # Everything from the command's name on belongs to the command.

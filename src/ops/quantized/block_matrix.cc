@@ -76,15 +76,20 @@ void BlockMatrix::prepare(Preparation& preparation) {
   format.has_zero_points = preparation.has_input(zero_points_);
   if (block_count_ == 0 || !is_ready(codes_, kCodes) || !is_ready(scales_, kScales)) return;
   if (format.has_zero_points && !is_ready(zero_points_, kZeroPoints)) return;
-  const Tensor* scales = preparation.constant(scales_);
-  const Tensor* zero_points = preparation.constant(zero_points_);
-  format.scale_type = kernels::narrowest_scale_type(floats_of(scales), floats_of(zero_points));
+  // Packed too, so that a cached model need not keep the scales as they were given.
+  using ScaleType = decltype(format.scale_type);
+  format.scale_type = *preparation.packed<ScaleType>(
+      {{scales_, zero_points_}, "type of scales"}, 1, [&](ScaleType* to, Workspace& /*workspace*/) {
+        *to = kernels::narrowest_scale_type(floats_of(preparation.constant(scales_)),
+                                            floats_of(preparation.constant(zero_points_)));
+      });
   packed_.data = preparation.packed<std::byte>(
       {{codes_, scales_, zero_points_},
        "blocks",
        {format.depth, format.columns, format.block_size, format.bits}},
       kernels::packed_size(format), [&](std::byte* to, Workspace& workspace) {
-        const auto weights = read(*preparation.unaligned_constant(codes_), *scales, zero_points, workspace);
+        const auto weights = read(*preparation.unaligned_constant(codes_), *preparation.constant(scales_),
+                                  preparation.constant(zero_points_), workspace);
         kernels::pack_blocks(format, weights, to, workspace);
       });
 }

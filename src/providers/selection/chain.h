@@ -25,6 +25,7 @@ class ProviderChain {
   ProviderChain(std::vector<Link> links, const Options& options, const Log& log);
 
   const std::vector<ProviderChoice>& choices() const { return choices_; }
+  const Provider& cpu() const { return *providers_.back(); }
   bool is_cpu_alone() const { return providers_.size() == 1; }
 
   /// Shows each provider the model before it is optimised.
@@ -42,7 +43,6 @@ class ProviderChain {
   void blaming_devices(std::string_view happened, FunctionRef<void()> use) const;
 
  private:
-  const Provider& cpu() const { return *providers_.back(); }
   std::span<const std::unique_ptr<Provider>> accelerators() const {
     return std::span(providers_).first(providers_.size() - 1);
   }

@@ -6,6 +6,7 @@
 #include <limits>
 #include <string_view>
 
+#include "cache/settings.h"
 #include "onnx/inventory.h"
 #include "onnx/ort_layouts/ort_layouts.h"
 
@@ -41,6 +42,8 @@ inline constexpr FlagKey kOwnThreads{{"session.use_per_session_threads", kAtRunT
 inline constexpr ConfigKey kAffinities{"session.intra_op_thread_affinities", kAtRunTime};
 inline constexpr FlagKey kFlushDenormals{{"session.set_denormal_as_zero", kAtRunTime}};
 inline constexpr NumberKey kMemoryLimit{{"session.memory_limit_bytes"}, 0, NumberKey{}.most, " of bytes"};
+inline constexpr ConfigKey kCacheFolder{cache::kFolderEntry, kAtRunTime};
+inline constexpr ConfigKey kCacheLimit{cache::kLimitEntry, kAtRunTime};
 inline constexpr FlagKey kGrowCaches{{"session.grow_caches_in_place"}};
 inline constexpr FlagKey kNoCpuFallback{{"session.disable_cpu_ep_fallback"}};
 inline constexpr ConfigKey kDisabledOptimizers{"optimization.disable_specified_optimizers"};
@@ -55,11 +58,10 @@ inline constexpr NumberKey kSavedDataLeastBytes{
     {"session.optimized_model_external_initializers_min_size_in_bytes"}, 0, NumberKey{}.most, " of bytes"};
 
 inline constexpr const ConfigKey* kAll[] = {
-    &kThreads,       &kSpinning,           &kSpinDuration,  &kOwnThreads,
-    &kAffinities,    &kFlushDenormals,     &kMemoryLimit,   &kGrowCaches,
-    &kNoCpuFallback, &kDisabledOptimizers, &kUnknownOpsets, &kReleasedOpsetsOnly,
-    &kDataFolder,    &kSavedFormat,        &kSavedDataFile, &kSavedDataLeastBytes,
-    &kLoadedFormat,  &kBlockSize};
+    &kThreads,        &kSpinning,           &kSpinDuration,        &kOwnThreads,         &kAffinities,
+    &kFlushDenormals, &kMemoryLimit,        &kCacheFolder,         &kCacheLimit,         &kGrowCaches,
+    &kNoCpuFallback,  &kDisabledOptimizers, &kUnknownOpsets,       &kReleasedOpsetsOnly, &kDataFolder,
+    &kSavedFormat,    &kSavedDataFile,      &kSavedDataLeastBytes, &kLoadedFormat,       &kBlockSize};
 
 }  // namespace keys
 }  // namespace sardonyx

@@ -5,6 +5,8 @@
 
 #include "base/process_wide.h"
 #include "onnx/tensor_reader.h"
+#include "runtime/weight_packer.h"
+#include "session/cache/model_cache.h"
 #include "session/config/config.h"
 #include "session/load/pipeline.h"
 #include "session/load/seeding.h"
@@ -14,7 +16,8 @@ namespace {
 
 using SharedModel = std::shared_ptr<const CompiledModel>;
 
-/// The compiled models that sessions hold, by `key_of`. Those under one key differ in their data files.
+/// The compiled models that sessions hold, by their file, cache and `program_key`. Those under one key differ
+/// in their data files.
 using Registry = ProcessWide<std::multimap<std::string, std::weak_ptr<const CompiledModel>>>;
 
 std::vector<SharedModel> registered_under(const std::string& key) {
@@ -44,8 +47,30 @@ bool may_affect_program(std::string_view entry) {
   return std::ranges::none_of(keys::kAll, is_harmless) && !entry.starts_with("session.inter_op");
 }
 
-std::string key_of(const FileIdentity& file, const Options& options, const ProviderChain& providers) {
-  std::string key = format("{} level {}", file, static_cast<int>(options.optimization));
+/// Whether loading the model from `path` would read the very data files that `model` was made from.
+bool has_same_data(const CompiledModel& model, const std::filesystem::path& path) {
+  SourceBytes unused;
+  const onnx::TensorReader reader(unused, path);
+  try {
+    return std::ranges::all_of(model.data_files, [&](const onnx::DataFile& file) {
+      return reader.open_data_file(file.location)->identity() == file.identity;
+    });
+  } catch (const Error&) {
+    return false;  // Loading reports it.
+  }
+}
+
+SharedModel find_living(const std::string& key, const std::filesystem::path& path) {
+  for (const SharedModel& model : registered_under(key)) {
+    if (has_same_data(*model, path) && (!model->mapped || model->mapped->sound_state())) return model;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::string program_key(const Options& options, const ProviderChain& providers) {
+  std::string key = format("level {}", static_cast<int>(options.optimization));
   const auto add = [&](std::string_view kind, std::string_view name, std::string_view value) {
     key += format(" {} {}:{} {}:{}", kind, name.size(), name, value.size(), value);
   };
@@ -62,35 +87,7 @@ std::string key_of(const FileIdentity& file, const Options& options, const Provi
   return key;
 }
 
-/// Whether loading the model from `path` would read the very data files that `model` was made from.
-bool has_same_data(const CompiledModel& model, const std::filesystem::path& path) {
-  SourceBytes unused;
-  const onnx::TensorReader reader(unused, path);
-  try {
-    return std::ranges::all_of(model.data_files, [&](const onnx::DataFile& file) {
-      return reader.open_data_file(file.location)->identity() == file.identity;
-    });
-  } catch (const Error&) {
-    return false;  // Loading reports it.
-  }
-}
-
-SharedModel find_living(const std::string& key, const std::filesystem::path& path) {
-  for (const SharedModel& model : registered_under(key)) {
-    if (has_same_data(*model, path)) return model;
-  }
-  return nullptr;
-}
-
-/// A seeded kernel counts its draws, and each session's series must start from the seed.
-bool draws_from_seed(const Graph& graph) {
-  const auto is_seeded = [](const Node* node) {
-    return node->op->has(kRandom) && node->attributes.has("seed");
-  };
-  return std::ranges::any_of(graph.nested_nodes(), is_seeded);
-}
-
-std::unique_ptr<CompiledModel> compile(Pipeline& pipeline, const Options& options, ThreadPool& pool) {
+std::unique_ptr<CompiledModel> describe_model(Pipeline& pipeline) {
   const onnx::Model& model = pipeline.model();
   auto compiled = std::make_unique<CompiledModel>(CompiledModel{Interface(model),
                                                                 model.metadata,
@@ -98,29 +95,36 @@ std::unique_ptr<CompiledModel> compile(Pipeline& pipeline, const Options& option
                                                                 pipeline.growing_inputs(),
                                                                 model.data_files,
                                                                 pipeline.take_placement(),
-                                                                {}});
+                                                                draws_from_seed(model.graph)});
   for (Optimizer::Note& note : pipeline.rewrites()) {
     compiled->rewrites.push_back(
         {std::string(note.rule), std::move(note.node), std::move(note.declined_because)});
   }
-  compiled->program = pipeline.compile(pool, !options.initializers.empty());
   return compiled;
 }
 
-}  // namespace
+std::unique_ptr<CompiledModel> compile_model(Pipeline& pipeline, ThreadPool& pool, bool shares_weights) {
+  std::unique_ptr<CompiledModel> compiled = describe_model(pipeline);
+  WeightPacker weights(pipeline.source(), pool, shares_weights);
+  compiled->program = pipeline.compile(weights);
+  return compiled;
+}
 
 SharedModel compile_or_share(const ModelFile& source, const Options& options, const ProviderChain& providers,
                              ThreadPool& pool) {
   const bool follows_from_files = source.file() && options.initializers.empty() && options.data_files.empty();
   const bool may_share = follows_from_files && providers.is_cpu_alone() && !options.custom_operators;
   const std::optional<FileIdentity> identity = may_share ? source.file()->identity() : std::nullopt;
-  const std::string key = identity ? key_of(*identity, options, providers) : "";
+  const std::string key =
+      identity ? format("{} {} {}", *identity, cache_folder(options), program_key(options, providers)) : "";
   if (SharedModel living = identity ? find_living(key, source.path()) : nullptr) return living;
 
-  Pipeline pipeline(source, options, providers);
-  const bool shareable = identity && !draws_from_seed(pipeline.model().graph);
-  std::unique_ptr<CompiledModel> compiled = compile(pipeline, options, pool);
-  if (!shareable) return compiled;
+  std::unique_ptr<CompiledModel> compiled = compile_through_cache(source, options, providers, pool);
+  if (!compiled) {
+    Pipeline pipeline(source, options, providers);
+    compiled = compile_model(pipeline, pool, !options.initializers.empty());
+  }
+  if (!identity || compiled->draws_from_seed) return compiled;
   // Another thread may have loaded the same model meanwhile.
   if (SharedModel living = find_living(key, source.path())) return living;
   return register_under(key, std::move(compiled));

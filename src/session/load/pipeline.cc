@@ -6,7 +6,6 @@
 #include "onnx/inventory.h"
 #include "onnx/ort_format/ort_format.h"
 #include "providers/cpu/growing_caches.h"
-#include "runtime/weight_store.h"
 #include "session/config/config.h"
 #include "session/config/custom_operators.h"
 #include "session/config/names.h"
@@ -94,7 +93,9 @@ void Pipeline::naming_the_model(const Stage& stage) {
 Pipeline::Pipeline(const ModelFile& source, const Options& options, const ProviderChain& providers)
     : providers_(providers), parsed_(source) {
   kernels::active_isa();  // Reports a bad SARDONYX_ISA now, and not as the fault of some node.
-  const Log log = log_of(options);
+  const auto warn = [&, log = log_of(options)](std::string text) {
+    log.warning("{}", warnings_.emplace_back(std::move(text)));
+  };
   const bool grows_caches = config_flag(options, keys::kGrowCaches);
   const onnx::ImportSettings settings = import_settings(parsed_, options);
   naming_the_model([&] {
@@ -105,9 +106,9 @@ Pipeline::Pipeline(const ModelFile& source, const Options& options, const Provid
     parsed_.proto = {};
     optimizer_->optimize(model_->graph, Stage::kFuse);
   });
-  if (model_->warning) log.warning("{}", *model_->warning);
+  if (model_->warning) warn(*model_->warning);
   for (const std::string& name : model_->unknown_initializers) {
-    log.warning("The model has no initializer named '{}', so the one given is not used.", name);
+    warn(format("The model has no initializer named '{}', so the one given is not used.", name));
   }
   if (const std::optional<int64_t> seed = process_seed()) seed_random_operators(model_->graph, *seed);
   naming_the_model([&] {
@@ -121,16 +122,15 @@ Pipeline::Pipeline(const ModelFile& source, const Options& options, const Provid
   });
   if (const std::set<std::string>& left = optimizer_->left_unfolded(); !left.empty()) {
     constexpr size_t kMostNamed = 8;
-    log.warning(
+    warn(format(
         "Constant folding has reached its limits, so each run computes these constant nodes, and those "
         "after them: {}{}.",
         std::vector(left.begin(), std::next(left.begin(), std::min(left.size(), kMostNamed))),
-        left.size() > kMostNamed ? " and others" : "");
+        left.size() > kMostNamed ? " and others" : ""));
   }
 }
 
-std::shared_ptr<const Program> Pipeline::compile(ThreadPool& pool, bool shares_weights) {
-  WeightStore weights(parsed_.bytes, pool, shares_weights);
+std::shared_ptr<const Program> Pipeline::compile(WeightStore& weights) {
   std::shared_ptr<const Program> program;
   naming_the_model([&] {
     providers_.blaming_devices("failed to compile the model", [&] {

@@ -35,15 +35,17 @@ class Pipeline {
  public:
   Pipeline(const ModelFile& source, const Options& options, const ProviderChain& providers);
 
-  const onnx::Model& model() const { return *model_; }
+  onnx::Model& model() const { return *model_; }
+  const SourceBytes& source() const { return parsed_.bytes; }
+  /// Those that have been logged.
+  const std::vector<std::string>& warnings() const { return warnings_; }
   std::vector<Optimizer::Note> rewrites() const { return optimizer_->notes(); }
   Placement take_placement() { return std::move(placement_); }
   /// For each input, whether it takes a growing cache as it is.
   const std::vector<bool>& growing_inputs() const { return growing_inputs_; }
 
-  /// Creates the kernels and plans memory. This uses up the graph's constants. The arguments are
-  /// `WeightStore`'s.
-  std::shared_ptr<const Program> compile(ThreadPool& pool, bool shares_weights);
+  /// Creates the kernels and plans memory. This uses up the graph's constants.
+  std::shared_ptr<const Program> compile(WeightStore& weights);
 
  private:
   /// Says which model an error is about. If its files have changed meanwhile, that is the error.
@@ -56,6 +58,7 @@ class Pipeline {
   std::unique_ptr<Optimizer> optimizer_;
   Placement placement_;
   std::vector<bool> growing_inputs_;
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace sardonyx

@@ -13,7 +13,7 @@ Reloader::Reloader(const ModelFile& source, const FileIdentities& files, Provide
   if (!first.is_cpu_alone() || source.bytes_to_copy(options) <= kLargestSpareCopy) {
     // The shapes that custom operators announce are assumptions too.
     const bool assumes = first.compiled().program->has_assumptions_anywhere || options.custom_operators;
-    source_ = source.closed(files, options, assumes);
+    source_ = source.closed(files, options, assumes || first.compiled().mapped);
   } else {
     options.initializers.clear();
     options.data_files.clear();
@@ -43,6 +43,21 @@ void Reloader::fall_back(Executable& failed, const ProviderFailure& failure, Run
   unassuming_ = nullptr;
   plan_ = std::move(plan);
   ++fallback_count_;
+}
+
+void Reloader::leave_cache(Executable& mapped) {
+  constexpr std::string_view kCause = "The model's entry in the cache is damaged, or keeps changing";
+  const std::scoped_lock lock(mutex_);
+  if (&current() != &mapped) return;
+  ProviderPlan plan = plan_;
+  plan.do_without_cache();
+  plan.note(format("{}, so the model is compiled again.", kCause), LogLevel::kWarning);
+  mapped.release_memory();
+  try {
+    current_ = loaded_.emplace_back(load(plan)).get();
+  } catch (const Error& error) {
+    fail(ErrorCode::kFail, "{}. Compiling the model again failed: {}", kCause, error.what());
+  }
 }
 
 Executable& Reloader::unassuming(const BrokenAssumption& broken, const Request& request) {

@@ -13,8 +13,9 @@
 
 namespace sardonyx {
 
-/// Loads a session's model again: for another provider, for shapes that break an assumption, or to explain an
-/// error. What it loads lasts as long as it does, since runs and the profiler may still point there.
+/// Loads a session's model again: for another provider, for shapes that break an assumption, in place of a
+/// damaged entry of the cache, or to explain an error. What it loads lasts as long as it does, since runs and
+/// the profiler may still point there.
 class Reloader {
  public:
   /// Keeps no copy of a large model in memory, unless a provider may fail.
@@ -25,6 +26,9 @@ class Reloader {
 
   /// Replaces the executable that failed, unless another run has. If it throws, nothing has changed.
   void fall_back(Executable& failed, const ProviderFailure& failure, RunFallback allowed);
+
+  /// Likewise for one whose mapped weights cannot be relied on.
+  void leave_cache(Executable& mapped);
 
   /// One that assumes nothing, for a request that has broken an assumption of the current one.
   Executable& unassuming(const BrokenAssumption& broken, const Request& request);

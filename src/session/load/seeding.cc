@@ -1,5 +1,6 @@
 #include "session/load/seeding.h"
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
 #include <random>
@@ -33,6 +34,13 @@ void seed_random_operators(Graph& graph, int64_t seed) {
         "seed", node->is("Dropout") ? Attribute(int64_t{bits}) : Attribute(std::bit_cast<float>(bits)));
     node->take_kernel();  // Inference made it from the former attributes.
   }
+}
+
+bool draws_from_seed(const Graph& graph) {
+  const auto is_seeded = [](const Node* node) {
+    return node->op->has(kRandom) && node->attributes.has("seed");
+  };
+  return std::ranges::any_of(graph.nested_nodes(), is_seeded);
 }
 
 }  // namespace sardonyx

@@ -13,4 +13,7 @@ std::optional<int64_t> process_seed();
 /// Gives each random operator without a seed one of its own, which follows from `seed` and its position.
 void seed_random_operators(Graph& graph, int64_t seed);
 
+/// Whether a random node has a seed, its own or the process's.
+bool draws_from_seed(const Graph& graph);
+
 }  // namespace sardonyx

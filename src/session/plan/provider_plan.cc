@@ -182,7 +182,10 @@ void ProviderPlan::choose(const ProviderDevice& device, const ModelFile& model) 
 void ProviderPlan::silence() {
   asked_.log_level = LogLevel::kFatal;
   asked_.profile_prefix.reset();
+  do_without_cache();
 }
+
+void ProviderPlan::do_without_cache() { asked_.config[std::string(keys::kCacheFolder.name)].clear(); }
 
 void ProviderPlan::assume_nothing() {
   asked_.config[std::string(keys::kDisabledOptimizers.name)] += format(";{}", kAssumingRewrite);

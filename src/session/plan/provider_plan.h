@@ -25,8 +25,9 @@ class ProviderPlan {
   bool wants_fastest() const { return wants_fastest_; }
   /// Puts the device before the CPU. Throws if its registrations cannot be met.
   void choose(const ProviderDevice& device, const ModelFile& model);
-  /// For a trial: it logs, saves and profiles nothing.
+  /// For a trial: it logs, saves, caches and profiles nothing.
   void silence();
+  void do_without_cache();
   /// For a load that takes no shape for granted.
   void assume_nothing();
 

@@ -114,8 +114,20 @@ std::vector<Value> Executable::run(std::unique_ptr<RunState> state, const Reques
   if (!devices.empty()) devices.start_run();
   for (size_t i = 0; i < request.inputs.size(); ++i) set_input(*state, i, request.inputs[i]);
   offer_destinations(request, *compiled_->program, runner);
-  runner.run();
+  const WeightWatch weights(compiled_->mapped.get());
+  try {
+    runner.run();
+  } catch (const Error&) {
+    weights.check();
+    throw;
+  }
+  // A result may be copied from the weights only now. But once it has overwritten an input, no run can
+  // follow.
+  const bool may_overwrite =
+      std::ranges::any_of(request.outputs, [](auto& each) { return each.destination.has_value(); });
+  if (may_overwrite) weights.check();
   std::vector<Value> outputs = take_results(request, compiled_->interface, runner, state->context);
+  if (!may_overwrite) weights.check();
   state->context.results.end_run();
   CopiedBytes copied;
   if (!devices.empty()) {

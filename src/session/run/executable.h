@@ -14,7 +14,7 @@ namespace sardonyx {
 /// gets another whenever it must load its model again.
 class Executable {
  public:
-  /// This and `run` throw `ProviderFailure` if a provider fails.
+  /// This and `run` throw `ProviderFailure` if a provider fails, and `run` may throw `ChangedWeights`.
   Executable(const ModelFile& source, const ProviderPlan& plan, Budget budget);
   ~Executable();
 

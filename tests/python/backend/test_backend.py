@@ -1,10 +1,13 @@
 """onnx's backend suite, at its own tolerances."""
 
+import pickle
+
 import pytest
 
 import sardonyx
 import sardonyx.backend
 from backend_cases import KNOWN_FAILURES, network_case, network_paths, small_cases
+from model_cache import expecting, options_for
 from support import OPTIMIZED, PLAIN
 
 CASES = [
@@ -32,6 +35,23 @@ def test_case(case):
     # An expanded case expects the accuracy of the whole operator, which its steps alone need not reach.
     if "_expanded" not in case.name:
         case.check(prepare(case.model, PLAIN).run)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=case.name, marks=pytest.mark.heavy if i % 8 else ())
+        for i, case in enumerate(small_cases())
+        if case.name not in KNOWN_FAILURES
+    ],
+)
+def test_case_from_the_cache(case, tmp_path):
+    def bits(folder, *events):
+        with expecting(*events):
+            run = sardonyx.backend.prepare(case.model, sess_options=options_for(folder)).run
+        return pickle.dumps([list(run(inputs)) for inputs, _ in case.data_sets])
+
+    assert bits(tmp_path, "written") == bits(tmp_path, "read") == bits("")
 
 
 @pytest.mark.heavy

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import sardonyx
+from model_cache import expecting, load, options_for
 from random_graphs.steps import random_case
 from random_graphs.test_random_graphs import assert_matches
 from sardonyx.capi.onnxruntime_pybind11_state import EPFail, InvalidArgument
@@ -220,3 +221,11 @@ def test_exit_while_a_thread_runs():
         print(started.wait(60))
     """
     assert python(script) == ["True"]
+
+
+def test_a_program_on_the_device_is_not_taken_from_the_cache(tmp_path):
+    source = parse("g (float[2] x) => (y) { y = Relu(x) }").SerializeToString()
+    load(source, tmp_path, "written")
+    with expecting("not cached"):
+        on_device = sardonyx.InferenceSession(source, options_for(tmp_path), providers=[VULKAN])
+    assert [node.provider for node in on_device.placement()] == [VULKAN]

@@ -1,4 +1,4 @@
-#include "runtime/weight_store.h"
+#include "runtime/weight_packer.h"
 
 #include <algorithm>
 #include <cstring>
@@ -7,6 +7,7 @@
 #include "base/memory_cap.h"
 #include "base/process_wide.h"
 #include "graph/graph.h"
+#include "tensor/values.h"
 
 namespace sardonyx {
 namespace {
@@ -51,10 +52,10 @@ std::shared_ptr<const Block> share(std::shared_ptr<const Block> block) {
 
 }  // namespace
 
-WeightStore::WeightStore(const SourceBytes& source, ThreadPool& pool, bool shares)
+WeightPacker::WeightPacker(const SourceBytes& source, ThreadPool& pool, bool shares)
     : source_(source), pool_(pool), shares_(shares) {}
 
-WeightStore::Key WeightStore::key_of(const Node& node, const WeightKey& key) {
+WeightPacker::Key WeightPacker::key_of(const Node& node, const WeightKey& key) {
   std::vector<int64_t> sources;
   for (const int i : key.inputs) {
     const Tensor* source = node.constant(i);
@@ -73,21 +74,25 @@ WeightStore::Key WeightStore::key_of(const Node& node, const WeightKey& key) {
   return text.append(key.format);
 }
 
-const std::byte* WeightStore::packed(const Key& key, size_t size,
-                                     FunctionRef<void(std::byte*, Workspace&)> fill) {
-  const std::byte*& found = packed_[key];
-  if (found != nullptr) return found;
+const std::byte* WeightPacker::packed(const Node& node, const WeightKey& key, size_t size, Filler fill) {
+  return packed(key_of(node, key), size, fill);
+}
+
+const std::byte* WeightPacker::packed(const Key& key, size_t size, Filler fill) {
+  std::span<const std::byte>& found = packed_[key];
+  if (found.data() != nullptr) return found.data();
   found = add(size, [&](std::byte* to) {
     const ScratchScope scope(*workspace_);
     fill(to, *workspace_);
   });
   drop_large_scratch(size);
-  return found;
+  return found.data();
 }
 
-const std::byte* WeightStore::packed(const Key& key, const Tensor& main_source, Preparation::Packer pack) {
-  const std::byte*& found = packed_[key];
-  if (found != nullptr) return found;
+std::span<const std::byte> WeightPacker::packed(const Node& node, const WeightKey& key,
+                                                Preparation::Packer pack) {
+  std::span<const std::byte>& found = packed_[key_of(node, key)];
+  if (found.data() != nullptr) return found;
   std::span<const std::byte> bytes;
   {
     const ScratchScope scope(*workspace_);
@@ -98,14 +103,16 @@ const std::byte* WeightStore::packed(const Key& key, const Tensor& main_source, 
       bytes = pack(*workspace_);
     }
     // Likewise, only two of the source, the scratch and the copy may be resident.
-    if (bytes.size() >= kWorthFreeing) evict(main_source);
+    if (bytes.size() >= kWorthFreeing) evict(*node.constant(key.inputs.front()));
     found = add(bytes.size(), [&](std::byte* to) { std::memcpy(to, bytes.data(), bytes.size()); });
   }
   drop_large_scratch(bytes.size());
   return found;
 }
 
-Tensor WeightStore::keep(const Tensor& constant) {
+Tensor WeightPacker::read(const Tensor& constant) { return aligned(constant); }
+
+Tensor WeightPacker::keep(const Tensor& constant) {
   if (!source_.contains(constant.raw_data())) return constant;
   const size_t size = constant.byte_size();
   const auto* from = static_cast<const std::byte*>(constant.raw_data());
@@ -123,21 +130,21 @@ Tensor WeightStore::keep(const Tensor& constant) {
   return Tensor::borrow(constant.type(), constant.shape(), copy, memory_);
 }
 
-const std::byte* WeightStore::add(size_t size, FunctionRef<void(std::byte*)> fill) {
+std::span<const std::byte> WeightPacker::add(size_t size, FunctionRef<void(std::byte*)> fill) {
   if (!shares_ || size < kLarge) {
     auto* to = static_cast<std::byte*>(memory_->arena.allocate(size));
     fill(to);
-    return to;
+    return {to, size};
   }
   // In a block of its own, so that it does not keep the rest of this program alive.
   auto block = std::make_shared<const Block>(size);
   fill(block->data());
-  return memory_->shared.emplace_back(share(std::move(block)))->data();
+  return {memory_->shared.emplace_back(share(std::move(block)))->data(), size};
 }
 
 /// Scratch would otherwise add the largest weight to the peak, which comes with the last one. A little is
 /// kept, since new pages for each weight cost more than the copy out of them.
-void WeightStore::drop_large_scratch(size_t packed_size) {
+void WeightPacker::drop_large_scratch(size_t packed_size) {
   if (packed_size >= kWorthFreeing) workspace_.emplace(&pool_);
 }
 
