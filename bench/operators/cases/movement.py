@@ -93,8 +93,11 @@ def indexing() -> Iterator[Case]:
     yield op("GatherND", real(256, 256), places(10000, within=(256, 256)))
     yield op("ScatterND", real(8, 128, 256), places(200, within=(8, 128)), real(200, 256))
     yield op("ScatterND", real(1, 8400, 4), places(1, 8400, 2, within=(1, 8400, 4)), real(1, 8400, 2))
-    yield op("ScatterND", real(2000, 64), whole(5000, 1, high=2000), real(5000, 64), reduction="add")
-    yield op("ScatterND", real(2000, 64), whole(5000, 1, high=2000), real(5000, 64), reduction="max")
+    # On two threads ONNX Runtime loses updates to a row that is named twice, so none is.
+    for reduction in ("add", "max"):
+        yield op(
+            "ScatterND", real(5000, 64), places(4000, within=(5000,)), real(4000, 64), reduction=reduction
+        )
     yield op("ScatterElements", real(2000, 64), whole(2000, 64, high=2000), real(2000, 64), reduction="add")
     yield op("ScatterElements", real(512, 64), whole(512, 1, high=64), real(512, 1), axis=1)
     yield op("TensorScatter", real(1, 3, 512, 64), real(1, 3, 1, 64), given([100], np.int64), opset=24)

@@ -71,7 +71,7 @@ class PlainDriver {
     const auto [rows, columns, depth] = product.size;
     const int64_t blocks = ceil_div(rows, kBlockRows);
     const int64_t panels = ceil_div(columns, panel_);
-    const double cost = static_cast<double>((rows + 4) * panels) * static_cast<double>(depth);
+    const double cost = static_cast<double>((rows + 4) * panels) * static_cast<double>(depth + 4);
     const int64_t tasks = std::min<int64_t>(workspace.task_count(cost), workspace.threads());
     const int64_t groups = std::min(panels, ceil_div(tasks, blocks));
     const auto item_cost = static_cast<int64_t>(cost / static_cast<double>(blocks * groups));
@@ -185,8 +185,12 @@ void multiply_packing(ProductSize size, Matrix<float> a, Matrix<float> b, float*
   }
   const PlainDriver driver(tiles);
   if (driver.multiply_if_thin(product, workspace)) return true;
-  if (!may_pack) driver.multiply_along_rows(product, workspace);
-  return !may_pack;
+  // A shallow product waits for its stores, which go better along rows than down panels.
+  const bool is_shallow =
+      depth <= 4 && columns >= 16 * tiles.lanes && product.b.column_stride == tiles.element_bytes;
+  if (may_pack && !is_shallow) return false;
+  driver.multiply_along_rows(product, workspace);
+  return true;
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ void activate_as(const Activation& activation, const float* in, float* out, int6
     const float* from = in + row * stride;
     float* to = out + row * stride;
     int64_t i = 0;
-    for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
+    for (; kLanes > 1 && i + 2 * kLanes <= columns; i += 2 * kLanes) {
       const Floats first = activated<kKind>(load(from + i), alpha, beta);
       const Floats second = activated<kKind>(load(from + i + kLanes), alpha, beta);
       store(first, to + i);

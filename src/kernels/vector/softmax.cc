@@ -1,5 +1,6 @@
 #include "kernels/vector/softmax.h"
 
+#include "base/stop_checks.h"
 #include "kernels/simd/double_math.h"
 #include "kernels/simd/plain_loops.h"
 #include "kernels/vector/short_slices.h"
@@ -181,12 +182,15 @@ void softmax_group(const Slices& slices, int64_t first, int64_t count, bool loga
   const auto start_of = [&](int64_t slice) {
     return stride == 1 ? slice * length : slice / stride * stride * length + slice % stride;
   };
+  StopChecks checks(workspace);
   for (int64_t slice = 0; slice < count; ++slice) {
     const int64_t start = start_of(first + slice);
     double largest = x[start];
     for (int64_t i = 1; i < length; ++i) largest = std::max(largest, x[start + i * stride]);
-    for (int64_t i = 0; i < length; ++i)
+    for (int64_t i = 0; i < length; ++i) {
+      checks.count(20);  // Fresh pages make this the slowest pass.
       terms[slice * length + i] = y[start + i * stride] = x[start + i * stride] - largest;
+    }
   }
   workspace.serial_ranges(count * length, 10, [&](int64_t begin, int64_t end) {
     for_independent<4>(end - begin, [part = terms + begin](int64_t i) { part[i] = doubles::exp(part[i]); });

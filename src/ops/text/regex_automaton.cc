@@ -15,8 +15,9 @@ class Automaton::Builder {
     find_classes();
     position_of({"", {}});
     position_of({"", {0}});
-    for (size_t done = 0; done < states_.size(); ++done) {
-      if (!add_row(*states_[done])) return std::nullopt;
+    // A row may add states.
+    for (size_t done = 0; done < states_.size();) {
+      if (!add_row(*states_[done++])) return std::nullopt;
     }
     return std::move(automaton_);
   }

@@ -94,8 +94,8 @@ def apart(count):
 #: Nodes that take long: the operator, a maker of its inputs, and its attributes.
 LONG_NODES = {
     "product": ("MatMul", lambda: [ones(64, 1, 64, 8192), ones(8, 8192, 256)], {}),
-    "product of doubles": ("MatMul", lambda: [ones(1500, 1500, dtype=np.float64)] * 2, {}),
-    "product of integers": ("MatMul", lambda: [ones(1500, 1500, dtype=np.int32)] * 2, {}),
+    "product of doubles": ("MatMul", lambda: [ones(3000, 3000, dtype=np.float64)] * 2, {}),
+    "product of integers": ("MatMul", lambda: [ones(3000, 3000, dtype=np.int32)] * 2, {}),
     "quantised product": ("MatMulInteger", lambda: [ones(4096, 4096, dtype=np.uint8)] * 2, {}),
     "einsum": ("Einsum", lambda: [ones(2500, 2500)] * 3, {"equation": "ij,jk,kl->il"}),
     "convolution": ("Conv", lambda: [ones(1, 32, 256, 256), ones(32, 32, 31, 31)], {}),

@@ -105,6 +105,7 @@ def test_operands_that_come_at_run_time(dtype, trans_a, trans_b):
         (1100, 530, 1),
         (530, 600, 9),
         (2, 0, 40),
+        (600, 2, 300),
     ]
     pairs = [(rng.integers(-9, 9, (m, k)), rng.integers(-9, 9, (k, n))) for m, k, n in shapes]
     feeds = [
