@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "kernels/attention/live_keys.h"
 #include "kernels/attention/online_softmax.h"
 
 namespace sardonyx::kernels {
@@ -21,11 +22,12 @@ struct Group {
   const Attention& attention;
   std::span<const AttentionHead> heads;
 
-  int64_t row_count() const { return std::ssize(heads) * attention.queries; }
+  KeyRange queries() const { return attention.needed_queries(heads[0]); }
+  int64_t row_count() const { return std::ssize(heads) * queries().size(); }
 
   QueryRows rows(int64_t first, int64_t end, Workspace& workspace) const {
     const std::span rows(workspace.scratch<QueryRow>(end - first), end - first);
-    QueryRow next = {&heads[first % std::ssize(heads)], first / std::ssize(heads)};
+    QueryRow next = {&heads[first % std::ssize(heads)], queries().begin + first / std::ssize(heads)};
     for (QueryRow& row : rows) {
       row = next;
       next = next.head == &heads.back() ? QueryRow{heads.data(), next.query + 1}
@@ -36,17 +38,25 @@ struct Group {
 
   /// Those that any of its rows sees.
   KeyRange keys() const {
-    const int64_t begin = attention.visible_keys(heads[0], 0).begin;
-    return {begin, std::max(begin, attention.visible_keys(heads[0], attention.queries - 1).end)};
+    KeyRange seen = {};
+    for (const AttentionHead& head : heads) {
+      if (head.live == nullptr) {
+        const int64_t begin = attention.window(head, queries().begin).begin;
+        return {begin, std::max(begin, attention.window(head, queries().end - 1).end)};
+      }
+      seen = seen.joined(head.live_for_any);
+    }
+    return seen;
   }
-  int64_t key_count() const { return keys().end - keys().begin; }
+  int64_t key_count() const { return keys().size(); }
 
   /// Few rows give the threads work by taking their keys in chunks, each with a softmax of its own. Long
   /// chunks stream faster and leave less to merge, so their number grows only with the root of the keys'. It
   /// is even.
   int64_t chunk_count() const {
-    const int64_t most_pairs = key_count() / (128 * ceil_div(row_count(), kMostStreamingRows));
-    if (row_count() > kMostChunkedRows || most_pairs == 0) return 1;
+    const int64_t all_rows = std::ssize(heads) * attention.queries;
+    const int64_t most_pairs = key_count() / (128 * ceil_div(all_rows, kMostStreamingRows));
+    if (all_rows > kMostChunkedRows || most_pairs == 0) return 1;
     const auto pairs = static_cast<int64_t>(std::sqrt(static_cast<double>(key_count()) / 256));
     return 2 * std::clamp<int64_t>(pairs, 1, std::min(most_pairs, kMostChunks / 2));
   }
@@ -58,6 +68,8 @@ struct Group {
   }
 
   void attend(QueryRows rows, KeyRange range, const RunningSoftmax& running, Workspace& workspace) const {
+    if (row_count() <= kMostBriefRows && range.size() <= kMostBriefKeys && can_attend_briefly(attention))
+      return attend_briefly(attention, rows, range, running);
     // Streaming has more overhead for each row, and panels for each key.
     const bool streams = row_count() <= std::clamp<int64_t>(key_count() / 4, 3, kMostStreamingRows);
     (streams ? attend_streaming : attend_in_panels)(attention, rows, range, running, workspace);
@@ -66,6 +78,7 @@ struct Group {
   /// Few rows wait for memory, and take about as long as six. Each row has its overhead besides.
   double cycles() const {
     const auto rows = static_cast<double>(row_count());
+    if (rows == 0) return 0;
     const auto depths = static_cast<double>(attention.depth + attention.value_depth);
     return static_cast<double>(key_count()) * depths / 12 * std::max(rows, 6.0) + 100 * rows;
   }
@@ -82,7 +95,8 @@ class Groups {
   /// The length of the runs of heads that see the same keys and values, if all runs are alike; otherwise 1.
   static int64_t sharing_run(std::span<const AttentionHead> heads) {
     const auto share = [](const AttentionHead& a, const AttentionHead& b) {
-      return a.key == b.key && a.value == b.value && a.key_count == b.key_count && a.position == b.position;
+      return a.key == b.key && a.value == b.value && a.key_count == b.key_count && a.position == b.position &&
+             a.needed_queries == b.needed_queries;
     };
     const int64_t count = std::ssize(heads);
     int64_t run = 1;
@@ -117,7 +131,8 @@ int64_t row_parts(const Group& group, int64_t groups, int64_t threads) {
   constexpr double kReading = 4;
   const int64_t rows = group.row_count();
   // Threads never end together, least of all when later queries see more keys.
-  const double straggling = group.attention.right_window == Attention::kUnbounded ? 0.15 : 0.5;
+  const bool is_even = group.attention.visible_keys(group.heads[0], group.queries().begin) == group.keys();
+  const double straggling = is_even ? 0.15 : 0.5;
   const auto time_with = [&](int64_t parts) {
     return (static_cast<double>(ceil_div(groups * parts, threads)) + straggling) *
            (static_cast<double>(rows) / static_cast<double>(parts) + kReading);
@@ -142,60 +157,90 @@ void share(int64_t count, double cycles, Workspace& workspace, FunctionRef<void(
                             });
 }
 
-void attend_by_rows(const Attention& attention, const Groups& groups, double cycles, Workspace& workspace) {
+/// No group has more rows than `largest`.
+void attend_by_rows(const Attention& attention, const Groups& groups, const Group& largest, double cycles,
+                    Workspace& workspace) {
   const int64_t threads = std::min<int64_t>(workspace.threads(), workspace.task_count(cycles));
-  const int64_t parts = row_parts(groups[0], groups.count(), threads);
-  const int64_t row_count = groups[0].row_count();
+  const int64_t parts = row_parts(largest, groups.count(), threads);
   const int64_t unit = rows_in_panel();
-  const auto first_row = [&](int64_t part) {
-    return std::min(ceil_div(row_count, unit) * part / parts * unit, row_count);
-  };
   share(groups.count() * parts, cycles, workspace, [&](int64_t i, Workspace& local) {
     const Group group = groups[i / parts];
+    const auto first_row = [&, row_count = group.row_count()](int64_t part) {
+      return std::min(ceil_div(row_count, unit) * part / parts * unit, row_count);
+    };
     // Causal attention's last rows take longest, so they go first.
     const int64_t part = parts - 1 - i % parts;
     const QueryRows rows = group.rows(first_row(part), first_row(part + 1), local);
+    if (rows.empty()) return;
     const RunningSoftmax running = scratch_softmax(std::ssize(rows), attention.value_depth, local);
     group.attend(rows, group.keys(), running, local);
     write_attended(attention, rows, running);
   });
 }
 
-/// No group has more than `chunks`.
-void attend_by_chunks(const Attention& attention, const Groups& groups, int64_t chunks, double cycles,
-                      Workspace& workspace) {
-  const ScratchScope scope(workspace);
-  const int64_t rows = groups[0].row_count();
+/// No group has more than `chunks`, or than `rows`.
+void attend_by_chunks(const Attention& attention, const Groups& groups, int64_t chunks, int64_t rows,
+                      double cycles, Workspace& workspace) {
   const int64_t depth = attention.value_depth;
   const RunningSoftmax partial = scratch_softmax(groups.count() * chunks * rows, depth, workspace);
   share(groups.count() * chunks, cycles, workspace, [&](int64_t i, Workspace& local) {
     const Group group = groups[i / chunks];
-    if (i % chunks >= group.chunk_count()) return;
-    group.attend(group.rows(0, rows, local), group.chunk(i % chunks), partial.from(i * rows, depth), local);
+    if (i % chunks >= group.chunk_count() || group.row_count() == 0) return;
+    group.attend(group.rows(0, group.row_count(), local), group.chunk(i % chunks),
+                 partial.from(i * rows, depth), local);
   });
   const double merging = static_cast<double>(groups.count() * chunks * rows * (depth + 120)) / 2;
   share(groups.count(), merging, workspace, [&](int64_t i, Workspace& local) {
+    const Group group = groups[i];
     const RunningSoftmax running = partial.from(i * chunks * rows, depth);
-    for (int64_t chunk = 1, count = groups[i].chunk_count(); chunk < count; ++chunk)
-      merge_softmax(running.from(chunk * rows, depth), rows, depth, running);
-    write_attended(attention, groups[i].rows(0, rows, local), running);
+    for (int64_t chunk = 1, count = group.chunk_count(); chunk < count; ++chunk)
+      merge_softmax(running.from(chunk * rows, depth), group.row_count(), depth, running);
+    write_attended(attention, group.rows(0, group.row_count(), local), running);
   });
+}
+
+void clear_unneeded_results(const Attention& attention, Workspace& workspace) {
+  const auto needs_all = [&](const AttentionHead& head) {
+    return attention.needed_queries(head).size() == attention.queries;
+  };
+  if (std::ranges::all_of(attention.heads, needs_all)) return;
+  const HeadMatrices<void>& output = attention.output;
+  const int64_t count = std::ssize(attention.heads);
+  workspace.parallel_ranges(
+      count, attention.queries * attention.value_depth / 2, [&](int64_t begin, int64_t end) {
+        for (const AttentionHead& head : attention.heads.subspan(begin, end - begin)) {
+          const KeyRange needed = attention.needed_queries(head);
+          for (int64_t query = 0; query < attention.queries; ++query) {
+            if (query >= needed.begin && query < needed.end) continue;
+            float* row = static_cast<float*>(output.data) + head.output + query * output.row_stride;
+            for (int64_t i = 0; i < attention.value_depth; ++i) row[i * output.column_stride] = 0;
+          }
+        }
+      });
 }
 
 }  // namespace
 
-void attend(const Attention& attention, Workspace& workspace) {
-  if (attention.heads.empty() || attention.queries == 0) return;
-  if (!is_tuned_for(attention)) return attend_plainly(attention, workspace);
+void attend(const Attention& given, Workspace& workspace) {
+  if (given.heads.empty() || given.queries == 0) return;
+  if (!is_tuned_for(given)) return attend_plainly(given, workspace);
+  const ScratchScope scope(workspace);
+  Attention attention = given;
+  attention.heads = with_live_keys(given, workspace);
+  clear_unneeded_results(attention, workspace);
   const Groups groups(attention);
+  int64_t largest = 0;
   int64_t chunks = 1;
   double cycles = 0;
   for (int64_t i = 0; i < groups.count(); ++i) {
+    if (groups[i].row_count() > groups[largest].row_count()) largest = i;
     chunks = std::max(chunks, groups[i].chunk_count());
     cycles += groups[i].cycles();
   }
-  if (chunks > 1) return attend_by_chunks(attention, groups, chunks, cycles, workspace);
-  attend_by_rows(attention, groups, cycles, workspace);
+  const int64_t rows = groups[largest].row_count();
+  if (rows == 0) return;
+  if (chunks > 1) return attend_by_chunks(attention, groups, chunks, rows, cycles, workspace);
+  attend_by_rows(attention, groups, groups[largest], cycles, workspace);
 }
 
 }  // namespace sardonyx::kernels

@@ -20,6 +20,9 @@ struct ScoreMask {
     kAdd,
     kKeepWhereTrue,  ///< The elements are bools, and the other scores become `fill`.
     kKeepWhereFalse,
+    kMultiply,
+    kAtLeast,  ///< The elements are bounds, and none is NaN.
+    kAtMost,
   };
 
   Kind kind = Kind::kAdd;
@@ -27,11 +30,36 @@ struct ScoreMask {
   HeadMatrices<const void> values;
   float fill = kMaskedScore;
 
+  bool holds_bools() const { return kind == Kind::kKeepWhereTrue || kind == Kind::kKeepWhereFalse; }
   const std::byte* address(int64_t offset, int64_t query, int64_t key) const {
     const int64_t element = offset + query * values.row_stride + key * values.column_stride;
-    return kind == Kind::kAdd ? values.address(element)
-                              : static_cast<const std::byte*>(values.data) + element;
+    return holds_bools() ? static_cast<const std::byte*>(values.data) + element : values.address(element);
   }
+};
+
+/// Of keys, or of queries.
+struct KeyRange {
+  int64_t begin;
+  int64_t end;
+
+  int64_t size() const { return std::max<int64_t>(end - begin, 0); }
+  KeyRange within(KeyRange other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
+  /// The smallest range that holds both.
+  KeyRange joined(KeyRange other) const {
+    if (size() == 0 || other.size() == 0) return size() == 0 ? other : *this;
+    return {std::min(begin, other.begin), std::max(end, other.end)};
+  }
+  bool operator==(const KeyRange&) const = default;
+};
+
+/// What the masks leave one query of its keys.
+struct LiveKeys {
+  /// Those outside weigh nothing.
+  KeyRange range;
+  /// How far the masks put each of those below some key inside.
+  float gap;
+  /// Whether the masks leave the scores inside as they are.
+  bool is_unmasked;
 };
 
 /// One head of one sequence. Neighbours with the same keys and values read those once.
@@ -47,11 +75,11 @@ struct AttentionHead {
   int64_t position = 0;
   /// A score that takes part in the softmax and has no value.
   float sink = kMaskedScore;
-};
-
-struct KeyRange {
-  int64_t begin;
-  int64_t end;
+  /// Nothing reads the results of the other queries, so they may be left as zeros.
+  KeyRange needed_queries = {0, std::numeric_limits<int64_t>::max()};
+  /// For `attend` to set: one for each query, and the keys that are live for any that is needed.
+  const LiveKeys* live = nullptr;
+  KeyRange live_for_any = {};
 };
 
 struct Attention {
@@ -88,17 +116,27 @@ struct Attention {
   void* scores = nullptr;
   ScoreStage score_stage = ScoreStage::kScaled;
 
-  /// Both ends rise with the query.
+  KeyRange needed_queries(const AttentionHead& head) const {
+    return head.needed_queries.within({0, queries});
+  }
   KeyRange visible_keys(const AttentionHead& head, int64_t query_index) const {
+    return head.live != nullptr ? head.live[query_index].range : window(head, query_index);
+  }
+  /// Both ends rise with the query.
+  KeyRange window(const AttentionHead& head, int64_t query_index) const {
     const int64_t centre = head.position + query_index;
     return {std::clamp<int64_t>(centre - left_window, 0, head.key_count),
             std::clamp<int64_t>(centre + right_window + 1, 0, head.key_count)};
   }
-  double flops() const { return 2.0 * std::ssize(heads) * queries * keys * (depth + value_depth); }
+  double flops() const {
+    int64_t rows = 0;
+    for (const AttentionHead& head : heads) rows += needed_queries(head).size();
+    return 2.0 * rows * keys * (depth + value_depth);
+  }
 };
 
 /// Works on tiles of scores that stay in the cache, with a running softmax.
-void attend(const Attention& attention, Workspace& workspace);
+void attend(const Attention& given, Workspace& workspace);
 
 /// Follows the formula a row at a time, in double precision. `attend` calls it for what it is not tuned for.
 void attend_plainly(const Attention& attention, Workspace& workspace);

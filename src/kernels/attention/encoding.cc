@@ -46,7 +46,7 @@ void decode_rows(const HeadMatrices<const void>& matrices, int64_t offset, int64
                  float* to, int64_t to_stride) {
   // By encoding.
   static constexpr std::array<void (*)(const std::byte*, float*, int64_t), 7> kDecoders = {
-      decode_row<Encoding::kFloat>,
+      nullptr,
       nullptr,
       decode_row<Encoding::kFloat16>,
       decode_row<Encoding::kBfloat16>,
@@ -54,7 +54,12 @@ void decode_rows(const HeadMatrices<const void>& matrices, int64_t offset, int64
       decode_row<Encoding::kFloat8>,
       decode_nibbles};
   const auto decode = kDecoders[static_cast<size_t>(matrices.encoding)];
-  if (matrices.column_stride == 1 && decode != nullptr) {
+  if (matrices.column_stride == 1 && matrices.encoding == Encoding::kFloat) {
+    // A small head's row is copied in less time than a call takes.
+    const float* from = static_cast<const float*>(matrices.data) + offset;
+    for (const int64_t stride = matrices.row_stride; rows-- > 0; from += stride, to += to_stride)
+      for_each_span(columns, [&](auto span) HWY_ATTR { span.store(span.load(from), to); });
+  } else if (matrices.column_stride == 1 && decode != nullptr) {
     for (int64_t row = 0; row < rows; ++row)
       decode(matrices.address(offset, row), to + row * to_stride, columns);
   } else if (matrices.row_stride == 1 && matrices.encoding == Encoding::kFloat) {

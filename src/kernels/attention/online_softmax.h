@@ -32,7 +32,13 @@ inline float query_factor(const Attention& attention) {
   return static_cast<float>(attention.softcap != 0 ? attention.scale / attention.softcap : attention.scale);
 }
 
-// Two kernels fill a `RunningSoftmax` with what a range of keys gives some rows.
+// Three kernels fill a `RunningSoftmax` with what a range of keys gives some rows.
+
+/// For a handful of rows and keys, if they are plain floats.
+void attend_briefly(const Attention& attention, QueryRows rows, KeyRange keys, const RunningSoftmax& running);
+bool can_attend_briefly(const Attention& attention);
+inline constexpr int64_t kMostBriefRows = 7;
+inline constexpr int64_t kMostBriefKeys = 16;
 
 /// For so few rows that memory sets the pace. It reads each key and value once, where it lies.
 void attend_streaming(const Attention& attention, QueryRows rows, KeyRange keys,

@@ -79,12 +79,43 @@ HWY_INLINE LaneRows lane_rows(const float* first, int64_t stride, int64_t count)
   return rows;
 }
 
+/// The sum of a vector's blocks of four lanes.
+template <class Tag, class Vector>
+HWY_INLINE auto fold_blocks([[maybe_unused]] Tag tag, Vector vector) {
+  if constexpr (hn::MaxLanes(Tag()) <= 4) {
+    return vector;
+  } else {
+    const hn::Half<Tag> half;
+    return fold_blocks(half, hn::Add(LowerHalf(half, vector), UpperHalf(half, vector)));
+  }
+}
+
+inline constexpr int kSummed = 4;
+
+/// The sum of each vector's lanes.
+HWY_INLINE void store_sums(const Floats (&vectors)[kSummed], float* to) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < kSummed; ++i) store(vectors[i], to + i);
+#else
+  const auto interleaved_sum = [](auto tag, Floats a, Floats b) HWY_ATTR {
+    return hn::Add(hn::BitCast(kF32, hn::InterleaveLower(tag, hn::BitCast(tag, a), hn::BitCast(tag, b))),
+                   hn::BitCast(kF32, hn::InterleaveUpper(tag, hn::BitCast(tag, a), hn::BitCast(tag, b))));
+  };
+  const Floats sums =
+      interleaved_sum(hn::Repartition<double, FloatTag>(), interleaved_sum(kF32, vectors[0], vectors[1]),
+                      interleaved_sum(kF32, vectors[2], vectors[3]));
+  hn::StoreU(fold_blocks(kF32, sums), hn::Full128<float>(), to);
+#endif
+}
+
 /// `terms` are the mask's elements; bools count as 0 and 1.
 HWY_INLINE Floats masked(Floats scores, Floats terms, ScoreMask::Kind kind, Floats fill) {
-  if (kind == ScoreMask::Kind::kAdd) return hn::Add(scores, terms);
-  const auto is_false = hn::Eq(terms, splat(0));
-  return kind == ScoreMask::Kind::kKeepWhereTrue ? hn::IfThenElse(is_false, fill, scores)
-                                                 : hn::IfThenElse(is_false, scores, fill);
+  using enum ScoreMask::Kind;
+  if (kind == kAdd) return hn::Add(scores, terms);
+  if (kind == kKeepWhereTrue) return hn::IfThenElse(hn::Eq(terms, splat(0)), fill, scores);
+  if (kind == kKeepWhereFalse) return hn::IfThenElse(hn::Eq(terms, splat(0)), scores, fill);
+  if (kind == kMultiply) return hn::Mul(scores, terms);
+  return kind == kAtLeast ? at_least(scores, terms) : at_most(scores, terms);
 }
 
 /// How many exponentials are interleaved.

@@ -33,6 +33,12 @@ struct Panel {
   // One line each.
   float* peaks;
   float* sums;
+  /// The keys that any of the rows sees, and those that all do.
+  KeyRange seen_by_any = {};
+  KeyRange seen_by_all = {0, Attention::kUnbounded};
+  bool is_unmasked = true;
+  /// Until then, the lines of the softmax are not set.
+  bool has_started = false;
 
   int64_t lanes() const { return round_up(std::ssize(rows), kLanes); }
   const QueryRow& row(int64_t lane) const { return rows[std::min<size_t>(lane, rows.size() - 1)]; }
@@ -55,7 +61,7 @@ struct KeyTile {
 
   int64_t count() const { return range.end - range.begin; }
   KeyTile within(KeyRange other) const {
-    const KeyRange part = {std::max(range.begin, other.begin), std::min(range.end, other.end)};
+    const KeyRange part = range.within(other);
     const int64_t skipped = std::min(part.begin - range.begin, count());
     return {part, keys + skipped * key_stride, values + skipped * value_stride, key_stride, value_stride};
   }
@@ -63,11 +69,6 @@ struct KeyTile {
 
 KeyRange visible_keys(const Attention& attention, const QueryRow& row) {
   return attention.visible_keys(*row.head, row.query);
-}
-
-/// Those that any of the rows sees.
-KeyRange visible_keys(const Attention& attention, QueryRows rows) {
-  return {visible_keys(attention, rows.front()).begin, visible_keys(attention, rows.back()).end};
 }
 
 /// `to[i] = keep * to[i] + sum over k of a(i, k) * lines[k]`, for `count` lines of `to` and their padding.
@@ -120,7 +121,7 @@ void cap_scores(float softcap, const Panel& panel, int64_t count, float* scores)
 template <Encoding kEncoding>
 void mask_lanes(const ScoreMask& mask, const LaneRows& rows, int64_t count, float* scores) {
   using Element = std::conditional_t<kEncoding == Encoding::kFloat, float, int8_t>;
-  const ScoreMask::Kind kind = kEncoding == Encoding::kFloat ? ScoreMask::Kind::kAdd : mask.kind;
+  const ScoreMask::Kind kind = mask.kind;
   const Floats fill = splat(mask.fill);
   const auto apply = [&](int64_t key, Floats terms) HWY_ATTR {
     store(masked(load(scores + key * kWidth), terms, kind, fill), scores + key * kWidth);
@@ -145,8 +146,7 @@ void apply_mask(const Attention& attention, int index, const Panel& panel, KeyRa
       const auto [head, query] = panel.row(lane + i);
       rows[i] = mask.address(head->masks[index], query, keys.begin);
     }
-    const auto apply =
-        mask.kind == ScoreMask::Kind::kAdd ? mask_lanes<Encoding::kFloat> : mask_lanes<Encoding::kInt8>;
+    const auto apply = mask.holds_bools() ? mask_lanes<Encoding::kInt8> : mask_lanes<Encoding::kFloat>;
     apply(mask, rows, keys.end - keys.begin, scores + lane);
   }
 }
@@ -155,8 +155,8 @@ void apply_mask(const Attention& attention, int index, const Panel& panel, KeyRa
 void apply_windows(const Attention& attention, const Panel& panel, KeyRange keys, float* scores) {
   const int64_t count = keys.end - keys.begin;
   const auto in_tile = [&](int64_t key) { return std::clamp<int64_t>(key - keys.begin, 0, count); };
-  const int64_t all_begin = in_tile(visible_keys(attention, panel.rows.back()).begin);
-  const int64_t all_end = std::max(all_begin, in_tile(visible_keys(attention, panel.rows.front()).end));
+  const int64_t all_begin = in_tile(panel.seen_by_all.begin);
+  const int64_t all_end = std::max(all_begin, in_tile(panel.seen_by_all.end));
   if (all_begin == 0 && all_end == count) return;
   for (int64_t lane = 0; lane < panel.lanes(); lane += kLanes) {
     float begins[kLanes];
@@ -183,7 +183,7 @@ void weigh_scores(const Panel& panel, int64_t count, float* scores, float* keep)
   fill_lines(panel, scores + count * kWidth, round_up(count, kChains) - count, kMaskedScore);
   for (int64_t lane = 0; lane < panel.lanes(); lane += kLanes) {
     const float* end = scores + count * kWidth;
-    const Floats previous = load(panel.peaks + lane);
+    const Floats previous = panel.has_started ? load(panel.peaks + lane) : splat(kMaskedScore);
     Floats peak = previous;
     for (const float* at = scores + lane; at < end; at += kChains * kWidth) {
       peak = hn::Max(peak, hn::Max(hn::Max(load(at), load(at + kWidth)),
@@ -191,35 +191,44 @@ void weigh_scores(const Panel& panel, int64_t count, float* scores, float* keep)
     }
     store(peak, panel.peaks + lane);
     const Floats shift = hn::IfThenZeroElse(hn::Eq(peak, splat(kMaskedScore)), peak);
-    const Floats sum = exponentiate(scores + lane, count, kWidth, shift);
-    const Floats share = exp_nonpositive(hn::Sub(previous, shift));
-    store(share, keep + lane);
-    store(hn::MulAdd(load(panel.sums + lane), share, sum), panel.sums + lane);
+    Floats sum = exponentiate(scores + lane, count, kWidth, shift);
+    if (panel.has_started) {
+      const Floats share = exp_nonpositive(hn::Sub(previous, shift));
+      store(share, keep + lane);
+      sum = hn::MulAdd(load(panel.sums + lane), share, sum);
+    }
+    store(sum, panel.sums + lane);
   }
 }
 
-void attend_to_tile(const Attention& attention, const Panel& panel, const KeyTile& tile, float* scores) {
+void attend_to_tile(const Attention& attention, Panel& panel, const KeyTile& tile, float* scores) {
   static constexpr std::array kByVectors = {multiply<1>, multiply<2>, multiply<3>};
   const auto product = kByVectors[panel.lanes() / kLanes - 1];
   product(tile.keys, tile.key_stride, 1, tile.count(), attention.depth, panel.queries, nullptr, scores);
   if (attention.softcap != 0) cap_scores(attention.softcap, panel, tile.count(), scores);
-  for (int i = 0; i < attention.mask_count; ++i) apply_mask(attention, i, panel, tile.range, scores);
+  for (int i = 0; !panel.is_unmasked && i < attention.mask_count; ++i)
+    apply_mask(attention, i, panel, tile.range, scores);
   apply_windows(attention, panel, tile.range, scores);
   float keep[kWidth];
   weigh_scores(panel, tile.count(), scores, keep);
-  product(tile.values, 1, tile.value_stride, attention.value_depth, tile.count(), scores, keep,
-          panel.outputs);
+  product(tile.values, 1, tile.value_stride, attention.value_depth, tile.count(), scores,
+          panel.has_started ? keep : nullptr, panel.outputs);
+  panel.has_started = true;
 }
 
 Panel start_panel(const Attention& attention, QueryRows rows, Workspace& workspace) {
   const int64_t depth = attention.depth;
   const int64_t output_lines = round_up(attention.value_depth, kMostLines);
-  const Panel panel = {rows, workspace.scratch<float>(depth * kWidth),
-                       workspace.scratch<float>(output_lines * kWidth), workspace.scratch<float>(kWidth),
-                       workspace.scratch<float>(kWidth)};
-  fill_lines(panel, panel.outputs, output_lines, 0);
-  fill_lines(panel, panel.peaks, 1, kMaskedScore);
-  fill_lines(panel, panel.sums, 1, 0);
+  Panel panel = {rows, workspace.scratch<float>(depth * kWidth),
+                 workspace.scratch<float>(output_lines * kWidth), workspace.scratch<float>(kWidth),
+                 workspace.scratch<float>(kWidth)};
+  for (const QueryRow& row : rows) {
+    const KeyRange visible = visible_keys(attention, row);
+    panel.seen_by_any = panel.seen_by_any.joined(visible);
+    panel.seen_by_all = panel.seen_by_all.within(visible);
+    panel.is_unmasked =
+        panel.is_unmasked && row.head->live != nullptr && row.head->live[row.query].is_unmasked;
+  }
 
   const ScratchScope scope(workspace);
   const HeadMatrices<const void>& queries = attention.query;
@@ -243,6 +252,11 @@ Panel start_panel(const Attention& attention, QueryRows rows, Workspace& workspa
 }
 
 void finish_panel(const Panel& panel, int64_t value_depth, const RunningSoftmax& running) {
+  if (!panel.has_started) {
+    fill_lines(panel, panel.outputs, value_depth, 0);
+    fill_lines(panel, panel.peaks, 1, kMaskedScore);
+    fill_lines(panel, panel.sums, 1, 0);
+  }
   std::copy_n(panel.peaks, panel.rows.size(), running.peaks);
   std::copy_n(panel.sums, panel.rows.size(), running.sums);
   kernels::decode_rows({panel.outputs, 1, kWidth}, 0, std::ssize(panel.rows), value_depth, running.outputs,
@@ -290,9 +304,11 @@ void attend_in_panels(const Attention& attention, QueryRows rows, KeyRange keys,
                       const RunningSoftmax& running, Workspace& workspace) {
   const int64_t count = ceil_div(std::ssize(rows), kWidth);
   const std::span panels(workspace.scratch<Panel>(count), count);
+  KeyRange visible = {};
   for (int64_t i = 0; i < count; ++i) {
     const QueryRows own = rows.subspan(i * kWidth, std::min(kWidth, std::ssize(rows) - i * kWidth));
     panels[i] = start_panel(attention, own, workspace);
+    visible = visible.joined(panels[i].seen_by_any);
   }
   const AttentionHead& head = *rows.front().head;
   const bool is_short = std::max(std::ssize(rows), keys.end - keys.begin) <= kLongestShortSequence;
@@ -301,15 +317,14 @@ void attend_in_panels(const Attention& attention, QueryRows rows, KeyRange keys,
   float* scores = workspace.scratch<float>(kKeysInTile * kWidth);
 
   // The tiles' limits must not depend on which other rows the task has.
-  const KeyRange visible = visible_keys(attention, rows);
   const int64_t end = std::min(keys.end, visible.end);
   for (int64_t first = keys.begin; first < end; first += kKeysInTile) {
     const KeyRange range = {std::max(first, visible.begin), std::min(first + kKeysInTile, end)};
     if (range.begin >= range.end) continue;
     workspace.check_stop();
     const KeyTile tile = {range, key.tile(range), value.tile(range), key.stride(), value.stride()};
-    for (const Panel& panel : panels) {
-      const KeyTile seen = tile.within(visible_keys(attention, panel.rows));
+    for (Panel& panel : panels) {
+      const KeyTile seen = tile.within(panel.seen_by_any);
       if (seen.count() > 0) attend_to_tile(attention, panel, seen, scores);
     }
   }

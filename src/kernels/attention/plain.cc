@@ -46,13 +46,17 @@ void put(void* data, Encoding encoding, int64_t i, double value) {
 }
 
 double masked(double score, const ScoreMask& mask, int64_t offset, int64_t query, int64_t key) {
-  if (mask.kind == ScoreMask::Kind::kAdd) {
-    // A mask near the lowest float swallows the score only if the sum is rounded as the model's would be.
-    const double sum = score + element(mask.values, offset, query, key);
-    return mask.values.encoding == Encoding::kDouble ? sum : static_cast<float>(sum);
+  using enum ScoreMask::Kind;
+  if (mask.holds_bools()) {
+    const bool set = *mask.address(offset, query, key) != std::byte{0};
+    return set == (mask.kind == kKeepWhereTrue) ? score : mask.fill;
   }
-  const bool set = *mask.address(offset, query, key) != std::byte{0};
-  return set == (mask.kind == ScoreMask::Kind::kKeepWhereTrue) ? score : mask.fill;
+  const double term = element(mask.values, offset, query, key);
+  if (mask.kind == kAtLeast) return std::max(score, term);
+  if (mask.kind == kAtMost) return std::min(score, term);
+  // A mask near the lowest float swallows the score only if the sum is rounded as the model's would be.
+  const double result = mask.kind == kMultiply ? score * term : score + term;
+  return mask.values.encoding == Encoding::kDouble ? result : static_cast<float>(result);
 }
 
 void normalize(const Attention& attention, double sink, std::span<double> scores) {

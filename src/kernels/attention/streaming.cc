@@ -4,6 +4,8 @@
 
 #include "kernels/attention/online_softmax.h"
 
+#include "kernels/attention/live_keys.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/attention/streaming.cc"
 #include "kernels/simd/foreach_isa.h"
@@ -18,7 +20,7 @@ constexpr int64_t kKeysInTile = 512;
 /// Both products keep `kMostRows` by `kSpan` sums in registers: for a key of each stream, or for that many
 /// vectors of a value.
 constexpr int kMostRows = 3;
-constexpr int kSpan = 4;
+constexpr int kSpan = kSummed;
 /// All rows meet this many keys of each stream before any meets the next.
 constexpr int64_t kStepsInBlock = 4;
 /// Scalar code has products for floats only: others would gain too little for their size.
@@ -36,32 +38,6 @@ struct Tile {
   int64_t stream_length() const { return ceil_div(count, kSpan); }
   const std::byte* row(int64_t key) const { return data + key * byte_stride; }
 };
-
-/// The sum of a vector's blocks of four lanes.
-template <class Tag, class Vector>
-HWY_INLINE auto fold_blocks([[maybe_unused]] Tag tag, Vector vector) {
-  if constexpr (hn::MaxLanes(Tag()) <= 4) {
-    return vector;
-  } else {
-    const hn::Half<Tag> half;
-    return fold_blocks(half, hn::Add(LowerHalf(half, vector), UpperHalf(half, vector)));
-  }
-}
-
-HWY_INLINE void store_sums(const Floats (&vectors)[kSpan], float* to) {
-#if HWY_TARGET == HWY_SCALAR
-  for (int i = 0; i < kSpan; ++i) store(vectors[i], to + i);
-#else
-  const auto interleaved_sum = [](auto tag, Floats a, Floats b) HWY_ATTR {
-    return hn::Add(hn::BitCast(kF32, hn::InterleaveLower(tag, hn::BitCast(tag, a), hn::BitCast(tag, b))),
-                   hn::BitCast(kF32, hn::InterleaveUpper(tag, hn::BitCast(tag, a), hn::BitCast(tag, b))));
-  };
-  const Floats sums =
-      interleaved_sum(hn::Repartition<double, FloatTag>(), interleaved_sum(kF32, vectors[0], vectors[1]),
-                      interleaved_sum(kF32, vectors[2], vectors[3]));
-  hn::StoreU(fold_blocks(kF32, sums), hn::Full128<float>(), to);
-#endif
-}
 
 // NOLINTBEGIN(bugprone-macro-parentheses): it declares its first argument.
 #define SARDONYX_UNROLLED(i, count) \
@@ -200,17 +176,6 @@ class Operand {
   float* decoded_ = nullptr;
 };
 
-template <Encoding kEncoding>
-void mask_scores(const ScoreMask& mask, const std::byte* terms, int64_t count, float* scores) {
-  const bool is_uniform = mask.values.column_stride == 0;
-  const Floats first = splat(hn::GetLane(load_as<kEncoding>(terms, VectorSpan<false>{0, 1})));
-  for_each_span(count, [&](auto span) HWY_ATTR {
-    span.store(masked(span.load(scores), is_uniform ? first : load_as<kEncoding>(terms, span), mask.kind,
-                      splat(mask.fill)),
-               scores);
-  });
-}
-
 /// Caps and masks a row's products with `keys`, and what follows them up to `padded_count`.
 void score_row(const Attention& attention, const QueryRow& row, KeyRange keys, int64_t padded_count,
                float* scores) {
@@ -225,12 +190,7 @@ void score_row(const Attention& attention, const QueryRow& row, KeyRange keys, i
       span.store(hn::Mul(splat(attention.softcap), tanh(span.load(seen))), seen);
     });
   }
-  for (int i = 0; count > 0 && i < attention.mask_count; ++i) {
-    const ScoreMask& mask = attention.masks[i];
-    const auto apply =
-        mask.kind == ScoreMask::Kind::kAdd ? mask_scores<Encoding::kFloat> : mask_scores<Encoding::kInt8>;
-    apply(mask, mask.address(row.head->masks[i], row.query, begin), count, seen);
-  }
+  kernels::mask_scores(attention, *row.head, row.query, {begin, begin + count}, seen);
 }
 
 /// Turns a row's scores into the weights of their values, and rescales what was summed under a lower peak.

@@ -1,13 +1,14 @@
 // What AttentionFusion leaves of MatMul(Softmax(masks(MatMul(Q, K'))), V).
 //
 // Inputs: the sources of Q, K and V, then the masks. All leading axes broadcast as in those operators.
-// K and V may be growing caches, and halves.
+// K and V may be growing caches, and halves. The CPU may add the set of rows whose results are needed.
 // Attributes:
 //   query, key, value        each an encoded `StridedView` of its input, ending in positions and features
 //   scale, softcap           as in `kernels::Attention`
 //   mask_kinds, mask_fills   for each mask, as in `kernels::ScoreMask`
 //   masks_fit                the masks must not broadcast the scores to a larger shape
 //   zero_nan_rows            rows of the softmax that are NaN become zeros
+//   zero_masked_rows         those do that are fully masked
 //   perm                     transposes the result
 //   leading                  or reshapes its leading axes, which must be the queries'; one size may be -1
 
@@ -16,6 +17,7 @@
 #include "graph/op.h"
 #include "graph/strided_view.h"
 #include "ops/attention/attention_plans.h"
+#include "ops/attention/padding.h"
 
 namespace sardonyx {
 namespace {
@@ -93,13 +95,14 @@ struct FusedAttention {
     require(std::ranges::all_of(views, &StridedView::ends_in_matrices), "each view must end in matrices");
     settings.scale = attributes.real("scale", 1);
     settings.softcap = attributes.real("softcap", 0);
+    if (attributes.flag("zero_masked_rows")) settings.zero_rows = kernels::Attention::ZeroRows::kFullyMasked;
     if (attributes.flag("zero_nan_rows")) settings.zero_rows = kernels::Attention::ZeroRows::kAllNan;
     const std::vector<int64_t>& kinds = attributes.integers("mask_kinds");
     const std::vector<float>& fills = attributes.reals("mask_fills");
     require(kinds.size() == fills.size() && kinds.size() <= settings.masks.size(),
             "there are {} kinds of mask and {} fills", kinds.size(), fills.size());
     for (size_t i = 0; i < kinds.size(); ++i) {
-      require(kinds[i] >= 0 && kinds[i] <= static_cast<int>(kernels::ScoreMask::Kind::kKeepWhereFalse),
+      require(kinds[i] >= 0 && kinds[i] <= static_cast<int>(kernels::ScoreMask::Kind::kAtMost),
               "{} is no kind of mask", kinds[i]);
       settings.masks[settings.mask_count++] = {static_cast<kernels::ScoreMask::Kind>(kinds[i]), {}, fills[i]};
     }
@@ -113,10 +116,10 @@ struct FusedAttention {
     unify(query.back(), key.back(), "the head sizes of the queries and the keys");
     Dims scores = broadcast(with_matrix(query, query.end()[-2], 1), with_matrix(key, 1, key.end()[-2]));
     for (int i = 0; i < settings.mask_count; ++i) {
-      if (settings.masks[i].kind == kernels::ScoreMask::Kind::kAdd) {
-        node.require_type(kFirstMask + i, Types<float>{});
-      } else {
+      if (settings.masks[i].holds_bools()) {
         node.require_type(kFirstMask + i, kBools);
+      } else {
+        node.require_type(kFirstMask + i, Types<float>{});
       }
       const Dims& mask = node.shape(kFirstMask + i);
       Dims masked = broadcast(scores, mask);
@@ -208,7 +211,7 @@ struct FusedAttention {
 
   void run(const Plan& plan, const Args& args) const {
     kernels::Attention attention = plan.attention;
-    attention.heads = plan.heads;
+    attention.heads = heads_of(plan, args);
     attention.query.data = args.in<float>(0);
     attention.key.data = args.input(1).raw_data();
     attention.value.data = args.input(2).raw_data();
@@ -219,16 +222,29 @@ struct FusedAttention {
     kernels::attend(attention, args.workspace());
   }
 
+  /// With the queries that this run needs.
+  std::span<const kernels::AttentionHead> heads_of(const Plan& plan, const Args& args) const {
+    const int rows = kFirstMask + settings.mask_count;
+    if (!args.has_input(rows) || args.input(rows).size() == 0) return plan.heads;
+    const std::span heads(args.workspace().scratch<kernels::AttentionHead>(std::ssize(plan.heads)),
+                          plan.heads.size());
+    std::ranges::copy(plan.heads, heads.begin());
+    limit_queries(heads, args.input(rows));
+    return heads;
+  }
+
   double flops(const Args& args) const {
     if (args.output(0).size() == 0) return 0;
+    const ScratchScope scope(args.workspace());
     Plan plan = bind(args);
-    plan.attention.heads = plan.heads;
+    plan.attention.heads = heads_of(plan, args);
     return plan.attention.flops();
   }
 };
 
 }  // namespace
 
-SARDONYX_OP(sardonyx, FusedAttention, FusedAttention, .inputs = {3, kFirstMask + kernels::kMostScoreMasks});
+SARDONYX_OP(sardonyx, FusedAttention, FusedAttention,
+            .inputs = {3, kFirstMask + kernels::kMostScoreMasks + 1});
 
 }  // namespace sardonyx

@@ -81,9 +81,7 @@ struct Route {
   }
 };
 
-struct GroupQueryAttention {
-  int64_t query_heads;
-  int64_t key_heads;
+struct GroupQueryAttention : GroupedHeads {
   std::optional<float> scale;
   float softcap;
   int64_t window;
@@ -101,8 +99,7 @@ struct GroupQueryAttention {
   Presents presents;
 
   explicit GroupQueryAttention(const Attributes& attributes)
-      : query_heads(attributes.integer("num_heads")),
-        key_heads(attributes.integer("kv_num_heads")),
+      : GroupedHeads{attributes.integer("num_heads"), attributes.integer("kv_num_heads")},
         softcap(std::max(attributes.real("softcap", 0), 0.0F)),
         window(attributes.integer("local_window_size", -1)),
         is_causal(attributes.flag("causal", true)),
@@ -143,10 +140,7 @@ struct GroupQueryAttention {
   /// Sizes that follow from total_sequence_length are left open, so that a new token needs no new binding.
   void infer(Inference& node) const {
     check_types(node);
-    const int64_t heads_in_query =
-        node.has_input(kKey) ? query_heads : checked_add(query_heads, checked_multiply(2, key_heads));
-    Dims query = head_dims(node.shape(kQuery, 3), heads_in_query);
-    query[1] = query_heads;
+    const Dims query = query_dims(node);
     const Dims keys = {query[0], key_heads, Dim::unknown(), query[3]};
     require_matching_heads(query, keys, keys);
     node.set_shape(kResult, {query[0], query[2], query[3] * query_heads});
@@ -290,11 +284,7 @@ class Step {
     return op_.formats[index].scales(args_, op_.key_heads * result_.size);
   }
 
-  Heads added(Input input) const {
-    if (args_.has_input(input)) return Heads::of(args_.input(input), op_.key_heads);
-    const int64_t first_head = op_.query_heads + (input == kValue ? op_.key_heads : 0);
-    return Heads::in_columns(args_.input(kQuery), first_head * result_.size, op_.key_heads, result_.size);
-  }
+  Heads added(Input input) const { return op_.operand(args_, input, result_.size); }
 
   void for_each_token(FunctionRef<void(int64_t sequence, int64_t token, float* buffers)> body) const {
     workspace_.parallel_ranges(result_.batch * result_.length, result_.count * result_.size,
@@ -322,12 +312,8 @@ class Step {
   /// Writes the new keys and values to the caches, and returns the queries. If those are changed, they wait
   /// in the result's memory. They take the keys' scales, so that they can meet the codes as they are.
   Heads send_tokens(const std::array<Heads, 2>& caches, const std::array<CacheScales, 2>& scales) const {
-    const Route queries = {Heads::in_columns(args_.input(kQuery), 0, op_.query_heads, result_.size),
-                           result_,
-                           args_.optional_in<float>(kQueryNorm),
-                           op_.query_epsilon,
-                           op_.rotates,
-                           scales[0].scales,
+    const Route queries = {added(kQuery),     result_,     args_.optional_in<float>(kQueryNorm),
+                           op_.query_epsilon, op_.rotates, scales[0].scales,
                            sharing()};
     const Route keys = {added(kKey),     caches[0],   args_.optional_in<float>(kKeyNorm),
                         op_.key_epsilon, op_.rotates, scales[0].inverses};

@@ -89,6 +89,21 @@ Heads Heads::in_scratch(int64_t positions, Workspace& workspace) const {
   return dense(workspace.scratch<std::byte>(bytes), encoding, batch, count, positions, size);
 }
 
+Dims GroupedHeads::query_dims(const Inference& node) const {
+  const int64_t held =
+      node.has_input(1) ? query_heads : checked_add(query_heads, checked_multiply(2, key_heads));
+  Dims query = head_dims(node.shape(0, 3), held);
+  query[1] = query_heads;
+  return query;
+}
+
+Heads GroupedHeads::operand(const Args& args, int input, int64_t head_size) const {
+  if (input == 0) return Heads::in_columns(args.input(0), 0, query_heads, head_size);
+  if (args.has_input(input)) return Heads::of(args.input(input), key_heads);
+  return Heads::in_columns(args.input(0), (query_heads + (input - 1) * key_heads) * head_size, key_heads,
+                           head_size);
+}
+
 AttentionCall::AttentionCall(const Heads& query, const Heads& key, const Heads& value, const Heads& output,
                              std::optional<float> scale, Workspace& workspace)
     : heads_(workspace.scratch<kernels::AttentionHead>(query.batch * query.count), query.batch * query.count),

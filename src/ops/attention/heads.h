@@ -55,6 +55,18 @@ struct Heads {
   Heads in_scratch(int64_t positions, Workspace& workspace) const;
 };
 
+/// An operator whose first inputs are the queries, the keys and the values. Without the last two, all
+/// three lie side by side in the first.
+struct GroupedHeads {
+  int64_t query_heads;
+  int64_t key_heads;
+
+  /// As from `head_dims`.
+  Dims query_dims(const Inference& node) const;
+  /// Those of input 0, 1 or 2.
+  Heads operand(const Args& args, int input, int64_t head_size) const;
+};
+
 /// Copies the first `count` positions of one head to the same head of `to`, from `position` on. Floats
 /// may become any encoding.
 void copy_positions(const Heads& from, const Heads& to, int64_t sequence, int64_t head, int64_t position,
@@ -69,6 +81,7 @@ class AttentionCall {
 
   /// Bools, floats or doubles whose shape broadcasts to `batch x heads x queries`, followed by the keys.
   void add_mask(const void* data, ElementType type, const Shape& shape);
+  std::span<kernels::AttentionHead> heads() const { return heads_; }
   std::span<kernels::AttentionHead> heads_of(int64_t sequence) const {
     return heads_.subspan(sequence * head_count_, head_count_);
   }

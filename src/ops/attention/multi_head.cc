@@ -6,6 +6,7 @@
 #include "graph/op.h"
 #include "kernels/gemm/matrix_vector.h"
 #include "ops/attention/cache.h"
+#include "ops/attention/padding.h"
 #include "ops/attention/rotary.h"
 #include "ops/required_shape.h"
 
@@ -65,30 +66,13 @@ struct MaskedAttention {
     }
   }
 
-  /// The mask holds a flag for each key, or the ends of the sequences, perhaps followed by their starts.
-  void add_padding(AttentionCall& call, const Tensor& mask, int64_t batch, Workspace& workspace) const {
-    const int32_t* entries = mask.data<int32_t>();
-    const int64_t keys = call.settings().keys;
-    const Shape shape = mask.rank() == 1 ? Shape{batch, 1, 1, keys}
-                                         : Shape{mask.shape()[0], 1, mask.rank() == 3 ? mask.shape()[1] : 1,
-                                                 mask.shape().back()};
-    float* terms = workspace.scratch<float>(element_count(shape));
-    if (mask.rank() > 1) {
-      std::transform(entries, entries + mask.size(), terms,
-                     [&](int32_t flag) { return flag > 0 ? 0 : padding_score; });
-    }
-    for (int64_t sequence = 0; mask.rank() == 1 && sequence < batch; ++sequence) {
-      const int64_t start = mask.size() == 2 * batch ? entries[batch + sequence] : 0;
-      for (int64_t key = 0; key < keys; ++key) {
-        terms[sequence * keys + key] = key >= start && key < entries[sequence] ? 0 : padding_score;
-      }
-    }
-    call.add_mask(terms, ElementType::kFloat, shape);
-  }
-
   void attend(AttentionCall& call, const Args& args, int padding, int bias, int64_t past_length) const {
     const int64_t batch = args.input(0).shape()[0];
-    if (args.has_input(padding)) add_padding(call, args.input(padding), batch, args.workspace());
+    if (args.has_input(padding)) {
+      const auto [terms, shape] =
+          padding_terms(args.input(padding), batch, call.settings().keys, padding_score, args.workspace());
+      call.add_mask(terms, ElementType::kFloat, shape);
+    }
     if (args.has_input(bias))
       call.add_mask(args.in<float>(bias), ElementType::kFloat, args.input(bias).shape());
     // A single query sees every key, even those of another sequence.
@@ -241,8 +225,9 @@ struct MultiHeadAttention : MaskedAttention {
 };
 
 /// com.microsoft's Attention after its projection: queries, keys and values lie side by side in one input.
+/// The CPU may add the set of rows whose results are needed.
 struct ProjectedAttention : MaskedAttention {
-  enum Input { kProjected, kPadding, kPast, kScoreBias, kPastLength };
+  enum Input { kProjected, kPadding, kPast, kScoreBias, kPastLength, kNeededRows };
   enum Output { kResult, kPresent };
 
   std::vector<int64_t> widths;
@@ -347,6 +332,7 @@ struct ProjectedAttention : MaskedAttention {
     const Heads value = cached(1, part(2, result.size));
     AttentionCall call(rotated(part(0, key_width / heads), held, workspace), key, value, result, scale,
                        workspace);
+    if (args.has_input(kNeededRows)) limit_queries(call.heads(), args.input(kNeededRows));
     attend(call, args, kPadding, kScoreBias, held);
   }
 };
@@ -377,7 +363,7 @@ SARDONYX_OP(microsoft, MultiHeadAttention, MultiHeadAttention, .inputs = {1, 10}
             .caches = {MultiHeadAttention::kPastKey, MultiHeadAttention::kPresentKey, 2});
 SARDONYX_OP(microsoft, Attention, SelfAttention, .inputs = {2, 7}, .outputs = {1, 2});
 SARDONYX_OP(microsoft, QAttention, QuantizedSelfAttention, .inputs = {5, 9}, .outputs = {1, 2});
-SARDONYX_OP(sardonyx, ProjectedAttention, ProjectedAttention, .inputs = {1, 5}, .outputs = {1, 2},
+SARDONYX_OP(sardonyx, ProjectedAttention, ProjectedAttention, .inputs = {1, 6}, .outputs = {1, 2},
             .caches = {ProjectedAttention::kPast, ProjectedAttention::kPresent, 1});
 
 }  // namespace sardonyx

@@ -33,15 +33,14 @@ Heads part_of(const Heads& heads, int64_t sequence, int64_t head, int64_t first,
   return part;
 }
 
-class SparseAttention {
+class SparseAttention : GroupedHeads {
  public:
   explicit SparseAttention(const Attributes& attributes)
-      : query_heads_(attributes.integer("num_heads")),
-        key_heads_(attributes.integer("kv_num_heads")),
+      : GroupedHeads{attributes.integer("num_heads"), attributes.integer("kv_num_heads")},
         block_size_(attributes.integer("sparse_block_size")),
         rotates_(attributes.flag("do_rotary")),
         interleaved_(attributes.flag("rotary_interleaved")) {
-    require(query_heads_ > 0 && key_heads_ > 0 && block_size_ > 0 && block_size_ <= 1 << 20,
+    require(query_heads > 0 && key_heads > 0 && block_size_ > 0 && block_size_ <= 1 << 20,
             "the numbers of heads must be positive, and sparse_block_size 1 to 2^20");
     if (attributes.real("scale", 0) != 0) scale_ = attributes.real("scale");
   }
@@ -56,18 +55,15 @@ class SparseAttention {
     for (const Input input : {kRowStarts, kColumns, kTotalLength, kLengths})
       node.require_type(input, Types<int32_t>{});
     require(node.has_input(kKey) == node.has_input(kValue), "key and value go together");
-    Dims query = head_dims(
-        node.shape(kQuery, 3),
-        node.has_input(kKey) ? query_heads_ : checked_add(query_heads_, checked_multiply(2, key_heads_)));
-    query[1] = query_heads_;
-    node.set_shape(kResult, {query[0], query[2], query[3] * query_heads_});
-    const Dims cache = {query[0], key_heads_, node.shape(kPastKey, 4)[2], query[3]};
+    const Dims query = query_dims(node);
+    node.set_shape(kResult, {query[0], query[2], query[3] * query_heads});
+    const Dims cache = {query[0], key_heads, node.shape(kPastKey, 4)[2], query[3]};
     node.set_shape(kPresentKey, cache);
     node.set_shape(kPresentValue, cache);
     require_matching_heads(query, cache, node.shape(kPastValue, 4));
     for (const Input input : {kPastKey, kPastValue}) require_shape(node, input, "the cache", cache);
     for (const Input input : {kKey, kValue})
-      require_shape(node, input, "key and value", {query[0], query[2], query[3] * key_heads_});
+      require_shape(node, input, "key and value", {query[0], query[2], query[3] * key_heads});
     const Dim& layouts = node.shape(kRowStarts, 2)[0];
     require(layouts != 0, "there is no layout");
     require_shape(node, kColumns, "block_col_indices", {layouts, Dim::unknown()});
@@ -78,12 +74,8 @@ class SparseAttention {
   }
 
   void run(const Args& args) const {
-    const Heads result = Heads::of(args.output(kResult), query_heads_);
-    const auto added = [&](Input input) {
-      if (args.has_input(input)) return Heads::of(args.input(input), key_heads_);
-      const int64_t first_head = query_heads_ + (input == kValue ? key_heads_ : 0);
-      return Heads::in_columns(args.input(kQuery), first_head * result.size, key_heads_, result.size);
-    };
+    const Heads result = Heads::of(args.output(kResult), query_heads);
+    const auto added = [&](Input input) { return operand(args, input, result.size); };
     const std::span<const Progress> progress = read_progress(args, result);
     const auto cached = [&](Input past, const Heads& heads, Output present) {
       const Heads cache = Heads::of(args.output(present));
@@ -92,20 +84,19 @@ class SparseAttention {
           args.workspace());
       return cache;
     };
-    const Operands operands = {
-        rotated(args, Heads::in_columns(args.input(kQuery), 0, query_heads_, result.size), progress),
-        cached(kPastKey, rotated(args, added(kKey), progress), kPresentKey),
-        cached(kPastValue, added(kValue), kPresentValue), result};
+    const Operands operands = {rotated(args, added(kQuery), progress),
+                               cached(kPastKey, rotated(args, added(kKey), progress), kPresentKey),
+                               cached(kPastValue, added(kValue), kPresentValue), result};
 
     // The queries may start within a block, and so reach into one more.
     const int64_t rows = result.length == 1 ? 1 : ceil_div(result.length, block_size_) + 1;
     const int64_t cost =
         std::min(result.length + 4, block_size_) * result.size * *args.in<int32_t>(kTotalLength) / 16;
     args.workspace().parallel_ranges(
-        result.batch * query_heads_ * rows, cost + 100, [&](int64_t begin, int64_t end, Workspace& local) {
+        result.batch * query_heads * rows, cost + 100, [&](int64_t begin, int64_t end, Workspace& local) {
           for (int64_t i = begin; i < end; ++i) {
-            const int64_t sequence = i / rows / query_heads_;
-            attend_row(args, operands, sequence, i / rows % query_heads_, progress[sequence],
+            const int64_t sequence = i / rows / query_heads;
+            attend_row(args, operands, sequence, i / rows % query_heads, progress[sequence],
                        progress[sequence].past / block_size_ + i % rows, local);
           }
         });
@@ -198,7 +189,7 @@ class SparseAttention {
     const int64_t keys =
         std::ssize(blocks) * block_size_ - (sees_own_block ? (row + 1) * block_size_ - end : 0);
     const auto visible = [&](const Heads& cache) {
-      return gathered(part_of(cache, sequence, head / (query_heads_ / key_heads_), 0, end), blocks, keys,
+      return gathered(part_of(cache, sequence, head / (query_heads / key_heads), 0, end), blocks, keys,
                       workspace);
     };
     const auto in_row = [&](const Heads& heads) {
@@ -213,8 +204,6 @@ class SparseAttention {
     call.run();
   }
 
-  int64_t query_heads_;
-  int64_t key_heads_;
   int64_t block_size_;
   bool rotates_;
   bool interleaved_;

@@ -1,10 +1,14 @@
 // Recognises MatMul(Softmax(masks(scale * MatMul(Q, K'))), V), and takes in the data movement around it.
 
 #include <algorithm>
+#include <cmath>
 
+#include "graph/score_masks.h"
 #include "optimize/halves.h"
 #include "optimize/rule.h"
+#include "optimize/statistics.h"
 #include "optimize/view_tracing.h"
+#include "tensor/shapes.h"
 
 namespace sardonyx {
 namespace {
@@ -13,17 +17,18 @@ constexpr std::string_view kName = "AttentionFusion";
 constexpr std::string_view kFused = "sardonyx.FusedAttention";
 constexpr std::string_view kSizes = "sardonyx.Sizes";
 constexpr size_t kMostMasks = 3;
-constexpr int kLongestChain = 8;
+constexpr int kLongestChain = 10;
 
-/// FusedAttention's `mask_kinds`.
-enum MaskKind : int64_t { kAdd, kKeepWhereTrue, kKeepWhereFalse };
+using enum score_masks::Kind;
 
 struct Mask {
   Edge* values;
-  MaskKind kind;
+  score_masks::Kind kind;
   float fill;
   /// The scores that it applies to, or rather the last ones before them whose shape a node set anew.
   const Edge* layout;
+  /// Sub or Div, where the scores met the inverse of the values.
+  std::string_view inverse = {};
 };
 
 /// What has happened to a product of queries and keys.
@@ -49,10 +54,41 @@ bool same_matrices(const Edge* a, const Edge* b) {
          with_leading({}, *a->type.shape) == with_leading({}, *b->type.shape);
 }
 
-std::optional<Scores> masked(std::optional<Scores> scores, Edge* values, MaskKind kind, double fill) {
+std::optional<Scores> masked(std::optional<Scores> scores, Edge* values, score_masks::Kind kind,
+                             double fill = 0, std::string_view inverse = {}) {
   if (!scores || scores->masks.size() == kMostMasks) return {};
-  scores->masks.push_back({values, kind, static_cast<float>(fill), scores->layout});
+  scores->masks.push_back({values, kind, static_cast<float>(fill), scores->layout, inverse});
   return scores;
+}
+
+/// A bound that is left out changes nothing.
+std::optional<Scores> bounded(std::optional<Scores> scores, Edge* bound, score_masks::Kind kind) {
+  if (bound == nullptr) return scores;
+  return bound->scalar() && !std::isnan(*bound->scalar()) ? masked(std::move(scores), bound, kind)
+                                                          : std::nullopt;
+}
+
+using Tracer = FunctionRef<std::optional<Scores>(const Edge*)>;
+
+/// For a node that masks its input `side`, or for Where the one after that.
+std::optional<Scores> trace_masking(const Node& node, int side, Tracer trace) {
+  if (node.is("Where")) {
+    const Edge* fill = node.input(2 - side);
+    if (!fill->scalar() || fill->type.rank() > node.input(1 + side)->type.rank()) return {};
+    return masked(trace(node.input(1 + side)), node.input(0), side == 0 ? kKeepWhereTrue : kKeepWhereFalse,
+                  *fill->scalar());
+  }
+  if (node.is("Clip") && side == 0)
+    return bounded(bounded(trace(node.input(0)), node.input(1), kAtLeast), node.input(2), kAtMost);
+  if (!node.is_any("Add|Sub|Mul|Div|Max|Min") || node.inputs.size() != 2) return {};
+  Edge* other = node.input(1 - side);
+  if (node.is("Sub")) return side == 0 ? masked(trace(node.input(0)), other, kAdd, 0, "Sub") : std::nullopt;
+  if (node.is("Div"))
+    return side == 0 && scaling_by(node) ? masked(trace(node.input(0)), other, kMultiply, 0, "Div")
+                                         : std::nullopt;
+  if (node.is_any("Max|Min"))
+    return bounded(trace(node.input(side)), other, node.is("Max") ? kAtLeast : kAtMost);
+  return masked(trace(node.input(side)), other, node.is("Add") ? kAdd : kMultiply);
 }
 
 /// Follows scores back to their product, through nodes whose results nothing else uses.
@@ -64,53 +100,61 @@ std::optional<Scores> trace_scores(const Edge* edge, int steps_left = kLongestCh
     if (node.input(0)->type.rank() < 2 || node.input(1)->type.rank() < 2 || edge->type.rank() < 2) return {};
     return Scores{&node, edge};
   }
-  for (int side = 0; side < 2; ++side) {
-    std::optional<Scores> scores;
-    if (node.is("Add")) {
-      scores = masked(trace(node.input(side)), node.input(1 - side), kAdd, 0);
-    } else if (node.is("Where") && node.input(2 - side)->scalar()) {
-      const Edge* fill = node.input(2 - side);
-      if (fill->type.rank() > node.input(1 + side)->type.rank()) continue;
-      scores = masked(trace(node.input(1 + side)), node.input(0),
-                      side == 0 ? kKeepWhereTrue : kKeepWhereFalse, *fill->scalar());
-    }
-    if (scores) return scores;
-  }
   if (node.is("Reshape")) {
     std::optional<Scores> scores = trace(node.input(0));
     if (!scores || !same_matrices(edge, scores->product->output())) return {};
     scores->layout = edge;
     return scores;
   }
-  const std::optional<Scaling> scaling = scaling_by(node);
-  if (!scaling && !node.is("Tanh")) return {};
-  std::optional<Scores> scores = trace(scaling ? scaling->operand : node.input(0));
-  if (!scores || !scores->masks.empty() || (!scaling && scores->softcap)) return {};
-  if (scaling) {
-    (scores->softcap ? *scores->softcap : scores->scale) *= scaling->factor;
-  } else {
-    scores->softcap = 1;
+  if (const std::optional<Scaling> scaling = scaling_by(node); scaling || node.is("Tanh")) {
+    std::optional<Scores> scores = trace(scaling ? scaling->operand : node.input(0));
+    if (!scores || (!scaling && (scores->softcap || !scores->masks.empty()))) return {};
+    if (!scaling) scores->softcap = 1;
+    if (scaling && scores->masks.empty())
+      (scores->softcap ? *scores->softcap : scores->scale) *= scaling->factor;
+    if (scores->masks.empty()) return scores;
   }
-  return scores;
+  const std::optional<Scores> first = trace_masking(node, 0, trace);
+  return first ? first : trace_masking(node, 1, trace);
 }
 
-/// Some exporters fold batch and heads into one axis for the products, and part them for the mask or the
+/// Whether a mask means for scores with these leading axes what it does for its own.
+bool suits(const Mask& mask, const Dims& leading) {
+  const Dims& shape = *mask.values->type.shape;
+  const Dims own = leading_of(mask.layout);
+  const int64_t spanned =
+      shape.end() - std::ranges::find_if(shape, [](const Dim& size) { return size != 1; }) - 2;
+  return shape.size() <= leading.size() + 2 &&
+         (spanned <= 0 || std::equal(own.end() - spanned, own.end(), leading.end() - spanned));
+}
+
+/// Whether it has a matrix for each of the scores', so that it can be reshaped as they are.
+bool is_full(const Mask& mask) {
+  return mask.values->type.rank() > 2 && leading_of(mask.values) == leading_of(mask.layout);
+}
+
+/// Some exporters fold batch and heads into one axis for the products, and part them for the masks or the
 /// result. These are the leading axes that suit the masks, or else the result's reader.
 std::optional<Dims> unfolded_leading(const Scores& scores, const Node& root) {
-  std::optional<Dims> leading;
-  for (const Mask& mask : scores.masks) {
-    const int rank = mask.values->type.rank();
-    if (rank < 0 || rank > mask.layout->type.rank()) return {};
-    if (rank <= 2 || (rank == 3 && mask.values->type.shape->front() == 1)) continue;
-    if (leading && *leading != leading_of(mask.layout)) return {};
-    leading = leading_of(mask.layout);
-  }
-  if (leading) return leading;
   const Edge* result = root.output();
   const Node* reader = result->is_used_once() ? result->uses.front().node : nullptr;
   const bool parts_heads =
       reader != nullptr && reader->is("Reshape") && same_matrices(reader->output(), result);
-  return leading_of(parts_heads ? reader->output() : result);
+  std::vector<Dims> candidates = {leading_of(parts_heads ? reader->output() : result)};
+  for (const Mask& mask : scores.masks) {
+    const int rank = mask.values->type.rank();
+    if (rank < 0 || rank > mask.layout->type.rank()) return {};
+    candidates.push_back(leading_of(mask.layout));
+  }
+  for (const bool reshapes_masks : {false, true}) {
+    for (const Dims& leading : candidates) {
+      const auto fits = [&](const Mask& mask) {
+        return suits(mask, leading) || (reshapes_masks && is_full(mask));
+      };
+      if (std::ranges::all_of(scores.masks, fits)) return leading;
+    }
+  }
+  return {};
 }
 
 /// Whether both products provably pair their matrices one to one, so that any grouping of them will do.
@@ -138,9 +182,34 @@ std::optional<TracedView> trace_operand(Edge* edge, bool takes_scale, bool trans
   });
 }
 
-Replacement fuse(Match& m, const Scores& scores, bool zeroes_nan_rows, bool reshapes_weights) {
+/// The values as the fused node reads them, under these leading axes. Null if no Reshape gives that.
+Edge* mask_input(Builder& graph, const Mask& mask, const std::optional<Dims>& leading) {
+  Edge* values = mask.values;
+  if (!mask.inverse.empty())
+    values = graph.emit(mask.inverse, {graph.scalar_like(mask.kind == kAdd ? 0 : 1, values), values});
+  if (!leading || suits(mask, *leading)) return values;
+  std::optional<Shape> picks = with_one_open_size(*leading);
+  if (!picks) return nullptr;
+  Shape sources(picks->size(), -1);
+  const int64_t rank = mask.values->type.rank();
+  picks->insert(picks->end(), {rank - 2, rank - 1});
+  sources.insert(sources.end(), {0, 0});
+  Edge* target = graph.emit(kSizes, {mask.values}, {{"sources", sources}, {"picks", *picks}});
+  return graph.emit("Reshape", {values, target}, {{"allowzero", int64_t{1}}});
+}
+
+/// Whether a Where after the softmax only repeats the last mask, and so matters just to rows that it hides
+/// whole.
+bool repeats_mask(const Node& where, int weights_input, const Scores& scores) {
+  if (scores.masks.empty()) return false;
+  const Mask& last = scores.masks.back();
+  const bool hides = last.fill == -INFINITY || (last.fill < -1e30F && scores.masks.size() == 1);
+  return hides && last.values == where.input(0) &&
+         last.kind == (weights_input == 1 ? kKeepWhereTrue : kKeepWhereFalse);
+}
+
+Replacement fuse(Match& m, const Scores& scores, Attributes attributes, bool reshapes_weights) {
   const Node& root = m.root();
-  Attributes attributes = {{"zero_nan_rows", int64_t{zeroes_nan_rows}}};
   std::optional<Dims> leading =
       never_broadcasts(scores, root) ? unfolded_leading(scores, root) : std::nullopt;
   const auto result_leading = leading ? with_one_open_size(leading_of(root.output())) : std::nullopt;
@@ -168,7 +237,8 @@ Replacement fuse(Match& m, const Scores& scores, bool zeroes_nan_rows, bool resh
   std::vector<int64_t> kinds;
   std::vector<float> fills;
   for (const Mask& mask : scores.masks) {
-    inputs.push_back(mask.values);
+    inputs.push_back(mask_input(m, mask, leading));
+    if (inputs.back() == nullptr) return Match::decline("its masks group the heads in different ways");
     kinds.push_back(mask.kind);
     fills.push_back(mask.fill);
   }
@@ -221,12 +291,13 @@ Replacement transpose_result(Match& m, Node& attention, const Edge* unfolded) {
 
 }  // namespace
 
-SARDONYX_RULE(attention, .needs = {"MatMul", "Softmax"}, .emits = kFused) {
+SARDONYX_RULE(attention, .needs = {"MatMul", "Softmax"}, .emits = "sardonyx.FusedAttention|sardonyx.Sizes") {
   const Var scores;
   const Var values;
   const Term softmax = op("Softmax", scores);
   const Term guarded = op("Where", op("IsNaN", softmax), 0.0, softmax);
-  const Term weights = either(softmax, guarded);
+  const Term cleared = either(op("Where", Var(), softmax, 0.0), op("Where", Var(), 0.0, softmax));
+  const Term weights = either(softmax, either(guarded, cleared));
   const Term reshaped = op("Reshape", weights);
   return {kName, Stage::kRestructure, op("MatMul", either(weights, reshaped), values),
           [=](Match& m) -> Replacement {
@@ -236,10 +307,34 @@ SARDONYX_RULE(attention, .needs = {"MatMul", "Softmax"}, .emits = kFused) {
             if (rank < 2 || (axis != -1 && axis != rank - 1)) return {};
             if (m[guarded] != nullptr && m.node(guarded).input(1)->type.rank() > rank) return {};
             if (m[reshaped] != nullptr && !same_matrices(m[reshaped], m[scores])) return {};
-            const std::optional<Scores> traced = trace_scores(m[scores]);
+            std::optional<Scores> traced = trace_scores(m[scores]);
             if (!traced)
               return Match::decline("its scores are used elsewhere, or more than a scaled, masked product");
-            return fuse(m, *traced, m[guarded] != nullptr, m[reshaped] != nullptr);
+            Attributes attributes = {{"zero_nan_rows", int64_t{m[guarded] != nullptr}}};
+            if (const Node* where = m[softmax]->uses.front().node;
+                m[guarded] == nullptr && where->is("Where")) {
+              if (where->output()->type.rank() != rank ||
+                  !repeats_mask(*where, m[softmax]->uses.front().input, *traced))
+                return Match::decline("its weights are masked too, and not as its scores were");
+              traced->masks.back().fill = -INFINITY;
+              attributes.set("zero_masked_rows", int64_t{1});
+            }
+            return fuse(m, *traced, std::move(attributes), m[reshaped] != nullptr);
+          }};
+}
+
+// Softmax subtracts the largest itself.
+SARDONYX_RULE(softmax_of_shifted, .needs = {"Softmax", "ReduceMax", "Sub"}) {
+  const Var x;
+  const Var peak;
+  return {"SoftmaxFusion", Stage::kRecognize, op("Softmax", x - peak), [=](Match& m) -> Replacement {
+            const std::optional<Statistic> largest = as_reduction(m[peak], "ReduceMax");
+            const int64_t axis = m.root().attributes.integer("axis", -1);
+            if (!largest || largest->of != m[x] || !lines_up(m[peak], *largest) ||
+                m.root().attributes.flag("flatten"))
+              return {};
+            if (largest->axes != axis_mask(Shape{axis}, largest->axes.size())) return {};
+            return m.repeat(m.root(), {m[x]});
           }};
 }
 

@@ -228,3 +228,63 @@ def test_look_alikes_stay(body, outputs):
     model = layer(body, outputs=outputs)
     assert FUSED not in operators(model)
     check(model, feed(5, 5), tolerance=1e-4)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a = Add(r, bias) s = Max(a, lowest)",
+        "a = Add(r, bias) s = Max(half, a)",
+        "a = Min(r, half) s = Add(a, bias)",
+        "a = Add(r, bias) s = Clip(a, zero, three)",
+        'a = Clip(r, "", half) s = Add(a, bias)',
+        "a = Add(r, bias) s = Mul(a, half)",
+        "a = Add(r, bias) s = Div(a, three)",
+        "s = Sub(r, bias)",
+        "a = Mul(r, factors) s = Sub(a, bias)",
+        "a = Add(r, bias) top = ReduceMax(a, last) s = Sub(a, top)",
+    ],
+)
+def test_clamps_and_other_arithmetic_on_the_scores(body):
+    inputs = ", float[?,?] bias, float[?,?] factors"
+    model = layer(f"r = MatMul(qh, kt) last = Constant<value_ints=[-1]>() {body} p = Softmax(s)", inputs)
+    assert FUSED in operators(model)
+    assert "Softmax" not in operators(model)
+    for queries, keys in [(1, 11), (40, 70)]:
+        bias = np.where(np.arange(keys) < 9, random(queries, keys), -np.inf).astype(np.float32)
+        if "Sub(r" in body or "factors" in body:
+            bias = -bias
+        if queries > 1:
+            bias[1], bias[2, 3] = bias[1, -1], np.nan
+        check(model, feed(queries, keys, bias=bias, factors=random(1, keys)))
+
+
+@pytest.mark.parametrize("fill", ["lowest", "minus_infinity"])
+def test_weights_that_are_masked_again(fill):
+    body = f"""minus_infinity = Log(zero) r = MatMul(qh, kt) s = Where(hide, {fill}, r) w = Softmax(s)
+        p = Where(hide, zero, w)"""
+    model = layer(body, ", bool[?,?] hide")
+    assert_fully_fused(model)
+    hide = random(9, 11) > 0
+    hide[2] = True
+    check(model, feed(hide=hide))
+    other = layer(body.replace("Where(hide, zero", "Where(also, zero"), ", bool[?,?] hide, bool[?,?] also")
+    assert FUSED not in operators(other)
+    check(other, feed(hide=hide, also=~hide))
+
+
+@pytest.mark.parametrize(
+    ("bias", "mask", "parted"),
+    [([1, 2, 9, 9], [1, 3, 1, 9, 9], [-1, 3, 2, 9, 9]), ([6, 2, 9, 9], [2, 1, 1, 1, 9], [2, 3, 2, 9, 9])],
+)
+def test_masks_that_group_the_heads_differently(bias, mask, parted):
+    """As for Swin's windows, and for DeBERTa's relative positions."""
+    model = parse(
+        f"""g (float[6,2,9,4] x, float{bias} bias, float{mask} mask) => (float[?,?,?,?] y) {{
+            xt = Transpose<perm=[0,1,3,2]>(x) r = MatMul(x, xt) a = Add(r, bias) b = Reshape(a, parted)
+            c = Add(b, mask) s = Reshape(c, joined) p = Softmax(s) y = MatMul(p, x) }}""",
+        parted=parted,
+        joined=[-1, 2, 9, 9],
+    )
+    assert FUSED in operators(model)
+    check(model, {"x": random(6, 2, 9, 4), "bias": random(*bias), "mask": random(*mask)})

@@ -31,7 +31,7 @@ layout(constant_id = 0) const uint kValueBlocks = 2;
 layout(constant_id = 1) const int kMasks = 0;
 
 // As in kernels/attention/attention.h.
-const int kAddsMask = 0, kKeepsWhereTrue = 1;
+const int kAddsMask = 0, kKeepsWhereTrue = 1, kMultiplies = 3, kAtLeast = 4, kAtMost = 5;
 const int kZeroesNoRows = 0, kZeroesNanRows = 2;
 
 struct Head {
@@ -70,7 +70,11 @@ shared float lane_peaks[kTile][kLanes];
   }
 
 float under_mask(int i, float score, uint word) {
-  if (mask_kinds[i] == kAddsMask) return score + uintBitsToFloat(word);
+  const float term = uintBitsToFloat(word);
+  if (mask_kinds[i] == kAddsMask) return score + term;
+  if (mask_kinds[i] == kMultiplies) return score * term;
+  if (mask_kinds[i] == kAtLeast) return score < term ? term : score;
+  if (mask_kinds[i] == kAtMost) return score > term ? term : score;
   return (word != 0u) == (mask_kinds[i] == kKeepsWhereTrue) ? score : mask_fills[i];
 }
 
