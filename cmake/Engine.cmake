@@ -38,7 +38,7 @@ else()
                              ${PROJECT_SOURCE_DIR}/src/session/cache/absent.cc)
 endif()
 if(NOT SARDONYX_OPS) # Otherwise the plan chooses.
-  list(FILTER engine_sources EXCLUDE REGEX /src/onnx/ort_layouts/absent.cc)
+  list(FILTER engine_sources EXCLUDE REGEX "/src/(onnx/ort_layouts|providers/cpu/rows)/absent.cc")
 endif()
 set(declaring_sources ${engine_sources})
 include(${CMAKE_CURRENT_LIST_DIR}/Reduce.cmake)

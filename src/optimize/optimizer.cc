@@ -341,6 +341,7 @@ std::vector<std::string> Optimizer::rewrite_names() {
   std::set<std::string_view> names{kConstantFolding, kCommonSubexpressions,   kChannelsLastRewrite,
                                    kAssumingRewrite, kTiedEmbeddingsRewrite,  kNarrowingRewrite,
                                    kPairingRewrite,  kByteChannelsLastRewrite};
+  names.insert({kRowSkippingRewrite, kPaddingRewrite});
   for (const Rule& rule : all_rules()) names.insert(rule.name);
   return {names.begin(), names.end()};
 }

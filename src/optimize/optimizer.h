@@ -32,6 +32,12 @@ inline constexpr std::string_view kNarrowingRewrite = "ExactWeightNarrowing";
 /// The CPU's products with fewer multiplications: see kernels/gemm/paired_gemm.h.
 inline constexpr std::string_view kPairingRewrite = "WinogradInnerProduct";
 
+/// The CPU's computing of only the rows that the requested outputs need.
+inline constexpr std::string_view kRowSkippingRewrite = "UnusedRowSkipping";
+
+/// The part of that which makes zeros of the padding in hidden states that are outputs.
+inline constexpr std::string_view kPaddingRewrite = "PaddingSkipping";
+
 /// Infers types, and rewrites a graph and its subgraphs until nothing changes. Whatever the level, it expands
 /// composite operators, since no kernel takes those.
 class Optimizer {
@@ -42,6 +48,8 @@ class Optimizer {
     std::set<std::string, std::less<>> disabled = {};
     /// Folds only the small values that shapes hang on.
     bool folds_weights = true;
+    /// Whether the caller lets `kPaddingRewrite` change the results.
+    bool skips_padding = false;
   };
 
   /// A rewrite whose pattern was found. The reason is empty if it was applied.
@@ -70,10 +78,14 @@ class Optimizer {
   void settle_plainly(Graph& graph);
 
   const SourceBytes& source() const { return source_; }
+  SymbolTable& symbols() const { return symbols_; }
+  bool skips_padding() const { return settings_.skips_padding; }
   OptimizationLevel level() const { return settings_.level; }
   bool allows(std::string_view rewrite) const {
     return settings_.level != OptimizationLevel::kNone && !settings_.disabled.contains(rewrite);
   }
+  /// For a rewrite that is no rule.
+  void add_note(Note note) { applied_.push_back(std::move(note)); }
   std::vector<Note> notes() const;
   /// The names of the nodes that are constant, but were left to each run because folding had spent its
   /// allowance.

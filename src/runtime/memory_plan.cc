@@ -25,7 +25,8 @@ class Planner {
         roots_(edges.size()),
         last_reads_(edges.size(), kNone),
         read_counts_(edges.size()),
-        leaves_(edges.size()) {}
+        leaves_(edges.size()),
+        forwarded_(edges.size(), kNone) {}
 
   void run() {
     mark_shape_followers();
@@ -35,7 +36,8 @@ class Planner {
       if (!step.op->has(kView)) assign_slots(step, index);
       for (const auto* cells : {&step.inputs, &step.outputs}) {
         for (const int cell : *cells) {
-          if (cell != kNone) free_if_dead(roots_[cell], index);
+          for (int root = cell != kNone ? roots_[cell] : kNone; root != kNone; root = forwarded_[root])
+            free_if_dead(root, index);
         }
       }
     }
@@ -92,6 +94,14 @@ class Planner {
       }
     }
     for (const int cell : program_.outputs) leaves_[roots_[cell]] = true;
+    // An input that may be handed on lasts as long as the output, and leaves the program if that does.
+    for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
+      if (!step->op->has(kMayForward)) continue;
+      const int output = step->outputs[0];
+      const int input = forwarded_[output] = roots_[step->inputs[0]];
+      last_reads_[input] = std::max(last_reads_[input], last_reads_[output]);
+      leaves_[input] = leaves_[input] || leaves_[output];
+    }
   }
 
   void assign_slots(Program::Step& step, int index) {
@@ -140,9 +150,20 @@ class Planner {
         continue;
       const auto reads = std::ranges::count_if(
           step.inputs, [&](int other) { return other != kNone && roots_[other] == root; });
-      if (reads == 1) return i;
+      if (reads == 1 && !is_handed_on_to(step, root)) return i;
     }
     return kNone;
+  }
+
+  /// Whether one of the step's inputs may be this value, handed on.
+  bool is_handed_on_to(const Program::Step& step, int root) const {
+    for (const int cell : step.inputs) {
+      for (int source = cell != kNone ? forwarded_[roots_[cell]] : kNone; source != kNone;
+           source = forwarded_[source]) {
+        if (source == root) return true;
+      }
+    }
+    return false;
   }
 
   /// The free slot nearest in size, and among equals the one freed last, whose memory is likeliest in cache.
@@ -189,6 +210,8 @@ class Planner {
   std::vector<int> last_reads_;
   std::vector<int> read_counts_;
   std::vector<bool> leaves_;
+  /// The root that a step may have handed on as this one, or `kNone`.
+  std::vector<int> forwarded_;
   // By slot.
   std::vector<double> estimates_;
   std::vector<int> tenants_;

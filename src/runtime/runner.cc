@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/custom_op.h"
 #include "graph/device_slot.h"
 #include "runtime/profiler.h"
 #include "tensor/values.h"
@@ -57,6 +58,7 @@ struct Runner::StepState {
   Args args;
   bool is_view;
   bool follows_shapes;
+  bool is_needed = true;
   bool stale = true;
   NumericShapes shapes;
   std::unique_ptr<Binding> binding;
@@ -200,9 +202,43 @@ void Runner::set_destination(size_t output, const Tensor& destination) {
     cells_[cell].use_destination(&destination);
 }
 
+void Runner::select_outputs(const std::vector<Request::Output>& outputs) {
+  if (program_.outputs.size() == 1) return;
+  std::vector<char> wanted(outputs.empty() ? 0 : program_.outputs.size());
+  for (const Request::Output& output : outputs) wanted[output.position] = 1;
+  if (std::ranges::count(wanted, 0) == 0) wanted.clear();
+  if (wanted == context_.wanted_outputs) return;
+  context_.wanted_outputs = std::move(wanted);
+  mark_needed_steps();
+}
+
+void Runner::mark_needed_steps() {
+  std::vector<char> is_read(cells_.size());
+  for (int i = 0; i < std::ssize(program_.outputs); ++i) {
+    if (context_.wants_output(i)) is_read[program_.outputs[i]] = 1;
+  }
+  for (auto state = steps_.rbegin(); state != steps_.rend(); ++state) {
+    const Program::Step& step = *state->step;
+    // Other steps rely on the shapes that a custom operator announces, which only its run checks.
+    state->is_needed = is_custom(*step.op);
+    // A cache is better appended to than copied aside.
+    const Caches caches = step.op->signature.caches;
+    const bool may_make_fewer = !state->is_needed && !step.has_subgraphs && !step.is_region;
+    for (int i = 0; i < std::ssize(step.outputs); ++i) {
+      const int cell = step.outputs[i];
+      state->is_needed = state->is_needed || is_read[cell] != 0;
+      if (!may_make_fewer || i < std::max(1, caches.output + caches.count)) continue;
+      const bool is_wanted = is_read[cell] != 0;
+      if (std::exchange(cells_[cell].wanted, is_wanted) != is_wanted) state->stale = true;
+    }
+    for (const int cell : step.inputs) {
+      if (state->is_needed && cell != Program::kNone) is_read[cell] = 1;
+    }
+  }
+}
+
 void Runner::check_assumptions() {
-  if (program_.assumptions.empty() && !program_.has_assumptions_anywhere) return;
-  const SymbolValues& values = symbol_values();
+  const SymbolValues& values = symbol_values();  // Steps may read them too.
   for (const Assumption& assumption : program_.assumptions) {
     if (assumption.holds_for(values)) continue;
     throw BrokenAssumption(
@@ -214,6 +250,7 @@ void Runner::check_assumptions() {
 void Runner::run() {
   check_assumptions();
   for (StepState& state : steps_) {
+    if (!state.is_needed) continue;
     context_.workspace.start_step();
     try {
       if (context_.profiler == nullptr || state.is_view) {

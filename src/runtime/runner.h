@@ -5,6 +5,7 @@
 
 #include "graph/run_context.h"
 #include "runtime/program.h"
+#include "sardonyx/session.h"
 #include "tensor/device_memory.h"
 
 namespace sardonyx {
@@ -37,6 +38,8 @@ class Runner {
     if (kHasDevices && (!device_slots_.empty() || is_on_device(value))) return set_input_anywhere(i, value);
     cells_[program_.inputs[i]].assign(value);
   }
+  /// Has the main program's next runs leave out what only the other outputs need. None stands for all.
+  void select_outputs(const std::vector<Request::Output>& outputs);
   /// False if the inputs that are set show that the output will have another type or shape.
   bool may_give(size_t output, const Tensor& like);
   /// Has the next run make the output in that dense tensor, if it can. The tensor must last until `release`.
@@ -56,6 +59,7 @@ class Runner {
   void add_device_slots();
   void set_input_anywhere(size_t i, const Value& value);
   const SymbolValues& symbol_values();
+  void mark_needed_steps();
   void check_assumptions();
   static void bind(StepState& state);
   static void execute(StepState& state);

@@ -6,12 +6,22 @@ from pathlib import PurePosixPath
 
 from reduction.sources import Rule, Source, operators_in, read_sources, source_of_operator
 
+#: What the CPU adds to a model with attention, so that it computes only the rows that are needed.
+_SKIPPING_ROWS = (
+    "Where sardonyx.ForeseenSizes sardonyx.NeededRows sardonyx.PackRows sardonyx.UnmaskedTokens"
+    " sardonyx.UnpackRows"
+)
+
 #: What an operator needs though its source does not name it.
 _UNNAMED = {
     "Shape": "Gather",  # Reorders the sizes of a channels-last image.
     "Tile": "Expand ScatterElements Shape",  # Its form before opset 6.
     "MatMul": "sardonyx.GatherColumns",  # Reads a tied embedding from the packed weights.
     "Sum": "Add",
+    "Attention": _SKIPPING_ROWS,
+    "microsoft.MultiHeadAttention": _SKIPPING_ROWS,
+    "sardonyx.FusedAttention": _SKIPPING_ROWS,
+    "sardonyx.ProjectedAttention": _SKIPPING_ROWS,
     "Mean": "Add",
     "microsoft.FusedGemm": (
         "Elu HardSigmoid LeakyRelu Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu"

@@ -77,13 +77,16 @@ def dropped_types(listed: dict[str, set[str] | None], operators: set[str]) -> di
     return {path: _OPTIONAL_TYPES.keys() - names - always for path, names in kept.items()}
 
 
+def _unneeded_in(folder: str, *, is_needed: bool) -> set[str]:
+    """Either the folder's code, or what stands in for it."""
+    paths = {path for path in read_sources() if path.startswith(folder) and path.endswith(".cc")}
+    return {path for path in paths if path.endswith("/absent.cc") == is_needed}
+
+
 def unneeded_layout_sources(config: OperatorConfig) -> set[str]:
-    """Either the code that undoes ONNX Runtime's layouts, or what stands in for it."""
+    """Of the code that undoes ONNX Runtime's layouts."""
     is_needed = config.keeps_everything or any(each.domain in LAYOUT_DOMAINS for each, _ in config.uses)
-    folder = {
-        path for path in read_sources() if path.startswith("onnx/ort_layouts/") and path.endswith(".cc")
-    }
-    return {path for path in folder if path.endswith("/absent.cc") == is_needed}
+    return _unneeded_in("onnx/ort_layouts/", is_needed=is_needed)
 
 
 def cmake_plan(config: OperatorConfig, *, vulkan: bool) -> str:
@@ -94,7 +97,9 @@ def cmake_plan(config: OperatorConfig, *, vulkan: bool) -> str:
         "kept_ops": sorted(name if "." in name else f"onnx.{name}" for name in needs.operators),
         "kept_rules": [rule.name for rule in needs.rules],
         "unneeded_sources": sorted(
-            every_source - needs.sources(vulkan=vulkan) | unneeded_layout_sources(config)
+            every_source - needs.sources(vulkan=vulkan)
+            | unneeded_layout_sources(config)
+            | _unneeded_in("providers/cpu/rows/", is_needed="sardonyx.NeededRows" in needs.operators)
         ),
     }
     for path, names in dropped_types(listed, needs.operators).items():

@@ -66,6 +66,7 @@ def profile(
         f"This machine's limits: {limits.flops_per_second / 1e9:.0f} GFLOP/s, "
         f"{limits.bytes_per_second / 1e9:.1f} GB/s from main memory."
     )
+    _suggest_skipping_padding(measured.rewrites)
 
 
 def _figures(steps: Sequence[_native.StepProfile], limits: Limits) -> dict[str, Any]:
@@ -97,6 +98,14 @@ def _cells(row: dict[str, Any], total: dict[str, Any]) -> list[str]:
         *rates,
         units.share(row["share_of_limit"]) + (" mem" if row["bound"] == "memory" else "    "),
     ]
+
+
+def _suggest_skipping_padding(notes: Sequence[_native.RewriteNote]) -> None:
+    if any(note["rule"] == "PaddingSkipping" and note["declined_because"] for note in notes):
+        terminal.say(
+            "Padded tokens are computed, because the hidden states are an output. If nothing reads those "
+            "positions, set the config entry session.skip_padding to 1: they then cost little, and are zeros."
+        )
 
 
 def _show_rewrites(notes: Sequence[_native.RewriteNote]) -> None:

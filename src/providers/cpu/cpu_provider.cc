@@ -5,6 +5,7 @@
 #include "providers/cpu/half_caches.h"
 #include "providers/cpu/half_weights.h"
 #include "providers/cpu/paired_products.h"
+#include "providers/cpu/rows/skipping.h"
 #include "providers/cpu/tied_embeddings.h"
 #include "providers/widen_halves.h"
 #include "sardonyx/session.h"
@@ -30,6 +31,8 @@ class CpuProvider final : public Provider {
       optimizer.settle(graph, Stage::kFuse);
     }
     keep_caches_half(graph);
+    if (optimizer.level() >= OptimizationLevel::kExtended && optimizer.allows(kRowSkippingRewrite))
+      skip_unused_rows(graph, optimizer);
     optimizer.settle(graph, Stage::kGather);
     if (has_half_products()) use_half_products(graph, optimizer);
     if (optimizer.allows(kTiedEmbeddingsRewrite)) share_tied_embeddings(graph, optimizer);

@@ -45,6 +45,7 @@ inline constexpr NumberKey kMemoryLimit{{"session.memory_limit_bytes"}, 0, Numbe
 inline constexpr ConfigKey kCacheFolder{cache::kFolderEntry, kAtRunTime};
 inline constexpr ConfigKey kCacheLimit{cache::kLimitEntry, kAtRunTime};
 inline constexpr FlagKey kGrowCaches{{"session.grow_caches_in_place"}};
+inline constexpr FlagKey kSkipPadding{{"session.skip_padding"}};
 inline constexpr FlagKey kNoCpuFallback{{"session.disable_cpu_ep_fallback"}};
 inline constexpr ConfigKey kDisabledOptimizers{"optimization.disable_specified_optimizers"};
 inline constexpr FlagKey kUnknownOpsets{{onnx::kAllowUnknownOpsets}};
@@ -61,7 +62,8 @@ inline constexpr const ConfigKey* kAll[] = {
     &kThreads,        &kSpinning,           &kSpinDuration,        &kOwnThreads,         &kAffinities,
     &kFlushDenormals, &kMemoryLimit,        &kCacheFolder,         &kCacheLimit,         &kGrowCaches,
     &kNoCpuFallback,  &kDisabledOptimizers, &kUnknownOpsets,       &kReleasedOpsetsOnly, &kDataFolder,
-    &kSavedFormat,    &kSavedDataFile,      &kSavedDataLeastBytes, &kLoadedFormat,       &kBlockSize};
+    &kSavedFormat,    &kSavedDataFile,      &kSavedDataLeastBytes, &kLoadedFormat,       &kBlockSize,
+    &kSkipPadding};
 
 }  // namespace keys
 }  // namespace sardonyx

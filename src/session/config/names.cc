@@ -99,6 +99,7 @@ void warn_of_unknown_rewrite(std::string_view name, const Log& log) {
 
 Optimizer::Settings optimizer_settings(const Options& options) {
   Optimizer::Settings settings{options.optimization};
+  settings.skips_padding = config_flag(options, keys::kSkipPadding);
   for (const std::string_view name : disabled_names(options)) {
     settings.disabled.emplace(name);
     for (const auto& [alias, ours] : kAliases) {

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "base/float_mode.h"
+#include "optimize/optimizer.h"
 #include "runtime/runner.h"
 #include "session/config/config.h"
 #include "session/run/results.h"
@@ -83,6 +84,13 @@ Executable::Executable(const ModelFile& source, const ProviderPlan& plan, Budget
         "run. docs/users/outputs.md says which can.",
         keys::kGrowCaches.name);
   }
+  const auto clears_padding = [](const RewriteNote& note) { return note.rule == kPaddingRewrite; };
+  if (config_flag(options, keys::kSkipPadding) && std::ranges::none_of(compiled_->rewrites, clears_padding)) {
+    log.warning(
+        "{} is set, but no output of this session becomes zeros at padding. docs/users/padding.md says which "
+        "do.",
+        keys::kSkipPadding.name);
+  }
 }
 
 Executable::~Executable() = default;
@@ -113,6 +121,7 @@ std::vector<Value> Executable::run(std::unique_ptr<RunState> state, const Reques
   DeviceQueues& devices = state->devices;
   if (!devices.empty()) devices.start_run();
   for (size_t i = 0; i < request.inputs.size(); ++i) set_input(*state, i, request.inputs[i]);
+  runner.select_outputs(request.outputs);
   offer_destinations(request, *compiled_->program, runner);
   const WeightWatch weights(compiled_->mapped.get());
   try {

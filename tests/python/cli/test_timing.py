@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from encoders import encoder
 from sardonyx._cli import profile, units
 from sardonyx._measure.contest import Contest, find_knee, hold_contest
 from sardonyx._measure.isolation import IsolatedSubject, SubjectError
@@ -136,6 +137,13 @@ def test_profile_says_which_result_kept_a_fusion_from_applying(cli, save):
     )
     notes = cli("profile", model, *BRIEFLY, "--json").json["rewrites"]
     assert "the result of its Conv is also used elsewhere" in {note["declined_because"] for note in notes}
+
+
+@pytest.mark.parametrize(("outputs", "suggests"), [("h", True), ("y", False)])
+def test_profile_suggests_skipping_padding(cli, tmp_path, outputs, suggests):
+    path = tmp_path / "encoder.onnx"
+    path.write_bytes(encoder("mean", outputs=outputs).SerializeToString())
+    assert ("session.skip_padding" in cli("profile", path, "-s", "s=8", *BRIEFLY).out) == suggests
 
 
 @pytest.mark.parametrize(
