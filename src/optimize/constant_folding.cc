@@ -98,6 +98,8 @@ Folded fold_constants(Graph& graph, Node& node, bool inflate, FoldingBudget& bud
   // Widening a weight may double it, however large it is.
   const double growth = bytes_of(node.outputs) - bytes_of(node.inputs) * (node.op->has(kInflates) ? 1 : 2);
   if (growth > kSmall && ((node.op->has(kInflates) && !inflate) || growth > kMostGrowth)) return {};
+  // However small, quantised weights wait for the rules that keep their product in integers.
+  if (!inflate && node.is("DequantizeLinear") && node.output()->type.rank() >= 2) return {};
   const double bytes = node.op->has(kView) ? 0 : result_bytes(node);
   const bool is_small = bytes + bytes_of(node.inputs) <= kSmall;
   if (!is_small && (bytes > budget.result_bytes || (growth > kSmall && growth > budget.growth_bytes)))

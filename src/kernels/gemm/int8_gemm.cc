@@ -86,10 +86,25 @@ void finish_alike(const ByteRows& a, const PackedBytes& b, const IntegerOutput& 
   if (quantizes_at_once) {
     uint8_t* y = static_cast<uint8_t*>(output.data) + start;
     const ByteEncoder encoder(quantization);
-    for (int64_t r = 0; r < block.rows; ++r) {
-      encoder.write(y + r * stride, block.columns, [&](int64_t j, int64_t) SARDONYX_INLINE_LAMBDA {
-        return hn::MulAdd(hn::ConvertTo(kF32, sum_at(r, j)), load(terms.scales + j), load(terms.biases + j));
-      });
+    // The terms of two vectors stay in registers while the rows pass.
+    constexpr int64_t kPair = 2 * kLanes;
+    for (int64_t first = 0; first < block.columns; first += kPair) {
+      const int64_t second = first + (block.columns - first > kLanes ? kLanes : 0);
+      const Words offsets[2] = {hn::Load(kWords, terms.offsets + first),
+                                hn::Load(kWords, terms.offsets + second)};
+      const Floats scales[2] = {load(terms.scales + first), load(terms.scales + second)};
+      const Floats biases[2] = {load(terms.biases + first), load(terms.biases + second)};
+      const auto write = [&](int64_t count) SARDONYX_INLINE_LAMBDA {
+        for (int64_t r = 0; r < block.rows; ++r) {
+          encoder.write(y + r * stride + first, count, [&](int64_t j, int64_t) SARDONYX_INLINE_LAMBDA {
+            const Words sum = hn::Add(hn::Load(kWords, sums + r * kBlockColumns + first + j),
+                                      j == 0 ? offsets[0] : offsets[1]);
+            return hn::MulAdd(hn::ConvertTo(kF32, sum), j == 0 ? scales[0] : scales[1],
+                              j == 0 ? biases[0] : biases[1]);
+          });
+        }
+      };
+      block.columns - first >= kPair ? write(kPair) : write(block.columns - first);
     }
     return;
   }
@@ -182,23 +197,36 @@ HWY_AFTER_NAMESPACE();
 namespace sardonyx::kernels {
 namespace {
 
-/// Joins a row's pieces.
-void gather_row(const uint8_t* row, std::span<const int64_t> pieces, int64_t length, uint8_t* to) {
-  constexpr int64_t kChunk = 16;
-  if (length == kChunk) {
-    // As for narrow groups, joined.
-    for (const int64_t piece : pieces) std::memcpy(std::exchange(to, to + kChunk), row + piece, kChunk);
+/// Copies pieces of `kChunk` bytes or more in chunks, the last of which overlaps the one before it.
+template <int64_t kChunk>
+void join_pieces(const uint8_t* row, std::span<const int64_t> pieces, int64_t length, uint8_t* to) {
+  if (length <= 2 * kChunk) {
+    for (const int64_t piece : pieces) {
+      std::memcpy(to, row + piece, kChunk);
+      if (length > kChunk) std::memcpy(to + length - kChunk, row + piece + length - kChunk, kChunk);
+      to += length;
+    }
     return;
   }
   for (const int64_t piece : pieces) {
-    if (length >= kChunk && length <= 4 * kChunk) {
-      // A call would take longer than the copy.
-      for (int64_t at = 0; at + kChunk < length; at += kChunk) std::memcpy(to + at, row + piece + at, kChunk);
-      std::memcpy(to + length - kChunk, row + piece + length - kChunk, kChunk);
-    } else {
-      std::memcpy(to, row + piece, length);
-    }
+    for (int64_t at = 0; at + kChunk < length; at += kChunk) std::memcpy(to + at, row + piece + at, kChunk);
+    std::memcpy(to + length - kChunk, row + piece + length - kChunk, kChunk);
     to += length;
+  }
+}
+
+/// Joins a row's pieces. For short ones, a call would take longer than the copy.
+void gather_row(const uint8_t* row, std::span<const int64_t> pieces, int64_t length, uint8_t* to) {
+  if (length > 64) {
+    for (const int64_t piece : pieces) std::memcpy(std::exchange(to, to + length), row + piece, length);
+  } else if (length >= 16) {
+    join_pieces<16>(row, pieces, length, to);
+  } else if (length >= 8) {
+    join_pieces<8>(row, pieces, length, to);
+  } else if (length >= 2) {
+    join_pieces<2>(row, pieces, length, to);
+  } else {
+    join_pieces<1>(row, pieces, length, to);
   }
 }
 

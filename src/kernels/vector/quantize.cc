@@ -88,6 +88,16 @@ void dequantize(const void* codes, float* y, int64_t count, CodeType type, Scali
   dequantize_from(static_cast<const uint8_t*>(codes), y, count, type, scaling);
 }
 
+void dequantize_words(const int32_t* codes, float* y, int64_t count, Scaling scaling) {
+  for_each_scaled(
+      count, scaling, [&](int64_t i, int64_t lanes, Floats scale, Floats zero_point) SARDONYX_INLINE_LAMBDA {
+        int32_t rest[kLanes] = {};
+        if (lanes < kLanes) std::copy_n(codes + i, lanes, rest);
+        const Floats values = hn::ConvertTo(kF32, hn::LoadU(kWords, lanes < kLanes ? rest : codes + i));
+        store_some(hn::Mul(hn::Sub(values, zero_point), scale), y + i, lanes);
+      });
+}
+
 void quantize_and_dequantize(const float* x, float* y, int64_t count, const Quantization& quantization) {
   const CodeLanes coder(quantization.type);
   const Floats scale = splat(quantization.scale);
@@ -161,6 +171,10 @@ void dequantize(const void* codes, float* y, int64_t count, CodeType type, Scali
 
 void quantize_and_dequantize(const float* x, float* y, int64_t count, const Quantization& quantization) {
   SARDONYX_DISPATCH(quantize_and_dequantize)(x, y, count, quantization);
+}
+
+void dequantize_words(const int32_t* codes, float* y, int64_t count, Scaling scaling) {
+  SARDONYX_DISPATCH(dequantize_words)(codes, y, count, scaling);
 }
 
 void combine_codes(CodeOperation operation, const uint8_t* a, const Quantization& of_a, const uint8_t* b,

@@ -35,6 +35,8 @@ struct Scaling {
 /// Rounds ties to even and saturates. NaN becomes the lowest code.
 void quantize(const float* x, void* codes, int64_t count, CodeType type, Scaling scaling);
 void dequantize(const void* codes, float* y, int64_t count, CodeType type, Scaling scaling);
+/// The same for int32.
+void dequantize_words(const int32_t* codes, float* y, int64_t count, Scaling scaling);
 
 /// Both in one pass. `y` may be `x`.
 void quantize_and_dequantize(const float* x, float* y, int64_t count, const Quantization& quantization);

@@ -103,8 +103,15 @@ class GatherBlockQuantized {
 
   void read_codes(const Tensor& codes, int64_t first, int64_t count, float* to) const {
     if (codes_per_element(codes.type()) == 1) return read_floats(codes, first, count, to);
-    for (int64_t i = 0; i < count; ++i)
-      to[i] = static_cast<float>(code_at(bytes_of(codes), first + i, bits_));
+    int64_t i = 0;
+    if (bits_ == 4 && first % 2 == 0) {
+      static constexpr float kNibbles[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+      for (const uint8_t* pair = bytes_of(codes) + first / 2; i + 2 <= count; i += 2, ++pair) {
+        to[i] = kNibbles[*pair & 15];
+        to[i + 1] = kNibbles[*pair >> 4];
+      }
+    }
+    for (; i < count; ++i) to[i] = static_cast<float>(code_at(bytes_of(codes), first + i, bits_));
   }
 
   /// Elements `first..first + count` of the unpacked table.

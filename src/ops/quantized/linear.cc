@@ -215,6 +215,8 @@ struct DequantizeLinear {
       return kernels::dequantize(bytes_of(x) + run.first * size_of(x.type()), y, run.count,
                                  code_type(x.type()), run.scaling);
     }
+    if (x.type() == kInt32)
+      return kernels::dequantize_words(x.data<int32_t>() + run.first, y, run.count, run.scaling);
     read_floats(x, run.first, run.count, y);
     for (int64_t i = 0; i < run.count; ++i) {
       const int64_t own = run.scaling.varies ? i : 0;

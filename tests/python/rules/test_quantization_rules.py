@@ -105,6 +105,16 @@ def test_qdq_convolutions_stay_in_integers():
     check(model, {"x": random(1, 16, 6, 7)}, {"x": random(2, 16, 9, 7)}, tolerance=0)
 
 
+def test_small_weights_stay_in_integers_too():
+    text = """g (uint8[1, 8, 5, 5] q) => (y) {
+        d = DequantizeLinear(q, s, z) weights = DequantizeLinear<axis=0>(w, ws)
+        c = Conv<group=8>(d, weights) y = QuantizeLinear(c, t, z)
+    }"""
+    model = parse(text, w=trained_codes(8, 1, 3, 3), ws=powers_of_two(8), **SCALES)
+    assert computing(model) == ["sardonyx.IntegerConv"]
+    check(model, {"q": codes(np.uint8, 1, 8, 5, 5)}, tolerance=0)
+
+
 def test_scales_along_the_input_channels_stay_in_floats():
     # A larger float kernel would take Winograd's method, which is not exact.
     model = residual_block(axis=1, size=1)
