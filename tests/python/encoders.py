@@ -62,6 +62,7 @@ HEADS_BY_NAME = {
     "max": _EXPANDED + "no = Equal(w, zero_f) hw = Where(no, lowest, h) y = ReduceMax<keepdims=0>(hw, one)",
     "kept": _MASK3 + "yes = Cast<to=9>(m3) y = Where(yes, h, zero_f)",
     "product": "m3 = Unsqueeze(mask, one) w = Cast<to=1>(m3) y = MatMul(w, h)",
+    "einsum": 'w = Cast<to=1>(mask) y = Einsum<equation="bsd,bs->bd">(h, w)',
     "first": "y = Gather<axis=1>(h, zero_i)",
     "last_slice": "logits = MatMul(h, output) y = Slice(logits, last, huge, one)",
     "last_of_each": _LAST

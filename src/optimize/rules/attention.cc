@@ -198,14 +198,15 @@ Edge* mask_input(Builder& graph, const Mask& mask, const std::optional<Dims>& le
   return graph.emit("Reshape", {values, target}, {{"allowzero", int64_t{1}}});
 }
 
-/// Whether a Where after the softmax only repeats the last mask, and so matters just to rows that it hides
+/// Whether a Where after the softmax only repeats the one mask, and so matters just to rows that it hides
 /// whole.
 bool repeats_mask(const Node& where, int weights_input, const Scores& scores) {
-  if (scores.masks.empty()) return false;
-  const Mask& last = scores.masks.back();
-  const bool hides = last.fill == -INFINITY || (last.fill < -1e30F && scores.masks.size() == 1);
-  return hides && last.values == where.input(0) &&
-         last.kind == (weights_input == 1 ? kKeepWhereTrue : kKeepWhereFalse);
+  if (scores.masks.size() != 1) return false;
+  const Mask& mask = scores.masks.front();
+  // Under -inf, a row whose other scores are -inf too would be NaN.
+  const bool hides = std::isfinite(mask.fill) && mask.fill < -1e30F;
+  return hides && mask.values == where.input(0) &&
+         mask.kind == (weights_input == 1 ? kKeepWhereTrue : kKeepWhereFalse);
 }
 
 Replacement fuse(Match& m, const Scores& scores, Attributes attributes, bool reshapes_weights) {

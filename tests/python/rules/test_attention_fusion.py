@@ -259,10 +259,8 @@ def test_clamps_and_other_arithmetic_on_the_scores(body):
         check(model, feed(queries, keys, bias=bias, factors=random(1, keys)))
 
 
-@pytest.mark.parametrize("fill", ["lowest", "minus_infinity"])
-def test_weights_that_are_masked_again(fill):
-    body = f"""minus_infinity = Log(zero) r = MatMul(qh, kt) s = Where(hide, {fill}, r) w = Softmax(s)
-        p = Where(hide, zero, w)"""
+def test_weights_that_are_masked_again():
+    body = "r = MatMul(qh, kt) s = Where(hide, lowest, r) w = Softmax(s) p = Where(hide, zero, w)"
     model = layer(body, ", bool[?,?] hide")
     assert_fully_fused(model)
     hide = random(9, 11) > 0

@@ -4,8 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
+import sardonyx
 from encoders import HEADS_BY_NAME, LOWEST, MASKS, WIDTH, WORDS, encoder, padded, share_of_work
-from support import PLAIN, assert_same, check, operators, parse, random, session
+from model_cache import load, save
+from support import PLAIN, assert_same, assert_same_bits, check, operators, parse, random, session
 
 PACK = "sardonyx.PackRows"
 SKIP_PADDING = {"session.skip_padding": "1"}
@@ -183,6 +185,44 @@ def test_a_pooled_output_gains_when_it_is_asked_for_alone():
         assert_same(running.run(names, RAGGED), expected)
     assert share_of_work(model, RAGGED, ["y"]) == pytest.approx(0.5)
     assert share_of_work(model, RAGGED) == 1
+
+
+def test_a_cached_model_skips_the_same_rows(tmp_path):
+    model = encoder("mean", "by_layer", outputs="h y")
+    path = save(model, tmp_path / "model.onnx")
+    for event in ("written", "read"):
+        cached = load(path, tmp_path / "cache", event, **SKIP_PADDING)
+        for feed in (RAGGED, padded([2, 5])):
+            assert_same_bits(cached.run(None, feed), session(model, **SKIP_PADDING).run(None, feed))
+        del cached  # Or the next session would share its program.
+
+
+def test_hidden_states_that_are_handed_on_outlast_their_run():
+    model = encoder("mean", outputs="h y")
+    running, expected = session(model), plain(model, RAGGED)[0]
+    (kept,) = running.run(["h"], RAGGED)
+    bound = sardonyx.OrtValue.ortvalue_from_numpy(np.zeros_like(expected))
+    binding = running.io_binding()
+    for name, value in RAGGED.items():
+        binding.bind_cpu_input(name, value)
+    binding.bind_ortvalue_output("h", bound)
+    running.run_with_iobinding(binding)
+    for names in (["y"], None):
+        running.run(names, padded([40, 3, 17, 20], seed=1))
+    assert_same([kept, bound.numpy()], [expected, expected])
+
+
+def test_block_quantised_products_with_a_residual():
+    model = parse(
+        """g (float[b,s,32] x) => (float[] y) {
+            a = com.microsoft.MatMulNBits<K=32, N=32, bits=4, block_size=16>(x, codes, scales)
+            sum = Add(a, x) y = Gather<axis=1>(sum, last) }""",
+        codes=np.random.default_rng(0).integers(256, size=(32, 2, 8), dtype=np.uint8),
+        scales=random(32, 2),
+        last=-1,
+    )
+    agrees(model, {"x": random(3, 8, 32)})
+    assert share_of_work(model, {"x": random(3, 8, 32)}) == pytest.approx(1 / 8)
 
 
 def test_an_inner_output_is_whole_while_the_last_layer_is_not():

@@ -180,6 +180,14 @@ std::optional<RowPick> pick_by_mask(const Node& node, int input, Edge* mask, Pic
   return RowPick{input, {}, kind, {mask}, {mask->type.rank() - 3, mask->type.rank() - 2}, node.is("Mul")};
 }
 
+/// A product that sums over the tokens.
+std::optional<RowPick> pick_by_weights(const Node& node, int input, const EarlyValues& early) {
+  Edge* weights = node.inputs[1 - input];
+  if (!early.has(weights) || weights->constant || weights->type.rank() != 3) return {};
+  const std::array summed = {node.attributes.flag("transA") ? 1 : 2, node.attributes.flag("transB") ? 2 : 1};
+  return RowPick{input, {0, summed[input]}, Pick::kNonzero, {weights}, {0, summed[1 - input]}, true};
+}
+
 std::optional<RowPick> pick_by_slice(const Node& node, const EarlyValues& early) {
   if (node.constant(3) == nullptr || !early.has(node.inputs[1]) || !early.has(node.inputs[2])) return {};
   const Shape axes = normalize_axes(to_ints(aligned(*node.constant(3))), 3);
@@ -226,11 +234,7 @@ std::optional<RowPick> pick_from(const Node& node, int input, const EarlyValues&
   if (node.is("Mul")) return pick_by_mask(node, input, node.inputs[1 - input], Pick::kNonzero, early);
   if (node.is("Where") && input > 0)
     return pick_by_mask(node, input, node.inputs[0], input == 1 ? Pick::kNonzero : Pick::kZero, early);
-  if (node.is_any("MatMul|sardonyx.TransposedMatMul") && input == 1 && !node.attributes.flag("transB")) {
-    Edge* weights = node.inputs[0];
-    if (!early.has(weights) || weights->constant || weights->type.rank() != 3) return {};
-    return RowPick{1, {}, Pick::kNonzero, {weights}, {0, node.attributes.flag("transA") ? 1 : 2}, true};
-  }
+  if (node.is_any("MatMul|sardonyx.TransposedMatMul")) return pick_by_weights(node, input, early);
   if (input != 0) return {};
   if (node.is("Slice")) return pick_by_slice(node, early);
   if (node.op->has(kView)) return pick_when_flattened(node, early);
