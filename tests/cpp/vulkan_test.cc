@@ -3,10 +3,13 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <limits>
 #include <numeric>
 #include <random>
+#include <thread>
 
 #include "providers/models.h"
 #include "providers/vulkan/device.h"
@@ -314,6 +317,58 @@ TEST(Adapter, OfMesaIsLavapipeOnlyIfItIsSoftware) {
   EXPECT_FALSE(adapter.is_lavapipe());
   adapter.properties.deviceType = VK_PHYSICAL_DEVICE_TYPE_CPU;
   EXPECT_TRUE(adapter.is_lavapipe());
+}
+
+TEST(Shaders, RunOnADeviceWithNeitherShufflesNorFloatControls) {
+  Device& device = open_device();
+  // No other test here loads the softmax's shader, which is fitted to the device once.
+  const Replaced no_shuffles(device.adapter.shuffles, false);
+  const Replaced no_promise(device.adapter.preserves_infinities, false);
+  Options options;
+  options.providers = {{std::string(kVulkanProviderName)}};
+  const Session session = testing::open(testing::model_bytes({{"y", "Softmax", {"x"}}}), options);
+  constexpr float kMasked = -std::numeric_limits<float>::infinity();
+  const Tensor x = Tensor::of<float>({1, testing::kWidth}, {3, kMasked, 3, kMasked});
+  EXPECT_EQ(to_doubles(session.run({{"x", x}})[0].tensor()), (std::vector<double>{0.5, 0, 0.5, 0}));
+
+  const auto declares = [&](uint32_t capability) {
+    const std::vector<uint32_t> instruction = {2 << 16 | 17, capability};
+    const std::vector<uint32_t> words = spirv_for(device.adapter, shaders::softmax);
+    return !std::ranges::search(words, instruction).empty();
+  };
+  constexpr uint32_t kShuffle = 65;
+  constexpr uint32_t kPreserve = 4466;
+  EXPECT_FALSE(declares(kShuffle) || declares(kPreserve));
+  device.adapter.shuffles = device.adapter.preserves_infinities = true;
+  EXPECT_TRUE(declares(kShuffle) && declares(kPreserve));
+}
+
+TEST(Timings, FindTheFastestOnceAndWithinTheirBudget) {
+  Device& device = open_device();
+  Timings timings(device);
+  const auto unpacking = [](int64_t count) {
+    return Dispatch{shaders::repack, {}, {count}, {0}, {0}, count / code::kGroupSize};
+  };
+  constexpr int64_t kMany = 1 << 20;
+  const auto fastest = [&](int64_t first) {
+    return timings.fastest_of(std::vector{unpacking(first), unpacking(128), unpacking(kMany)}, 4 * kMany,
+                              4 * kMany);
+  };
+  const Counted<&DeviceFunctions::vkQueueSubmit> submissions(device);
+  EXPECT_EQ(fastest(kMany), 1U);
+  EXPECT_GT(submissions.calls(), 0);
+  EXPECT_EQ(fastest(kMany), 1U);
+  EXPECT_EQ(submissions.calls(), 0);
+  EXPECT_EQ(device.allocation_count, 0U);
+
+  static const auto wait = device.vk.vkWaitForFences;
+  const Replaced slow(device.vk.vkWaitForFences, [](auto... arguments) {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    return wait(arguments...);
+  });
+  EXPECT_EQ(fastest(kMany / 2), std::nullopt);
+  EXPECT_EQ(fastest(kMany / 4), std::nullopt);
+  EXPECT_LE(submissions.calls(), 1);
 }
 
 TEST(Device, IsOpenedAnewOnceLost) {

@@ -1,7 +1,5 @@
 // com.microsoft's Attention, QAttention and MultiHeadAttention, which share their masks and attributes.
 
-#include <cmath>
-
 #include "graph/builder.h"
 #include "graph/op.h"
 #include "kernels/gemm/matrix_vector.h"
@@ -277,20 +275,10 @@ struct ProjectedAttention : MaskedAttention {
     check_masks(node, kPadding, kScoreBias, query, past_length + shape[1]);
   }
 
-  /// GPT-NeoX's rotary embedding, whose angles follow from the positions alone.
   Heads rotated(const Heads& plain, int64_t first_position, Workspace& workspace) const {
     if (!rotates) return plain;
     const int64_t pairs = (turned_size != 0 ? turned_size : plain.size) / 2;
-    Tensor cosines(ElementType::kFloat, {plain.length, pairs});
-    Tensor sines(ElementType::kFloat, {plain.length, pairs});
-    for (int64_t pair = 0; pair < pairs; ++pair) {
-      const double frequency = std::pow(10000.0, -static_cast<double>(pair) / static_cast<double>(pairs));
-      for (int64_t token = 0; token < plain.length; ++token) {
-        const double angle = static_cast<double>(first_position + token) * frequency;
-        cosines.data<float>()[token * pairs + pair] = static_cast<float>(std::cos(angle));
-        sines.data<float>()[token * pairs + pair] = static_cast<float>(std::sin(angle));
-      }
-    }
+    const auto [cosines, sines] = neox_tables(first_position, plain.length, pairs);
     const Heads turned = plain.in_scratch(plain.length, workspace);
     RotaryTables{cosines, sines, false, pairs}.rotate(
         plain, turned, [](int64_t, int64_t token) { return token; }, workspace);

@@ -1,5 +1,7 @@
 #include "ops/attention/rotary.h"
 
+#include <cmath>
+
 #include "graph/op.h"
 #include "ops/required_shape.h"
 
@@ -28,6 +30,20 @@ void RotaryTables::rotate(const Heads& from, const Heads& to, FunctionRef<int64_
           }
         }
       });
+}
+
+std::pair<Tensor, Tensor> neox_tables(int64_t first_position, int64_t positions, int64_t pairs) {
+  Tensor cosines(ElementType::kFloat, {positions, pairs});
+  Tensor sines(ElementType::kFloat, {positions, pairs});
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    const double frequency = std::pow(10000.0, -static_cast<double>(pair) / static_cast<double>(pairs));
+    for (int64_t token = 0; token < positions; ++token) {
+      const double angle = static_cast<double>(first_position + token) * frequency;
+      cosines.data<float>()[token * pairs + pair] = static_cast<float>(std::cos(angle));
+      sines.data<float>()[token * pairs + pair] = static_cast<float>(std::sin(angle));
+    }
+  }
+  return {cosines, sines};
 }
 
 const Dims& rotary_table_dims(const Inference& node, int cosines, int rank) {

@@ -20,6 +20,9 @@ struct RotaryTables {
               FunctionRef<int64_t(int64_t sequence, int64_t position)> row_of, Workspace& workspace) const;
 };
 
+/// The cosines and sines of GPT-NeoX's rotary embedding, whose angles follow from the positions alone.
+std::pair<Tensor, Tensor> neox_tables(int64_t first_position, int64_t positions, int64_t pairs);
+
 /// Checks two inputs for use as `RotaryTables` on input 0, and returns their shape.
 const Dims& rotary_table_dims(const Inference& node, int cosines, int rank);
 

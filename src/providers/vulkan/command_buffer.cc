@@ -97,9 +97,9 @@ void CommandBuffer::dispatch(const Command& command) {
   std::array<VkDescriptorBufferInfo, kMostBindings> buffers;
   std::array<VkWriteDescriptorSet, kMostBindings> writes;
   for (uint32_t i = 0; i < spans.size(); ++i) {
-    // An empty tensor has memory all the same, since no binding may be empty.
+    // An empty tensor has memory all the same, since no binding may be empty. Shaders take whole words.
     buffers[i] = {spans[i].buffer, static_cast<VkDeviceSize>(spans[i].offset),
-                  static_cast<VkDeviceSize>(std::max<int64_t>(spans[i].bytes, 4))};
+                  static_cast<VkDeviceSize>(round_up(std::max<int64_t>(spans[i].bytes, 1), 4))};
     writes[i] = blank<VkWriteDescriptorSet>(VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET);
     writes[i].dstSet = set;
     writes[i].dstBinding = i;

@@ -65,6 +65,9 @@ Device::Device(const Instance& instance, Adapter described, size_t index)
   auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
   info.queueCreateInfoCount = 1;
   info.pQueueCreateInfos = &queue;
+  const char* const float_controls = VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME;
+  info.enabledExtensionCount = adapter.preserves_infinities ? 1 : 0;
+  info.ppEnabledExtensionNames = &float_controls;
   check(instance.functions().vkCreateDevice(adapter.handle, &info, nullptr, &handle),
         format("open '{}'", adapter.properties.deviceName));
   vk = functions_of(instance.functions(), handle);
@@ -114,8 +117,9 @@ VkPipeline Device::pipeline(Shader shader, const std::vector<uint32_t>& constant
   const bool is_new_shader = shader_module == VK_NULL_HANDLE;
   if (is_new_shader) {
     auto source = blank<VkShaderModuleCreateInfo>(VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
-    source.codeSize = shader.size_bytes();
-    source.pCode = shader.data();
+    const std::vector<uint32_t> words = spirv_for(adapter, shader);
+    source.codeSize = 4 * words.size();
+    source.pCode = words.data();
     shader_module = make(vk.vkCreateShaderModule, source, "load a shader");
   }
   std::vector<VkSpecializationMapEntry> entries(constants.size());

@@ -9,6 +9,7 @@
 #include "providers/vulkan/memory.h"
 #include "providers/vulkan/shaders.h"
 #include "providers/vulkan/tensor_memory.h"
+#include "providers/vulkan/timing.h"
 
 namespace sardonyx::vulkan {
 
@@ -63,6 +64,7 @@ class Device {
   std::shared_ptr<TensorMemory> tensors;
   /// In the units of `Dispatch::work`.
   double work_per_submission;
+  Timings timings{*this};
 
  private:
   void create_layouts();
@@ -73,8 +75,8 @@ class Device {
   VkQueue queue_ = VK_NULL_HANDLE;
   std::mutex pipelines_mutex_;
   VkPipelineCache pipeline_cache_ = VK_NULL_HANDLE;
-  std::map<const uint32_t*, VkShaderModule> modules_;
-  std::map<std::pair<const uint32_t*, std::vector<uint32_t>>, VkPipeline> pipelines_;
+  std::map<const uint8_t*, VkShaderModule> modules_;
+  std::map<std::pair<const uint8_t*, std::vector<uint32_t>>, VkPipeline> pipelines_;
 };
 
 }  // namespace sardonyx::vulkan

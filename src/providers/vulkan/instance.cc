@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <memory>
+#include <utility>
 
 #include "base/error.h"
 
@@ -109,17 +110,29 @@ Adapter Instance::describe(VkPhysicalDevice handle) const {
   const auto extensions = listed<VkExtensionProperties>([&](uint32_t* count, auto* items) {
     check(functions_.vkEnumerateDeviceExtensionProperties(handle, nullptr, count, items), "list extensions");
   });
-  const bool tells_bus = std::ranges::any_of(extensions, [](const VkExtensionProperties& extension) {
-    return std::string_view(extension.extensionName) == VK_EXT_PCI_BUS_INFO_EXTENSION_NAME;
-  });
+  const auto has_extension = [&](std::string_view name) {
+    return std::ranges::any_of(extensions,
+                               [&](const VkExtensionProperties& each) { return name == each.extensionName; });
+  };
+  const bool tells_bus = has_extension(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME);
   auto bus = blank<VkPhysicalDevicePCIBusInfoPropertiesEXT>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
   auto sizes = blank<VkPhysicalDeviceMaintenance3Properties>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
   auto all = blank<VkPhysicalDeviceProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2);
-  all.pNext = &sizes;
-  sizes.pNext = tells_bus ? &bus : nullptr;
+  auto subgroups =
+      blank<VkPhysicalDeviceSubgroupProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
+  auto floats = blank<VkPhysicalDeviceFloatControlsProperties>(
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
+  const auto ask_for = [&](auto& properties) { properties.pNext = std::exchange(all.pNext, &properties); };
+  ask_for(sizes);
+  ask_for(subgroups);
+  if (tells_bus) ask_for(bus);
+  if (has_extension(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) ask_for(floats);
   functions_.vkGetPhysicalDeviceProperties2(handle, &all);
+  adapter.shuffles = (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
+                     (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) != 0;
+  adapter.preserves_infinities = floats.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE;
   adapter.largest_allocation = sizes.maxMemoryAllocationSize;
   if (tells_bus) {
     adapter.pci_bus_id =

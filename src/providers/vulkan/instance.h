@@ -18,6 +18,9 @@ struct Adapter {
   VkPhysicalDeviceProperties properties = {};
   VkDeviceSize largest_allocation = 0;
   uint32_t queue_family = 0;
+  /// Whether shaders may shuffle within a subgroup, and may ask that infinities and NaN be kept.
+  bool shuffles = false;
+  bool preserves_infinities = false;
   /// Such as "0000:03:00.0"; empty if unknown.
   std::string pci_bus_id = {};
   /// Empty if the provider can use it.

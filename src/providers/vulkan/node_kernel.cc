@@ -178,8 +178,9 @@ class PlannedNode final : public Binding {
 
 class NodeKernel final : public Kernel {
  public:
-  NodeKernel(Node& node, Device& device)
+  NodeKernel(Node& node, Device& device, const Features& features)
       : device_(device),
+        features_(features),
         op_(*node.op),
         shaders_(*find_operator(*node.op)),
         cpu_kernel_(node.take_kernel()),
@@ -198,6 +199,8 @@ class NodeKernel final : public Kernel {
     }
     cpu_kernel_->infer(node);
     for (int i = 0; i < node.output_count(); ++i) {
+      if (std::optional<Dims>& shape = node.output(i).shape; shape && shaders_.open_size != nullptr)
+        std::ranges::replace_if(*shape, std::not_fn(&Dim::is_number), Dim(shaders_.open_size(node)));
       if (!node.output(i).has_fixed_shape())
         fail(ErrorCode::kProviderFailure, "its shape depends on a value that only the device has");
     }
@@ -223,11 +226,15 @@ class NodeKernel final : public Kernel {
   Plan plan_for(const Args& args) const {
     const HostView view(args);
     Plan plan;
-    shaders_.record(Step({op_.name, attributes_, *cpu_kernel_, label_}, view.args(), args, plan, device_));
+    const Args on_host = view.args();
+    const Step step({op_.name, attributes_, *cpu_kernel_, label_, features_}, on_host, args, plan, device_);
+    shaders_.record(step);
+    step.pack_outputs();
     return plan;
   }
 
   Device& device_;
+  Features features_;
   const OpDef& op_;
   const Operator& shaders_;
   std::unique_ptr<Kernel> cpu_kernel_;
@@ -237,8 +244,8 @@ class NodeKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> compile_node(Node& node, Device& device) {
-  return std::make_unique<NodeKernel>(node, device);
+std::unique_ptr<Kernel> compile_node(Node& node, Device& device, const Features& features) {
+  return std::make_unique<NodeKernel>(node, device, features);
 }
 
 }  // namespace sardonyx::vulkan

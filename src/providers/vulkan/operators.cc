@@ -29,7 +29,8 @@ const Operator* find_operator(const OpDef& op) {
     for (const std::span<const Operator> family :
          {attention_operators(), elementwise_operators(), movement_operators(), normalization_operators(),
           product_operators(), reduction_operators(), indexing_operators(), recurrent_operators(),
-          sampling_operators(), sorting_operators()}) {
+          sampling_operators(), sorting_operators(), block_operators(), group_query_operators(),
+          multi_head_operators(), window_operators()}) {
       for (const Operator& row : family) made->emplace(find_op(row.name), &row);
     }
     return made;
@@ -49,6 +50,11 @@ Objection if_doubles(const Node& node) {
 Objection if_outputs_after_first_are_used(const Node& node, std::string_view what) {
   if (std::none_of(node.outputs.begin() + 1, node.outputs.end(), std::mem_fn(&Edge::is_used)))
     return std::nullopt;
+  return format("its shader does not give {}", what);
+}
+
+Objection if_output_is_used(const Node& node, size_t output, std::string_view what) {
+  if (output >= node.outputs.size() || !node.outputs[output]->is_used()) return std::nullopt;
   return format("its shader does not give {}", what);
 }
 

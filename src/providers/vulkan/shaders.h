@@ -1,18 +1,14 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
+#include "providers/vulkan/spirv.h"
 
 namespace sardonyx::vulkan {
 
-/// SPIR-V.
-using Shader = std::span<const uint32_t>;
-
 /// One for each file shaders/*.comp. The build generates their definitions.
 namespace shaders {
-extern const Shader attention, conv, elementwise, gather, matmul, normalize, pool, reduce, resample, scan,
-    softmax, transpose;
-extern const Shader grid_sample, merge, recurrent, scatter, write_steps;
+extern const Shader add_parts, attention, attention_of_few, carry_cache, conv, elementwise, gather,
+    gather_codes, grid_sample, matmul, matvec, merge, merge_attention, move_heads, normalize, pool, recurrent,
+    reduce, repack, resample, scan, scatter, sequences, softmax, transpose, write_steps;
 }  // namespace shaders
 
 namespace code {

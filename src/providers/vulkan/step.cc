@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "graph/evaluate.h"
 #include "providers/vulkan/device.h"
+#include "providers/vulkan/storage.h"
 
 namespace sardonyx::vulkan {
 namespace {
@@ -22,23 +24,61 @@ Words::Word::Word(int64_t number) : bits(static_cast<uint32_t>(number)) {
   }
 }
 
+int DeviceTensor::encoding() const {
+  return !is_packed                       ? code::kFloats
+         : type == ElementType::kFloat16  ? code::kFloat16s
+         : type == ElementType::kBfloat16 ? code::kBfloat16s
+                                          : code::kCodes;
+}
+
 DeviceTensor Step::operand(Role role, int position, const Tensor& tensor) const {
-  if (tensor.size() == 0) return temporary(tensor.type(), tensor.shape());
+  if (tensor.size() == 0)
+    return {tensor.type(), tensor.shape(), temporary(tensor.type(), {0}).buffer, is_packed(tensor.type())};
   const auto known = std::ranges::find_if(plan_.buffers, [&](const Plan::Buffer& buffer) {
     return buffer.role == role && buffer.position == position;
   });
   return {tensor.type(), tensor.shape(),
           known != plan_.buffers.end()
               ? static_cast<BufferId>(known - plan_.buffers.begin())
-              : add_buffer(plan_, {role, position, bindable_bytes(device_, tensor.type(), tensor.shape())})};
+              : add_buffer(plan_, {role, position, bindable_bytes(device_, tensor.type(), tensor.shape())}),
+          is_packed(tensor.type())};
+}
+
+DeviceTensor Step::packed_input(int i) const {
+  const Tensor& tensor = placed_.input(i);
+  return tensor.space().is_host() ? packed_constant(tensor.clone()) : operand(Role::kInput, i, tensor);
 }
 
 DeviceTensor Step::input(int i) const {
-  const Tensor& tensor = placed_.input(i);
-  return tensor.space().is_host() ? constant(tensor.clone()) : operand(Role::kInput, i, tensor);
+  if (unpacked_inputs_.contains(i)) return unpacked_inputs_[i];
+  const DeviceTensor given = packed_input(i);
+  if (!given.is_packed) return given;
+  repack(given, unpacked_inputs_[i] = temporary(given.type, given.shape));
+  return unpacked_inputs_[i];
 }
 
 DeviceTensor Step::output(int i) const {
+  const Tensor& tensor = placed_.output(i);
+  if (!is_packed(tensor.type())) return packed_output(i);
+  if (!unpacked_outputs_.contains(i)) unpacked_outputs_[i] = temporary(tensor.type(), tensor.shape());
+  return unpacked_outputs_[i];
+}
+
+void Step::pack_outputs() const {
+  for (const auto& [i, unpacked] : unpacked_outputs_) repack(unpacked, packed_output(i));
+}
+
+void Step::repack(const DeviceTensor& from, const DeviceTensor& to) const {
+  const int64_t per_word = to.is_packed ? 4 / static_cast<int64_t>(size_of(to.type)) : 1;
+  dispatch({shaders::repack,
+            {to.type, to.is_packed},
+            {to.size()},
+            {from.buffer},
+            {to.buffer},
+            groups_for(ceil_div(to.size(), per_word))});
+}
+
+DeviceTensor Step::packed_output(int i) const {
   const Tensor& tensor = placed_.output(i);
   for (int j = 0; j < placed_.input_count(); ++j) {
     if (placed_.has_input(j) && placed_.input(j).raw_data() == tensor.raw_data())
@@ -48,6 +88,10 @@ DeviceTensor Step::output(int i) const {
 }
 
 void Step::set_output(const DeviceTensor& tensor) const {
+  if (is_packed(placed_.output(0).type())) {
+    unpacked_outputs_[0] = tensor.reshaped(placed_.output(0).shape());
+    return;
+  }
   const BufferId target = output().buffer;
   if (tensor.buffer == target || plan_.buffers[target].bytes == 0) return;
   Plan::Buffer& source = plan_.buffers[tensor.buffer];
@@ -59,11 +103,16 @@ void Step::set_output(const DeviceTensor& tensor) const {
 }
 
 DeviceTensor Step::temporary(ElementType type, Shape shape) const {
-  const int64_t bytes = bindable_bytes(device_, type, shape);
+  const int64_t bytes = bindable_bytes(device_, unpacked_type(type), shape);
   return {type, std::move(shape), add_buffer(plan_, {Role::kTemporary, plan_.temporary_count++, bytes})};
 }
 
 DeviceTensor Step::constant(const Tensor& value) const {
+  if (!is_packed(value.type())) return packed_constant(value);
+  return {value.type(), value.shape(), packed_constant(converted(value, unpacked_type(value.type()))).buffer};
+}
+
+DeviceTensor Step::packed_constant(const Tensor& value) const {
   plan_.constants.push_back(retained(value).tensor());
   return operand(Role::kConstant, static_cast<int>(plan_.constants.size() - 1), value);
 }

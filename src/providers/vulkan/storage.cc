@@ -8,11 +8,18 @@
 namespace sardonyx::vulkan {
 namespace {
 
-ElementType stored_type(ElementType type) {
-  return size_of(type) >= 4 ? type : is_half(type) ? ElementType::kFloat : ElementType::kInt32;
-}
+ElementType stored_type(ElementType type) { return is_packed(type) ? type : unpacked_type(type); }
 
 }  // namespace
+
+bool is_packed(ElementType type) {
+  return is_half(type) || type == ElementType::kUint8 || type == ElementType::kInt4 ||
+         type == ElementType::kUint4;
+}
+
+ElementType unpacked_type(ElementType type) {
+  return size_of(type) >= 4 ? type : is_half(type) ? ElementType::kFloat : ElementType::kInt32;
+}
 
 bool is_storable(ElementType type) { return (kNumbers + kBools).contains(type) || is_half(type); }
 

@@ -48,7 +48,7 @@ Objection object_to_shader(const Node& node, int64_t largest_binding) {
   if (node.attributes.flag("channels_last")) return "its shader takes the channels first";
   for (const auto* edges : {&node.inputs, &node.outputs}) {
     for (const Edge* edge : *edges) {
-      if (edge == nullptr) continue;
+      if (edge == nullptr || (op->reads_nibbles && bits_of(edge->type.element) == 4)) continue;
       if (Objection objection = object_to_value(edge->type, largest_binding)) return objection;
     }
   }

@@ -27,7 +27,8 @@ MemoryKind TensorMemory::kind_of(size_t device_id) {
 }
 
 size_t TensorMemory::bytes_for(const Tensor& layout) const {
-  require(is_storable(layout.type()), "a Vulkan device does not hold {}", layout.type());
+  require(is_storable(layout.type()) || is_packed(layout.type()), "a Vulkan device does not hold {}",
+          layout.type());
   return static_cast<size_t>(bindable_bytes(device_, layout.type(), layout.shape()));
 }
 

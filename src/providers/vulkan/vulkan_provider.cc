@@ -6,10 +6,10 @@
 #include "graph/op.h"
 #include "providers/devices/hardware.h"
 #include "providers/partition/regions.h"
+#include "providers/vulkan/half_tensors.h"
 #include "providers/vulkan/node_kernel.h"
 #include "providers/vulkan/queue.h"
 #include "providers/vulkan/support.h"
-#include "providers/widen_halves.h"
 #include "sardonyx/session.h"
 
 namespace sardonyx {
@@ -21,21 +21,10 @@ constexpr char kDeviceId[] = "device_id";
 /// Marks a node that the host computes. No file can, since such names are dropped as it is read.
 constexpr char kOnHost[] = "__on_host";
 
-/// The device holds halves as floats, so there their Cast to float is a view.
-struct Widen {
-  static void infer(Inference& node) { node.output(0) = Type::tensor(ElementType::kFloat, node.shape(0)); }
-};
-constinit const OpDef kWiden = detail::define_op<Widen>(domains::sardonyx, "Widen", {.traits = kView});
-
-bool widens_halves(const Node& node) {
-  return node.is("Cast") && is_half(node.inputs[0]->type.element) &&
-         node.output()->type.element == ElementType::kFloat;
-}
-
 class VulkanProvider final : public Provider {
  public:
-  VulkanProvider(vulkan::Device& device, cache::Blobs blobs)
-      : device_(device), pipelines_(device, std::move(blobs)) {}
+  VulkanProvider(vulkan::Device& device, const vulkan::Features& features, cache::Blobs blobs)
+      : device_(device), features_(features.on(device.adapter)), pipelines_(device, std::move(blobs)) {}
 
   std::string_view name() const override { return kName; }
 
@@ -44,14 +33,11 @@ class VulkanProvider final : public Provider {
   }
 
   void lower(Graph& graph, Optimizer& optimizer) const override {
-    widen_halves(graph, *this, optimizer);
+    vulkan::lower_halves(graph, *this, optimizer, features_.half_storage);
     for (const Node* region : gather_regions(graph, *this)) {
       const Graph& body = region->subgraph("body");
       for (Node* node : vulkan::host_work_in(body, device_.largest_binding()))
         node->attributes.set(kOnHost, int64_t{1});
-      for (Node* node : body.nodes()) {
-        if (widens_halves(*node) && !node->attributes.has(kOnHost)) node->op = &kWiden;
-      }
     }
   }
 
@@ -62,8 +48,7 @@ class VulkanProvider final : public Provider {
   }
 
   bool reads_on_host(const Node& node, size_t input) const override {
-    return node.attributes.has(kOnHost) ||
-           (node.op != &kWiden && vulkan::find_operator(*node.op)->reads_on_host(input));
+    return node.attributes.has(kOnHost) || vulkan::find_operator(*node.op)->reads_on_host(input);
   }
   bool writes_on_host(const Node& node, size_t /*output*/) const override {
     return node.attributes.has(kOnHost);
@@ -71,11 +56,12 @@ class VulkanProvider final : public Provider {
 
   std::unique_ptr<Kernel> compile(Node& node) const override {
     if (node.attributes.has(kOnHost) || node.op->has(kView)) return node.take_kernel();
-    return vulkan::compile_node(node, device_);
+    return vulkan::compile_node(node, device_, features_);
   }
 
  private:
   vulkan::Device& device_;
+  vulkan::Features features_;
   mutable vulkan::PipelineFile pipelines_;
 };
 
@@ -91,10 +77,13 @@ HardwareDevice hardware_of(const vulkan::Adapter& adapter) {
   return hardware;
 }
 
-size_t chosen_device(const ProviderChoice& choice) {
+/// Returns the device_id.
+size_t read_options(const ProviderChoice& choice, vulkan::Features& features) {
   size_t index = 0;
   for (const auto& [key, text] : choice.options) {
-    require(key == kDeviceId, "{} has no option '{}'; its one option is '{}'.", kName, key, kDeviceId);
+    if (features.set(key, text)) continue;
+    require(key == kDeviceId, "{} has no option '{}'; it has {}, half_storage, subgroups and tile.", kName,
+            key, kDeviceId);
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), index);
     require(error == std::errc() && end == text.data() + text.size(),
             "The {} of {} must be a number from 0 on, but is '{}'.", kDeviceId, kName, text);
@@ -132,7 +121,8 @@ class VulkanFactory final : public ProviderFactory {
 
   std::unique_ptr<Provider> create(const ProviderChoice& choice, const Options& session,
                                    const Log& log) const override {
-    const size_t index = chosen_device(choice);
+    vulkan::Features features;
+    const size_t index = read_options(choice, features);
     std::vector<std::string> listed;
     for (const ProviderDevice& device : offer({}).devices) {
       listed.push_back(format("{} ({})", listed.size(), device.hardware.metadata.at("Description")));
@@ -142,7 +132,8 @@ class VulkanFactory final : public ProviderFactory {
            kDeviceId, index, listed);
     }
     log.info("{} uses device {}.", kName, listed[index]);
-    return std::make_unique<VulkanProvider>(vulkan::Device::open(index), cache::Blobs(session, log));
+    return std::make_unique<VulkanProvider>(vulkan::Device::open(index), features,
+                                            cache::Blobs(session, log));
   }
 
   std::shared_ptr<DeviceMemory> memory(const ProviderDevice& device) const override {

@@ -7,7 +7,7 @@ import contextlib
 import os
 
 import sardonyx
-from support import OPTIMIZED, PLAIN, assert_same, node_model
+from support import OPTIMIZED, PLAIN, assert_same, assert_same_bits, node_model
 from support import session as cpu_session
 
 # Read when a process opens its first device, which is after pytest has imported every test.
@@ -15,6 +15,7 @@ os.environ["SARDONYX_VULKAN_VALIDATION"] = "1"
 os.environ.setdefault("LP_NUM_THREADS", "1")
 
 VULKAN, CPU = "VulkanExecutionProvider", "CPUExecutionProvider"
+WITH_AND_WITHOUT_SUBGROUPS = ({"subgroups": 1}, {"subgroups": 0})
 
 
 def session(model, level=OPTIMIZED, providers=(VULKAN,)):
@@ -27,16 +28,24 @@ def session(model, level=OPTIMIZED, providers=(VULKAN,)):
     return sardonyx.InferenceSession(source, options, providers=list(providers))
 
 
-def check(model, *feeds, tolerance=1e-5, level=OPTIMIZED):
+def check(model, *feeds, tolerance=1e-5, level=OPTIMIZED, options=None):
     """One Vulkan session must give, for each feed in turn, what the CPU gives without its optimiser."""
-    device, cpu = session(model, level), cpu_session(model, PLAIN)
+    device, cpu = session(model, level, [(VULKAN, options or {})]), cpu_session(model, PLAIN)
     for feed in feeds:
         assert_same(device.run(None, feed), cpu.run(None, feed), tolerance)
 
 
-def check_node(op, *inputs, tolerance=1e-5, **model_arguments):
+def check_node(op, *inputs, tolerance=1e-5, options=None, **model_arguments):
     model, feed = node_model(op, inputs, symbolic=True, **model_arguments)
-    check(model, feed, tolerance=tolerance)
+    check(model, feed, tolerance=tolerance, options=options)
+
+
+def check_same_bits(model, feed, *options):
+    """Each set of the provider's options must give what the CPU gives, and the same bits as the others."""
+    first, *others = (session(model, providers=[(VULKAN, each)]).run(None, feed) for each in options)
+    assert_same(first, cpu_session(model, PLAIN).run(None, feed))
+    for results in others:
+        assert_same_bits(results, first)
 
 
 def on_device(array):

@@ -1,10 +1,12 @@
 """Providers are offered half-precision nodes as the model has them, fused, and widen their own."""
 
+import ml_dtypes
 import numpy as np
 import pytest
+from onnx import TensorProto
 
-from support import OPTIMIZED, PLAIN, parse, random
-from vulkan.on_device import CPU, VULKAN, check, session
+from support import OPTIMIZED, PLAIN, node_model, parse, random
+from vulkan.on_device import CPU, VULKAN, check, check_node, session
 
 
 def halves(*shape, seed=0):
@@ -55,3 +57,26 @@ def test_the_device_gives_the_results_of_the_cpu(level):
 def test_every_provider_rounds_at_the_same_places(provider, steps, x, expected, level):
     model = parse(f"g (float16[1] x) => (y) {{ {steps} }}", big=np.float16([40000]), tenth=np.float16(0.1))
     assert session(model, level, [provider]).run(None, {"x": np.float16([x])})[0].tolist() == [expected]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_every_half_is_unpacked_and_packed_as_it_was(dtype):
+    every = np.arange(1, 2**16, dtype=np.uint16)
+    model, feed = node_model("Slice", [every.view(dtype), *np.int64([[-1], [-(2**20)], [0], [-1]])])
+    np.testing.assert_array_equal(session(model).run(None, feed)[0].view(np.uint16), every[::-1])
+    with np.errstate(invalid="ignore"):  # NumPy warns of each signalling NaN.
+        check_node("Cast", every.view(dtype), to=TensorProto.FLOAT, tolerance=0)
+
+
+@pytest.mark.parametrize("half_storage", [0, 1])
+@pytest.mark.parametrize(("dtype", "columns"), [(np.float16, 260), (ml_dtypes.bfloat16, 259)])
+def test_weights_that_are_halves(half_storage, dtype, columns):
+    model = parse(
+        "g (int64[?] ids) => (y) { x = Gather(table, ids) p = MatMul(x, w) y = Add(p, bias) }",
+        table=random(300, 257).astype(dtype),
+        w=random(257, columns, seed=1).astype(dtype),
+        bias=random(columns).astype(dtype),
+    )
+    feeds = [{"ids": np.arange(-1, rows - 1) * 7} for rows in (1, 9)]
+    tolerance = float(ml_dtypes.finfo(dtype).eps)
+    check(model, *feeds, tolerance=tolerance, options={"half_storage": half_storage})

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from sardonyx.capi.onnxruntime_pybind11_state import EPFail, InvalidArgument
+from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument
 from support import node_model, operators, parse, random
-from vulkan.on_device import check, check_node, session
+from vulkan.on_device import WITH_AND_WITHOUT_SUBGROUPS, check, check_node, check_same_bits, session
 
 
 @pytest.mark.parametrize(
@@ -25,13 +25,9 @@ def test_products(a, b):
     check_node("MatMul", random(*a), random(*b, seed=1))
 
 
-def test_a_very_deep_product_is_right_or_refused():
-    model, feed = node_model("MatMul", [np.ones((1, 70000), np.float32), np.ones((70000, 1), np.float32)])
-    try:
-        outcome = str(session(model).run(None, feed)[0].item())
-    except EPFail as error:
-        outcome = str(error)
-    assert outcome == "70000.0" or "a longer loop than the software driver" in outcome
+@pytest.mark.parametrize("rows", [1, 9])
+def test_a_very_deep_product(rows):
+    check_node("MatMul", np.ones((rows, 70000), np.float32), np.ones((70000, 1), np.float32), tolerance=0)
 
 
 def test_transposed_products():
@@ -130,6 +126,23 @@ def test_attention_rows_that_are_zeroed_for_being_nan():
     check(model, {"q": random(1, 4, 8), "k": random(1, 8, 70), "v": values, "bias": bias})
 
 
+@pytest.mark.parametrize("step", ["Max(s, low)", "Min(s, high)", "Mul(s, factor)"])
+def test_what_follows_an_infinite_mask(step):
+    model = parse(
+        f"""g (float[1, 5, 8] q, float[1, 8, 40] k, float[1, 40, 8] v, float[5, 40] bias, float[5, 40] factor)
+            => (y) {{ r = MatMul(q, k) s = Add(r, bias) c = {step} p = Softmax(c) y = MatMul(p, v) }}""",
+        low=np.finfo(np.float32).min,
+        high=np.float32(2),
+    )
+    assert operators(model) == ["sardonyx.FusedAttention"]
+    bias, factor = random(5, 40), np.abs(random(5, 40, seed=1))
+    bias[:, 7], bias[0], bias[1, 3], bias[2, 3], factor[3, 7] = -np.inf, -np.inf, np.inf, np.nan, 0
+    check(
+        model,
+        {"q": random(1, 5, 8), "k": random(1, 8, 40), "v": random(1, 40, 8), "bias": bias, "factor": factor},
+    )
+
+
 def test_causal_attention_with_a_cache_and_shared_heads():
     inputs = [random(1, 4, 40, 8), random(1, 2, 40, 8), random(1, 2, 40, 8, seed=1), None]
     past = [random(1, 2, 50, 8), random(1, 2, 50, 8, seed=1)]
@@ -181,7 +194,40 @@ def test_normalizations():
     check_node("GroupNormalization", random(2, 6, 20, 9), random(6), random(6, seed=1), num_groups=3)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.float16])
+def test_long_slices_are_normalized_in_parts():
+    x = random(2, 4, 95, 97) + np.linspace(1000, 1010, 97, dtype=np.float32)
+    check_node("GroupNormalization", x, random(4), random(4, seed=1), num_groups=2)
+    check_node("LayerNormalization", x[0], random(4, 95, 97), axis=0, outputs=3)
+    check_node("RMSNormalization", x, random(4, 95, 97), axis=1, opset=23)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((3, 1000), 1), ((2, 70, 3), 1), ((40, 9), 1)])
+def test_lanes_give_the_same_bits_without_subgroups(shape, axis):
+    model = parse(
+        f"""g (float[?, ?{", ?" * (len(shape) - 2)}] x) => (s, n, r, c) {{
+            s = Softmax<axis={axis}>(x) n = LayerNormalization<axis={axis}>(x, scale)
+            r = ReduceSum(x, axes) c = CumSum(x, axis)
+        }}""",
+        scale=random(*shape[axis:]),
+        axes=np.int64([axis]),
+        axis=np.int64(axis),
+    )
+    check_same_bits(model, {"x": random(*shape)}, *WITH_AND_WITHOUT_SUBGROUPS)
+
+
+def test_masks_of_minus_infinity():
+    x = random(6, 40)
+    x[0, ::2], x[1], x[2, 5], x[3, 7] = -np.inf, -np.inf, np.inf, np.nan
+    x[4, :2] = np.finfo(np.float32).min, np.finfo(np.float32).max
+    for op in ["Softmax", "LogSoftmax"]:
+        check_node(op, x[[0, 1, 2, 3, 5]])
+    check_node("Softmax", x)
+    for op in ["ReduceLogSumExp", "ReduceMax", "ReduceMin"]:
+        check_node(op, x, np.int64([1]), constant=(1,))
+    check_node("MaxPool", x[None], kernel_shape=[2], pads=[1, 1], tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.uint8, np.float16])
 def test_movement_keeps_every_bit(dtype):
     x = (random(2, 37, 70) * 50).astype(dtype)
     check_node("Transpose", x, perm=[0, 2, 1], tolerance=0)

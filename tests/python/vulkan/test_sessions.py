@@ -25,10 +25,14 @@ DOUBLING = parse("g (float[?] x) => (y) { y = Add(x, x) }")
 def test_options():
     feed = {"x": random(3)}
     assert_same(session(DOUBLING, providers=[(VULKAN, {"device_id": 0})]).run(None, feed), [feed["x"] * 2])
-    with pytest.raises(InvalidArgument, match="has no option 'device'; its one option is 'device_id'"):
+    with pytest.raises(InvalidArgument, match="has no option 'device'; it has device_id, half_storage"):
         session(DOUBLING, providers=[(VULKAN, {"device": 0}), CPU])
     with pytest.raises(InvalidArgument, match="must be a number from 0 on, but is '-1'"):
         session(DOUBLING, providers=[(VULKAN, {"device_id": -1})])
+    with pytest.raises(InvalidArgument, match="subgroups must be 0 or 1, but is 'no'"):
+        session(DOUBLING, providers=[(VULKAN, {"subgroups": "no"})])
+    with pytest.raises(InvalidArgument, match=r"tile must be timed, estimated or one of 32x64, .* is '8x8'"):
+        session(DOUBLING, providers=[(VULKAN, {"tile": "8x8"})])
     with pytest.raises(EPFail, match=r"no Vulkan device with the device_id 99; this machine has 0 \("):
         session(DOUBLING, providers=[(VULKAN, {"device_id": 99})])
 

@@ -91,7 +91,8 @@ void is_inf(const Step& step) {
 void cast(const Step& step) {
   const DeviceTensor x = step.input(0);
   const ElementType to = step.args().output(0).type();
-  if (x.type == to || (is_half(x.type) && to == ElementType::kFloat)) return step.set_output(x);
+  // Unpacking widens a half, and packing rounds one.
+  if (x.type == to || (computes_in_float(x.type) && computes_in_float(to))) return step.set_output(x);
   apply(step, {kCast}, {x}, step.output());
 }
 

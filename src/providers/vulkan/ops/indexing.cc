@@ -22,7 +22,8 @@ void dispatch_picks(const Step& step, const Picks& picks, const std::optional<De
   });
   dispatch_over_box(step,
                     {shaders::gather,
-                     {indices.type, picks.axes.sizes.size(), data.has_value()},
+                     {indices.type, picks.axes.sizes.size(), data.has_value(),
+                      data && data->is_packed ? data->type : ElementType::kUndefined},
                      {},
                      {data.value_or(indices).buffer, indices.buffer, step.table(table)},
                      {result.buffer, fault},
@@ -36,7 +37,7 @@ Picks picks_of_slices(const Step& step) {
 }
 
 Picks picks_of_elements(const Step& step) {
-  const Shape data = step.input(0).shape;
+  const Shape data = step.args().input(0).shape();
   const Shape indices = step.input(1).shape;
   const int axis = normalize_axis(step.attributes().integer("axis", 0), data.size());
   Shape strides = strides_of(data);
@@ -45,7 +46,7 @@ Picks picks_of_elements(const Step& step) {
 }
 
 Picks picks_of_tuples(const Step& step) {
-  const Shape data = step.input(0).shape;
+  const Shape data = step.args().input(0).shape();
   const Shape indices = step.input(1).shape;
   const int64_t first = step.attributes().integer("batch_dims", 0);
   const int64_t length = indices.back();
@@ -150,13 +151,13 @@ constexpr Operator kOperators[] = {
 
 void gather_picks(const Step& step, Picks picks, const DeviceTensor& indices) {
   // The words of an element are one more axis.
-  const int64_t words = words_of(step.input(0).type);
+  const int64_t words = words_of(step.args().input(0).type());
   for (int64_t& stride : picks.data.strides) stride *= words;
   for (int64_t& stride : picks.axes.strides) stride *= words;
   picks.shape.push_back(words);
   picks.data.strides.push_back(1);
   picks.indices.strides.push_back(0);
-  dispatch_picks(step, picks, step.input(0), indices, step.output());
+  dispatch_picks(step, picks, step.packed_input(0), indices, step.output());
 }
 
 std::span<const Operator> indexing_operators() { return kOperators; }

@@ -13,8 +13,8 @@ float epsilon_of(const Step& step) { return step.attributes().real("epsilon", 1e
 template <bool kLogarithm>
 void softmax(const Step& step) {
   const DeviceTensor x = step.input(0);
-  Dispatch dispatch =
-      over_slices(shaders::softmax, SoftmaxLike(step.attributes()).slices(x.shape), 3, x, step.output());
+  Dispatch dispatch = over_slices(step, shaders::softmax, SoftmaxLike(step.attributes()).slices(x.shape), 3,
+                                  x, step.output());
   dispatch.parameters.append({kLogarithm});
   step.dispatch(std::move(dispatch));
 }
@@ -30,23 +30,58 @@ struct Normalization {
   int64_t run = 1;
 };
 
-DeviceTensor normalized(const Step& step, const Normalization& how) {
-  const DeviceTensor x = step.input(0);
+struct Operands {
+  DeviceTensor x;
+  std::optional<DeviceTensor> scale;
+  std::optional<DeviceTensor> bias;
+  float epsilon;
+  /// The means and the inverse deviations.
+  std::optional<std::pair<BufferId, BufferId>> statistics = {};
+};
+
+/// Into how many parts each slice is cut. None is empty, and a lane can join each.
+int64_t parts_for(const kernels::Slices& slices) {
+  constexpr int64_t kLeastPart = int64_t{32} * code::kGroupSize;
+  if (slices.outer == 0 || slices.inner != 1 || slices.length < 4 * kLeastPart) return 1;
+  return std::clamp<int64_t>(std::min(4 * kEnoughGroups / slices.outer, slices.length / kLeastPart), 1,
+                             code::kGroupSize);
+}
+
+DeviceTensor normalized(const Step& step, const Normalization& how, const Operands& operands) {
+  const DeviceTensor& x = operands.x;
   DeviceTensor y = step.temporary(x.type, x.shape);
-  const bool has_bias = how.applies_parameters && step.args().has_input(2);
-  const bool gives_statistics = step.args().wants_output(1) || step.args().wants_output(2);
+  const int64_t parts = parts_for(how.slices);
+  const BufferId measures =
+      parts > 1 ? step.temporary(ElementType::kFloat, {how.slices.outer, parts, 4}).buffer : x.buffer;
+  const auto [means, deviations] = operands.statistics.value_or(std::pair(y.buffer, y.buffer));
+  for (const bool only_measures : {true, false}) {
+    if (only_measures && parts == 1) continue;
+    Dispatch dispatch = over_slices(step, shaders::normalize, how.slices, 3, x, y, parts);
+    dispatch.parameters.append({parts, how.centered, operands.epsilon, operands.scale.has_value(),
+                                operands.bias.has_value(), operands.statistics.has_value(), how.groups,
+                                how.per_group, how.run, only_measures});
+    dispatch.reads = {x.buffer, operands.scale.value_or(x).buffer, operands.bias.value_or(x).buffer,
+                      only_measures ? x.buffer : measures};
+    dispatch.writes = only_measures ? std::vector(3, measures) : std::vector{y.buffer, means, deviations};
+    step.dispatch(std::move(dispatch));
+  }
+  return y;
+}
+
+/// Of the step's own inputs, and into its own statistics.
+DeviceTensor normalized(const Step& step, const Normalization& how) {
+  const auto parameter = [&](int i) {
+    return how.applies_parameters ? step.optional_input(i) : std::nullopt;
+  };
   const auto statistic = [&](int i) {
-    if (!gives_statistics) return y.buffer;
-    return (i < step.args().output_count() ? step.output(i) : step.temporary(x.type, {how.slices.outer}))
+    return (i < step.args().output_count() ? step.output(i)
+                                           : step.temporary(ElementType::kFloat, {how.slices.outer}))
         .buffer;
   };
-  Dispatch dispatch = over_slices(shaders::normalize, how.slices, 3, x, y);
-  dispatch.parameters.append({how.centered, epsilon_of(step), how.applies_parameters, has_bias,
-                              gives_statistics, how.groups, how.per_group, how.run});
-  dispatch.reads = {x.buffer, step.input(1).buffer, step.input(has_bias ? 2 : 0).buffer};
-  dispatch.writes = {y.buffer, statistic(1), statistic(2)};
-  step.dispatch(std::move(dispatch));
-  return y;
+  Operands operands{step.input(0), parameter(1), parameter(2), epsilon_of(step)};
+  if (step.args().wants_output(1) || step.args().wants_output(2))
+    operands.statistics = {statistic(1), statistic(2)};
+  return normalized(step, how, operands);
 }
 
 template <bool kCentered>
@@ -128,6 +163,12 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+DeviceTensor rms_normalized(const Step& step, const DeviceTensor& x, const DeviceTensor& scale,
+                            float epsilon) {
+  return normalized(step, {rows_from(x.shape, static_cast<int>(x.shape.size()) - 1), false},
+                    {x, scale, {}, epsilon});
+}
 
 std::span<const Operator> normalization_operators() { return kOperators; }
 

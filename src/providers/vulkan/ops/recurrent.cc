@@ -82,7 +82,7 @@ void recurrent_layer(const Step& step) {
   const BufferId fault = step.fault([steps](const Fault& raised) {
     return format("the sequence length {} is outside 0..{}", raised.value, steps);
   });
-  Dispatch each = over_slices(shaders::recurrent, {units, hidden, 1}, 4, projected, states);
+  Dispatch each = over_slices(step, shaders::recurrent, {units, hidden, 1}, 4, projected, states);
   each.parameters.append({steps, batch, directions, step.attributes().text("direction", "") == "reverse",
                           batch_first, has_lengths, step.args().has_input(kPeepholes),
                           step.attributes().flag("input_forget"), step.attributes().real("clip", 0)});
@@ -98,7 +98,7 @@ void recurrent_layer(const Step& step) {
   for (int64_t done = 0; done < steps; ++done) {
     for (const int pass : passes) {
       Dispatch dispatch = each;
-      dispatch.constants = {pass, width / hidden};
+      dispatch.constants.append({pass, width / hidden});
       dispatch.parameters.append({done});
       step.dispatch(std::move(dispatch));
     }

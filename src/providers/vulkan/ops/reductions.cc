@@ -24,8 +24,8 @@ DeviceTensor folded(const Step& step, const Fold& how, const DeviceTensor& x, co
                     int64_t parts = 1) {
   const bool finds = how.fold == kArgMax || how.fold == kArgMin;
   DeviceTensor y = step.temporary(finds ? ElementType::kInt64 : x.type, {slices.outer, parts, slices.inner});
-  Dispatch dispatch = over_slices(shaders::reduce, slices, 2, x, y, parts);
-  dispatch.constants = {how.fold, x.type};
+  Dispatch dispatch = over_slices(step, shaders::reduce, slices, 2, x, y, parts);
+  dispatch.constants.append({how.fold, x.type});
   dispatch.parameters.append({parts, how.term, how.divisor, how.takes_last});
   step.dispatch(std::move(dispatch));
   return y;
@@ -117,8 +117,8 @@ void contraction(const Step& step) {
 template <int kFold>
 void cumulate(const Step& step) {
   Dispatch dispatch =
-      over_slices(shaders::scan, step.cpu_plan<kernels::Slices>(), 2, step.input(0), step.output());
-  dispatch.constants = {kFold, step.input(0).type};
+      over_slices(step, shaders::scan, step.cpu_plan<kernels::Slices>(), 2, step.input(0), step.output());
+  dispatch.constants.append({kFold, step.input(0).type});
   dispatch.parameters.append({step.attributes().flag("exclusive"), step.attributes().flag("reverse")});
   step.dispatch(std::move(dispatch));
 }

@@ -19,19 +19,18 @@ inline int64_t lanes_for(const kernels::Slices& slices) {
                   code::kGroupSize / rounded(std::min(slices.inner, kColumnsReadTogether)));
 }
 
-/// A dispatch of a shader that includes shaders/slices.glsl, with that file's parameters. The shader reads
-/// each slice of `x` `passes` times, and may cut it into `parts`.
-inline Dispatch over_slices(Shader shader, const kernels::Slices& slices, int passes, const DeviceTensor& x,
-                            const DeviceTensor& y, int64_t parts = 1) {
+/// A dispatch of a shader that includes shaders/slices.glsl, with that file's constant and parameters. The
+/// shader reads each slice of `x` `passes` times, and may cut it into `parts`.
+inline Dispatch over_slices(const Step& step, Shader shader, const kernels::Slices& slices, int passes,
+                            const DeviceTensor& x, const DeviceTensor& y, int64_t parts = 1) {
   const int64_t count = slices.outer * parts * slices.inner;
   const int64_t lanes = lanes_for(slices);
-  return {shader,
-          {},
-          {count, slices.length, slices.inner, lanes},
-          {x.buffer},
-          {y.buffer},
-          groups_for(count * lanes),
-          passes * slices.length / parts / lanes};
+  return {shader,     {step.features().subgroups}, {count, slices.length, slices.inner, lanes}, {x.buffer},
+          {y.buffer}, groups_for(count * lanes),   passes * slices.length / parts / lanes};
 }
+
+/// RMS normalisation along the last axis.
+DeviceTensor rms_normalized(const Step& step, const DeviceTensor& x, const DeviceTensor& scale,
+                            float epsilon);
 
 }  // namespace sardonyx::vulkan

@@ -38,6 +38,30 @@ float rounded_to(int type, float x) {
   return abs(x) < exp2(-14.0) ? ldexp(roundEven(ldexp(x, 24)), -24) : without_last_bits(x, 13);
 }
 
+// Not packHalf2x16, which may round either way and flush small numbers.
+uint half_bits(int type, float x) {
+  const uint bits = floatBitsToUint(rounded_to(type, x));
+  if (type == kBfloat16) return bits >> 16 | (is_nan(x) && (bits & 0x7F0000u) == 0u ? 0x40u : 0u);
+  const uint size = bits & 0x7FFFFFFFu;
+  const uint digits = size >= 0x7F800000u  ? size - 0x70000000u >> 13 | (is_nan(x) && size < 0x7F802000u ? 0x200u : 0u)
+                      : size < 0x38800000u ? uint(ldexp(uintBitsToFloat(size), 24))
+                                           : size - 0x38000000u >> 13;
+  return bits >> 16 & 0x8000u | digits;
+}
+
+uint packed_per_word(int type) { return is_real(type) ? 2 : 4; }
+
+// Element `i` of packed halves or bytes, from the word that holds it, as a word of its own.
+uint unpacked(int type, uint word, uint i) {
+  if (!is_real(type)) return word >> i % 4 * 8 & 0xFFu;
+  const uint bits = word >> i % 2 * 16 & 0xFFFFu;
+  if (type == kBfloat16) return bits << 16;
+  const uint size = bits & 0x7FFFu;
+  const uint digits = size < 0x400u ? floatBitsToUint(ldexp(float(size), -24))
+                                    : (size << 13) + (size >= 0x7C00u ? 0x70000000u : 0x38000000u);
+  return bits >> 15 << 31 | digits;
+}
+
 uvec2 converted(int from, int to, uvec2 a) {
   if (to == kBool) return element(is_real(from) ? a.x << 1 != 0u : a != uvec2(0u));
   if (is_real(to)) return element(rounded_to(to, is_real(from) ? real(a) : integer_to_real(from, a)));

@@ -110,12 +110,27 @@ const int kSampledChannels = 4;
 const int kBoxAxes = 5;
 const int kBoxOperands = 4;
 
-// A product's tile is kTileColumns wide, and kTileRowThreads times the rows of one thread high.
-const int kTileColumns = 64;
-const int kTileRowThreads = 8;
-const int kTileDepth = 16;
+// How a buffer holds weights, zero points or a cache. Halves and codes are packed, as on the host.
+const int kFloats = 0;
+const int kFloat16s = 1;
+const int kBfloat16s = 2;
+const int kCodes = 3;
+const int kAbsent = 4;
 
-// Attention takes this many queries, keys and features at a time.
+// The threads of a product's tile.
+const int kTileRowThreads = 8;
+const int kTileColumnThreads = kGroupSize / kTileRowThreads;
+
+// Attention takes this many keys and features at a time.
 const int kAttentionTile = 32;
+
+// Which tokens have their row of the rotary tables given. The rows of the others count up.
+const int kNoRows = 0;
+const int kFirstRow = 1;
+const int kEveryRow = 2;
+
+// What attention finds wrong with its inputs.
+const int kUnfitLength = 0;
+const int kUnfitPosition = 1;
 
 const int kTransposeTile = 32;

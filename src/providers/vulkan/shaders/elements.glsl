@@ -1,5 +1,5 @@
-// Elements of any type, as two words, the low one first. In a buffer, the types of 64 bits take two words and
-// all others one: narrow integers are widened, and halves are held as floats.
+// Elements of any type, as two words, the low one first. In a buffer that is not packed, the types of 64 bits take
+// two words and all others one: narrow integers are widened, and halves are held as floats.
 
 // ONNX's numbers.
 const int kFloat = 1, kUint8 = 2, kInt8 = 3, kUint16 = 4, kInt16 = 5, kInt32 = 6, kInt64 = 7, kBool = 9;
@@ -78,10 +78,10 @@ uvec2 magnitude(int type, uvec2 a) { return is_negative(type, a) ? negate64(a) :
 
 bool is_unordered(int type, uvec2 a) { return is_real(type) && is_nan(real(a)); }
 bool is_equal(int type, uvec2 a, uvec2 b) {
-  return is_real(type) ? real(a) == real(b) && !is_nan(real(a)) && !is_nan(real(b)) : a == b;
+  return is_real(type) ? rank_of(a.x) == rank_of(b.x) && !is_nan(real(a)) : a == b;
 }
 bool is_less(int type, uvec2 a, uvec2 b) {
-  if (is_real(type)) return real(a) < real(b) && !is_nan(real(a)) && !is_nan(real(b));
+  if (is_real(type)) return rank_of(a.x) < rank_of(b.x) && !is_nan(real(a)) && !is_nan(real(b));
   const uvec2 flip = uvec2(0u, is_signed(type) ? 0x80000000u : 0u);
   return below64(a ^ flip, b ^ flip);
 }
@@ -97,7 +97,7 @@ uvec2 join(int fold, int type, uvec2 a, uvec2 b) {
 uvec2 neutral(int fold, int type) {
   if (fold == kAdd) return uvec2(0u);
   if (fold == kMul) return is_real(type) ? element(1.0) : uvec2(1u, 0u);
-  if (is_real(type)) return element(fold == kMax ? -INFINITY : INFINITY);
+  if (is_real(type)) return uvec2(fold == kMax ? kMinusInfinity : kInfinity, 0u);
   if (type == kBool) return element(fold == kMin);
   const uvec2 largest = shift_right64(uvec2(~0u), 64 - bits_of(type) + (is_signed(type) ? 1 : 0));
   return fold == kMin ? largest : is_signed(type) ? ~largest : uvec2(0u);

@@ -23,7 +23,7 @@ float log_fraction(float x, out int exponent) {
 }
 
 float logarithm(float x) {
-  if (floatBitsToUint(x) << 1 == 0u) return -INFINITY;
+  if (floatBitsToUint(x) << 1 == 0u) return MINUS_INFINITY;
   if (has_sign(x)) return NAN;
   if (!is_finite(x)) return x;
   int exponent;

@@ -4,11 +4,13 @@
 
 #include "common.glsl"
 #include "elements.glsl"
+#include "casts.glsl"
 #include "box.glsl"
 
 layout(constant_id = 0) const int kIndexType = kInt64;
 layout(constant_id = 1) const int kTupleLength = 1;
 layout(constant_id = 2) const bool kReadsData = true;  // Else the result is the places.
+layout(constant_id = 3) const int kPackedType = 0;     // Of the data, if it is packed.
 
 READS(0, uint, data);
 READS(1, uint, indices);
@@ -31,5 +33,9 @@ void main() {
     }
     at.x += int(position.x * axes[i].y);
   }
-  result[at.w] = kReadsData ? data[at.x] : uint(at.x);
+  if (kPackedType != 0) {
+    result[at.w] = unpacked(kPackedType, data[at.x / packed_per_word(kPackedType)], at.x);
+  } else {
+    result[at.w] = kReadsData ? data[at.x] : uint(at.x);
+  }
 }

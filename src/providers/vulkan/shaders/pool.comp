@@ -30,7 +30,8 @@ void main() {
   const uint start = (kFold == kConvolve ? plane / uint(extra.y) : plane) * volume(input_sizes);
   const ivec3 origin = coordinates(i % volume(output_sizes), output_sizes) * strides - pads;
 
-  float total = kFold == kMax ? -INFINITY : 0.0;
+  float total = 0.0;
+  uint largest = kMinusInfinity;
   uint counted = 0;
   uint weight = channel * volume(kernel);
   for (int z = 0; z < kernel.z; ++z) {
@@ -42,13 +43,14 @@ void main() {
         if (!inside) continue;
         const float value = image[start + flattened(at, input_sizes)];
         if (kFold == kMax) {
-          if (value > total && !is_nan(value)) total = value;
+          if (rank_of(value) > rank_of(largest) && !is_nan(value)) largest = floatBitsToUint(value);
         } else {
           total += value * (kFold == kConvolve ? weights[weight] : kFold == kNorm ? value : 1.0);
         }
       }
     }
   }
+  if (kFold == kMax) total = uintBitsToFloat(largest);
   if (kFold == kAdd) total = counted == 0 ? NAN : total / float(counted);
   result[i] = kFold == kNorm ? sqrt(total) : finished(total, channel, i);
 }

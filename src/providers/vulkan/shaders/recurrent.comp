@@ -9,8 +9,8 @@
 #include "activations.glsl"
 #include "functions.glsl"
 
-layout(constant_id = 0) const int kCell = kLstm;
-layout(constant_id = 1) const int kGates = 4;
+layout(constant_id = 1) const int kCell = kLstm;
+layout(constant_id = 2) const int kGates = 4;
 
 layout(push_constant) uniform Parameters {
   uint slices;
@@ -46,6 +46,7 @@ WRITES(6, float, all_hidden);
 #define FAULT_BINDING 7
 #include "fault.glsl"
 
+#define SUBGROUPS_CONSTANT 0
 #include "slices.glsl"
 
 uint direction;

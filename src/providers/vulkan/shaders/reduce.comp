@@ -19,10 +19,11 @@ layout(push_constant) uniform Parameters {
   bool takes_last;
 };
 
+#define SUBGROUPS_CONSTANT 0
 #include "slices.glsl"
 
-layout(constant_id = 0) const int kFold = kAdd;
-layout(constant_id = 1) const int kType = kFloat;
+layout(constant_id = 1) const int kFold = kAdd;
+layout(constant_id = 2) const int kType = kFloat;
 
 READS(0, uint, source);
 WRITES(1, uint, result);
@@ -62,7 +63,7 @@ float norm_or_log_sum_exp() {
   for (uint i = begin + lane; i < end; i += lanes) {
     const float x = real(element_at(i));
     const float scaled = ldexp(x, -exponent);
-    sum += kFold == kNorm ? scaled * scaled : exp(x - largest);
+    sum += kFold == kNorm ? scaled * scaled : exp_of_difference(x, is_finite(largest) ? largest : x);
   }
   sum = sum_of_lanes(sum);
   if (kFold == kNorm) return begin >= end ? 0.0 : is_finite(largest) ? ldexp(sqrt(sum), exponent) : largest;

@@ -14,10 +14,11 @@ layout(push_constant) uniform Parameters {
   bool reversed;
 };
 
+#define SUBGROUPS_CONSTANT 0
 #include "slices.glsl"
 
-layout(constant_id = 0) const int kFold = kAdd;
-layout(constant_id = 1) const int kType = kFloat;
+layout(constant_id = 1) const int kFold = kAdd;
+layout(constant_id = 2) const int kType = kFloat;
 
 READS(0, uint, source);
 WRITES(1, uint, result);
@@ -32,12 +33,12 @@ void main() {
 
   uvec2 total = neutral(kFold, kType);
   for (uint i = begin; i < end; ++i) total = join(kFold, kType, total, LOAD(source, kType, position(i)));
-  partials[gl_LocalInvocationID.x] = total;
+  handed_over[own_thread()].xy = total;
   barrier();
 
   total = neutral(kFold, kType);
   for (uint back = lane; back > 0; --back) {
-    total = join(kFold, kType, total, partials[gl_LocalInvocationID.x - back * lane_step]);
+    total = join(kFold, kType, total, handed_over[own_thread() - back * lane_step].xy);
   }
   for (uint i = begin; i < end; ++i) {
     const uint at = position(i);

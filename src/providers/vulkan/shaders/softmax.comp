@@ -16,6 +16,7 @@ layout(push_constant) uniform Parameters {
   bool takes_logarithm;
 };
 
+#define SUBGROUPS_CONSTANT 0
 #include "slices.glsl"
 
 READS(0, float, source);
@@ -33,20 +34,21 @@ void main() {
   const float peak = real(across_lanes(kMax, kFloat, largest));
 
   // The peaks' terms of 1 are counted apart, since they would swallow small ones that the logarithm needs.
-  float peaks = 0.0;
-  float rest = 0.0;
-  for (uint i = lane; i < end; i += lanes) {
-    const float shifted = source[start + i * inner] - peak;
-    peaks += shifted == 0.0 ? 1.0 : 0.0;
-    rest += shifted == 0.0 ? 0.0 : exp(shifted);
+  const float finite_peak = is_finite(peak) ? peak : 0.0;
+  vec2 terms = vec2(0.0);
+  for (uint i = lane; is_finite(peak) && i < end; i += lanes) {
+    const float x = source[start + i * inner];
+    terms += rank_of(x) == rank_of(peak) ? vec2(1.0, 0.0) : vec2(0.0, exp_of_difference(x, peak));
   }
-  precise float excess = (sum_of_lanes(peaks) - 1.0) + sum_of_lanes(rest);
-  if (!is_finite(peak)) excess = NAN;
+  terms = sum_across(vec4(terms, 0.0, 0.0), lanes, lane_step).xy;
+  precise const float excess = (max(terms.x, 1.0) - 1.0) + terms.y;
 
   const float sum = 1.0 + excess;
   const float log_sum = log_one_plus(excess);
   for (uint i = lane; i < end; i += lanes) {
-    const float shifted = source[start + i * inner] - peak;
-    result[start + i * inner] = takes_logarithm ? shifted - log_sum : exp(shifted) / sum;
+    const float x = source[start + i * inner];
+    precise const float shifted = x - finite_peak;
+    const float y = !takes_logarithm ? exp_of_difference(x, finite_peak) / sum : is_finite(x) ? shifted - log_sum : x;
+    result[start + i * inner] = is_finite(peak) ? y : NAN;
   }
 }
