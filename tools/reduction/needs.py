@@ -89,6 +89,8 @@ def needs_of(operators: Collection[str]) -> Needs:
         kept |= _with_expansions(
             ["sardonyx.HalfLinear", "sardonyx.GatherHalfColumns", "sardonyx.PairedLinear"]
         )
+    if kept & operators_in("kConvs"):
+        kept |= _with_expansions(["sardonyx.PairedLinear"])
     if "sardonyx.FusedElementwise" in operators:
         # A saved one names its steps in an attribute, which no config shows.
         kept |= {*source_of_operator()["Add"].operators, *source_of_operator()["Tanh"].operators}

@@ -10,6 +10,8 @@ from sardonyx import _native
 from support import PLAIN, check, in_own_format, node_model, operators, parse, random, session
 
 PAIRED = "sardonyx.PairedLinear"
+FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+PAYS = {"AuthenticAMD", "vaes"} <= FLAGS and _native.active_instruction_set() == "avx2"
 
 
 def paired(x, weights, *more, constant=(1,), **attributes):
@@ -110,11 +112,30 @@ def test_the_rewrite_applies_where_it_pays_and_can_be_switched_off():
     x = random(2, 30, 256)
     check(model, {"x": x})
     plain = session(model, PLAIN).run(None, {"x": x})[0]
-    flags = Path("/proc/cpuinfo").read_text().split()
-    pays = {"AuthenticAMD", "vaes"} <= set(flags) and _native.active_instruction_set() == "avx2"
-    assert np.array_equal(session(model).run(None, {"x": x})[0], plain) != pays
-    assert operators(model) == [PAIRED if pays else "sardonyx.Linear"]
+    assert np.array_equal(session(model).run(None, {"x": x})[0], plain) != PAYS
+    assert operators(model) == [PAIRED if PAYS else "sardonyx.Linear"]
     switched_off = sardonyx.InferenceSession(
         model.SerializeToString(), disabled_optimizers=["WinogradInnerProduct"]
     )
     np.testing.assert_array_equal(switched_off.run(None, {"x": x})[0], plain)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_pointwise_convolutions_are_such_products(seed):
+    numbers = np.random.default_rng(seed)
+    rank, depth, columns = 1 + seed % 3, int(numbers.choice([192, 264])), int(numbers.choice([192, 272]))
+    look_alike = ["", "", "", "", "", f"<strides = {[2] * rank}>", f"<pads = {[1] * 2 * rank}>", ""][seed]
+    model = parse(
+        f"""g (float[?, {depth}{", ?" * rank}] x) => (y) {{
+            p = Conv{look_alike}(x, w, b)
+            r = Conv{look_alike}(x, v)
+            q = Add(p, r)
+            y = LeakyRelu(q)
+        }}""",
+        w=random(columns, depth, *[1] * rank),
+        v=random(columns, depth, *[1] * rank, seed=1),
+        b=random(columns),
+    )
+    feeds = [{"x": random(batch, depth, *numbers.integers(1, 14, rank))} for batch in (2, 1, 0)]
+    check(model, *feeds)
+    assert operators(model).count(PAIRED) == (2 if PAYS and not look_alike else 0)
