@@ -48,10 +48,15 @@ double step_cycles(int64_t columns) { return std::max(vectors_in(columns) / 2, 0
 
 /// What a method that needs channels-last tensors costs besides.
 double layout_cycles(const ConvShape& shape, double x_pixels, double y_pixels) {
-  const auto moved = [](int64_t channels) { return channels > 1 ? real(channels) : 0; };
-  if (!shape.channels_first) return 0;
-  return kTranspositionCycles *
-         (x_pixels * moved(shape.input_channels) + y_pixels * moved(shape.output_channels));
+  const auto cycles = [](double pixels, int64_t channels) {
+    // A copy that outgrows the level-2 cache is written out and read back.
+    constexpr double kCachedFloats = 128 << 10;
+    const double floats = channels > 1 ? pixels * real(channels) : 0;
+    return floats * kTranspositionCycles * (floats > kCachedFloats ? 2 : 1);
+  };
+  return shape.channels_first
+             ? cycles(x_pixels, shape.input_channels) + cycles(y_pixels, shape.output_channels)
+             : 0;
 }
 
 /// Products whose weights, `depth` rows of them for each group, stream from memory meanwhile.

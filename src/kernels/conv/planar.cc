@@ -36,6 +36,9 @@ void run_planar(const ConvShape& shape, const float* x, const float* weights, fl
   for_each_box(
       shape, window, at_once, x, workspace, [&](const Box& box, const Planes& planes, Workspace& local) {
         const std::span<const PlaneTerm> terms = terms_of(inputs, window, planes, local);
+        // Planes of the result are written where they lie, unless the epilogue needs them together.
+        const bool is_in_place = strides.column == 1 && box.columns >= vector_lanes() && !has_residual &&
+                                 epilogue.activation.kind == Activation::Kind::kIdentity;
         auto* sums = local.scratch<float>(box.groups * at_once * box.plane_size);
         for (int64_t first = 0; first < outputs; first += at_once) {
           const int64_t filters = std::min(at_once, outputs - first);
@@ -57,8 +60,10 @@ void run_planar(const ConvShape& shape, const float* x, const float* weights, fl
             sum_planes(box, planes, group * inputs, terms,
                        {filters, weights + filter * depth, depth,
                         epilogue.bias != nullptr ? epilogue.bias + filter : nullptr, 1,
-                        sums + group * in_sums[0], has_residual});
+                        is_in_place ? y + corner + group * in_image[0] : sums + group * in_sums[0],
+                        has_residual, is_in_place ? &strides : nullptr});
           }
+          if (is_in_place) continue;
           activate(epilogue.activation, sums, sums, count);
           StridedCopy(sizeof(float), sizes, in_sums, in_image).run(sums, y + corner, local);
         }

@@ -17,13 +17,14 @@ namespace {
 /// A tile's vectors each have their own place in the planes, so it may span several short rows.
 constexpr int kTileVectors = 8;
 
-/// Sums `kVectors` vectors for `kFilters` filters from `first` on, into their planes at `offset`.
+/// Sums `kVectors` vectors for `kFilters` filters from `first` on, into their planes at `targets`.
 template <int kFilters, int kVectors>
 HWY_NOINLINE void sum_tile(const float* const* corners, std::span<const PlaneTerm> terms,
-                           const PlaneFilters& filters, int64_t first, int64_t plane_size, int64_t offset) {
+                           const PlaneFilters& filters, int64_t first, int64_t plane_size,
+                           const int64_t* targets) {
   Floats sums[kFilters][kVectors];
   const float* weights[kFilters];
-  float* y = filters.sums + first * plane_size + offset;
+  float* y = filters.sums + first * plane_size;
   HWY_UNROLL(3)
   for (int f = 0; f < kFilters; ++f) {
     weights[f] = filters.weights + (first + f) * filters.weight_stride;
@@ -46,12 +47,12 @@ HWY_NOINLINE void sum_tile(const float* const* corners, std::span<const PlaneTer
     HWY_UNROLL(12)
     for (int i = 0; i < kFilters * kVectors; ++i) {
       Floats& sum = sums[i / kVectors][i % kVectors];
-      sum = hn::Add(sum, load(y + i / kVectors * plane_size + i % kVectors * kLanes));
+      sum = hn::Add(sum, load(y + i / kVectors * plane_size + targets[i % kVectors]));
     }
   }
   HWY_UNROLL(12)
   for (int i = 0; i < kFilters * kVectors; ++i)
-    store(sums[i / kVectors][i % kVectors], y + i / kVectors * plane_size + i % kVectors * kLanes);
+    store(sums[i / kVectors][i % kVectors], y + i / kVectors * plane_size + targets[i % kVectors]);
 }
 
 }  // namespace
@@ -61,28 +62,37 @@ int64_t tile_size() { return kTileVectors * kLanes; }
 void sum_planes(const Box& box, const float* x, int64_t row_stride, std::span<const PlaneTerm> terms,
                 const PlaneFilters& filters) {
   constexpr int kHalf = kTileVectors / 2;
-  const int64_t pitch = box.pitch;
+  const ImageStrides* result = filters.result;
+  const int64_t plane_size = result != nullptr ? result->channel : box.plane_size;
+  // In the result, a row's last vector overlaps the one before it.
+  const int64_t last_column = (result != nullptr ? box.columns : box.pitch) - kLanes;
+  const int64_t target_stride = result != nullptr ? result->row : 0;
   int64_t rows_left = box.rows;
   int64_t column = 0;
+  int64_t target_row = 0;
   for (int64_t offset = 0; offset < box.plane_size; offset += kTileVectors * kLanes) {
     const float* corners[kTileVectors];
-    for (const float*& corner : corners) {
-      corner = x + column;
-      column += kLanes;
-      if (column < pitch) continue;
+    int64_t targets[kTileVectors];
+    for (int v = 0; v < kTileVectors; ++v) {
+      corners[v] = x + column;
+      targets[v] = result != nullptr ? target_row + column : offset + v * kLanes;
+      if (column < last_column) {
+        column = std::min(column + kLanes, last_column);
+        continue;
+      }
       // The last tile fills up by taking the last row again.
       column = 0;
-      if (--rows_left > 0) x += row_stride;
+      if (--rows_left > 0) x += row_stride, target_row += target_stride;
     }
     for (int64_t first = 0; first < filters.count;) {
       const int64_t left = filters.count - first;
       const int64_t count = kLanes == 1 ? 1 : left == 4 ? 2 : std::min<int64_t>(left, 3);
       if (count == 1) {
-        sum_tile<1, kTileVectors>(corners, terms, filters, first, box.plane_size, offset);
+        sum_tile<1, kTileVectors>(corners, terms, filters, first, plane_size, targets);
       } else {
         const auto sum_half = count == 2 ? &sum_tile<2, kHalf> : &sum_tile<3, kHalf>;
-        sum_half(corners, terms, filters, first, box.plane_size, offset);
-        sum_half(corners + kHalf, terms, filters, first, box.plane_size, offset + kHalf * kLanes);
+        sum_half(corners, terms, filters, first, plane_size, targets);
+        sum_half(corners + kHalf, terms, filters, first, plane_size, targets + kHalf);
       }
       first += count;
     }

@@ -74,9 +74,12 @@ struct PlaneFilters {
   /// May be null.
   const float* bias;
   int64_t bias_stride;
-  /// A plane for each.
+  /// A plane for each, as the box describes them.
   float* sums;
   bool accumulates = false;
+  /// If set, the planes are instead those of the result, with these strides. That takes a box at least a
+  /// vector wide, and does not accumulate.
+  const ImageStrides* result = nullptr;
 };
 
 /// `first_channel` is the one, among those of `planes`, that the terms' offsets start from.

@@ -133,12 +133,23 @@ class Col2Im {
   template <class T, int kParts>
   static void add_run(const T* from, int64_t count, int64_t stride, T* to) {
     if constexpr (std::is_same_v<T, float> && kParts == 1) {
-      // The compiler makes one vector of each block, since all of it is read before any is written.
-      constexpr int64_t kBlock = 4;
-      for (; stride == 1 && count >= kBlock; count -= kBlock, from += kBlock, to += kBlock) {
-        T sums[kBlock];
-        for (int64_t i = 0; i < kBlock; ++i) sums[i] = to[i] + from[i];
-        std::memcpy(to, sums, sizeof(sums));
+      // The compiler makes vectors of each block, since all of it is read before any is written.
+      const auto add_blocks = [&]<int kBlock>() {
+        for (; count >= kBlock; count -= kBlock, from += kBlock, to += kBlock) {
+          T sums[kBlock];
+#pragma GCC unroll 16
+          for (int i = 0; i < kBlock; ++i) sums[i] = to[i] + from[i];
+#pragma GCC unroll 16
+          for (int i = 0; i < kBlock; ++i) to[i] = sums[i];
+        }
+      };
+      if (stride == 1) {
+        add_blocks.template operator()<16>();
+        add_blocks.template operator()<4>();
+      }
+      for (; count >= 4; count -= 4, from += 4, to += 4 * stride) {
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) to[i * stride] += from[i];
       }
     }
     for (const T* end = from + count * kParts; from != end; from += kParts, to += stride * kParts) {

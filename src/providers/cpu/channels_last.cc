@@ -10,6 +10,7 @@
 #include "providers/cpu/channels_last_form.h"
 #include "providers/cpu/minimum_cut.h"
 #include "tensor/element_types.h"
+#include "tensor/shapes.h"
 
 namespace sardonyx {
 namespace {
@@ -40,6 +41,25 @@ bool leads_to_transpose(const Node& node, bool forwards) {
   const Edge& far = forwards ? *node.output() : *node.inputs[0];
   const Node* next = !far.is_used_once() ? nullptr : forwards ? far.uses[0].node : far.producer;
   return next != nullptr && next->is("Transpose");
+}
+
+/// What a float convolution loses by keeping its channels first, for one whose kernel may work on such
+/// planes.
+std::optional<double> cost_of_planes(const Node& conv) {
+  constexpr int64_t kFewFilters = 8;
+  constexpr int64_t kShallow = 32;
+  constexpr double kLeastBytes = 64 << 10;
+  const Type& weights = conv.inputs[1]->type;
+  const double transpositions = transposition_cost(*conv.inputs[0]) + transposition_cost(*conv.output());
+  if (!weights.has_fixed_shape() || transpositions < kLeastBytes) return {};
+  const Shape sizes = to_numbers(*weights.shape);
+  const int64_t groups = conv.attributes.integer("group", 1);
+  const int64_t group_filters = conv.is_any(kConvs) ? sizes[0] / groups : sizes[1];
+  if (group_filters * groups < kFewFilters) return 0;
+  // At worst it transposes for itself, so it does keep them where it has no channels-last neighbour.
+  if (group_filters < kFewFilters || product(sizes, 1, sizes.size()) <= kShallow)
+    return 0.99 * transpositions;
+  return {};
 }
 
 class LayoutChoice {
@@ -78,7 +98,9 @@ class LayoutChoice {
     }
     candidate.form = ChannelsLastForm::of(node);
     if (!candidate.form) return candidate;
-    candidate.item = is_float_conv || is_byte_conv ? MinimumCut::kInside : cut_.add_item();
+    const std::optional<double> of_planes = is_float_conv ? cost_of_planes(node) : std::nullopt;
+    candidate.item = (is_float_conv && !of_planes) || is_byte_conv ? MinimumCut::kInside : cut_.add_item();
+    if (of_planes) cut_.add_group(std::array{candidate.item, MinimumCut::kInside}, *of_planes);
     for (const size_t i : candidate.form->images) {
       const Edge& input = *node.inputs[i];
       if (input.constant) continue;

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sardonyx.capi.onnxruntime_pybind11_state import InvalidArgument, InvalidGraph
-from support import LEVELS, check, check_node, node_model, parse, random, run_node, session
+from support import LEVELS, check, check_node, node_model, operators, parse, random, run_node, session
 
 
 def convolve(x, w, b=None, *, strides=None, dilations=None, pads=None, group=1):
@@ -248,6 +248,24 @@ def test_small_images_are_shared_among_threads_by_channels_and_groups():
     check_conv((1, 80, 13, 11), (60, 16, 3, 3), group=5, pads=[1] * 4, strides=[1, 2])
     check_conv((1, 24, 3001), (5, 24, 4), pads=[700, 2], strides=[3])
     check_conv((1, 176, 12, 12), (208, 176, 3, 3), pads=[1] * 4)
+
+
+@pytest.mark.parametrize(
+    ("body", "transpositions"),
+    [
+        ("y = Conv(x, few)", 0),
+        ("a = Conv(x, few) b = Conv<group = 3>(a, blur) y = Mul(b, b)", 0),
+        ("y = Conv<group = 32>(x, deep)", 0),
+        ("a = Conv<group = 32>(x, deep) y = Conv(a, wide)", 2),
+        ("a = Conv(x, wide) y = Conv(a, few)", 2),
+    ],
+)
+def test_planar_convolutions_need_no_transposition_of_their_own(body, transpositions):
+    shapes = {"few": (3, 32, 3, 3), "blur": (3, 1, 5, 5), "deep": (32, 1, 3, 3), "wide": (32, 32, 2, 2)}
+    weights = {name: random(*shape) for name, shape in shapes.items() if name in body}
+    model = parse(f"g (float[1, 32, 70, 90] x) => (y) {{ {body} }}", **weights)
+    check(model, {"x": random(1, 32, 70, 90)})
+    assert operators(model).count("Transpose") == transpositions
 
 
 def test_taps_that_see_only_padding():

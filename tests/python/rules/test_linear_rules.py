@@ -119,17 +119,17 @@ def test_a_constant_along_the_width_is_no_channel_scale():
         "m = Resize(a, , scales)",
         'm = Resize<mode = "linear", axes = [-1]>(a, , twice)',
         "m = Softmax<axis = 1>(a)",
-        "m = BatchNormalization(a, gamma, beta, mean, variance)",
+        "r = Relu(a) m = BatchNormalization(r, gamma, beta, mean, variance)",
         "m = PRelu(a, slope)",
     ],
 )
 def test_a_region_is_transposed_only_at_its_ends(middle):
-    text = f"""g (float[n, 3, h, w] x) => (float[n, 5, ?, ?] y) {{
+    text = f"""g (float[n, 3, h, w] x) => (float[n, 9, ?, ?] y) {{
         a = Conv(x, w0) {middle} c = Conv(m, w1) y = Concat<axis = 2>(c, c)
     }}"""
     constants = {
         "w0": random(8, 3, 2, 2),
-        "w1": random(5, 8, 1, 1),
+        "w1": random(9, 8, 1, 1),
         "one": np.int64([1]),
         "starts": np.int32([0, 0, 1]),
         "ends": np.int32([9, 9, -1]),
