@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sardonyx import _native
@@ -43,14 +42,19 @@ def _may_hold_plugins(folder: str) -> bool:
         names = os.listdir(folder or ".")  # noqa: PTH208
     except OSError as error:
         return isinstance(error, NotADirectoryError)  # A zip file.
-    for name in names:
-        if name.lower().endswith((".dist-info", "egg-info")):
-            try:
-                if _GROUP.encode() in Path(folder, name, "entry_points.txt").read_bytes():
-                    return True
-            except OSError:
-                continue
-    return False
+    packages = (name for name in names if name.lower().endswith((".dist-info", "egg-info")))
+    return any(_names_the_group(f"{folder or '.'}/{name}/entry_points.txt") for name in packages)
+
+
+def _names_the_group(path: str) -> bool:
+    # With a hundred packages, pathlib and buffering would take as long as a cached model does.
+    if not os.access(path, os.F_OK):
+        return False
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return _GROUP.encode() in file.readall()
+    except OSError:
+        return False
 
 
 def _entry_points() -> list[EntryPoint]:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/os/pages.h"
+
 namespace sardonyx {
 namespace {
 
@@ -23,6 +25,7 @@ std::shared_ptr<void> BufferPool::take(std::size_t size) {
   if (!buffer) {
     buffer = std::make_shared<Buffer>();
     buffer->block = Block(size + size / 8);  // Leaves room for a result that grows from run to run.
+    os::expect_writes(buffer->block.data(), size);
     if (buffers_.size() < kMostBuffers) buffers_.push_back(buffer);
   }
   buffer->idle_runs = 0;

@@ -61,6 +61,7 @@ void Block::grow(std::size_t size) {
   const std::size_t wanted = std::max(size, size_ + headroom);
   *this = Block();
   *this = Block(wanted);
+  os::expect_writes(data_, size);
 }
 
 std::shared_ptr<void> allocate_shared_bytes(std::size_t size) {

@@ -7,8 +7,9 @@
 
 namespace sardonyx::os {
 
+constexpr std::size_t kHugePage = std::size_t{2} << 20;
+
 std::byte* map_pages(std::size_t size) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t length = (size + page - 1) / page * page;
   const std::size_t slack = size >= kHugePage ? kHugePage : 0;
@@ -25,6 +26,19 @@ std::byte* map_pages(std::size_t size) {
   madvise(start + lead, length, MADV_HUGEPAGE);
 #endif
   return start + lead;
+}
+
+void expect_writes([[maybe_unused]] std::byte* start, [[maybe_unused]] std::size_t size) {
+#ifdef MADV_POPULATE_WRITE
+  constexpr std::size_t kWorthACall = std::size_t{32} << 10;
+  // Huge pages are left to the threads that write them.
+  const std::size_t rest = size % kHugePage;
+  if (rest < kWorthACall) return;
+  std::byte* first = start + (size - rest);
+  const std::size_t lead =
+      reinterpret_cast<std::uintptr_t>(first) % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  madvise(first - lead, rest + lead, MADV_POPULATE_WRITE);
+#endif
 }
 
 void unmap_pages(std::byte* start, std::size_t size) { munmap(start, size); }
