@@ -184,13 +184,15 @@ bool Entry::is_sound(std::string_view part) const {
 }
 
 std::optional<uint64_t> Entry::sound_state() const {
-  if (const uint64_t state = state_; is_still(state)) return state;
-  if (is_damaged_ || file_->has_lost_bytes()) return std::nullopt;
+  uint64_t known = state_;
+  if (is_still(known)) return known;
   // Removing a file, or changing its permissions, stamps it as a write does.
   const uint64_t state = file_->settled_stamp();
+  if (file_->has_lost_bytes() || file_->is_cut_short()) is_damaged_ = true;
   Workspace workspace;
-  if (!has_sound_weights(workspace)) return std::nullopt;
-  return state_ = state;
+  if (is_damaged_ || !has_sound_weights(workspace)) return std::nullopt;
+  // A slow thread must not bring back an earlier state, whose marks would then count again.
+  return state_.compare_exchange_strong(known, state) ? state : known;
 }
 
 bool Entry::is_still(uint64_t state) const {

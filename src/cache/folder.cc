@@ -82,15 +82,13 @@ std::optional<Folder> Folder::named_by(const Options& options) {
 std::optional<Folder> Folder::open(const Options& options, const Log& log) {
   std::optional<Folder> folder = named_by(options);
   if (!folder) return std::nullopt;
-  if (os::build_id().empty()) {
-    log.warning("The cache is not used, since this build cannot be told from others. Link with --build-id.");
-    return std::nullopt;
-  }
   try {
+    require(!os::build_id().empty(), "this build cannot be told from others: link it with --build-id");
+    os::require_safe_mappings();
     os::make_private_folder(folder->path_);
     return folder;
   } catch (const Error& error) {
-    log.warning("The cache '{}' is not used, since {}. Name another folder in {}.", folder->path_.string(),
+    log.warning("The cache '{}' is not used, since {}. Mend that, or change {}.", folder->path_.string(),
                 error.what(), setting(options, kFolderEntry, kFolderVariable).name);
     return std::nullopt;
   }

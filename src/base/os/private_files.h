@@ -23,6 +23,9 @@ std::string user_id();
 /// "it", unless no other user can then write there.
 void make_private_folder(const std::filesystem::path& path);
 
+/// Throws, with the reason, unless the calling thread can open a `PrivateFile`.
+void require_safe_mappings();
+
 /// The size of the largest file that this process could write into the folder now.
 std::uint64_t room_in(const std::filesystem::path& folder);
 
@@ -56,6 +59,8 @@ class PrivateFile {
   std::string_view bytes() const;
   /// Whether some of them could not be read. All are zeros from then on.
   bool has_lost_bytes() const;
+  /// Tells without a fault, which a handler that the process has installed since would take for a crash.
+  bool is_cut_short() const;
 
   /// Changes when the file is written to, and on other occasions.
   std::uint64_t stamp() const;

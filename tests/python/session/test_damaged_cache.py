@@ -197,6 +197,8 @@ def test_a_forked_child_keeps_the_mapping_and_gets_over_damage(path, cache, entr
         path, cache, entry = map(pathlib.Path, sys.argv[1:])
         session = load(path, cache, "read")
         expected = uncached(path)
+        import faulthandler
+        faulthandler.enable()  # It would end the process if the lost pages were touched.
         if os.fork() == 0:
             assert answer(session) == expected
             os.truncate(entry, 0)

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import stat
 from pathlib import Path
 
@@ -353,6 +354,16 @@ def test_nor_is_what_belongs_to_another_user(path, cache):
 
 def test_a_folder_that_cannot_be_made_fails_no_load(path):
     assert answer(load(path, path / "cache", "not used")) == uncached(path)
+
+
+def test_a_thread_that_cannot_map_safely_leaves_the_cache_alone(path, cache):
+    load(path, cache, "written")
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGBUS])
+    try:
+        assert answer(load(path, cache, "not used")) == uncached(path)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    load(path, cache, "read")
 
 
 def test_a_read_only_cache_serves_what_it_has(tmp_path):

@@ -40,9 +40,7 @@ class BusErrors {
 
   /// False if a fault of the calling thread would not reach the handler.
   bool watch(FileMapping* mapping) {
-    sigset_t blocked;
-    if (pthread_sigmask(SIG_BLOCK, nullptr, &blocked) != 0 || sigismember(&blocked, SIGBUS) != 0)
-      return false;
+    if (!FileMapping::is_safe_on_this_thread()) return false;
     const std::scoped_lock held(lock_);
     mappings_.push_back(mapping);
     return installed() || install();
@@ -126,6 +124,11 @@ class BusErrors {
   std::vector<FileMapping*> mappings_;
   std::array<Link, 4> links_{{{handle<0>}, {handle<1>}, {handle<2>}, {handle<3>}}};
 };
+
+bool FileMapping::is_safe_on_this_thread() {
+  sigset_t blocked;
+  return pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && sigismember(&blocked, SIGBUS) == 0;
+}
 
 std::unique_ptr<FileMapping> FileMapping::create(int descriptor, std::size_t size, std::int64_t offset) {
   const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, offset);

@@ -15,6 +15,7 @@ namespace sardonyx {
 /// is not about one on to the handler that the process had.
 class FileMapping {
  public:
+  static bool is_safe_on_this_thread();
   /// Null if the file cannot be mapped, or not safely.
   static std::unique_ptr<FileMapping> create(int descriptor, std::size_t size, std::int64_t offset = 0);
   FileMapping(const FileMapping&) = delete;

@@ -96,6 +96,8 @@ void make_private_folder(const fs::path& path) {
   require(is_private || (status.st_mode & (S_IWGRP | S_IWOTH)) == 0, "other users may write to it");
 }
 
+void require_safe_mappings() { require(FileMapping::is_safe_on_this_thread(), "this thread blocks SIGBUS"); }
+
 uint64_t room_in(const fs::path& folder) {
   std::error_code unknown;  // Then there seems to be no end of room.
   const uint64_t free = fs::space(folder, unknown).available;
@@ -139,6 +141,7 @@ std::unique_ptr<PrivateFile> PrivateFile::open(const fs::path& path) {
 
 std::string_view PrivateFile::bytes() const { return mapping_->bytes(); }
 bool PrivateFile::has_lost_bytes() const { return mapping_->has_lost_bytes(); }
+bool PrivateFile::is_cut_short() const { return status_of(*file_).st_size < std::ssize(bytes()); }
 
 uint64_t PrivateFile::stamp() const { return stamp_from(status_of(*file_)); }
 
