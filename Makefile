@@ -46,9 +46,12 @@ test: build $(VENV)/extra-test
 test-models: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m "" tests/models
 
+# On the system's first device, and then on conda-forge's lavapipe, which is newer than Debian's.
+VULKAN_TESTS := ctest --preset dev -R vulkan && \
+  $(VENV)/bin/python -m pytest -q -m "" tests/python/vulkan tests/models/test_vulkan.py
 test-vulkan: build $(VENV)/extra-test
-	ctest --preset dev -R vulkan
-	$(VENV)/bin/python -m pytest -q -m "" tests/python/vulkan tests/models/test_vulkan.py
+	$(VULKAN_TESTS)
+	driver=$$(PYTHONPATH=bench $(VENV)/bin/python -m zoo.lavapipe) && export VK_DRIVER_FILES=$$driver && $(VULKAN_TESTS)
 
 # A software Vulkan driver and the validation layer, for a system that lacks them.
 LAVAPIPE := $(CURDIR)/build/lavapipe
