@@ -19,7 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 TABLE = ROOT / "src/onnx/operator_versions.txt"
 HEADER = """\
 # Written by tools/operator_versions.py. A row holds an operator's domain and name, the opsets that
-# changed it, the most inputs that those versions take, and their attributes with any defaults.
+# changed it, the most inputs that those versions take, their attributes with any defaults, and the type
+# parameters of their inputs and outputs.
 """
 
 
@@ -32,6 +33,12 @@ def spelled(value: Any) -> str:
     return np.format_float_scientific(np.float32(value), trim="0") if isinstance(value, float) else str(value)
 
 
+def type_parameters(values: Iterable[Any]) -> str:
+    """onnx and onnxruntime spell the member differently."""
+    types = [(getattr(value, "type_str", None) or value.typeStr, value.name) for value in values]
+    return " ".join(name if "(" in parameter else parameter for parameter, name in types)
+
+
 def rows(schemas: Iterable[Any], default_of: Callable[[Any], onnx.AttributeProto]) -> list[str]:
     versions = defaultdict(list)
     for schema in sorted(schemas, key=lambda schema: (schema.domain, schema.name, schema.since_version)):
@@ -40,10 +47,12 @@ def rows(schemas: Iterable[Any], default_of: Callable[[Any], onnx.AttributeProto
             default = default_of(attribute)
             value = onnx.helper.get_attribute_value(default) if default.type else []
             words.append(name if value == [] else f"{name}={spelled(value)}")
-        versions[schema.domain, schema.name, schema.max_input, " ".join(words)].append(schema.since_version)
+        types = f"{type_parameters(schema.inputs)}>{type_parameters(schema.outputs)}"
+        key = (schema.domain, schema.name, schema.max_input, " ".join(words), types)
+        versions[key].append(schema.since_version)
     return [
-        f"{domain}|{name}|{' '.join(map(str, opsets))}|{inputs}|{attributes}"
-        for (domain, name, inputs, attributes), opsets in versions.items()
+        f"{domain}|{name}|{' '.join(map(str, opsets))}|{inputs}|{attributes}|{types}"
+        for (domain, name, inputs, attributes, types), opsets in versions.items()
     ]
 
 

@@ -1,165 +1,38 @@
 // An execution provider plugin that runs each chain of Neg, Relu, Sigmoid and Tanh in one pass over memory.
 // It is written against ONNX Runtime's headers, and loads in Sardonyx and in ONNX Runtime alike.
 
-#define ORT_API_MANUAL_INIT  // The API comes from whichever runtime loads us.
-#include <onnxruntime_cxx_api.h>
+#include "chains.h"
 
-#include <cmath>
-#include <map>
-#include <memory>
-
+namespace example {
 namespace {
 
-constexpr const char* kName = "ChainExecutionProvider";
-
-using Step = float (*)(float);
-
-/// Null for a node that this provider cannot run.
-Step step_for(Ort::ConstNode node) {
-  static const std::map<std::string, Step> steps{
-      {"Neg", [](float x) { return -x; }},
-      {"Relu", [](float x) { return x < 0 ? 0 : x; }},
-      {"Sigmoid", [](float x) { return 1 / (1 + std::exp(-x)); }},
-      {"Tanh", [](float x) { return std::tanh(x); }},
-  };
-  const auto step = steps.find(node.GetOperatorType());
-  if (step == steps.end() || !node.GetDomain().empty()) return nullptr;
-  const Ort::ConstValueInfo input = node.GetInputs()[0];
-  const auto type = input.TypeInfo().GetTensorTypeAndShapeInfo().GetElementType();
-  return type == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT ? step->second : nullptr;
-}
-
-/// No exception may cross the C interface.
-template <class Body>
-OrtStatus* guarded(const Body& body) noexcept {
-  try {
-    body();
-    return nullptr;
-  } catch (const std::exception& error) {
-    return Ort::Status(error).release();
-  }
-}
-
-/// One compiled chain.
-struct Chain : OrtNodeComputeInfo {
-  explicit Chain(Ort::ConstGraph graph) : OrtNodeComputeInfo{} {
-    for (const Ort::ConstNode& node : graph.GetNodes()) steps.push_back(step_for(node));
-    ort_version_supported = ORT_API_VERSION;
-    CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void**) -> OrtStatus* { return nullptr; };
-    ReleaseState = [](OrtNodeComputeInfo*, void*) {};
-    Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
-      return guarded([&] { static_cast<const Chain*>(self)->run(Ort::KernelContext(context)); });
-    };
-  }
+struct Chain : CompiledChain<Chain> {
+  static constexpr const char* kProviderName = "ChainExecutionProvider";
+  using CompiledChain::CompiledChain;
 
   void run(Ort::KernelContext context) const {
     const Ort::ConstValue input = context.GetInput(0);
     const Ort::TensorTypeAndShapeInfo layout = input.GetTensorTypeAndShapeInfo();
-    const auto* x = input.GetTensorData<float>();
     auto* y = context.GetOutput(0, layout.GetShape()).GetTensorMutableData<float>();
-    for (size_t i = 0, count = layout.GetElementCount(); i < count; ++i) {
-      y[i] = x[i];
-      for (const Step step : steps) y[i] = step(y[i]);
-    }
-  }
-
-  std::vector<Step> steps;
-};
-
-/// The provider of one session.
-struct Provider : OrtEp {
-  Provider() : OrtEp{} {
-    ort_version_supported = ORT_API_VERSION;
-    GetName = [](const OrtEp*) noexcept { return kName; };
-    GetCapability = [](OrtEp*, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
-      return guarded([&] { claim_chains(Ort::ConstGraph(graph), claims); });
-    };
-    Compile = [](OrtEp*, const OrtGraph** graphs, const OrtNode**, size_t count, OrtNodeComputeInfo** chains,
-                 OrtNode**) noexcept {
-      return guarded([&] {
-        for (size_t i = 0; i < count; ++i)
-          chains[i] = std::make_unique<Chain>(Ort::ConstGraph(graphs[i])).release();
-      });
-    };
-    ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** chains, size_t count) noexcept {
-      for (size_t i = 0; i < count; ++i) delete static_cast<Chain*>(chains[i]);
-    };
-  }
-
-  static void claim_chains(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
-    // The chains that may go on, by the name of their result.
-    std::map<std::string, std::vector<const OrtNode*>> open;
-    for (const Ort::ConstNode& node : graph.GetNodes()) {
-      if (step_for(node) == nullptr) continue;
-      std::vector<const OrtNode*> chain = std::move(open[node.GetInputs()[0].GetName()]);
-      chain.push_back(node);
-      const Ort::ConstValueInfo result = node.GetOutputs()[0];
-      const auto readers = result.GetConsumers();
-      if (!result.IsGraphOutput() && readers.size() == 1 && step_for(readers[0].node) != nullptr) {
-        open[result.GetName()] = std::move(chain);
-      } else {
-        Ort::ThrowOnError(
-            Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, chain.data(), chain.size(), nullptr));
-      }
-    }
+    apply(input.GetTensorData<float>(), y, layout.GetElementCount());
   }
 };
 
-/// Says which devices the provider serves, and makes one for each session.
-struct Factory : OrtEpFactory {
-  Factory() : OrtEpFactory{} {
-    ort_version_supported = ORT_API_VERSION;
-    GetName = [](const OrtEpFactory*) noexcept { return kName; };
-    GetVendor = [](const OrtEpFactory*) noexcept { return "Sardonyx"; };
-    GetVendorId = [](const OrtEpFactory*) noexcept { return uint32_t{0}; };
-    GetVersion = [](const OrtEpFactory*) noexcept { return "1.0.0"; };
-    GetSupportedDevices = serve_the_cpu;
-    CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, size_t,
-                  const OrtSessionOptions*, const OrtLogger*, OrtEp** provider) noexcept {
-      return guarded([&] { *provider = std::make_unique<Provider>().release(); });
-    };
-    ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); };
-    // Tensors stay in host memory, so there is nothing to transfer or to wait for.
-    CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept -> OrtStatus* {
-      *transfer = nullptr;
-      return nullptr;
-    };
-    IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
-  }
-
-  static OrtStatus* serve_the_cpu(OrtEpFactory* self, const OrtHardwareDevice* const* hardware,
-                                  size_t hardware_count, OrtEpDevice** devices, size_t room,
-                                  size_t* count) noexcept {
-    *count = 0;
-    return guarded([&] {
-      for (size_t i = 0; i < hardware_count && *count < room; ++i) {
-        Ort::ConstHardwareDevice candidate(hardware[i]);
-        if (candidate.Type() == OrtHardwareDeviceType_CPU)
-          devices[(*count)++] = Ort::EpDevice(*self, candidate).release();
-      }
-    });
-  }
-};
+using Factory = CpuFactory<ChainProvider<Chain>>;
 
 }  // namespace
+}  // namespace example
 
 #pragma GCC visibility push(default)
 
 extern "C" OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* base,
                                         const OrtLogger*, OrtEpFactory** factories, size_t /*room*/,
                                         size_t* count) {
-  const OrtApi* api = base->GetApi(ORT_API_VERSION);
-  if (api == nullptr)
-    return base->GetApi(1)->CreateStatus(ORT_FAIL, "This runtime is older than the plugin.");
-  Ort::InitApi(api);
-  return guarded([&] {
-    factories[0] = new Factory;
-    *count = 1;
-  });
+  return example::create_factory<example::Factory>(base, factories, count);
 }
 
 extern "C" OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
-  delete static_cast<Factory*>(factory);
+  delete static_cast<example::Factory*>(factory);
   return nullptr;
 }
 

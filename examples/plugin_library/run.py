@@ -1,4 +1,4 @@
-"""Runs a small model on the example plugin: `python run.py LIBRARY [sardonyx|onnxruntime]`."""
+"""Runs a small model on an example plugin: `python run.py LIBRARY [sardonyx|onnxruntime]`."""
 
 import importlib
 import sys
@@ -12,9 +12,10 @@ chain (float[n] x) => (float[n] y) { a = Neg(x) b = Relu(a) y = Tanh(b) }
 """
 
 runtime = importlib.import_module(sys.argv[2] if len(sys.argv) > 2 else "sardonyx")
+built_in = {device.ep_name for device in runtime.get_ep_devices()}
 runtime.register_execution_provider_library("example", sys.argv[1])
 
-devices = [device for device in runtime.get_ep_devices() if device.ep_name == "ChainExecutionProvider"]
+devices = [device for device in runtime.get_ep_devices() if device.ep_name not in built_in]
 options = runtime.SessionOptions()
 options.add_provider_for_devices(devices, {})
 options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")  # Sardonyx's default.

@@ -16,6 +16,7 @@
 #include "options.h"
 #include "session/cache/model_cache.h"
 #include "session/config/threads.h"
+#include "session/load/context_model.h"
 
 namespace sardonyx::python {
 namespace {
@@ -50,6 +51,16 @@ nb::dict summarize(nb::handle path_or_bytes) {
 nb::str print_graph(nb::handle path_or_bytes, const Options& options) {
   return text(without_gil(
       [&, source = model_source(path_or_bytes)] { return print_optimized_graph(source, options); }));
+}
+
+/// Returns the compiled model, or no bytes if that goes to the file that the options name.
+nb::bytes compile(nb::handle path_or_bytes, const Options& options, bool to_file, bool needs_compiled_nodes,
+                  bool keeps_existing_file) {
+  std::string model;
+  CompileSettings settings{{}, needs_compiled_nodes, keeps_existing_file};
+  if (!to_file) settings.write = [&](std::string_view bytes) { model += bytes; };
+  without_gil([&, source = model_source(path_or_bytes)] { compile_model(source, options, settings); });
+  return nb::bytes(model.data(), model.size());
 }
 
 nb::list trace_rows_of(nb::handle path_or_bytes, const Options& options,
@@ -125,6 +136,7 @@ void bind_tooling(nb::module_& module) {
       .def("dtype_named", dtype_named)
       .def("summarize_model", summarize)
       .def("print_optimized_graph", print_graph)
+      .def("compile_model", compile)
       .def("trace_rows", trace_rows_of)
       .def("float_initializers", list_float_initializers)
       .def("read_tensor_proto", read_tensor)

@@ -2,6 +2,7 @@
 
 from sardonyx import _native
 from sardonyx._binding import IOBinding
+from sardonyx._compiler import ModelCompiler, OrtCompileApiFlags
 from sardonyx._devices import (
     OrtEpDevice,
     OrtHardwareDevice,
@@ -78,12 +79,14 @@ __all__ = [
     "InvalidArgument",
     "InvalidGraph",
     "InvalidProtobuf",
+    "ModelCompiler",
     "ModelMetadata",
     "NoSuchFile",
     "NodeArg",
     "NodePlacement",
     "OrtAllocatorType",
     "OrtArenaCfg",
+    "OrtCompileApiFlags",
     "OrtDevice",
     "OrtDeviceMemoryType",
     "OrtDeviceVendorId",

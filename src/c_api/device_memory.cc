@@ -14,11 +14,6 @@ namespace {
 
 using InfoType = OrtMemoryInfoDeviceType;
 
-MemoryKind kind_named_by(const OrtMemoryInfo& info) {
-  return {info.name, info.device_type == InfoType::kGpu ? DeviceType::kGpu : DeviceType::kNpu, info.vendor_id,
-          info.device_id};
-}
-
 /// Hands out raw bytes of a device's memory, which it does not keep open.
 class DeviceAllocator final : public OrtAllocator {
  public:
@@ -56,6 +51,11 @@ class DeviceAllocator final : public OrtAllocator {
 };
 
 }  // namespace
+
+MemoryKind kind_named_by(const OrtMemoryInfo& info) {
+  return {info.name, info.device_type == InfoType::kGpu ? DeviceType::kGpu : DeviceType::kNpu, info.vendor_id,
+          info.device_id};
+}
 
 MemorySpace space_of(const OrtMemoryInfo& info) {
   if (is_host_memory(info)) return {};

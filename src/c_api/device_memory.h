@@ -7,6 +7,8 @@
 
 namespace sardonyx::c_api {
 
+MemoryKind kind_named_by(const OrtMemoryInfo& info);
+
 /// Opens the device. Throws if no provider has such a memory.
 MemorySpace space_of(const OrtMemoryInfo& info);
 

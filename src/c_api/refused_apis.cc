@@ -1,5 +1,7 @@
-// The further tables that `OrtApi` hands out, of which Sardonyx implements nothing. They exist all the same:
-// bindings copy them at start-up without a check.
+// The further tables that `OrtApi` hands out, with every function refused. They exist all the same: bindings
+// copy them at start-up without a check.
+
+#include "c_api/refused_apis.h"
 
 #include <array>
 
@@ -111,15 +113,20 @@ consteval Table::Refusal refusal_at() {
   }
 }
 
+template <const auto& kNames>
+constexpr auto kRefusals = []<size_t... kIndices>(std::index_sequence<kIndices...>) {
+  return std::array{refusal_at<kNames, kIndices>()...};
+}(std::make_index_sequence<kSlotsOfEach>());
+
 template <class Api, const auto& kNames>
 const Api* refusing() {
-  static constexpr auto kTable = []<size_t... kIndices>(std::index_sequence<kIndices...>) {
-    return std::array{refusal_at<kNames, kIndices>()...};
-  }(std::make_index_sequence<kSlotsOfEach>());
-  return reinterpret_cast<const Api*>(kTable.data());
+  return reinterpret_cast<const Api*>(kRefusals<kNames>.data());
 }
 
 }  // namespace
+
+std::span<const Table::Refusal> compile_api_refusals() { return kRefusals<kCompile>; }
+std::span<const Table::Refusal> model_editor_refusals() { return kRefusals<kModelEditor>; }
 
 void set_refused_api_slots(Table& table) {
   table.set<slot::GetCompileApi, refusing<OrtCompileApi, kCompile>>();

@@ -3,6 +3,7 @@
 #include "c_api/device_memory.h"
 #include "c_api/session.h"
 #include "c_api/status.h"
+#include "c_api/stream.h"
 #include "c_api/value.h"
 
 namespace sardonyx::c_api {
@@ -31,6 +32,7 @@ Request request_for(const Session& session, const OrtRunOptions* options,
     adapted = inputs;
     adapted.insert(adapted.end(), options->adapted_inputs.begin(), options->adapted_inputs.end());
   }
+  if (options != nullptr && options->stream != nullptr) options->stream->wait();
   Request request = session.request(adapted.empty() ? inputs : adapted, output_names);
   for (size_t i = 0; i < output_names.size(); ++i) {
     if (outputs[i] == nullptr) continue;

@@ -10,6 +10,7 @@
 
 #include "sardonyx/session.h"
 
+struct OrtSyncStream;
 struct OrtValue;
 
 namespace sardonyx::c_api {
@@ -29,6 +30,8 @@ struct OrtRunOptions {
   std::map<std::string, std::string> config;
   /// The tensors of the active LoRA adapters.
   std::vector<sardonyx::NamedValue> adapted_inputs;
+  /// A run starts once this has done the work that it has been given.
+  OrtSyncStream* stream = nullptr;
   // These have no effect, and are kept to be read back.
   std::string tag;
   int log_level = -1;

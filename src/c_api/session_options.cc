@@ -7,27 +7,10 @@
 #include "c_api/value.h"
 #include "session/config/config.h"
 
-enum class GraphOptimizationLevel : int { kNone, kBasic, kExtended, kLayout, kAll = 99 };
-
 namespace sardonyx::c_api {
 namespace {
 
 using Settings = OrtSessionOptions;
-
-OptimizationLevel optimization_from(GraphOptimizationLevel level) {
-  switch (level) {
-    case GraphOptimizationLevel::kNone:
-      return OptimizationLevel::kNone;
-    case GraphOptimizationLevel::kBasic:
-      return OptimizationLevel::kBasic;
-    case GraphOptimizationLevel::kExtended:
-      return OptimizationLevel::kExtended;
-    case GraphOptimizationLevel::kLayout:
-    case GraphOptimizationLevel::kAll:
-      return OptimizationLevel::kAll;
-  }
-  fail("An optimisation level is 0, 1, 2, 3 or 99, not {}.", static_cast<int>(level));
-}
 
 // Of the thread setter and the config entry, the later one wins.
 void set_threads(Settings& settings, int threads) {
@@ -126,6 +109,21 @@ void set_slots_without_effect(Table& table) {
 }
 
 }  // namespace
+
+OptimizationLevel optimization_from(GraphOptimizationLevel level) {
+  switch (level) {
+    case GraphOptimizationLevel::kNone:
+      return OptimizationLevel::kNone;
+    case GraphOptimizationLevel::kBasic:
+      return OptimizationLevel::kBasic;
+    case GraphOptimizationLevel::kExtended:
+      return OptimizationLevel::kExtended;
+    case GraphOptimizationLevel::kLayout:
+    case GraphOptimizationLevel::kAll:
+      return OptimizationLevel::kAll;
+  }
+  fail("An optimisation level is 0, 1, 2, 3 or 99, not {}.", static_cast<int>(level));
+}
 
 Options options_for(const OrtEnv& environment, const OrtSessionOptions* given) {
   Options options = given != nullptr ? given->options : Options();

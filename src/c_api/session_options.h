@@ -3,6 +3,7 @@
 #include "sardonyx/options.h"
 
 enum class ExecutionMode : int { kSequential, kParallel };
+enum class GraphOptimizationLevel : int { kNone, kBasic, kExtended, kLayout, kAll = 99 };
 
 struct OrtEnv;
 
@@ -14,6 +15,9 @@ struct OrtSessionOptions {
 };
 
 namespace sardonyx::c_api {
+
+/// Throws for a number that is no level.
+OptimizationLevel optimization_from(GraphOptimizationLevel level);
 
 /// What a session is made with: its options, which may be null, and what they take from the environment.
 Options options_for(const OrtEnv& environment, const OrtSessionOptions* given);

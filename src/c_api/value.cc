@@ -7,6 +7,7 @@
 #include "c_api/api.h"
 #include "c_api/arguments.h"
 #include "c_api/device_memory.h"
+#include "c_api/stream.h"
 #include "c_api/type_info.h"
 #include "tensor/bit_packing.h"
 #include "tensor/device_memory.h"
@@ -106,9 +107,11 @@ void* element_at(OrtValue& value, const int64_t* position, size_t rank) {
 }
 
 void copy_tensors(const OrtEnv& /*environment*/, const OrtValue* const* sources, OrtValue* const* targets,
-                  OrtSyncStream* /*stream*/, size_t count) {
+                  OrtSyncStream* stream, size_t count) {
   array_without_nulls(sources, count, "sources");
   array_without_nulls(targets, count, "destinations");
+  // The copies are complete on return, so they need only come after the stream's work.
+  if (stream != nullptr) stream->wait();
   for (size_t i = 0; i < count; ++i) targets[i]->copy_from(*sources[i], std::to_string(i));
 }
 

@@ -106,7 +106,8 @@ std::optional<StandardNode> downgrade(const Node& node, int64_t opset) {
   Attributes attributes = version->defaults;
   for (const auto& [name, value] : form.attributes.entries()) {
     if (name.starts_with(kOutputHint)) continue;
-    if (std::ranges::count(version->attribute_names, name) == 0) return std::nullopt;
+    if (std::ranges::count(version->attribute_names, name) == 0 && form.op != "EPContext")
+      return std::nullopt;
     attributes.set(name, value);
   }
   form.attributes = std::move(attributes);

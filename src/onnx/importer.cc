@@ -227,7 +227,7 @@ class Importer {
       } else if (node.domain.empty() && node.op_type == "Constant") {
         outputs = {scope.graph->add_constant(constant_value(attributes))};
       } else {
-        outputs = import_operator(node, std::move(inputs), std::move(attributes), scope);
+        outputs = import_operator(node, std::move(inputs), std::move(attributes), scope, graph);
       }
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i].empty()) continue;
@@ -306,7 +306,7 @@ class Importer {
   }
 
   std::vector<Edge*> import_operator(const NodeProto& proto, std::vector<Edge*> inputs, AttributeTable table,
-                                     Scope& scope) {
+                                     Scope& scope, const GraphProto* graph) {
     const auto opset = scope.opsets->find(proto.domain);
     require(opset != scope.opsets->end(), "the model imports no opset for its domain '{}'", proto.domain);
     // In files of our own format, standard nodes carry the optimiser's attributes too.
@@ -334,6 +334,8 @@ class Importer {
     }
     if (proto.domain.empty()) upgrade(draft, opset->second, output_count, builder);
     if (bodies.size() == 1) add_output_hints(*bodies[0].second, draft.attributes);
+    if (graph != nullptr && proto.op_type == "EPContext")
+      add_declared_outputs(proto, *graph, draft.attributes);
 
     Captures captures;
     std::vector<Subgraph> subgraphs = import_subgraphs(bodies, proto.op_type == "Loop", captures, scope);
@@ -371,6 +373,18 @@ class Importer {
       const std::string name = format("{}{}", kOutputHint, i);
       if (type && type->shape && !attributes.has(name)) attributes.set(name, declared_type(*type));
     }
+  }
+
+  /// What a plugin has compiled has no shape rule.
+  static void add_declared_outputs(const NodeProto& node, const GraphProto& graph, Attributes& attributes) {
+    const auto note = [&](const ValueInfoProto& value) {
+      const auto output = std::ranges::find(node.outputs, value.name);
+      if (output != node.outputs.end() && value.type)
+        attributes.set(format("{}{}", kOutputHint, output - node.outputs.begin()),
+                       declared_type(*value.type));
+    };
+    for (const std::string_view message : graph.value_info) note(parse_value_info(message));
+    std::ranges::for_each(graph.outputs, note);
   }
 
   /// A search operator tells by their names and types what its subgraphs' inputs are for.

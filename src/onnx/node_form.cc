@@ -51,7 +51,8 @@ void FormChecker::check(const NodeProto& node, int64_t opset, AttributeTable& at
   const auto [entry, is_new] = versions_.try_emplace({node.domain, node.op_type});
   if (is_new) entry->second = versions_of(node.domain, node.op_type);
   const std::vector<OperatorVersion>& versions = entry->second;
-  if (versions.empty()) return;
+  // A plugin may keep attributes of its own in what it has compiled.
+  if (versions.empty() || node.op_type == "EPContext") return;
   require(opset > 0, "the model imports opset {}, but the first is 1", opset);
   // An operator that only a later opset has can mean nothing but its first form.
   const auto current =

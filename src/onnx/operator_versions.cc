@@ -49,10 +49,10 @@ std::vector<OperatorVersion> versions_of(std::string_view domain, std::string_vi
   std::vector<OperatorVersion> versions;
   for (size_t start = table.find(key); start != std::string_view::npos; start = table.find(key, start)) {
     start += key.size();
-    // Such as "1 11|1|axis=1 alpha=1.0e+00 mode='edge' axes=0,2, perm".
+    // Such as "1 11|1|axis=1 alpha=1.0e+00 mode='edge' axes=0,2, perm|T>T".
     std::vector<std::string_view> columns = split(table.substr(start, table.find('\n', start) - start), '|');
-    columns.resize(3);
-    OperatorVersion version{.most_inputs = parse<int>(columns[1])};
+    columns.resize(4);
+    OperatorVersion version{.most_inputs = parse<int>(columns[1]), .type_parameters = columns[3]};
     for (const std::string_view word : split(columns[2], ' ')) {
       const std::string& name = version.attribute_names.emplace_back(word.substr(0, word.find('=')));
       if (name.size() < word.size()) version.defaults.set(name, parse_default(word.substr(name.size() + 1)));

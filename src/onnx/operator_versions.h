@@ -17,6 +17,9 @@ struct OperatorVersion {
   /// Those that hold subgraphs too.
   std::vector<std::string> attribute_names = {};
   Attributes defaults = {};
+  /// The type parameter of each input, and of each output after a '>', such as "T Tind>T". The last of a
+  /// variadic list stands for the rest, and one of a fixed type goes by its own name.
+  std::string_view type_parameters = {};
 };
 
 /// From the oldest on. Empty for an operator that neither the standard nor ONNX Runtime defines, or that this

@@ -48,7 +48,7 @@ class Reader final : public onnx::CustomReader {
  public:
   Reader(const DomainList& domains, const Options& options)
       : session_(std::make_shared<SessionFacts>(
-            SessionFacts{{log_of(options)}, options.config, assumes_shapes(options)})) {
+            SessionFacts{{{log_of(options)}, options.config}, assumes_shapes(options)})) {
     for (const auto& domain : domains) {
       for (const Overload& overload : domain->overloads) {
         std::vector<Overload>& list = overloads_[{domain->name, overload.name}];

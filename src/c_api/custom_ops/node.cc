@@ -6,8 +6,8 @@
 
 #include "c_api/api.h"
 #include "c_api/custom_ops/inference.h"
-#include "c_api/custom_ops/kernel_info.h"
 #include "c_api/hosting/kernel_context.h"
+#include "c_api/hosting/kernel_info.h"
 #include "c_api/hosting/libraries.h"
 #include "c_api/status.h"
 #include "graph/graph.h"
@@ -107,25 +107,35 @@ class CustomKernel final : public Kernel {
   void prepare(Preparation& preparation) override {
     const Inputs inputs = inputs_of(preparation, node_->input_names.size());
     const Overload& overload = overload_for(inputs);
-    info_ = {node_, attributes_, static_cast<int>(overload.first_opset), {}, {}, {}};
-    for (const Type* input : inputs)
-      info_.inputs.push_back(tensor_info_for(input != nullptr ? *input : Type()));
+    info_ = {node_->session,
+             node_->node_name,
+             node_->domain_text,
+             node_->type_text,
+             static_cast<int>(overload.first_opset),
+             attributes_};
+    for (size_t i = 0; i < inputs.size(); ++i)
+      info_.inputs.push_back(
+          {node_->input_names[i], tensor_info_for(inputs[i] != nullptr ? *inputs[i] : Type())});
     for (int i = 0; i < std::ssize(node_->output_names); ++i) {
       const Type& type = preparation.output(i);
       output_types_.push_back(type.element);
       promised_.push_back(type.shape ? std::optional(PromisedShape(*type.shape, inputs)) : std::nullopt);
       const OrtTensorTypeAndShapeInfo& declared = node_->declared_outputs[i];
-      info_.outputs.push_back(declared.has_shape ? declared : tensor_info_for(type));
-      info_.outputs.back().element = type.element;
+      info_.outputs.push_back(
+          {node_->output_names[i], declared.has_shape ? declared : tensor_info_for(type)});
+      info_.outputs.back().type.element = type.element;
     }
-    info_.constants = std::make_shared<ConstantInputs>(preparation);
+    info_.constants = std::make_shared<c_api::ConstantInputs>([&](size_t i) {
+      const Tensor* constant = preparation.node().constant(i);
+      return constant != nullptr ? std::make_shared<OrtValue>(constant->clone()) : nullptr;
+    });
     create(*overload.op);
     info_.constants->close();
   }
 
   void run(Binding* /*binding*/, const Args& args) const override {
     require(op_ != nullptr, "the types of its inputs were not known when the model was loaded");
-    OrtKernelContext context(args, node_->session->logger, output_types_);
+    OrtKernelContext context(args, *node_->session, output_types_);
     context.compute([&] { call_library([&] { return compute(context); }); });
     for (int i = 0; i < args.output_count(); ++i) {
       const std::string& name = node_->output_names[i];

@@ -1,20 +1,17 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "c_api/custom_ops/overload.h"
-#include "c_api/environment.h"
+#include "c_api/hosting/kernel_host.h"
 #include "graph/custom_op.h"
 
 namespace sardonyx::custom_ops {
 
 /// What the custom nodes of one session share.
-struct SessionFacts {
-  OrtLogger logger;
-  std::map<std::string, std::string> config;
+struct SessionFacts : c_api::KernelHost {
   /// Whether a shape that the library or the model announces may be taken for granted until a run breaks it.
   bool assumes_shapes;
 };

@@ -3,9 +3,9 @@
 #include "c_api/api.h"
 #include "c_api/custom_ops/domains.h"
 #include "c_api/custom_ops/inference.h"
-#include "c_api/custom_ops/kernel_info.h"
 #include "c_api/hosting/attributes.h"
 #include "c_api/hosting/kernel_context.h"
+#include "c_api/hosting/kernel_info.h"
 #include "c_api/hosting/libraries.h"
 #include "c_api/session_options.h"
 #include "c_api/status.h"
@@ -68,7 +68,7 @@ void c_api::set_custom_operator_slots(Table& table) {
   set_attribute_slots(table);
   set_kernel_context_slots(table);
   custom_ops::set_inference_slots(table);
-  custom_ops::set_kernel_info_slots(table);
+  set_kernel_info_slots(table);
 
   table.set<slot::CreateCustomOpDomain>([](std::string_view name) {
     return new OrtCustomOpDomain{

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "c_api/api.h"
 #include "sardonyx/plugins.h"
+#include "session/load/context_model.h"
 
 namespace sardonyx {
 namespace {
@@ -22,6 +23,14 @@ void register_execution_provider_library(const std::string& /*name*/, const std:
 void unregister_execution_provider_library(const std::string& /*name*/) { refuse(); }
 
 void register_custom_ops_library(Options& /*options*/, const std::filesystem::path& /*path*/) { refuse(); }
+
+std::unique_ptr<ContextWriter> context_writer_for(const ParsedModel& /*source*/, const Options& /*options*/) {
+  return nullptr;
+}
+
+void compile_model(const ModelSource& /*source*/, Options /*options*/, const CompileSettings& /*settings*/) {
+  refuse();
+}
 
 // As any refusal, these ignore their arguments.
 void c_api::set_plugin_slots(Table& table) {

@@ -57,9 +57,40 @@ void read_attribute(const OrtOpAttr& attribute, OrtOpAttrType type, void* data, 
   bytes.copy(with_room_for(size, static_cast<char*>(data), room, "bytes"), size);
 }
 
+/// `length` counts the items of a list, or the bytes of a string.
+Attribute attribute_from(const void* data, int length, OrtOpAttrType type) {
+  require(length >= 0, "An attribute cannot have the length {}.", length);
+  const auto items = [&]<class T>(size_t count, T /*like*/) {
+    const std::span given = array_of(static_cast<const T*>(data), count, "items");
+    return std::vector<T>(given.begin(), given.end());
+  };
+  switch (type) {
+    case OrtOpAttrType::kInt:
+      return items(1, int64_t()).front();
+    case OrtOpAttrType::kInts:
+      return items(length, int64_t());
+    case OrtOpAttrType::kFloat:
+      return items(1, float()).front();
+    case OrtOpAttrType::kFloats:
+      return items(length, float());
+    case OrtOpAttrType::kString:
+      return std::string(array_of(static_cast<const char*>(data), length, "bytes").data(), length);
+    case OrtOpAttrType::kStrings: {
+      const std::span texts = array_without_nulls(static_cast<const char* const*>(data), length, "strings");
+      return std::vector<std::string>(texts.begin(), texts.end());
+    }
+    default:
+      fail("CreateOpAttr makes only numbers, strings and lists of those.");
+  }
+}
+
 }  // namespace
 
 void set_attribute_slots(Table& table) {
+  table.set<slot::CreateOpAttr>([](std::string_view name, const void* data, int length, OrtOpAttrType type) {
+    return new OrtOpAttr{std::string(name), attribute_from(data, length, type)};
+  });
+  table.set<slot::ReleaseOpAttr, release<OrtOpAttr>>();
   table.set<slot::OpAttr_GetName>([](const OrtOpAttr& attribute) { return attribute.name.c_str(); });
   table.set<slot::OpAttr_GetType, type_of>();
   table.set<slot::ReadOpAttr, read_attribute>();

@@ -4,21 +4,26 @@
 
 #include "c_api/api.h"
 #include "c_api/arguments.h"
+#include "c_api/hosting/libraries.h"
 #include "tensor/element_types.h"
 
 using namespace sardonyx;
 
-OrtKernelContext::OrtKernelContext(const Args& args, const OrtLogger& logger,
-                                   std::span<const ElementType> output_types,
-                                   std::span<const OrtValue> constants)
+OrtKernelContext::OrtKernelContext(const Args& args, const c_api::KernelHost& host,
+                                   std::span<const ElementType> output_types, const Constants* constants,
+                                   OrtSyncStream* stream)
     : args_(args),
-      logger_(logger),
+      host_(host),
       output_types_(output_types),
-      constants_(constants),
+      constants_(constants != nullptr && !constants->empty() ? constants : nullptr),
+      stream_(stream),
+      input_count_(args.input_count()),
       inputs_(args.input_count()),
-      outputs_(args.output_count()) {
+      outputs_(output_types.size()) {
+  if (constants_ != nullptr) input_count_ = std::max(input_count_, constants_->rbegin()->first + 1);
   for (int i = 0; i < args.input_count(); ++i) {
-    if (args.has_input(i)) inputs_[i].emplace(args.input_value(i));
+    if (args.has_input(i) && (constants_ == nullptr || !constants_->contains(i)))
+      inputs_[i].emplace(args.input_value(i));
   }
 }
 
@@ -29,24 +34,23 @@ void OrtKernelContext::compute(FunctionRef<void()> call) {
     if (!host_error_) throw;
   }
   if (host_error_) std::rethrow_exception(host_error_);
-  for (int i = 0; i < args_.output_count(); ++i) {
-    // C writes elements narrower than a byte to a packed copy.
+  for (int i = 0; i < std::ssize(outputs_); ++i) {
+    // On the host, C writes elements narrower than a byte to a packed copy.
     if (outputs_[i] && !outputs_[i]->as_destination()) args_.set_output(i, outputs_[i]->unpacked());
   }
 }
 
 const Shape* OrtKernelContext::shape_of_output(size_t i) const {
-  return outputs_[i] ? &outputs_[i]->packed().tensor().shape() : nullptr;
+  return i < outputs_.size() && outputs_[i] ? &outputs_[i]->packed().tensor().shape() : nullptr;
 }
 
 const OrtValue* OrtKernelContext::input(size_t i) const {
-  if (i < inputs_.size()) return inputs_[i] ? &*inputs_[i] : nullptr;
-  i -= inputs_.size();
-  return i < constants_.size() ? &constants_[i] : nullptr;
+  if (i < inputs_.size() && inputs_[i]) return &*inputs_[i];
+  return constants_ != nullptr && constants_->contains(i) ? constants_->at(i).get() : nullptr;
 }
 
 OrtValue* OrtKernelContext::output(size_t i, const Shape& shape) {
-  if (i >= outputs_.size()) return nullptr;
+  if (i >= outputs_.size() || output_types_[i] == ElementType::kUndefined) return nullptr;
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }))
     fail(ErrorCode::kFail, "Output {} cannot have the shape {}.", i, shape);
   const std::scoped_lock lock(mutex_);
@@ -93,23 +97,28 @@ void c_api::set_kernel_context_slots(Table& table) {
         const std::span shape = array_of(sizes, rank, "sizes");
         return context.output(i, {shape.begin(), shape.end()});
       });
-  table.set<slot::KernelContext_GetLogger>([](Context context) { return &context.logger(); });
+  table.set<slot::KernelContext_GetLogger>([](Context context) { return &context.host().logger; });
   table.set<slot::KernelContext_ParallelFor>(
       [](Context context, void (*task)(void*, size_t), size_t count, size_t batches, void* state) {
         require(task != nullptr, "The function to run is null.");
         context.parallel_for(count, batches, [&](size_t i) { task(state, i); });
       });
-  table.set<slot::KernelContext_GetAllocator>([](Context, const OrtMemoryInfo& memory) {
-    require_host_memory(memory);
-    return &default_allocator();
-  });
-  table.set<slot::KernelContext_GetScratchBuffer>([](Context, const OrtMemoryInfo& memory, size_t size) {
-    require_host_memory(memory);
-    return allocate_bytes(default_allocator(), size);
-  });
-  // Null is ONNX Runtime's answer too, for a provider whose tensors lie in host memory.
-  table.set<slot::KernelContext_GetGPUComputeStream>([](Context) -> void* { return nullptr; });
-  table.set<slot::KernelContext_GetSyncStream>([](Context) -> OrtSyncStream* { return nullptr; });
+  table.set<slot::KernelContext_GetAllocator>(
+      [](Context context, const OrtMemoryInfo& memory) { return &context.host().allocator_for(memory); });
+  table.set<slot::KernelContext_GetScratchBuffer>(
+      [](Context context, const OrtMemoryInfo& memory, size_t size) {
+        OrtAllocator& allocator = context.host().allocator_for(memory);
+        const auto on_stream = since(23, allocator, &OrtAllocator::allocate_on_stream);
+        if (on_stream == nullptr || context.stream() == nullptr || size == 0)
+          return allocate_bytes(allocator, size);
+        void* buffer = on_stream(&allocator, size, context.stream());
+        if (buffer == nullptr)
+          fail(ErrorCode::kRuntime, "Failed to allocate memory: {} bytes were asked for.", size);
+        return buffer;
+      });
+  table.set<slot::KernelContext_GetGPUComputeStream>(
+      [](Context context) { return context.stream() != nullptr ? context.stream()->handle() : nullptr; });
+  table.set<slot::KernelContext_GetSyncStream>([](Context context) { return context.stream(); });
   table.set<slot::KernelContext_GetPreallocatedOutput>(
       [](Context, size_t /*output*/) -> OrtValue* { return nullptr; });
 }

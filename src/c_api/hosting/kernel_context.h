@@ -2,23 +2,28 @@
 
 #include <atomic>
 #include <exception>
+#include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
 
-#include "c_api/environment.h"
+#include "c_api/hosting/kernel_host.h"
+#include "c_api/stream.h"
 #include "c_api/table.h"
-#include "c_api/value.h"
 #include "graph/args.h"
 
 /// One step of a run, as a library's kernel sees it.
 struct OrtKernelContext {
  public:
-  /// `constants` follow the step's own inputs.
-  OrtKernelContext(const sardonyx::Args& args, const OrtLogger& logger,
-                   std::span<const sardonyx::ElementType> output_types,
-                   std::span<const OrtValue> constants = {});
+  /// By position, in place of the step's own inputs or after them. Null for one that the kernel has packed.
+  using Constants = std::map<size_t, std::shared_ptr<const OrtValue>>;
+
+  /// An output whose type is `kUndefined`, or is not listed, is left out.
+  OrtKernelContext(const sardonyx::Args& args, const sardonyx::c_api::KernelHost& host,
+                   std::span<const sardonyx::ElementType> output_types, const Constants* constants = nullptr,
+                   OrtSyncStream* stream = nullptr);
 
   /// Runs `call`, which hands this context to the library. If the host has failed meanwhile, as when the run
   /// is stopped, that is the error, whatever the library has made of it.
@@ -27,9 +32,11 @@ struct OrtKernelContext {
   const sardonyx::Shape* shape_of_output(size_t i) const;
 
   // What the library calls, from any thread. An input or output that the node lacks is null.
-  size_t input_count() const { return inputs_.size() + constants_.size(); }
+  size_t input_count() const { return input_count_; }
   size_t output_count() const { return outputs_.size(); }
-  const OrtLogger& logger() const { return logger_; }
+  const sardonyx::c_api::KernelHost& host() const { return host_; }
+  /// Null unless the provider has streams.
+  OrtSyncStream* stream() const { return stream_; }
   const OrtValue* input(size_t i) const;
   OrtValue* output(size_t i, const sardonyx::Shape& shape);
   /// 0 `batches` leaves their number to the host.
@@ -37,9 +44,11 @@ struct OrtKernelContext {
 
  private:
   const sardonyx::Args& args_;
-  const OrtLogger& logger_;
+  const sardonyx::c_api::KernelHost& host_;
   std::span<const sardonyx::ElementType> output_types_;
-  std::span<const OrtValue> constants_;
+  const Constants* constants_;
+  OrtSyncStream* stream_;
+  size_t input_count_;
   std::vector<std::optional<OrtValue>> inputs_;
   std::vector<std::optional<OrtValue>> outputs_;
   mutable std::mutex mutex_;

@@ -20,6 +20,13 @@ bool is_small(const Edge* edge) {
   return edge->type.has_fixed_shape() && estimated_elements(edge->type) <= Type::kMostContent;
 }
 
+/// Such as the positions of a text's tokens.
+bool is_list_of_indices(const Edge* edge) {
+  const Type& type = edge->type;
+  return (type.element == ElementType::kInt64 || type.element == ElementType::kInt32) && type.shape &&
+         std::ranges::count(*type.shape, Dim(1)) + 1 >= type.rank();
+}
+
 /// `sizes` marks, by id, the edges that follow from shapes and constants alone.
 bool is_shape_arithmetic(const Node& node, const std::vector<bool>& sizes) {
   if (node.op->has(kReadsShapeOnly)) return true;
@@ -28,7 +35,16 @@ bool is_shape_arithmetic(const Node& node, const std::vector<bool>& sizes) {
     return input == nullptr || input->constant || is_size(input);
   };
   return !node.op->has(kRandom) && node.subgraphs.empty() && std::ranges::all_of(node.inputs, is_steady) &&
-         std::ranges::all_of(node.outputs, is_small);
+         (std::ranges::all_of(node.outputs, is_small) ||
+          (std::ranges::any_of(node.inputs, is_size) &&
+           std::ranges::all_of(node.outputs, is_list_of_indices)));
+}
+
+/// The same, and marks the node's outputs.
+bool follow_sizes(const Node& node, std::vector<bool>& sizes) {
+  const bool computes_sizes = is_shape_arithmetic(node, sizes);
+  for (const Edge* output : node.outputs) sizes[output->id] = computes_sizes || output->type.content;
+  return computes_sizes;
 }
 
 class Assigner {
@@ -37,8 +53,7 @@ class Assigner {
 
   void assign(Graph& graph, std::vector<bool> sizes) {
     for (Node* node = graph.first(); node != nullptr; node = node->next) {
-      const bool computes_sizes = is_shape_arithmetic(*node, sizes);
-      for (const Edge* output : node->outputs) sizes[output->id] = computes_sizes || output->type.content;
+      const bool computes_sizes = follow_sizes(*node, sizes);
       if (is_region(*node)) {
         explain_contents(*node);
         continue;
@@ -130,6 +145,15 @@ Verdicts assign_providers(Graph& graph, const Candidates& candidates) {
   Assigner assigner(candidates);
   assigner.assign(graph, std::vector<bool>(graph.edge_count()));
   return std::move(assigner.verdicts);
+}
+
+std::unordered_set<const Node*> shape_arithmetic_of(const Graph& graph) {
+  std::unordered_set<const Node*> nodes;
+  std::vector<bool> sizes(graph.edge_count());
+  for (const Node* node = graph.first(); node != nullptr; node = node->next) {
+    if (follow_sizes(*node, sizes)) nodes.insert(node);
+  }
+  return nodes;
 }
 
 }  // namespace sardonyx

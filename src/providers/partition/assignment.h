@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "providers/provider.h"
@@ -38,5 +39,8 @@ using Verdicts = std::unordered_map<const Node*, Verdict>;
 
 /// Sets `Node::provider` throughout the graph. The CPU gets what no other takes, whether it may or not.
 Verdicts assign_providers(Graph& graph, const Candidates& candidates);
+
+/// The nodes of `graph` itself that compute sizes from shapes and constants, which is the host's work.
+std::unordered_set<const Node*> shape_arithmetic_of(const Graph& graph);
 
 }  // namespace sardonyx

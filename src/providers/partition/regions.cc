@@ -35,6 +35,7 @@ void move_nodes(std::span<Node* const> nodes, const Provider& provider, Graph& g
         graph.adopt_node(*node, transformed(node->inputs, [&](Edge* x) { return edges[x]; }), before);
     moved->provider = &provider;
     moved->inferred = node->inferred;
+    moved->moved_channels = node->moved_channels;
     for (size_t i = 0; i < node->outputs.size(); ++i) {
       moved->outputs[i]->type = node->outputs[i]->type;
       edges[node->outputs[i]] = moved->outputs[i];

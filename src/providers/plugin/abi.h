@@ -9,22 +9,69 @@
 
 #include "c_api/hosting/libraries.h"
 
+struct OrtAllocator;
 struct OrtApiBase;
 struct OrtEpDevice;
 struct OrtEpGraphSupportInfo;
 struct OrtGraph;
 struct OrtHardwareDevice;
 struct OrtKernelContext;
+struct OrtKernelInfo;
+struct OrtKernelRegistry;
 struct OrtKeyValuePairs;
 struct OrtLogger;
 struct OrtMemoryDevice;
+struct OrtMemoryInfo;
 struct OrtNode;
 struct OrtNodeComputeContext;
 struct OrtRunOptions;
 struct OrtSessionOptions;
+struct OrtSharedPrePackedWeightCache;
 struct OrtStatus;
+struct OrtSyncStream;
+struct OrtValue;
 
 enum class OrtEpDataLayout : int { kChannelsFirst, kChannelsLast };
+enum class OrtCompiledModelCompatibility : int {
+  kNotApplicable,
+  kOptimal,
+  kPrefersRecompiling,
+  kUnsupported
+};
+
+struct OrtDataTransferImpl {
+  std::uint32_t version;
+  void (*release)(OrtDataTransferImpl* self);
+  bool (*can_copy)(const OrtDataTransferImpl* self, const OrtMemoryDevice* from, const OrtMemoryDevice* to);
+  OrtStatus* (*copy)(OrtDataTransferImpl* self, const OrtValue** from, OrtValue** to, OrtSyncStream** streams,
+                     size_t count);
+};
+
+struct OrtSyncNotificationImpl {
+  std::uint32_t version;
+  void (*release)(OrtSyncNotificationImpl* self);
+  OrtStatus* (*activate)(OrtSyncNotificationImpl* self);
+  void (*unread_after_activate)();
+  OrtStatus* (*wait_on_host)(OrtSyncNotificationImpl* self);
+};
+
+struct OrtSyncStreamImpl {
+  std::uint32_t version;
+  void (*release)(OrtSyncStreamImpl* self);
+  void* (*handle)(OrtSyncStreamImpl* self);
+  OrtStatus* (*create_notification)(OrtSyncStreamImpl* self, OrtSyncNotificationImpl** notification);
+  OrtStatus* (*flush)(OrtSyncStreamImpl* self);
+  OrtStatus* (*on_run_end)(OrtSyncStreamImpl* self);
+};
+
+struct OrtKernelImpl {
+  std::uint32_t version;
+  std::uint32_t flags;
+  OrtStatus* (*compute)(OrtKernelImpl* self, OrtKernelContext* context);
+  void (*release)(OrtKernelImpl* self);
+  OrtStatus* (*pack)(OrtKernelImpl* self, const OrtValue* weight, int input, OrtAllocator* allocator,
+                     OrtSharedPrePackedWeightCache* cache, bool* is_packed);
+};
 
 struct OrtNodeFusionOptions {
   std::uint32_t version;
@@ -47,13 +94,23 @@ struct OrtEp {
                         OrtNodeComputeInfo** compiled, OrtNode** context_nodes);
   void (*release_compiled)(OrtEp* self, OrtNodeComputeInfo** compiled, size_t count);
   OrtStatus* (*preferred_layout)(OrtEp* self, OrtEpDataLayout* layout);
-  void (*unread_after_layout[2])();
+  OrtStatus* (*converts_layout)(OrtEp* self, const char* domain, const char* op, OrtEpDataLayout layout,
+                                int* answer);
+  void (*unread_after_layout)();
   OrtStatus* (*on_run_start)(OrtEp* self, const OrtRunOptions* options);
   OrtStatus* (*on_run_end)(OrtEp* self, const OrtRunOptions* options, bool synchronizes);
-  void (*unread_after_run_end[4])();
+  OrtStatus* (*create_allocator)(OrtEp* self, const OrtMemoryInfo* memory, OrtAllocator** allocator);
+  OrtStatus* (*create_stream)(OrtEp* self, const OrtMemoryDevice* memory, OrtSyncStreamImpl** stream);
+  const char* (*compatibility)(OrtEp* self, const OrtGraph* graph);
   // 24
+  OrtStatus* (*registry)(OrtEp* self, const OrtKernelRegistry** registry);
   OrtStatus* (*runs_concurrently)(OrtEp* self, bool* answer);
-  void (*unread_after_concurrency[7])();
+  // 25
+  OrtStatus* (*synchronize)(OrtEp* self);
+  void (*unread_after_synchronize)();
+  // 26
+  bool (*captures_graphs)(const OrtEp* self);
+  void (*unread_after_capture[4])();
   // 27
   OrtStatus* (*on_initialized)(OrtEp* self);
   OrtStatus* (*default_memory)(const OrtEp* self, const OrtMemoryDevice** memory);
@@ -72,6 +129,15 @@ struct OrtEpFactory {
   // 23
   std::uint32_t (*vendor_id)(const OrtEpFactory* self);
   const char* (*provider_version)(const OrtEpFactory* self);
+  OrtStatus* (*validate)(OrtEpFactory* self, const OrtHardwareDevice* const* hardware, size_t count,
+                         const char* compatibility, OrtCompiledModelCompatibility* verdict);
+  OrtStatus* (*create_allocator)(OrtEpFactory* self, const OrtMemoryInfo* memory,
+                                 const OrtKeyValuePairs* options, OrtAllocator** allocator);
+  void (*release_allocator)(OrtEpFactory* self, OrtAllocator* allocator);
+  OrtStatus* (*create_transfer)(OrtEpFactory* self, OrtDataTransferImpl** transfer);
+  bool (*has_streams)(const OrtEpFactory* self);
+  OrtStatus* (*create_stream)(OrtEpFactory* self, const OrtMemoryDevice* memory,
+                              const OrtKeyValuePairs* options, OrtSyncStreamImpl** stream);
 };
 
 namespace sardonyx::plugin {
@@ -80,6 +146,7 @@ namespace sardonyx::plugin {
 using CreateFactories = OrtStatus* (*)(const char* name, const OrtApiBase* api, const OrtLogger* logger,
                                        OrtEpFactory** factories, size_t room, size_t* count);
 using ReleaseFactory = OrtStatus* (*)(OrtEpFactory * factory);
+using CreateKernel = OrtStatus* (*)(void* state, const OrtKernelInfo* info, OrtKernelImpl** kernel);
 
 /// The first version that has factories, and the first in which a provider can compile.
 inline constexpr std::uint32_t kFactoriesVersion = 22;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cctype>
 
+#include "c_api/device_memory.h"
 #include "c_api/key_values.h"
-#include "c_api/value.h"
+#include "providers/devices/factories.h"
 #include "providers/devices/hardware.h"
 #include "providers/plugin/calls.h"
+#include "providers/plugin/memory.h"
 #include "providers/plugin/plugin_provider.h"
 #include "providers/plugin/slots.h"
 
@@ -16,15 +18,6 @@ namespace sardonyx::plugin {
 namespace {
 
 constexpr size_t kMostDevices = 64;
-
-// A memory device is the part of a memory's description that says where it lies.
-const OrtMemoryDevice* as_device(const OrtMemoryInfo& info) {
-  return reinterpret_cast<const OrtMemoryDevice*>(&info);
-}
-const OrtMemoryInfo& as_info(const OrtMemoryDevice* device) {
-  require(device != nullptr, "The memory device is null.");
-  return *reinterpret_cast<const OrtMemoryInfo*>(device);
-}
 
 std::string text_of(const char* text) { return text != nullptr ? text : ""; }
 
@@ -47,10 +40,16 @@ OrtEpDevice* create_device(OrtEpFactory& factory, const OrtHardwareDevice& hardw
 
 }  // namespace
 
-bool is_reachable(const OrtMemoryDevice* memory) {
-  const OrtMemoryInfo& info = as_info(memory);
-  return info.device_type == OrtMemoryInfoDeviceType::kCpu ||
-         info.device_memory_type == OrtDeviceMemoryType::kHostAccessible;
+const OrtMemoryInfo* PluginDevice::own_memory() const {
+  for (const OrtMemoryInfo& memory : memories) {
+    if (memory.allocator_type != OrtAllocatorType::kReadOnly && !c_api::is_host_memory(memory))
+      return &memory;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const PluginFactory> PluginFactory::of(const OrtEpDevice& device) {
+  return std::dynamic_pointer_cast<const PluginFactory>(find_provider_factory(device.device.provider));
 }
 
 PluginFactory::PluginFactory(std::shared_ptr<OrtEpFactory> factory) : factory_(std::move(factory)) {
@@ -79,31 +78,55 @@ void PluginFactory::find_devices() {
   });
   for (OrtEpDevice* each : std::span(made, std::min(count, kMostDevices))) {
     if (each == nullptr) continue;
-    std::unique_ptr<PluginDevice> device(static_cast<PluginDevice*>(each));
-    if (device->has_own_memory) {
-      offer_.refused.push_back({device->device.hardware, format("the plugin {}", kNeedsDeviceMemory)});
-    } else {
-      offer_.devices.push_back(device->device);
-      devices_.push_back(std::move(device));
-    }
+    PluginDevice& device = *devices_.emplace_back(static_cast<PluginDevice*>(each));
+    if (const OrtMemoryInfo* memory = device.own_memory())
+      device.device.memory = c_api::kind_named_by(*memory);
+    offer_.devices.push_back(device.device);
   }
+  // Now, as in ONNX Runtime: a plugin may take the first transfer for the one that belongs to no session.
+  if (std::ranges::any_of(devices_, &PluginDevice::own_memory)) transfer_ = create_transfer(factory_);
+}
+
+const PluginDevice& PluginFactory::device_at(size_t index) const {
+  require(index < devices_.size(), "it has no device {}", index);
+  return *devices_[index];
+}
+
+std::shared_ptr<DeviceMemory> PluginFactory::memory(const ProviderDevice& device) const {
+  const OrtMemoryInfo* info = device_at(device.index).own_memory();
+  return info != nullptr ? shared_memory(*info) : nullptr;
+}
+
+std::shared_ptr<DeviceMemory> PluginFactory::shared_memory(const OrtMemoryInfo& info) const {
+  const std::scoped_lock lock(*calls_);
+  for (const auto& memory : memories_) {
+    if (memory->kind() == c_api::kind_named_by(info)) return memory;
+  }
+  std::shared_ptr<OrtAllocator> allocator = create_allocator(factory_, nullptr, info);
+  if (!allocator) return nullptr;
+  return memories_.emplace_back(make_memory(name_, info, std::move(allocator), transfer_, calls_));
+}
+
+OrtCompiledModelCompatibility PluginFactory::judge(std::span<const OrtHardwareDevice* const> hardware,
+                                                   const char* compatibility) const {
+  auto verdict = OrtCompiledModelCompatibility::kNotApplicable;
+  if (const auto validate = since(23, *factory_, &OrtEpFactory::validate)) {
+    call_plugin("ValidateCompiledModelCompatibilityInfo", [&] {
+      return validate(factory_.get(), hardware.data(), hardware.size(), compatibility, &verdict);
+    });
+  }
+  return verdict;
 }
 
 std::unique_ptr<Provider> PluginFactory::create(const ProviderChoice& choice, const Options& session,
                                                 const Log& log) const {
   if (devices_.empty()) fail(ErrorCode::kProviderFailure, "it finds no device that it serves");
-  std::vector<const OrtHardwareDevice*> hardware;
-  std::vector<const OrtKeyValuePairs*> metadata;
+  std::vector<const PluginDevice*> devices;
+  for (const ProviderDevice& device : choice.devices) devices.push_back(&device_at(device.index));
+  if (devices.empty()) devices.push_back(&device_at(0));
   std::map<std::string, std::string> provider_options = choice.options;
-  const auto use = [&](size_t index) {
-    require(index < devices_.size(), "it has no device {}", index);
-    const PluginDevice& device = *devices_[index];
-    hardware.push_back(device.given);
-    metadata.push_back(&device.metadata);
-    provider_options.insert(device.device.options.begin(), device.device.options.end());
-  };
-  for (const ProviderDevice& device : choice.devices) use(device.index);
-  if (choice.devices.empty()) use(0);
+  for (const PluginDevice* device : devices)
+    provider_options.insert(device->device.options.begin(), device->device.options.end());
 
   std::string prefix = format("ep.{}.", name_);
   std::ranges::transform(prefix, prefix.begin(), [](unsigned char letter) { return std::tolower(letter); });
@@ -112,23 +135,18 @@ std::unique_ptr<Provider> PluginFactory::create(const ProviderChoice& choice, co
       .intra_threads = session.intra_threads, .optimization = session.optimization, .config = session.config};
   for (const auto& [key, value] : provider_options) {
     // The caller's own entry wins over a device's default, but not over an option.
-    const auto& defaults = devices_[choice.devices.empty() ? 0 : choice.devices[0].index]->device.options;
+    const auto& defaults = devices.front()->device.options;
     const bool is_default = defaults.contains(key) && defaults.at(key) == value;
     if (!is_default || !options.config.contains(prefix + key)) options.config[prefix + key] = value;
   }
-  return make_plugin_provider(name_,
-                              std::make_unique<Instance>(*factory_, std::move(hardware), std::move(metadata),
-                                                         std::move(options), log));
+  return make_plugin_provider(std::make_unique<Instance>(*this, devices, std::move(options), log));
 }
 
 void set_device_slots(c_api::Table& table) {
   table.set<ep_slot::CreateEpDevice, create_device>();
   table.set<ep_slot::ReleaseEpDevice>([](OrtEpDevice* device) { delete static_cast<PluginDevice*>(device); });
   table.set<ep_slot::EpDevice_AddAllocatorInfo>([](OrtEpDevice& device, const OrtMemoryInfo& info) {
-    // Tensors lie in the default memory; the other kinds are for weights and for staging.
-    if (info.allocator_type == OrtAllocatorType::kDevice &&
-        info.device_memory_type == OrtDeviceMemoryType::kDefault)
-      static_cast<PluginDevice&>(device).has_own_memory = !is_reachable(as_device(info));
+    static_cast<PluginDevice&>(device).memories.push_back(info);
   });
   table.set<ep_slot::CreateHardwareDevice>([](OrtHardwareDeviceType type, uint32_t vendor_id,
                                               uint32_t device_id, std::string_view vendor,
@@ -139,22 +157,6 @@ void set_device_slots(c_api::Table& table) {
   });
   table.set<ep_slot::ReleaseHardwareDevice, c_api::release<OrtHardwareDevice>>();
   table.set<ep_slot::GetEnvConfigEntries>([] { return new OrtKeyValuePairs; });
-
-  using Memory = const OrtMemoryDevice*;
-  table.set<ep_slot::MemoryInfo_GetMemoryDevice, as_device>();
-  table.set<ep_slot::Value_GetMemoryDevice>([](const OrtValue& value) { return as_device(value.memory()); });
-  table.set<ep_slot::MemoryDevice_GetDeviceType>([](Memory memory) { return as_info(memory).device_type; });
-  table.set<ep_slot::MemoryDevice_GetMemoryType>(
-      [](Memory memory) { return as_info(memory).device_memory_type; });
-  table.set<ep_slot::MemoryDevice_GetVendorId>([](Memory memory) { return as_info(memory).vendor_id; });
-  table.set<ep_slot::MemoryDevice_GetDeviceId>(
-      [](Memory memory) { return static_cast<uint32_t>(as_info(memory).device_id); });
-  table.set<ep_slot::MemoryDevice_AreEqual>([](Memory a, Memory b) {
-    const auto place = [](const OrtMemoryInfo& info) {
-      return std::tuple(info.device_type, info.device_memory_type, info.vendor_id, info.device_id);
-    };
-    return place(as_info(a)) == place(as_info(b));
-  });
 }
 
 }  // namespace sardonyx::plugin

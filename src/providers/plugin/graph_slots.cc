@@ -83,13 +83,15 @@ void set_value_info_slots(Table& table) {
 
 void set_node_slots(Table& table) {
   using View = const OrtNode&;
+  table.set<slot::ReleaseNode, release<OrtNode>>();
   table.set<slot::Node_GetId>([](View node) { return node.id; });
   table.set<slot::Node_GetName>([](View node) { return node.name.c_str(); });
   table.set<slot::Node_GetOperatorType>([](View node) { return node.op.c_str(); });
   table.set<slot::Node_GetDomain>([](View node) { return node.domain.c_str(); });
   table.set<slot::Node_GetSinceVersion>([](View node) { return node.since_version; });
   table.set<slot::Node_GetGraph>([](View node) { return node.graph; });
-  table.set<slot::Node_GetEpName>([](View node) { return node.provider ? node.provider->c_str() : nullptr; });
+  // The header promises null for none, but ONNX Runtime gives an empty name, and its C++ wrapper needs that.
+  table.set<slot::Node_GetEpName>([](View node) { return node.provider ? node.provider->c_str() : ""; });
   set_list<slot::Node_GetNumInputs, slot::Node_GetInputs, &OrtNode::inputs, OrtValueInfo, OrtNode>(table);
   set_list<slot::Node_GetNumOutputs, slot::Node_GetOutputs, &OrtNode::outputs, OrtValueInfo, OrtNode>(table);
   set_list<slot::Node_GetNumImplicitInputs, slot::Node_GetImplicitInputs, &OrtNode::implicit_inputs,

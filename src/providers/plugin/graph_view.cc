@@ -9,13 +9,12 @@
 #include "onnx/inventory.h"
 #include "onnx/model.h"
 #include "optimize/optimizer.h"
+#include "providers/plugin/layout.h"
 #include "tensor/values.h"
 
 using namespace sardonyx;
 
-namespace {
-
-OrtTypeInfo type_info_for(const Type& type) {
+ValueInfo plugin::describe_type(const Type& type) {
   ValueInfo info{{}, notation_of(type), type.element, {}};
   if (type.shape && type.kind == Type::Kind::kTensor) {
     info.shape.emplace();
@@ -27,14 +26,28 @@ OrtTypeInfo type_info_for(const Type& type) {
           {size.is_number() ? std::optional(size.number()) : std::nullopt, is_named ? text : ""});
     }
   }
-  return c_api::type_info_of(info);
+  return info;
 }
+
+namespace {
 
 bool has_type(const Edge* edge) { return edge->type.element != ElementType::kUndefined; }
 
 /// Inlining repeats names, and the reader's own values have none.
 class Namer {
  public:
+  /// Inputs and outputs come first, so that they have the names that the model declares.
+  void name(const onnx::Model& model) {
+    const Graph& graph = model.graph;
+    for (Edge* input : graph.inputs()) name(input);
+    for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      if (!values_.try_emplace(model.outputs[i].name, 0).second) continue;
+      if (named_.insert(graph.outputs()[i]).second) graph.outputs()[i]->name = model.outputs[i].name;
+    }
+    name(graph, nullptr);
+  }
+
+ private:
   void name(const Graph& graph, const Node* owner) {
     const std::span<Edge* const> inputs = graph.inputs();
     const size_t captures = owner != nullptr ? owner->capture_count : 0;
@@ -56,7 +69,6 @@ class Namer {
     }
   }
 
- private:
   /// For each name that is taken, the last number that was tried after it.
   using Taken = std::unordered_map<std::string, int64_t>;
 
@@ -79,7 +91,8 @@ class Namer {
 }  // namespace
 
 plugin::ViewedModel::ViewedModel(const PlainModel& plain)
-    : path(plain.path.string()),
+    : model(plain.model),
+      path(plain.path.string()),
       ir_version(plain.proto.ir_version),
       opsets(plain.proto.opsets.begin(), plain.proto.opsets.end()),
       metadata(plain.model.metadata) {
@@ -88,8 +101,10 @@ plugin::ViewedModel::ViewedModel(const PlainModel& plain)
   opsets.emplace(domains::sardonyx, onnx::kSardonyxOpset);
   plain.optimizer.settle_plainly(plain.model.graph);
   plain.model.graph.erase_unused();
-  Namer().name(plain.model.graph, nullptr);
+  name_uniquely();
 }
+
+void plugin::ViewedModel::name_uniquely() const { Namer().name(model); }
 
 const OrtValue* OrtValueInfo::value() const {
   if (!constant) return nullptr;
@@ -105,7 +120,7 @@ OrtGraph::OrtGraph(plugin::ViewedModel& viewed, std::string graph_name, const Gr
   for (size_t i = declared; i < graph.inputs().size(); ++i)
     value_for(graph.inputs()[i])->is_from_outer_scope = true;
   for (Node* node : graph.nodes()) add_node(*node);
-  for (const Edge* output : graph.outputs()) add_output(output);
+  for (Edge* output : graph.outputs()) add_output(output);
 }
 
 OrtGraph::OrtGraph(const OrtGraph& whole, std::span<const OrtNode* const> chosen)
@@ -116,10 +131,10 @@ OrtGraph::OrtGraph(const OrtGraph& whole, std::span<const OrtNode* const> chosen
             whole.name);
     members.insert(node->source);
   }
-  std::vector<const Edge*> needed;
+  std::vector<Edge*> needed;
   for (const OrtNode& node : whole.nodes) {
     if (!members.contains(node.source)) continue;
-    for (const Edge* input : node.source->inputs) {
+    for (Edge* input : node.source->inputs) {
       if (input != nullptr && !input->constant && !members.contains(input->producer)) needed.push_back(input);
     }
     add_node(*node.source);
@@ -129,47 +144,38 @@ OrtGraph::OrtGraph(const OrtGraph& whole, std::span<const OrtNode* const> chosen
   std::ranges::sort(needed, {}, [&](const Edge* edge) {
     return std::pair(std::ranges::find(whole.inputs, edge->name, &OrtValueInfo::name), edge->id);
   });
-  for (const Edge* input : needed) {
+  for (Edge* input : needed) {
     if (!value_for(input)->is_input) add_input(input);
   }
   const auto is_outside = [&](const Use& use) { return !members.contains(use.node); };
   for (const OrtNode* node : chosen) {
-    for (const Edge* output : node->source->outputs) {
+    for (Edge* output : node->source->outputs) {
       const bool leaves = output->output_refs > 0 || std::ranges::any_of(output->uses, is_outside);
       if (leaves && !value_for(output)->is_output) add_output(output);
     }
   }
 }
 
-std::vector<OrtValue> OrtGraph::pass_constants_as_inputs() {
-  std::vector<OrtValue> values;
-  for (OrtValueInfo* initializer : initializers) {
-    initializer->constant = initializer->constant->clone();
-    values.push_back(*initializer->value());
-    inputs.push_back(initializer);
-  }
-  return values;
-}
-
-OrtValueInfo* OrtGraph::value_for(const Edge* edge) {
+OrtValueInfo* OrtGraph::value_for(Edge* edge) {
   if (edge == nullptr) return nullptr;
   const auto [entry, is_new] = values_.try_emplace(edge);
   OrtValueInfo& value = entry->second;
   if (is_new) {
     value.name = edge->name;
-    if (has_type(edge)) value.type = type_info_for(edge->type);
+    value.source = edge;
+    if (has_type(edge)) value.type = c_api::type_info_of(plugin::describe_type(edge->type));
     value.constant = edge->constant;
     if (value.constant) initializers.push_back(&value);
   }
   return &value;
 }
 
-void OrtGraph::add_input(const Edge* edge) {
+void OrtGraph::add_input(Edge* edge) {
   value_for(edge)->is_input = true;
   inputs.push_back(value_for(edge));
 }
 
-void OrtGraph::add_output(const Edge* edge) {
+void OrtGraph::add_output(Edge* edge) {
   value_for(edge)->is_output = true;
   if (std::ranges::count(outputs, value_for(edge)) == 0 || parent != nullptr)
     outputs.push_back(value_for(edge));
@@ -184,17 +190,17 @@ void OrtGraph::add_node(Node& source) {
   node.name = source.name;
   node.graph = this;
   node.source = &source;
-  const auto read = [&](const Edge* edge, int64_t position) {
+  const auto read = [&](Edge* edge, int64_t position) {
     OrtValueInfo* value = value_for(edge);
     if (value != nullptr) value->consumers.push_back({&node, position});
     return value;
   };
-  for (const Edge* input : describe(node)) node.inputs.push_back(read(input, std::ssize(node.inputs)));
+  for (Edge* input : describe(node)) node.inputs.push_back(read(input, std::ssize(node.inputs)));
   if (node.disguised_because.empty()) {
-    for (const Edge* capture : std::span(source.inputs).last(source.capture_count))
+    for (Edge* capture : std::span(source.inputs).last(source.capture_count))
       node.implicit_inputs.push_back(read(capture, -1));
   }
-  for (const Edge* output : source.outputs) {
+  for (Edge* output : source.outputs) {
     const bool is_left_out = !output->is_used() && (!has_type(output) || output->name.empty());
     OrtValueInfo* value = is_left_out ? nullptr : value_for(output);
     if (value != nullptr) {
@@ -234,6 +240,11 @@ std::vector<Edge*> OrtGraph::describe(OrtNode& node) {
   node.op = standard->form.op;
   node.domain = source.op->domain;
   node.since_version = standard->version.since;
+  node.type_parameters = standard->version.type_parameters;
+  if (source.moved_channels) {
+    node.domain = plugin::kChannelsLastDomain;
+    node.since_version = plugin::channels_last_version(node.op, node.since_version);
+  }
   node.attribute_names = std::move(standard->version.attribute_names);
   for (const auto& [attribute, value] : standard->form.attributes.entries())
     node.attributes.push_back({attribute, value});

@@ -35,6 +35,7 @@ struct OrtValueInfo {
 
   std::string name;
   OrtTypeInfo type;
+  sardonyx::Edge* source = nullptr;
   std::optional<sardonyx::Tensor> constant;
   const OrtNode* producer = nullptr;
   size_t producer_output = 0;
@@ -63,22 +64,36 @@ struct OrtNode {
   std::vector<std::string> attribute_names;
   /// Each is named for its attribute.
   std::vector<std::unique_ptr<OrtGraph>> subgraphs;
+  /// As in `onnx::OperatorVersion`.
+  std::string_view type_parameters;
   const OrtGraph* graph = nullptr;
   /// The provider that has it already.
   std::optional<std::string> provider;
 
+  /// Null for one that a plugin has made, which owns its values.
   sardonyx::Node* source = nullptr;
+  std::vector<std::unique_ptr<OrtValueInfo>> own_values;
   /// Empty if it is shown as it is.
   std::string disguised_because;
 };
 
 namespace sardonyx::plugin {
 
+/// Where ONNX Runtime has the operators that take images with their channels last.
+inline constexpr std::string_view kChannelsLastDomain = "com.ms.internal.nhwc";
+
+/// Has only the sizes that are numbers, or have a name in the model.
+ValueInfo describe_type(const Type& type);
+
 /// What the views of one model share.
 struct ViewedModel {
   /// Infers the model's graph, and gives its nodes and values the unique names that ONNX asks for.
   explicit ViewedModel(const PlainModel& plain);
 
+  /// Does so again, after nodes have been added.
+  void name_uniquely() const;
+
+  const onnx::Model& model;
   std::string path;
   int64_t ir_version;
   std::map<std::string, int64_t, std::less<>> opsets;
@@ -100,9 +115,6 @@ struct OrtGraph {
   OrtGraph(const OrtGraph&) = delete;
   OrtGraph& operator=(const OrtGraph&) = delete;
 
-  /// Lists the initializers as inputs too, and returns their values, which outlive the model's file.
-  std::vector<OrtValue> pass_constants_as_inputs();
-
   sardonyx::plugin::ViewedModel& model;
   std::string name;
   const OrtNode* parent = nullptr;
@@ -112,9 +124,9 @@ struct OrtGraph {
   std::deque<OrtNode> nodes;
 
  private:
-  OrtValueInfo* value_for(const sardonyx::Edge* edge);
-  void add_input(const sardonyx::Edge* edge);
-  void add_output(const sardonyx::Edge* edge);
+  OrtValueInfo* value_for(sardonyx::Edge* edge);
+  void add_input(sardonyx::Edge* edge);
+  void add_output(sardonyx::Edge* edge);
   void add_node(sardonyx::Node& source);
   /// Returns the node's inputs in its standard form, or else disguises it.
   std::vector<sardonyx::Edge*> describe(OrtNode& node);

@@ -65,15 +65,8 @@ std::vector<std::shared_ptr<OrtEpFactory>> create_factories(const std::string& n
 
 std::shared_ptr<Library> load(const std::string& name, const std::filesystem::path& path) {
   std::vector<SharedFactory> factories;
-  bool serves = false;
-  std::string refusal;
-  for (std::shared_ptr<OrtEpFactory>& factory : create_factories(name, load_plugin(path))) {
-    const Offer offer =
-        factories.emplace_back(std::make_shared<PluginFactory>(std::move(factory)))->offer({});
-    serves = serves || !offer.devices.empty();
-    if (!offer.refused.empty()) refusal = offer.refused.front().reason;
-  }
-  if (!serves && !refusal.empty()) fail(ErrorCode::kNotImplemented, "{}. Use it with ONNX Runtime", refusal);
+  for (std::shared_ptr<OrtEpFactory>& factory : create_factories(name, load_plugin(path)))
+    factories.push_back(std::make_shared<PluginFactory>(std::move(factory)));
   auto library = std::make_shared<Library>();
   for (const SharedFactory& factory : factories) {
     add_provider_factory(factory);

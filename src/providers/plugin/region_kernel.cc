@@ -1,9 +1,9 @@
 #include "providers/plugin/region_kernel.h"
 
-#include <algorithm>
+#include <deque>
 
-#include "c_api/hosting/kernel_context.h"
 #include "providers/plugin/calls.h"
+#include "providers/plugin/plugin_kernel.h"
 #include "providers/plugin/slots.h"
 
 struct OrtNodeComputeContext {
@@ -13,98 +13,89 @@ struct OrtNodeComputeContext {
 namespace sardonyx::plugin {
 namespace {
 
-bool admits(const OrtTensorTypeAndShapeInfo& inferred, const Shape& shape) {
-  const auto fits = [](int64_t expected, int64_t size) { return expected < 0 || expected == size; };
-  return !inferred.has_shape || std::ranges::equal(inferred.sizes, shape, fits);
-}
+struct Releaser {
+  OrtEp* provider;
+  void operator()(OrtNodeComputeInfo* compiled) const { provider->release_compiled(provider, &compiled, 1); }
+};
+using Compiled = std::unique_ptr<OrtNodeComputeInfo, Releaser>;
 
 /// The node that stands for the whole body.
-OrtNode fused_node_of(const OrtGraph& body, std::string provider) {
+OrtNode fused_node_of(const OrtGraph& body, const OrtEp& provider) {
+  for (const OrtValueInfo* output : body.outputs) {
+    if (output->type.kind != ONNXType::kTensor)
+      fail(ErrorCode::kProviderFailure, "a plugin can return only tensors, and '{}' is none", output->name);
+  }
+  const char* name = provider.name != nullptr ? provider.name(&provider) : nullptr;
   OrtNode node;
   node.name = node.op = body.name;
-  node.domain = provider;
-  node.provider = std::move(provider);
+  node.provider = node.domain = name != nullptr ? name : "";
   node.inputs = body.inputs;
   node.outputs = body.outputs;
   return node;
 }
 
-class RegionKernel final : public Kernel {
+class RegionKernel final : public PluginKernel {
  public:
-  RegionKernel(Instance& instance, OrtGraph& body, bool drops_constants)
-      : instance_(instance), compute_context_{body.name}, compiled_(nullptr, {&instance.provider()}) {
-    for (const OrtValueInfo* output : body.outputs) {
-      if (output->type.kind != ONNXType::kTensor)
-        fail(ErrorCode::kProviderFailure, "a plugin can return only tensors, and '{}' is none", output->name);
-      output_names_.push_back(output->name);
-      output_types_.push_back(output->type.tensor);
-      output_elements_.push_back(output->type.tensor.element);
+  RegionKernel(Instance& instance, const OrtGraph& body, Compiled compiled)
+      : PluginKernel(instance, ports_of(body.outputs)),
+        compute_context_{body.name},
+        compiled_(std::move(compiled)) {
+    if (!compiled_ || compiled_->compute == nullptr)
+      fail(ErrorCode::kProviderFailure, "the plugin's Compile gave nothing to run");
+    for (size_t i = 0; i < body.inputs.size(); ++i) {
+      if (body.inputs[i]->constant) constants()[i] = instance.weight(*body.inputs[i]->constant, false);
     }
-    if (!drops_constants) constants_ = body.pass_constants_as_inputs();
-    compile(body);
     if (compiled_->create_state == nullptr) return;
     call_plugin("CreateState",
                 [&] { return compiled_->create_state(compiled_.get(), &compute_context_, &state_); });
   }
 
   ~RegionKernel() override {
+    const auto lock = instance().exclusive();
     if (compiled_->release_state != nullptr) compiled_->release_state(compiled_.get(), state_);
-  }
-
-  void infer(Inference& node) const override {
-    for (int i = 0; i < node.output_count(); ++i) node.output(i) = Type::tensor(output_elements_[i]);
-  }
-
-  void run(Binding* /*binding*/, const Args& args) const override {
-    OrtKernelContext context(args, instance_.logger(), output_elements_, constants_);
-    context.compute([&] { instance_.compute(*compiled_, state_, context); });
-    for (int i = 0; i < args.output_count(); ++i) {
-      const Shape* shape = context.shape_of_output(i);
-      if (shape == nullptr)
-        fail(ErrorCode::kProviderFailure, "the plugin did not make '{}'", output_names_[i]);
-      if (admits(output_types_[i], *shape)) continue;
-      fail(ErrorCode::kProviderFailure, "the plugin gave '{}' the shape {}, but it has the shape {}",
-           output_names_[i], *shape, output_types_[i].sizes);
-    }
+    compiled_.reset();
   }
 
  private:
-  struct Releaser {
-    OrtEp* provider;
-    void operator()(OrtNodeComputeInfo* compiled) const {
-      provider->release_compiled(provider, &compiled, 1);
-    }
-  };
-
-  void compile(const OrtGraph& body) {
-    OrtEp& provider = instance_.provider();
-    const char* name = provider.name != nullptr ? provider.name(&provider) : nullptr;
-    const OrtNode fused = fused_node_of(body, name != nullptr ? name : "");
-    const OrtGraph* graphs[] = {&body};
-    const OrtNode* nodes[] = {&fused};
-    OrtNodeComputeInfo* compiled = nullptr;
-    OrtNode* context_node = nullptr;
-    call_plugin("Compile",
-                [&] { return provider.compile(&provider, graphs, nodes, 1, &compiled, &context_node); });
-    compiled_.reset(compiled);
-    if (compiled == nullptr || compiled->compute == nullptr)
-      fail(ErrorCode::kProviderFailure, "the plugin's Compile gave nothing to run");
+  OrtStatus* compute(OrtKernelContext& context) const override {
+    return compiled_->compute(compiled_.get(), state_, &context);
   }
 
-  Instance& instance_;
   OrtNodeComputeContext compute_context_;
-  std::vector<OrtValue> constants_;
-  std::vector<std::string> output_names_;
-  std::vector<OrtTensorTypeAndShapeInfo> output_types_;
-  std::vector<ElementType> output_elements_;
-  std::unique_ptr<OrtNodeComputeInfo, Releaser> compiled_;
+  Compiled compiled_;
   void* state_ = nullptr;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> compile_region(Instance& instance, OrtGraph& body, bool drops_constants) {
-  return std::make_unique<RegionKernel>(instance, body, drops_constants);
+void compile_regions(Instance& instance, ViewedModel& model, std::span<FusedRegion> regions) {
+  OrtEp& provider = instance.provider();
+  std::deque<OrtGraph> bodies;
+  std::deque<OrtNode> fused;
+  std::vector<const OrtGraph*> graphs;
+  std::vector<const OrtNode*> nodes;
+  for (const FusedRegion& region : regions) {
+    OrtGraph& body = bodies.emplace_back(model, region.name, *region.body);
+    for (OrtValueInfo* constant : body.initializers) {
+      if (!region.drops_constants) body.inputs.push_back(constant);
+    }
+    graphs.push_back(&body);
+    nodes.push_back(&fused.emplace_back(fused_node_of(body, provider)));
+  }
+  std::vector<OrtNodeComputeInfo*> made(regions.size());
+  std::vector<OrtNode*> contexts(regions.size());
+  const auto lock = instance.exclusive();
+  call_plugin("Compile", [&] {
+    return provider.compile(&provider, graphs.data(), nodes.data(), regions.size(), made.data(),
+                            contexts.data());
+  });
+  std::vector<Compiled> compiled;
+  for (size_t i = 0; i < regions.size(); ++i) {
+    compiled.emplace_back(made[i], Releaser{&provider});
+    regions[i].context.reset(contexts[i]);
+  }
+  for (size_t i = 0; i < regions.size(); ++i)
+    regions[i].kernel = std::make_unique<RegionKernel>(instance, bodies[i], std::move(compiled[i]));
 }
 
 void set_compute_context_slots(c_api::Table& ep_api) {

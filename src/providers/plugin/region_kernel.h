@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "graph/kernel.h"
@@ -9,7 +10,18 @@
 
 namespace sardonyx::plugin {
 
-/// Has the plugin compile a region's body. Unless it `drops_constants`, each run passes those as inputs too.
-std::unique_ptr<Kernel> compile_region(Instance& instance, OrtGraph& body, bool drops_constants);
+/// A group of nodes that a plugin compiles into one.
+struct FusedRegion {
+  const Graph* body;
+  std::string name;
+  /// Otherwise each run passes the constants as inputs too.
+  bool drops_constants;
+  std::unique_ptr<Kernel> kernel = {};
+  /// The EPContext node that stands for it in a saved model, if the plugin has made one.
+  std::unique_ptr<OrtNode> context = {};
+};
+
+/// Sets the last two members of each. A plugin that is given several at once may have them share one context.
+void compile_regions(Instance& instance, ViewedModel& model, std::span<FusedRegion> regions);
 
 }  // namespace sardonyx::plugin

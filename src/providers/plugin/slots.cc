@@ -1,6 +1,8 @@
 #include "providers/plugin/slots.h"
 
+struct OrtCompileApi;
 struct OrtEpApi;
+struct OrtModelEditorApi;
 
 namespace sardonyx {
 namespace {
@@ -23,6 +25,7 @@ const Table* make_ep_api_table() {
   plugin::set_compute_context_slots(*table);
   plugin::set_device_slots(*table);
   plugin::set_kernel_registry_slots(*table);
+  plugin::set_memory_slots(*table);
   return table;
 }
 
@@ -36,6 +39,12 @@ const Table& plugin::ep_api_table() {
 void c_api::set_plugin_slots(Table& table) {
   plugin::set_graph_slots(table);
   plugin::set_library_slots(table);
+  plugin::set_compatibility_slots(table);
+  plugin::set_stream_slots(table);
+  table.set<slot::GetCompileApi>(
+      [] { return reinterpret_cast<const OrtCompileApi*>(plugin::compile_api_table().functions()); });
+  table.set<slot::GetModelEditorApi>(
+      [] { return reinterpret_cast<const OrtModelEditorApi*>(plugin::model_editor_table().functions()); });
   table.set<slot::GetEpApi>(
       [] { return reinterpret_cast<const OrtEpApi*>(plugin::ep_api_table().functions()); });
 }

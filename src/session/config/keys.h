@@ -57,13 +57,39 @@ inline constexpr ConfigKey kSavedFormat{"session.save_model_format"};
 inline constexpr ConfigKey kSavedDataFile{"session.optimized_model_external_initializers_file_name"};
 inline constexpr NumberKey kSavedDataLeastBytes{
     {"session.optimized_model_external_initializers_min_size_in_bytes"}, 0, NumberKey{}.most, " of bytes"};
+inline constexpr FlagKey kWritesContext{{"ep.context_enable"}};
+inline constexpr ConfigKey kContextPath{"ep.context_file_path"};
+inline constexpr ConfigKey kContextDataFile{"ep.context_model_external_initializers_file_name"};
+inline constexpr NumberKey kContextDataLeastBytes{
+    {"ep.context_model_external_initializers_min_size_in_bytes"}, 0, NumberKey{}.most, " of bytes"};
+inline constexpr FlagKey kOptimalContextOnly{{"session.fail_on_suboptimal_compiled_model"}};
 
-inline constexpr const ConfigKey* kAll[] = {
-    &kThreads,        &kSpinning,           &kSpinDuration,        &kOwnThreads,         &kAffinities,
-    &kFlushDenormals, &kMemoryLimit,        &kCacheFolder,         &kCacheLimit,         &kGrowCaches,
-    &kNoCpuFallback,  &kDisabledOptimizers, &kUnknownOpsets,       &kReleasedOpsetsOnly, &kDataFolder,
-    &kSavedFormat,    &kSavedDataFile,      &kSavedDataLeastBytes, &kLoadedFormat,       &kBlockSize,
-    &kSkipPadding};
+inline constexpr const ConfigKey* kAll[] = {&kThreads,
+                                            &kSpinning,
+                                            &kSpinDuration,
+                                            &kOwnThreads,
+                                            &kAffinities,
+                                            &kFlushDenormals,
+                                            &kMemoryLimit,
+                                            &kCacheFolder,
+                                            &kCacheLimit,
+                                            &kGrowCaches,
+                                            &kNoCpuFallback,
+                                            &kDisabledOptimizers,
+                                            &kUnknownOpsets,
+                                            &kReleasedOpsetsOnly,
+                                            &kDataFolder,
+                                            &kSavedFormat,
+                                            &kSavedDataFile,
+                                            &kSavedDataLeastBytes,
+                                            &kLoadedFormat,
+                                            &kBlockSize,
+                                            &kSkipPadding,
+                                            &kWritesContext,
+                                            &kContextPath,
+                                            &kContextDataFile,
+                                            &kContextDataLeastBytes,
+                                            &kOptimalContextOnly};
 
 }  // namespace keys
 }  // namespace sardonyx

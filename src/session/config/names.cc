@@ -20,7 +20,7 @@ constexpr std::string_view kIdleKeys =
     "session.disable_double_qdq_remover "
     "session.disable_model_compile session.disable_prepacking session.disable_qdq_constant_folding "
     "session.disable_quant_qdq session.dynamic_block_base session.execution_mode "
-    "session.fail_on_suboptimal_compiled_model session.force_spinning_stop session.graph_optimization_level "
+    "session.force_spinning_stop session.graph_optimization_level "
     "session.graph_optimizations_loop_level session.intra_op.spin_backoff_max "
     "session.layer_assignment_settings "
     "session.node_partition_config_file session.prepack.enable_parallel "

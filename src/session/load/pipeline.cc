@@ -98,11 +98,14 @@ Pipeline::Pipeline(const ModelFile& source, const Options& options, const Provid
   };
   const bool grows_caches = config_flag(options, keys::kGrowCaches);
   const onnx::ImportSettings settings = import_settings(parsed_, options);
+  if (!providers.is_cpu_alone()) context_writer_ = context_writer_for(parsed_, options);
   naming_the_model([&] {
     require_stated_format(parsed_, options);
     model_ = onnx::import_model(parsed_.proto, parsed_.bytes, settings);
     optimizer_ = std::make_unique<Optimizer>(optimizer_settings(options), model_->symbols, parsed_.bytes);
-    providers.survey({*model_, parsed_.proto, parsed_.path, *optimizer_});
+    const PlainModel plain{*model_, parsed_.proto, parsed_.path, *optimizer_};
+    providers.survey(plain);
+    if (context_writer_) context_writer_->draft(plain);
     parsed_.proto = {};
     optimizer_->optimize(model_->graph, Stage::kFuse);
   });
@@ -140,6 +143,7 @@ std::shared_ptr<const Program> Pipeline::compile(WeightStore& weights) {
           weights);
     });
   });
+  if (context_writer_) context_writer_->save();
   return program;
 }
 

@@ -9,6 +9,7 @@
 #include "optimize/optimizer.h"
 #include "providers/selection/chain.h"
 #include "runtime/program.h"
+#include "session/load/context_model.h"
 #include "session/load/model_file.h"
 
 namespace sardonyx {
@@ -56,6 +57,7 @@ class Pipeline {
   ParsedModel parsed_;
   std::unique_ptr<onnx::Model> model_;
   std::unique_ptr<Optimizer> optimizer_;
+  std::unique_ptr<ContextWriter> context_writer_;
   Placement placement_;
   std::vector<bool> growing_inputs_;
   std::vector<std::string> warnings_;

@@ -10,6 +10,7 @@ Reloader::Reloader(const ModelFile& source, const FileIdentities& files, Provide
     : plan_(std::move(plan)), current_(&first) {
   constexpr size_t kLargestSpareCopy = size_t{4} << 20;
   Options& options = plan_.asked();
+  options.config.erase(std::string(keys::kWritesContext.name));
   if (!first.is_cpu_alone() || source.bytes_to_copy(options) <= kLargestSpareCopy) {
     // The shapes that custom operators announce are assumptions too.
     const bool assumes = first.compiled().program->has_assumptions_anywhere || options.custom_operators;

@@ -183,6 +183,7 @@ void ProviderPlan::silence() {
   asked_.log_level = LogLevel::kFatal;
   asked_.profile_prefix.reset();
   do_without_cache();
+  asked_.config.erase(std::string(keys::kWritesContext.name));
 }
 
 void ProviderPlan::do_without_cache() { asked_.config[std::string(keys::kCacheFolder.name)].clear(); }

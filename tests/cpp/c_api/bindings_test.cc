@@ -43,7 +43,6 @@ TEST_F(SardonyxBindings, AreRefusedByNameInThoseTables) {
   const auto refusal = [](OrtStatus* status) { return error_of([&] { Ort::ThrowOnError(status); }); };
   const std::string lacks = "9: Sardonyx does not implement ";
   const OrtCompileApi& compile = *api.GetCompileApi();
-  EXPECT_HAS(refusal(compile.CompileModel(env, nullptr)), lacks + "CompileModel.");
   EXPECT_HAS(refusal(compile.ModelCompilationOptions_SetOutputModelGetInitializerLocationFunc({}, {}, {})),
              lacks + "ModelCompilationOptions_SetOutputModelGetInitializerLocationFunc.");
   EXPECT_HAS(refusal(api.GetInteropApi()->SignalSemaphore({}, {}, {}, {})), lacks + "SignalSemaphore.");

@@ -63,6 +63,16 @@ TEST(Signatures, OfOrtEpApiAreTheOfficialOnes) {
 #undef SARDONYX_SLOT
   EXPECT_EQ(checked, sizeof(OrtEpApi) / sizeof(Table::Function));
 }
+
+TEST(Signatures, OfTheCompileApiAndTheModelEditorAreTheOfficialOnes) {
+  size_t checked = 0;
+#define SARDONYX_SLOT(index, name, returns) \
+  CHECK_SLOT(OrtCompileApi, plugin::compile_api_table(), plugin::compile_slot::name, name)
+#include "providers/plugin/compile_slots.def"
+#undef SARDONYX_SLOT
+  CHECK_SLOT(OrtModelEditorApi, plugin::model_editor_table(), plugin::kCreateNodeSlot, CreateNode)
+  EXPECT_EQ(checked, 14);
+}
 #endif
 
 TEST(Signatures, EverySlotThatIsNotSetAnswersWithItsName) {

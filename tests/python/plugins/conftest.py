@@ -30,6 +30,12 @@ def example_path():
 
 
 @pytest.fixture(scope="session")
+def device_path():
+    """The example with device memory, whose addresses fault if the host reads through them."""
+    return BUILT / "libdevice_provider.so"
+
+
+@pytest.fixture(scope="session")
 def operators_path():
     """tests/cpp/c_api/plugin/probe_operators.cc, which says what each operator does."""
     return BUILT / "libprobe_operators.so"
@@ -58,7 +64,7 @@ class Host:
         options = options or self.module.SessionOptions()
         options.add_provider_for_devices(self.devices(name), provider_options)
         arguments = {"fallback": True} if fallback and self.module is sardonyx else {}
-        source = model if isinstance(model, Path) else model.SerializeToString()
+        source = model if isinstance(model, Path | bytes) else model.SerializeToString()
         return self.module.InferenceSession(source, options, **arguments)
 
     def close(self):

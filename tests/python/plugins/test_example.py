@@ -19,9 +19,10 @@ def printed_by(example, *arguments):
 
 
 @pytest.mark.parametrize("runtime", ["sardonyx", "onnxruntime"])
-def test_the_same_binary_runs_in_both_runtimes(example_path, runtime):
-    printed = printed_by("plugin_library", example_path, runtime)
-    assert printed == "ChainExecutionProvider gave [0.964  0.7616 0.    ]\n"
+@pytest.mark.parametrize("kind", ["Chain", "Device"])
+def test_the_same_binary_runs_in_both_runtimes(example_path, runtime, kind):
+    printed = printed_by("plugin_library", example_path.with_name(f"lib{kind.lower()}_provider.so"), runtime)
+    assert printed == f"{kind}ExecutionProvider gave [0.964  0.7616 0.    ]\n"
 
 
 @pytest.mark.parametrize("runtime", ["sardonyx", "onnxruntime"])

@@ -136,7 +136,7 @@ def test_a_path_may_be_relative_and_need_not_be_a_string(host, probe_path, monke
         ("empty", errors.EPFail, "made no factory"),
         ("no_devices", errors.EPFail, "GetSupportedDevices failed: the driver is missing"),
         ("v0", errors.EPFail, "version 0"),
-        ("device_memory", errors.NotImplemented, "device memory"),
+        ("device_memory", errors.EPFail, "device memory, but no data transfer"),
     ],
 )
 def test_plugins_that_cannot_be_registered(host, journal, name, error, message):
@@ -149,11 +149,11 @@ def test_plugins_that_cannot_be_registered(host, journal, name, error, message):
 @pytest.mark.parametrize(
     ("quirk", "message"),
     [
-        ("no_compile", "kernel registry"),
-        ("single", "kernel registry"),
-        ("stream", "CreateSyncStreamForEpDevice"),
-        ("nhwc", "NHWC"),
-        ("v27 device_memory", "device memory"),
+        ("no_compile", "neither Compile nor a kernel registry"),
+        ("single", "has no kernel for it"),
+        ("editor", "does not implement CreateGraph"),
+        ("v27 capture", "graph capture"),
+        ("v27 device_memory", "which its device does not list"),
         ("v22", "no GetCapability"),
     ],
 )
@@ -166,7 +166,3 @@ def test_a_provider_that_needs_what_we_lack(host, quirk, message):
 def test_nothing_is_read_past_a_structures_version(host, name, quirk):
     """The probe fills the rest of each structure with `abort`."""
     assert doubles(host.session(DOUBLE, name, quirks=quirk))
-
-
-def test_a_plugin_that_compiles_may_fill_a_kernel_registry_too(host):
-    assert doubles(host.session(DOUBLE, quirks="registry"))

@@ -5,6 +5,8 @@
 //   claim       the operators to claim, as one group; it can run Add and Mul, on floats of one shape
 //   quirks      any of the words that `has` is asked for below
 //   fail        the function that is to fail
+// With the config entry ep.context_enable, it saves what it compiles in EPContext nodes, which it always
+// claims.
 
 #include <atomic>
 #include <chrono>
@@ -13,6 +15,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <sstream>
 #include <thread>
 
 #include "graph_json.h"
@@ -50,11 +53,20 @@ struct NewerEp : OrtEp {
   void* more[32];
 };
 constexpr size_t kAfterConcurrency = offsetof(OrtEp, IsConcurrentRunSupported) + sizeof(void*);
+constexpr size_t kIsGraphCaptureEnabled = kAfterConcurrency + 2 * sizeof(void*);
 constexpr size_t kOnSessionInitializationEnd = kAfterConcurrency + 7 * sizeof(void*);
 constexpr size_t kGetDefaultMemoryDevice = kOnSessionInitializationEnd + sizeof(void*);
 
 Ort::MemoryInfo gpu_memory(OrtDeviceMemoryType type) {
   return {"probe", OrtMemoryInfoDeviceType_GPU, 0x1002, 0, type, 0, OrtDeviceAllocator};
+}
+
+std::string text_of(Ort::ConstNode node, const std::string& attribute_name) {
+  Ort::ConstOpAttr attribute;
+  std::string text;
+  Ort::ThrowOnError(node.GetAttributeByName(attribute_name, attribute));
+  if (attribute) Ort::ThrowOnError(attribute.GetValue(text));
+  return text;
 }
 
 struct Provider : NewerEp {
@@ -66,11 +78,14 @@ struct Provider : NewerEp {
   }
 
   void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) const {
-    say("GetCapability", json(graph));
+    if (!has(quirks, "quiet")) say("GetCapability", json(graph));
     enter("GetCapability");
     std::vector<Ort::ConstNode> nodes;
     for (const Ort::ConstNode& node : graph.GetNodes()) {
       if (has("," + claimed + ",", "," + node.GetOperatorType() + ",")) nodes.push_back(node);
+      if (node.GetOperatorType() != "EPContext" || text_of(node, "source") != name) continue;
+      const OrtNode* context = node;
+      Ort::ThrowOnError(Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(claims, &context, 1, nullptr));
     }
     if (nodes.empty()) return;
     if (has(quirks, "view")) {
@@ -95,6 +110,7 @@ struct Provider : NewerEp {
   std::string claimed;
   std::string quirks;
   std::string failing;
+  bool saves = false;
   Ort::MemoryInfo memory = gpu_memory(OrtDeviceMemoryType_DEFAULT);
   std::atomic<int> running = 0;
 };
@@ -111,12 +127,13 @@ struct Program : OrtNodeComputeInfo {
 
   Program(Provider& owner, Ort::ConstGraph graph, Ort::ConstNode fused)
       : OrtNodeComputeInfo{}, provider(owner) {
-    say("Compile", json(graph));
+    if (!has(provider.quirks, "quiet")) say("Compile", json(graph));
     provider.enter("Compile");
     for (const Ort::ConstValueInfo& input : fused.GetInputs()) inputs.push_back(input.GetName());
     for (const Ort::ConstValueInfo& output : fused.GetOutputs()) outputs.push_back(output.GetName());
     for (const Ort::ConstNode& node : graph.GetNodes()) {
       const std::string op = node.GetOperatorType();
+      if (op == "EPContext") load(text_of(node, "ep_cache_context"));
       if (op != "Add" && op != "Mul") continue;
       const auto in = node.GetInputs();
       steps.push_back({op == "Add", in[0].GetName(), in[1].GetName(), node.GetOutputs()[0].GetName()});
@@ -138,6 +155,39 @@ struct Program : OrtNodeComputeInfo {
         throw std::runtime_error("an exception slipped out");
       return guarded([&] { static_cast<Program*>(state)->run(Ort::KernelContext(context)); });
     };
+  }
+
+  /// Words for each step, and for each constant, which must be a list.
+  Ort::Node context_node(const std::string& name) const {
+    std::ostringstream text;
+    text.precision(9);
+    for (const Step& step : steps)
+      text << (step.adds ? "Add " : "Mul ") << step.left << ' ' << step.right << ' ' << step.result << ' ';
+    for (const auto& [constant, array] : constants) {
+      text << "List " << constant << ' ' << array.values.size();
+      for (const float value : array.values) text << ' ' << value;
+      text << ' ';
+    }
+    std::vector<Ort::OpAttr> attributes;
+    for (const auto& [key, value] :
+         Fields{{"ep_cache_context", text.str()}, {"source", provider.name}, {"colour", "red"}})
+      attributes.emplace_back(key.c_str(), value.data(), static_cast<int>(value.size()), ORT_OP_ATTR_STRING);
+    return {"EPContext", "com.microsoft", name, inputs, outputs, attributes};
+  }
+
+  void load(const std::string& saved) {
+    std::istringstream text(saved);
+    for (std::string kind, name; text >> kind >> name;) {
+      if (kind != "List") {
+        Step& step = steps.emplace_back(Step{kind == "Add", name, {}, {}});
+        text >> step.right >> step.result;
+        continue;
+      }
+      size_t size = 0;
+      text >> size;
+      Array& array = constants[name] = {{static_cast<int64_t>(size)}, std::vector<float>(size)};
+      for (float& value : array.values) text >> value;
+    }
   }
 
   static Array array_of(Ort::ConstValue tensor) {
@@ -189,17 +239,14 @@ Provider::Provider(std::string provider_name, Ort::ConstSessionOptions options, 
   claimed = options.GetConfigEntryOrDefault((prefix + "claim").c_str(), "Add,Mul");
   quirks = options.GetConfigEntryOrDefault((prefix + "quirks").c_str(), "");
   failing = options.GetConfigEntryOrDefault((prefix + "fail").c_str(), "");
+  saves = options.GetConfigEntryOrDefault("ep.context_enable", "0") == "1";
   say("CreateEp", object({{"colour", json(options.GetConfigEntryOrDefault((prefix + "colour").c_str(), ""))},
                           {"entry", json(options.GetConfigEntryOrDefault("probe.entry", ""))}}));
   enter("CreateEp");
   if (has(quirks, "bad_option")) throw Ort::Exception("that option is unknown", ORT_INVALID_ARGUMENT);
   if (has(quirks, "log"))
     ORT_CXX_LOG(Ort::Logger(logger), ORT_LOGGING_LEVEL_WARNING, "the probe has started");
-  OrtKernelRegistry* registry = nullptr;
-  if (has(quirks, "registry")) Ort::ThrowOnError(Ort::GetEpApi().CreateKernelRegistry(&registry));
-  Ort::GetEpApi().ReleaseKernelRegistry(registry);
-  if (has(quirks, "stream"))
-    Ort::ThrowOnError(Ort::GetApi().CreateSyncStreamForEpDevice(nullptr, nullptr, nullptr));
+  if (has(quirks, "editor")) Ort::ThrowOnError(Ort::GetModelEditorApi().CreateGraph(nullptr));
 
   ort_version_supported = 24;
   GetName = [](const OrtEp* self) noexcept { return of(self).name.c_str(); };
@@ -207,12 +254,15 @@ Provider::Provider(std::string provider_name, Ort::ConstSessionOptions options, 
     return guarded([&] { of(self).claim(Ort::ConstGraph(graph), claims); });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** fused, size_t count,
-               OrtNodeComputeInfo** programs, OrtNode**) noexcept {
+               OrtNodeComputeInfo** programs, OrtNode** contexts) noexcept {
     return guarded([&] {
-      for (size_t i = 0; i < count; ++i)
-        programs[i] =
-            std::make_unique<Program>(of(self), Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]))
-                .release();
+      for (size_t i = 0; i < count; ++i) {
+        const Ort::ConstNode node(fused[i]);
+        auto program = std::make_unique<Program>(of(self), Ort::ConstGraph(graphs[i]), node);
+        if (of(self).saves && !has(of(self).quirks, "unsaved"))
+          contexts[i] = program->context_node(node.GetName()).release();
+        programs[i] = program.release();
+      }
     });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** programs, size_t count) noexcept {
@@ -223,6 +273,7 @@ Provider::Provider(std::string provider_name, Ort::ConstSessionOptions options, 
     return guarded(
         [&] { *layout = has(of(self).quirks, "nhwc") ? OrtEpDataLayout_NHWC : OrtEpDataLayout_NCHW; });
   };
+  GetCompiledModelCompatibilityInfo = [](OrtEp*, const OrtGraph*) noexcept { return "current"; };
   OnRunStart = [](OrtEp*, const OrtRunOptions*) noexcept { return guarded([] { say("OnRunStart"); }); };
   OnRunEnd = [](OrtEp*, const OrtRunOptions*, bool) noexcept { return guarded([] { say("OnRunEnd"); }); };
   IsConcurrentRunSupported = [](OrtEp* self, bool* answer) noexcept {
@@ -235,6 +286,7 @@ Provider::Provider(std::string provider_name, Ort::ConstSessionOptions options, 
     ort_version_supported = 23, poison<NewerEp>(this, offsetof(OrtEp, GetKernelRegistry));
   if (!has(quirks, "v27")) return;
   ort_version_supported = 27;
+  set_member(kIsGraphCaptureEnabled, +[](const OrtEp* self) { return has(of(self).quirks, "capture"); });
   set_member(
       kOnSessionInitializationEnd,
       +[](OrtEp*) { return guarded([] { say("OnSessionInitializationEnd"); }); });
@@ -279,6 +331,15 @@ struct Factory : OrtEpFactory {
     };
     CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept {
       return guarded([&] { *transfer = nullptr; });
+    };
+    ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory*, const OrtHardwareDevice* const*, size_t,
+                                                const char* note,
+                                                OrtCompiledModelCompatibility* verdict) noexcept {
+      return guarded([&] {
+        *verdict = has(note, "current") ? OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL
+                   : has(note, "older") ? OrtCompiledModelCompatibility_EP_SUPPORTED_PREFER_RECOMPILATION
+                                        : OrtCompiledModelCompatibility_EP_UNSUPPORTED;
+      });
     };
     IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
     if (has(name, "v22"))

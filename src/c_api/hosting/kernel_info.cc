@@ -1,14 +1,12 @@
-#include "c_api/custom_ops/kernel_info.h"
+#include "c_api/hosting/kernel_info.h"
 
 #include "c_api/api.h"
 #include "c_api/arguments.h"
 #include "c_api/key_values.h"
-#include "graph/graph.h"
 
-namespace sardonyx::custom_ops {
+namespace sardonyx::c_api {
 namespace {
 
-using namespace c_api;
 using Info = const OrtKernelInfo&;
 
 /// Libraries tell a missing attribute, and one of another type, by `ORT_FAIL`.
@@ -56,25 +54,25 @@ const T& item_at(const std::vector<T>& items, size_t index) {
   return items[index];
 }
 
-template <std::vector<std::string> CustomNode::* kNames>
+template <auto kPorts>
 void read_name(Info info, size_t index, char* buffer, size_t& size) {
-  copy_sized_text(item_at((*info.node).*kNames, index), buffer, size);
+  copy_sized_text(item_at(info.*kPorts, index).name, buffer, size);
 }
 
 template <auto kText>
 void read_text(Info info, char* buffer, size_t& size) {
-  copy_sized_text((*info.node).*kText, buffer, size);
+  copy_sized_text(info.*kText, buffer, size);
 }
 
-template <std::vector<OrtTensorTypeAndShapeInfo> OrtKernelInfo::* kTypes>
+template <auto kPorts>
 OrtTypeInfo* read_type(Info info, size_t index) {
-  const OrtTensorTypeAndShapeInfo& tensor = item_at(info.*kTypes, index);
+  const OrtTensorTypeAndShapeInfo& tensor = item_at(info.*kPorts, index).type;
   if (tensor.element == ElementType::kUndefined)
     fail(ErrorCode::kInvalidGraph, "Input {} is left out.", index);
   return new OrtTypeInfo{.kind = ONNXType::kTensor, .tensor = tensor};
 }
 
-void set_attribute_slots(Table& table) {
+void set_node_attribute_slots(Table& table) {
   table.set<slot::KernelInfoGetAttribute_float, read_number<float>>();
   table.set<slot::KernelInfoGetAttribute_int64, read_number<int64_t>>();
   table.set<slot::KernelInfoGetAttribute_string>(
@@ -89,42 +87,47 @@ void set_attribute_slots(Table& table) {
 
 }  // namespace
 
-const OrtValue* ConstantInputs::find(size_t input) {
+ConstantInputs::Copy ConstantInputs::find(size_t input) {
   const std::scoped_lock lock(mutex_);
-  if (const auto copy = copies_.find(input); copy != copies_.end()) return &copy->second;
-  const Tensor* constant = preparation_ != nullptr ? preparation_->node().constant(input) : nullptr;
-  return constant != nullptr ? &copies_.emplace(input, constant->clone()).first->second : nullptr;
+  if (const auto known = copies_.find(input); known != copies_.end()) return known->second;
+  return copy_ ? copies_[input] = copy_(input) : nullptr;
+}
+
+void ConstantInputs::forget(size_t input) {
+  const std::scoped_lock lock(mutex_);
+  copies_[input] = nullptr;
 }
 
 void ConstantInputs::close() {
   const std::scoped_lock lock(mutex_);
-  preparation_ = nullptr;
+  copy_ = nullptr;
 }
 
 void set_kernel_info_slots(Table& table) {
-  set_attribute_slots(table);
+  set_node_attribute_slots(table);
 
   table.set<slot::CopyKernelInfo>([](Info info) { return new OrtKernelInfo(info); });
   table.set<slot::ReleaseKernelInfo, release<OrtKernelInfo>>();
-  table.set<slot::KernelInfo_GetNodeName, read_text<&CustomNode::node_name>>();
-  table.set<slot::KernelInfo_GetOperatorDomain, read_text<&CustomNode::domain_text>>();
-  table.set<slot::KernelInfo_GetOperatorType, read_text<&CustomNode::type_text>>();
+  table.set<slot::KernelInfo_GetNodeName, read_text<&OrtKernelInfo::name>>();
+  table.set<slot::KernelInfo_GetOperatorDomain, read_text<&OrtKernelInfo::domain>>();
+  table.set<slot::KernelInfo_GetOperatorType, read_text<&OrtKernelInfo::op>>();
   table.set<slot::KernelInfo_GetOperatorSinceVersion>([](Info info) { return info.since_version; });
   table.set<slot::KernelInfo_GetInputCount>([](Info info) { return info.inputs.size(); });
   table.set<slot::KernelInfo_GetOutputCount>([](Info info) { return info.outputs.size(); });
-  table.set<slot::KernelInfo_GetInputName, read_name<&CustomNode::input_names>>();
-  table.set<slot::KernelInfo_GetOutputName, read_name<&CustomNode::output_names>>();
+  table.set<slot::KernelInfo_GetInputName, read_name<&OrtKernelInfo::inputs>>();
+  table.set<slot::KernelInfo_GetOutputName, read_name<&OrtKernelInfo::outputs>>();
   table.set<slot::KernelInfo_GetInputTypeInfo, read_type<&OrtKernelInfo::inputs>>();
   table.set<slot::KernelInfo_GetOutputTypeInfo, read_type<&OrtKernelInfo::outputs>>();
   table.set<slot::KernelInfoGetConstantInput_tensor>(
       [](Info info, size_t index, int& is_constant, const OrtValue*& value) {
-        value = info.constants->find(index);
+        value = info.constants->find(index).get();
         is_constant = value != nullptr ? 1 : 0;
       });
-  table.set<slot::KernelInfo_GetLogger>([](Info info) { return &info.node->session->logger; });
+  table.set<slot::KernelInfo_GetLogger>([](Info info) { return &info.host->logger; });
   table.set<slot::KernelInfo_GetConfigEntries>(
-      [](Info info) { return new OrtKeyValuePairs(info.node->session->config); });
-  table.set<slot::KernelInfoGetAllocator>([](Info, OrtMemType /*type*/) { return &default_allocator(); });
+      [](Info info) { return new OrtKeyValuePairs(info.host->config); });
+  table.set<slot::KernelInfoGetAllocator>(
+      [](Info info, OrtMemType type) { return &info.host->allocator_for(type); });
 }
 
-}  // namespace sardonyx::custom_ops
+}  // namespace sardonyx::c_api
