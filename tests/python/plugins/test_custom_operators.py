@@ -357,10 +357,10 @@ def test_a_library_that_cannot_be_registered_says_why(ours, example_path, tmp_pa
 
 def test_a_session_with_custom_operators_goes_past_the_cache(ours, tmp_path):
     model = probing("g (float[n, 3] x) => (string[1] y) { y = probe.Describe (x, c) }", c=np.full(1000, 42))
-    options = ours.options()
+    options = ours.options(entry="set")
     options.add_session_config_entry("session.cache_dir", str(tmp_path))
     feed = {"x": random(2, 3)}
     for _ in range(2):
         session = sardonyx.InferenceSession(model.SerializeToString(), options)
-        assert_same(session.run(None, feed), ours.run(model, **feed))
+        assert_same(session.run(None, feed), ours.session(model, entry="set").run(None, feed))
     assert list(tmp_path.glob("*/*")) == []
