@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <limits>
 #include <numeric>
+#include <protozero/pbf_writer.hpp>
 #include <random>
 #include <thread>
 
@@ -151,6 +152,76 @@ TEST(Run, RecordsOnlyTheCommandsThatChange) {
         Tensor::of<float>({1, testing::kWidth}, {1, 2, 3, static_cast<float>(run)}).copy_to(space);
     EXPECT_EQ(model.session().run({{"x", inputs.emplace_back(x)}})[0].tensor().values<float>().back(), run);
     EXPECT_EQ(dispatches.calls(), run < 2 ? 20 : 1);
+  }
+}
+
+/// One head of attention on the cache "keys" and "values", with its lengths taken from "mask" as genai's
+/// builder takes them.
+std::string decoder_bytes() {
+  using Writer = protozero::pbf_writer;
+  using Names = std::vector<std::string>;
+  std::string graph_bytes;
+  Writer graph(graph_bytes);
+  for (const std::string name : {"x", "mask", "keys", "values"}) {
+    Writer input(graph, 11);
+    input.add_string(1, name);
+    Writer type(input, 2);
+    Writer(type, 1).add_int32(1,
+                              static_cast<int>(name == "mask" ? ElementType::kInt64 : ElementType::kFloat));
+  }
+  const auto add = [&](const std::string& op, const Names& inputs, const Names& outputs,
+                       const std::map<std::string, int64_t>& attributes = {}) {
+    Writer node(graph, 1);
+    for (const std::string& name : inputs) node.add_string(1, name);
+    for (const std::string& name : outputs) node.add_string(2, name);
+    node.add_string(4, op);
+    if (outputs.size() > 1) node.add_string(7, "com.microsoft");
+    for (const auto& [name, value] : attributes) {
+      Writer attribute(node, 5);
+      attribute.add_string(1, name);
+      attribute.add_int64(name == "value_ints" ? 8 : 3, value);
+      attribute.add_int32(20, name == "value_ints" ? 7 : 2);
+    }
+  };
+  add("Constant", {}, {"one"}, {{"value_ints", 1}});
+  add("ReduceSum", {"mask", "one"}, {"sum"}, {{"keepdims", 0}});
+  add("Sub", {"sum", "one"}, {"less"});
+  add("Cast", {"less"}, {"last"}, {{"to", 6}});
+  add("Shape", {"mask"}, {"size"}, {{"start", 1}});
+  add("Cast", {"size"}, {"total"}, {{"to", 6}});
+  const Names outputs{"y", "next_keys", "next_values"};
+  add("GroupQueryAttention", {"x", "x", "x", "keys", "values", "last", "total"}, outputs,
+      {{"num_heads", 1}, {"kv_num_heads", 1}});
+  for (const std::string& name : outputs) Writer(graph, 12).add_string(1, name);
+
+  std::string bytes;
+  Writer model(bytes);
+  model.add_int64(1, 10);
+  model.add_message(7, graph_bytes);
+  Writer(model, 8).add_int64(2, 21);
+  return bytes;
+}
+
+TEST(Decoding, RecordsNothingForATokenButTheSumOfAMaskThatGrows) {
+  constexpr int64_t kCapacity = 24;
+  const Counted<&DeviceFunctions::vkCmdDispatch> dispatches(open_device());
+  const Counted<&DeviceFunctions::vkCmdCopyBuffer> copies(open_device());
+  for (const bool grows : {false, true}) {
+    const Session session =
+        testing::open(decoder_bytes(), {.providers = {{std::string(kVulkanProviderName)}}});
+    const Tensor keys = zeros(ElementType::kFloat, {1, 1, kCapacity, 16}).copy_to(session.input_spaces()[2]);
+    const Tensor values = keys.clone();
+    for (int64_t length = 1; length <= kCapacity; ++length) {
+      Tensor mask = zeros(ElementType::kInt64, {1, grows ? length : kCapacity});
+      std::fill_n(mask.data<int64_t>(), length, 1);
+      const Tensor x = Tensor::of({1, 1, 16}, std::vector(16, 0.5F));
+      const Value y = session.run_request({{x, mask, keys, values}, {{0}, {1, keys}, {2, values}}})[0];
+      EXPECT_FLOAT_EQ(y.tensor().values<float>()[0], 0.5F);
+      const std::pair recorded(dispatches.calls(), copies.calls());
+      if (length > 3) {
+        EXPECT_EQ(recorded, grows ? std::pair(1, 1) : std::pair(0, 0)) << length;
+      }
+    }
   }
 }
 

@@ -4,13 +4,16 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import sardonyx
 import zoo
 from support import assert_same
+from vulkan.decoding import Decoder
 from vulkan.on_device import VULKAN, session
-from zoo.inputs import images
+from zoo.built import SMOLLM2_INT4
+from zoo.inputs import images, text
 
 heavy = pytest.mark.heavy
 
@@ -63,3 +66,35 @@ def test_exec_moves_an_unchanged_program_wholly_to_vulkan(name, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout.strip()) == (0, VULKAN), done.stderr
     assert_as_on_cpu(list(np.load(outputs).values()), workload)
+
+
+def without_rounded_inputs(path):
+    """At accuracy_level 4 the CPU rounds the inputs of its products to int8, and Vulkan does not."""
+    model = onnx.load(path, load_external_data=False)
+    for node in model.graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "accuracy_level":
+                attribute.i = 0
+    options = sardonyx.SessionOptions()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(path.parent))
+    return sardonyx.InferenceSession(model.SerializeToString(), options)
+
+
+@heavy
+def test_the_builders_smollm2_decodes_with_its_cache_on_the_device():
+    path, cache = SMOLLM2_INT4.path(), (1, 3, 64, 64)
+    device = Decoder(session(str(path)), "vulkan", cache)
+    exact = Decoder(without_rounded_inputs(path), "cpu", cache)
+    rounding = Decoder(sardonyx.InferenceSession(path), "cpu", cache)
+    assert {row.provider for row in device.loaded.placement()} == {VULKAN}
+    tokenizer = text.tokenizer(text.SMOLLM2)
+    ids, written = np.int64([tokenizer.encode("one, two,", add_special_tokens=False).ids]), []
+    for step in range(4):
+        logits = device.step(ids)
+        assert_same([logits], [exact.step(ids)], 1e-4)
+        # The prompt and the first token each have new shapes, and upload tables for those.
+        assert step < 2 or device.copied == [device.given, logits.nbytes]
+        ids, given = logits[:, -1:].argmax(axis=-1), ids
+        assert rounding.step(given)[0, -1].argmax() == ids.item()
+        written.append(ids.item())
+    assert tokenizer.decode(written) == " three, four,"
