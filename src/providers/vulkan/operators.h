@@ -19,8 +19,8 @@ using Objection = std::optional<std::string>;
 struct Operator {
   /// The short name.
   std::string_view name;
-  /// Adds its work to a plan. Null for an operator that makes positions from sizes, which the host
-  /// does.
+  /// Adds its work to a plan. Null for a view, which has none, and for an operator that makes positions from
+  /// sizes, which the host does.
   void (*record)(const Step&);
   /// Asked only of nodes whose tensors the device can hold. Null if it takes them all.
   Objection (*object)(const Node&) = nullptr;

@@ -92,7 +92,7 @@ std::vector<Node*> host_work_in(const Graph& body, int64_t largest_binding) {
       return input == nullptr || follows_shapes[input->id] || (input->constant && is_light(input));
     });
     on_host.push_back(object_to_shader(*node, largest_binding) ||
-                      find_operator(*node->op)->record == nullptr ||
+                      (find_operator(*node->op)->record == nullptr && !node->op->has(kView)) ||
                       (from_sizes && has_light_results(*node)));
     for (const Edge* output : node->outputs) {
       follows_shapes[output->id] = (from_sizes || node->op->has(kReadsShapeOnly)) && on_host.back() &&

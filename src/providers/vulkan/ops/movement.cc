@@ -11,8 +11,6 @@
 namespace sardonyx::vulkan {
 namespace {
 
-void view(const Step& step) { step.set_output(step.input(0)); }
-
 void rearrange(const Step& step) {
   copy_box(step, step.cpu_plan<BoxCopy>().box(), step.input(0), step.output());
 }
@@ -159,12 +157,12 @@ Objection object_to_resize(const Node& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Flatten", view},
-    {"Identity", view},
-    {"Reshape", view, nullptr, 0b10},
-    {"Squeeze", view, nullptr, 0b10},
-    {"Unsqueeze", view, nullptr, 0b10},
-    {"sardonyx.AlignAxes", view},
+    {"Flatten", nullptr},
+    {"Identity", nullptr},
+    {"Reshape", nullptr, nullptr, 0b10},
+    {"Squeeze", nullptr, nullptr, 0b10},
+    {"Unsqueeze", nullptr, nullptr, 0b10},
+    {"sardonyx.AlignAxes", nullptr},
 
     {"Range", nullptr, nullptr, 0b111},
     {"Shape", nullptr},
