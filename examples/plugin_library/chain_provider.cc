@@ -8,7 +8,8 @@ namespace {
 
 struct Chain : CompiledChain<Chain> {
   static constexpr const char* kProviderName = "ChainExecutionProvider";
-  using CompiledChain::CompiledChain;
+
+  explicit Chain(Ort::ConstGraph graph) : CompiledChain(graph) {}
 
   void run(Ort::KernelContext context) const {
     const Ort::ConstValue input = context.GetInput(0);

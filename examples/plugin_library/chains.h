@@ -62,6 +62,18 @@ inline void claim_chains(Ort::ConstGraph graph, OrtEpGraphSupportInfo* claims) {
 /// One compiled chain, whose `Derived::run` reads input 0 and writes output 0.
 template <class Derived>
 struct CompiledChain : OrtNodeComputeInfo {
+  void apply(const float* x, float* y, size_t count) const {
+    for (size_t i = 0; i < count; ++i) {
+      y[i] = x[i];
+      for (const Step step : steps) y[i] = step(y[i]);
+    }
+  }
+
+  std::vector<Step> steps;
+
+ private:
+  friend Derived;
+
   explicit CompiledChain(Ort::ConstGraph graph) : OrtNodeComputeInfo{} {
     for (const Ort::ConstNode& node : graph.GetNodes()) steps.push_back(step_for(node));
     ort_version_supported = ORT_API_VERSION;
@@ -71,15 +83,6 @@ struct CompiledChain : OrtNodeComputeInfo {
       return guarded([&] { static_cast<const Derived*>(self)->run(Ort::KernelContext(context)); });
     };
   }
-
-  void apply(const float* x, float* y, size_t count) const {
-    for (size_t i = 0; i < count; ++i) {
-      y[i] = x[i];
-      for (const Step step : steps) y[i] = step(y[i]);
-    }
-  }
-
-  std::vector<Step> steps;
 };
 
 /// The provider of one session, which compiles each chain into a `Chain`.

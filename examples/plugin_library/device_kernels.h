@@ -15,16 +15,19 @@ inline void require(bool holds, const char* message) {
 
 template <class Derived>
 struct Kernel : OrtKernelImpl {
+  static OrtStatus* create(void* /*state*/, const OrtKernelInfo* /*info*/, OrtKernelImpl** kernel) noexcept {
+    return guarded([&] { *kernel = std::make_unique<Derived>().release(); });
+  }
+
+ private:
+  friend Derived;
+
   Kernel() : OrtKernelImpl{} {
     ort_version_supported = ORT_API_VERSION;
     Compute = [](OrtKernelImpl* self, OrtKernelContext* context) noexcept {
       return guarded([&] { static_cast<const Derived*>(self)->run(Ort::KernelContext(context)); });
     };
     Release = [](OrtKernelImpl* self) noexcept { delete static_cast<Derived*>(self); };
-  }
-
-  static OrtStatus* create(void* /*state*/, const OrtKernelInfo* /*info*/, OrtKernelImpl** kernel) noexcept {
-    return guarded([&] { *kernel = std::make_unique<Derived>().release(); });
   }
 };
 

@@ -10,7 +10,8 @@ namespace {
 
 struct Chain : CompiledChain<Chain> {
   static constexpr const char* kProviderName = "DeviceExecutionProvider";
-  using CompiledChain::CompiledChain;
+
+  explicit Chain(Ort::ConstGraph graph) : CompiledChain(graph) {}
 
   void run(Ort::KernelContext context) const {
     const Operand x(context.GetInput(0));

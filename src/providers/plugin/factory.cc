@@ -121,8 +121,8 @@ OrtCompiledModelCompatibility PluginFactory::judge(std::span<const OrtHardwareDe
 std::unique_ptr<Provider> PluginFactory::create(const ProviderChoice& choice, const Options& session,
                                                 const Log& log) const {
   if (devices_.empty()) fail(ErrorCode::kProviderFailure, "it finds no device that it serves");
-  std::vector<const PluginDevice*> devices;
-  for (const ProviderDevice& device : choice.devices) devices.push_back(&device_at(device.index));
+  std::vector<const PluginDevice*> devices =
+      transformed(choice.devices, [&](const ProviderDevice& device) { return &device_at(device.index); });
   if (devices.empty()) devices.push_back(&device_at(0));
   std::map<std::string, std::string> provider_options = choice.options;
   for (const PluginDevice* device : devices)
