@@ -7,7 +7,7 @@
 #define SARDONYX_KERNELS_SIMD_HALVES_INL_H_
 #endif
 
-#include "kernels/simd/simd-inl.h"
+#include "kernels/simd/words-inl.h"
 
 #undef SARDONYX_CONVERTS_FLOAT16
 #define SARDONYX_CONVERTS_FLOAT16 \
@@ -16,11 +16,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
-inline constexpr hn::RebindToSigned<FloatTag> kWords;
 inline constexpr hn::Rebind<uint16_t, FloatTag> kHalves;
-using Words = hn::Vec<decltype(kWords)>;
 
-HWY_INLINE Words word(int32_t value) { return hn::Set(kWords, value); }
 HWY_INLINE Words load_halves(const uint16_t* from) { return hn::PromoteTo(kWords, hn::LoadU(kHalves, from)); }
 
 #if SARDONYX_CONVERTS_FLOAT16

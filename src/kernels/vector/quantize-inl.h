@@ -7,7 +7,7 @@
 #define SARDONYX_KERNELS_QUANTIZE_INL_H_
 #endif
 
-#include "kernels/simd/simd-inl.h"
+#include "kernels/simd/words-inl.h"
 #include "kernels/vector/quantize.h"
 
 /// For the body of a loop over vectors, which must be inlined to keep them in registers.
@@ -16,9 +16,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
-using WordTag = hn::RebindToSigned<FloatTag>;
-using Words = hn::Vec<WordTag>;
-inline constexpr WordTag kWords;
 inline constexpr hn::RebindToUnsigned<FloatTag> kUnsignedWords;
 
 /// Adding this to a float below 2^22 rounds it to an integer, which the sum's low bits then hold.
