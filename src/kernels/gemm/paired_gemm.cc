@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/gemm/paired_parts.h"
 
@@ -20,10 +21,10 @@ bool has_tile_for(int64_t depth, int64_t columns) {
          columns % panel_width() == 0;
 }
 
-/// From a few panels, since these need only be roughly right.
-void choose_depth_scales(const PackedMatrix& b, float* scales) {
+/// From a few panels, since `scale_panel` checks that they suit each column. False if a row is too faint.
+bool choose_depth_scales(const PackedMatrix& b, float* scales) {
   constexpr int64_t kSamples = 4;
-  constexpr float kWidest = 0x1p20F;
+  constexpr float kLeastShare = 0x1p-40F;
   const int64_t width = panel_width();
   float total = 0;
   for (int64_t k = 0; k < b.depth; ++k) {
@@ -36,23 +37,27 @@ void choose_depth_scales(const PackedMatrix& b, float* scales) {
   }
   for (float& scale : std::span(scales, b.depth)) {
     const float share = scale / total * static_cast<float>(b.depth);
-    scale = share > 0 ? paired::power_of_two_near(std::clamp(share, 1 / kWidest, kWidest)) : 1;
+    if (std::isnan(share) || share < kLeastShare) return false;
+    scale = paired::power_of_two_near(share);
   }
+  return true;
 }
 
 /// `to` holds the panels.
 bool scale_weights(const PairedMatrix& b, float* to, Workspace& workspace) {
   const auto writable = [&](const float* part) { return to + (part - b.data); };
   const ScratchScope scope(workspace);
-  choose_depth_scales(b, writable(b.depth_scales));
+  if (!choose_depth_scales(b, writable(b.depth_scales))) return false;
   auto* inverses = workspace.scratch<float>(b.depth);
   std::transform(b.depth_scales, b.depth_scales + b.depth, inverses, [](float scale) { return 1 / scale; });
+  const float squares = std::inner_product(b.depth_scales, b.depth_scales + b.depth, b.depth_scales, 0.0F);
+  const paired::DepthScaling scaling{inverses, std::sqrt(squares / static_cast<float>(b.depth))};
   const int64_t width = panel_width();
   std::atomic<bool> is_fit = true;
   workspace.parallel_ranges(b.columns / width, b.depth * width, [&](int64_t begin, int64_t end) {
     for (int64_t column = begin * width; column < end * width && is_fit; column += width) {
       if constexpr (kHasTile) {
-        if (!paired::scale_panel(to + column * b.depth, b.depth, inverses, writable(b.column_scales) + column,
+        if (!paired::scale_panel(to + column * b.depth, b.depth, scaling, writable(b.column_scales) + column,
                                  writable(b.pair_sums) + column, b.columns))
           is_fit = false;
       }

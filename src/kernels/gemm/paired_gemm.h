@@ -11,8 +11,8 @@
 // The identity is as accurate as the plain sum only if its four factors are of one size. So each row of the
 // input, and each row and column of the weights, is scaled by a power of two, which is exact. An error is
 // then small beside the norms of its row and its column. For dense weights that is the plain sum's bound too;
-// others are multiplied plainly: those with a zero, with few digits, or with a column that a few elements
-// dominate. So is a row that is not finite, or is of an extreme size.
+// others are multiplied plainly: those with a zero, with few digits, or whose elements those scales do not
+// bring to one size. So is a row that is not finite, or is of an extreme size.
 
 #include "kernels/gemm/gemm.h"
 

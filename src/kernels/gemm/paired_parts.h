@@ -29,9 +29,15 @@ inline float power_of_two_near(float positive) {
   return std::bit_cast<float>((std::bit_cast<uint32_t>(positive) + 0x800000 - kRootOfTwo) & 0x7F800000);
 }
 
+struct DepthScaling {
+  const float* inverses;
+  /// The root mean square of the scales, by which they enlarge a row whose elements are alike.
+  float gain;
+};
+
 /// Scales a packed panel, and fills in its columns of the scales and the sums. False if the weights are not
 /// fit.
-bool scale_panel(float* panel, int64_t depth, const float* inverse_depth_scales, float* column_scales,
+bool scale_panel(float* panel, int64_t depth, const DepthScaling& scaling, float* column_scales,
                  float* pair_sums, int64_t columns);
 
 void multiply_strip(Matrix<float> a, const PairedMatrix& b, const Strip& strip, Workspace& workspace);

@@ -1,6 +1,8 @@
 // The tile of paired_gemm.h, and the scaling of its rows and weights. It is not in the table of tiles, since
 // what it computes is not exact even for whole numbers, and since it serves one instruction set.
 
+#include <algorithm>
+
 #include "kernels/gemm/paired_parts.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -8,6 +10,7 @@
 #include "kernels/simd/foreach_isa.h"
 
 #include "kernels/gemm/f32_tile-inl.h"
+#include "kernels/simd/words-inl.h"
 
 #if HWY_TARGET == HWY_AVX2
 HWY_BEFORE_NAMESPACE();
@@ -159,6 +162,46 @@ HWY_NOINLINE void multiply_scaled(const ScaledStrip& strip) {
   }
 }
 
+/// For a vector of a panel's columns. False if the identity would cost one of them its accuracy.
+bool choose_column_scales(const float* weights, int64_t depth, const DepthScaling& scaling, float* scales) {
+  Floats squares = hn::Zero(kF32);
+  Floats unscaled_squares = squares;
+  Floats sizes = squares;
+  Floats logarithms = squares;
+  Floats bits = squares;
+  Floats least = splat(1);
+  for (int64_t k = 0; k < depth; ++k) {
+    const Floats weight = load(weights + k * kPanelWidth);
+    const Floats size = hn::Abs(hn::Mul(weight, splat(scaling.inverses[k])));
+    squares = hn::MulAdd(size, size, squares);
+    unscaled_squares = hn::MulAdd(weight, weight, unscaled_squares);
+    sizes = hn::Add(sizes, size);
+    // As an integer, a float's bits are nearly linear in its logarithm.
+    logarithms = hn::Add(logarithms, hn::ConvertTo(kF32, hn::BitCast(kWords, size)));
+    bits = hn::Or(bits, size);
+    least = hn::Min(least, size);
+  }
+  const auto mean = [depth](Floats sums) HWY_ATTR { return hn::Div(sums, splat(static_cast<float>(depth))); };
+  const auto is_within = [](Floats a, float times, Floats b)
+                             HWY_ATTR { return hn::AllTrue(kF32, hn::Lt(a, hn::Mul(splat(times), b))); };
+  const Floats size = hn::Sqrt(mean(squares));
+  const Floats geometric_mean = hn::BitCast(kF32, hn::ConvertTo(kWords, mean(logarithms)));
+  const bool has_no_zero = hn::AllTrue(kF32, hn::Gt(least, splat(kLeastSize * kLeastSize * kLeastSize)));
+  // The plain mean notices a few large elements, and the geometric one many faint ones.
+  const bool is_even = is_within(size, 4, mean(sizes)) && is_within(size, 16, geometric_mean);
+  // Scales that follow other columns would make both the rows and this column larger, and so the error.
+  const bool suits_scaling =
+      is_within(hn::Mul(size, splat(scaling.gain)), 8, hn::Sqrt(mean(unscaled_squares)));
+  const bool has_all_digits =
+      hn::AllFalse(kWords, hn::Eq(hn::And(hn::BitCast(kWords, bits), word(0xFF)), word(0)));
+  store(size, scales);
+  if (!has_no_zero || !is_even || !suits_scaling || !has_all_digits ||
+      !std::all_of(scales, scales + kLanes, is_ordinary))
+    return false;
+  std::transform(scales, scales + kLanes, scales, power_of_two_near);
+  return true;
+}
+
 }  // namespace
 
 void multiply_strip(Matrix<float> a, const PairedMatrix& b, const Strip& strip, Workspace& workspace) {
@@ -235,32 +278,11 @@ void multiply_plainly(Matrix<float> a, const PairedMatrix& b, const Extent& exte
   activate_columns(strip, 0, extent.columns);
 }
 
-bool scale_panel(float* panel, int64_t depth, const float* inverse_depth_scales, float* column_scales,
+bool scale_panel(float* panel, int64_t depth, const DepthScaling& scaling, float* column_scales,
                  float* pair_sums, int64_t columns) {
-  const auto length = static_cast<float>(depth);
   for (int64_t first = 0; first < kPanelWidth; first += kLanes) {
     const auto at = [&](int64_t k) { return panel + k * kPanelWidth + first; };
-    Floats squares = hn::Zero(kF32);
-    Floats sizes = squares;
-    Floats bits = squares;
-    Floats least = splat(1);
-    for (int64_t k = 0; k < depth; ++k) {
-      const Floats size = hn::Abs(hn::Mul(load(at(k)), splat(inverse_depth_scales[k])));
-      squares = hn::MulAdd(size, size, squares);
-      sizes = hn::Add(sizes, size);
-      bits = hn::Or(bits, size);
-      least = hn::Min(least, size);
-    }
-    HWY_ALIGN float lanes[4][kLanes];
-    for (int i = 0; const Floats each : {squares, sizes, bits, least}) store(each, lanes[i++]);
-    for (int64_t j = 0; j < kLanes; ++j) {
-      const float size = std::sqrt(lanes[0][j] / length);
-      const bool is_dense =
-          lanes[3][j] > kLeastSize * kLeastSize * kLeastSize && 4 * lanes[1][j] > size * length;
-      const bool has_all_digits = (std::bit_cast<uint32_t>(lanes[2][j]) & 0xFF) != 0;
-      if (!is_ordinary(size) || !is_dense || !has_all_digits) return false;
-      column_scales[first + j] = power_of_two_near(size);
-    }
+    if (!choose_column_scales(at(0), depth, scaling, column_scales + first)) return false;
     const Floats factor = hn::Div(splat(1), load(column_scales + first));
     for (int64_t part = 0, k = 0; part < part_count(depth); ++part) {
       Floats pairs = hn::Zero(kF32);
@@ -268,7 +290,7 @@ bool scale_panel(float* panel, int64_t depth, const float* inverse_depth_scales,
         Floats unit[kUnit];
         HWY_UNROLL(8)
         for (int i = 0; i < kUnit; ++i) {
-          unit[i] = hn::Mul(hn::Mul(load(at(k + i)), splat(inverse_depth_scales[k + i])), factor);
+          unit[i] = hn::Mul(hn::Mul(load(at(k + i)), splat(scaling.inverses[k + i])), factor);
           store(unit[i], at(k + i));
         }
         pairs = hn::Add(pairs, hn::MulSub(unit[0], unit[1], hn::Mul(unit[4], unit[5])));

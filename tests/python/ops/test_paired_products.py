@@ -26,10 +26,15 @@ def multiply(x, weights):
     return session(model).run(None, feed)[0]
 
 
-def assert_within_the_plain_bound(actual, x, weights):
-    """Each element's error is a few roundings of the sum of its own terms' sizes."""
+def multiply_plainly(x, weights):
+    model, feed = node_model("MatMul", [x, weights], constant=(1,))
+    return session(model, PLAIN).run(None, feed)[0]
+
+
+def largest_error(actual, x, weights):
+    """As a share of the sum of an element's own terms' sizes."""
     x, weights = x.astype(np.float64), weights.astype(np.float64)
-    assert (np.abs(actual - x @ weights) <= 1e-6 * (np.abs(x) @ np.abs(weights))).all()
+    return (np.abs(actual - x @ weights) / (np.abs(x) @ np.abs(weights))).max()
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -57,7 +62,7 @@ def test_rows_columns_and_features_of_any_size(seed, rows):
     # Inputs in raw units meet weights that make up for them; one sign, as after a Relu, is the worse case.
     x = (np.abs(random(rows, 520, seed=seed)) * row_sizes[:, None] * feature_sizes).astype(np.float32)
     weights = (random(520, 160, seed=seed) / feature_sizes[:, None] * column_sizes).astype(np.float32)
-    assert_within_the_plain_bound(multiply(x, weights), x, weights)
+    assert largest_error(multiply(x, weights), x, weights) <= 1e-6
 
 
 @pytest.mark.parametrize("rows", [3, 21])
@@ -99,8 +104,43 @@ def spoiled(value):
 def test_weights_with_structure_are_multiplied_plainly(weights):
     x = random(20, 264)
     x[3, 70] = 1e9
-    model, feed = node_model("MatMul", [x, weights], constant=(1,))
-    np.testing.assert_array_equal(multiply(x, weights), session(model, PLAIN).run(None, feed)[0])
+    np.testing.assert_array_equal(multiply(x, weights), multiply_plainly(x, weights))
+
+
+def faint_outside_blocks(count, faintness):
+    return random(256, 256) * (faintness + np.kron(np.eye(count), np.ones((256 // count,) * 2)))
+
+
+@pytest.mark.parametrize("factor", [1e2, 1e4, 1e6, 1e8, 1e12])
+@pytest.mark.parametrize("kind", ["outlier", "outliers", "eight blocks", "two blocks", "raw unit"])
+def test_weights_that_no_scales_make_even(kind, factor):
+    x, weights = random(20, 256, seed=1), random(256, 256)
+    if kind == "outlier":
+        x, weights = random(20, 768, seed=1), random(768, 256)
+        weights[5, 0] = factor
+    elif kind == "outliers":
+        weights[5, :16] *= factor
+    elif kind == "eight blocks":
+        weights = faint_outside_blocks(8, 1 / factor)
+    elif kind == "two blocks":
+        weights = faint_outside_blocks(2, 1e-4)
+        x[:, :128] *= factor
+    else:
+        x[:, 7] *= factor
+        weights[7] /= factor
+    weights = weights.astype(np.float32)
+    plain_error = largest_error(multiply_plainly(x, weights), x, weights)
+    assert largest_error(multiply(x, weights), x, weights) <= max(plain_error, 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_dense_weights_in_any_units_are_paired(seed):
+    if _native.active_instruction_set() != "avx2":
+        pytest.skip("only AVX2 has the tile")
+    rng = np.random.default_rng(seed)
+    units = 10 ** rng.uniform(-2, 2, (520, 1)) * 10 ** rng.uniform(-4, 4, 160)
+    x, weights = random(20, 520), (rng.laplace(size=(520, 160)) * units).astype(np.float32)
+    assert not np.array_equal(multiply(x, weights), multiply_plainly(x, weights))
 
 
 def test_the_rewrite_applies_where_it_pays_and_can_be_switched_off():
