@@ -61,6 +61,11 @@ inline double exp(double x) {
   return (1 + parts.fraction) * power_of_two(half) * power_of_two(parts.exponent - half);
 }
 
+inline double sigmoid(double x) {
+  const double small = exp(-std::abs(x));
+  return choose(x < 0, small, 1) / (1 + small);
+}
+
 inline double tanh(double x) {
   const Exponential parts(choose(std::abs(x) > 20, 40, 2 * std::abs(x)));
   const double scale = power_of_two(parts.exponent);

@@ -91,10 +91,11 @@ constexpr Loops dividing(Element element) {
     dispatch_kept(kNumbers, type, [&]<class T>() {
       constexpr bool kVectorizes =
           std::is_same_v<T, double> && std::is_same_v<const Element, decltype(kQuotient)>;
+      constexpr Weight kWeight = kVectorizes ? Weight::kMedium : Weight::kHeavy;
       if constexpr (std::is_same_v<T, int32_t>) {
         loop = divide_int32<Element>;
       } else {
-        loop = plain_loop < 2, kVectorizes ? Weight::kMedium : Weight::kHeavy, Element, T > ;
+        loop = plain_loop<2, kWeight, Element, T>;
       }
     });
     return loop;

@@ -347,9 +347,7 @@ def test_doubles_are_good_to_a_few_last_places(op, exact):
     magnitudes = np.concatenate(
         [np.geomspace(1e-300, 700, 3000), np.linspace(0, 30, 5000), [709.7, 710, 740, 746, 1e300]]
     )
-    x = np.concatenate(
-        [magnitudes, -magnitudes[:-5], [-740, -746, -1e300] if op != "Sigmoid" else [], SPECIALS]
-    )
+    x = np.concatenate([magnitudes, -magnitudes, SPECIALS])
     with np.errstate(over="ignore"):
         expected = exact(x.astype(np.longdouble)).astype(np.float64)
     np.testing.assert_allclose(run_node(op, [x])[0], expected, rtol=7e-16, atol=5e-324)
