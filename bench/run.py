@@ -1,6 +1,7 @@
 """Times Sardonyx against its peers on the zoo's workloads. `make bench` calls this."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,7 @@ def measure(workload: zoo.Workload, counts: list[int], results: Results, options
 
 def main() -> int:
     options = parse_arguments()
+    os.environ.pop("SARDONYX_CACHE_DIR", None)  # It would turn every start into a cached one.
     groups = [*(options.group or []), *(HEADLINE | BREADTH | PADDED if options.full else [])]
     workloads = select_workloads(options.workloads, groups)
     counts = arguments.thread_counts(options.threads)

@@ -1,5 +1,6 @@
 """The benchmark's results as tables, for the terminal and as Markdown."""
 
+import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -93,6 +94,13 @@ def _notes(results: Results) -> list[str]:
     ]
     if results.peers:
         notes.append("A ratio is the peer's figure over Sardonyx's: above 1, Sardonyx leads.")
+    for threads, rows in results.by_threads().items():
+        ratios = [ratio for row in rows if (ratio := row.ratio(ONNXRUNTIME))]
+        if len(ratios) > 1:
+            notes.append(
+                f"Latency's ratio to ONNX Runtime on {units.count(threads, 'thread')}: the median is "
+                f"{units.ratio(statistics.median(ratios))}, and the worst {units.ratio(min(ratios))}."
+            )
     problems = {}
     for row in results.all_rows:
         for runtime, error in row.contest.errors.items():

@@ -48,6 +48,7 @@ def test_latencies_are_compared_round_by_round():
 
 def test_markdown_shows_losses_too(results):
     text = markdown(results)
+    assert "on 1 thread: the median is 4.25x, and the worst 0.50x." in text
     assert "| Fast <&> | 1.00 ms | 8.00 ms | 8.00x | 0 | 80% |" in text
     assert "| Slow | 2.00 ms | 1.00 ms | 0.50x | 0 | 80% |" in text
     assert "| Geometric mean |  |  | 2.00x |" in text
@@ -93,6 +94,7 @@ def test_runs_from_end_to_end(dense, tmp_path, monkeypatch, capsys):
     workload = zoo.Workload("dense", "Dense", frozenset(), SimpleNamespace(path=lambda: dense), lambda: feeds)
     monkeypatch.setattr(zoo, "WORKLOADS", {"dense": workload})
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SARDONYX_CACHE_DIR", str(tmp_path / "users-cache"))
     options = "dense --threads 1 --peers onnxruntime --seconds 0.03 --json --markdown out.md --chart out.svg"
     monkeypatch.setattr(sys, "argv", ["run.py", *options.split()])
     assert run.main() == 0
@@ -102,5 +104,6 @@ def test_runs_from_end_to_end(dense, tmp_path, monkeypatch, capsys):
     assert report["geometric_means"]["1"]["onnxruntime"]["seconds"] == pytest.approx(ratio)
     assert measured["share_of_limit"] > 0
     assert measured["cached_startup_seconds"] > 0
+    assert not (tmp_path / "users-cache").exists()
     for file in ("out.md", "out.svg"):
         assert f"{ratio:.2f}x" in (tmp_path / file).read_text()
