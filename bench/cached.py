@@ -49,7 +49,7 @@ def _filled_cache(workload: Workload, threads: int) -> Iterator[Config]:
 
 
 def _subject(workload: Workload, runtime: str, threads: int, config: Config | None) -> IsolatedSubject:
-    return IsolatedSubject(runtime, workload.model(), workload.feeds()[:1], threads, config)
+    return IsolatedSubject(runtime, workload.model(), [workload.feeds()[0]], threads, config)
 
 
 def _start_once(workload: Workload, threads: int, config: Config) -> float:
