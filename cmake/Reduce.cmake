@@ -30,7 +30,7 @@ function(sardonyx_write_plan)
 endfunction()
 
 # Little of a load's or a run's time is spent in these, so even the full build compiles them for size.
-set(SARDONYX_COLD_SOURCES "^(cache/(blobs|folder)|optimize/rules/|providers/(cpu/rows|devices|plugin|selection)/|session/(cache/(model|stored)_|config|load|plan|tooling))")
+set(SARDONYX_COLD_SOURCES "^(cache/(blobs|folder)|optimize/rules/|providers/(cpu/rows|devices|plugin|selection)/|session/(cache/(archive|model_|stored_)|config|load|plan|tooling))")
 
 # For code that runs only at load, of which unwind tables would be a fifth.
 set(SARDONYX_SIZE_OPTIONS -Oz -flto -fno-asynchronous-unwind-tables)

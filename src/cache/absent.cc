@@ -4,7 +4,6 @@
 
 namespace sardonyx::cache {
 
-// NOLINTBEGIN(readability-convert-member-functions-to-static): the interface is that of blobs.cc.
 Blobs::Blobs(const Options& /*options*/, const Log& /*log*/) {}
 
 std::optional<std::string> Blobs::read(std::string_view /*kind*/, std::string_view /*key*/) const {
@@ -14,6 +13,5 @@ std::optional<std::string> Blobs::read(std::string_view /*kind*/, std::string_vi
 bool Blobs::write(std::string_view /*kind*/, std::string_view /*key*/, std::string_view /*bytes*/) const {
   return false;
 }
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 }  // namespace sardonyx::cache
