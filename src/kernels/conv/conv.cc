@@ -154,6 +154,16 @@ bool may_suit_planes(const ConvShape& shape) {
          (shape.channels_first && shape.group_inputs() * shape.taps() <= kShallow);
 }
 
+/// Planes are copies of all that a box's windows span, which must not be mostly the gaps between taps.
+bool has_compact_windows(const ConvShape& shape, const Sizes& sizes) {
+  constexpr double kSmallCopy = 16 << 10;
+  const auto [through, down, across] = squeezed(shape.window);
+  const double spanned =
+      real(through.kernel) * real(std::max(down.extent(), down.stride)) * real(across.extent());
+  const double channels = shape.channels_first ? sizes.inputs : real(shape.input_channels);
+  return spanned <= 4 * sizes.taps || spanned * channels <= kSmallCopy;
+}
+
 }  // namespace
 
 ConvShape typical_shape(ConvShape outputs_only) {
@@ -185,7 +195,7 @@ const ConvMethod& choose_conv_method(const ConvShape& typical, bool may_use_wino
     for (const WinogradOption& option : winograd_options(typical))
       consider(*option.method, kLeastGain * winograd_cycles(typical, sizes, option));
   }
-  if (may_suit_planes(typical)) {
+  if (may_suit_planes(typical) && has_compact_windows(typical, sizes)) {
     consider(kPlanarConv,
              planar_cycles(typical, sizes) - layout_cycles(typical, sizes.input_pixels, sizes.output_pixels));
   }

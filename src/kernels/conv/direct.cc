@@ -218,6 +218,13 @@ void convolve_in_bands(const ConvShape& shape, int64_t bands, const float* x, co
 
 void run_direct(const ConvShape& shape, const float* x, const float* packed, float* y,
                 const Epilogue& epilogue, Workspace& workspace) {
+  const auto is_pointwise = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
+  };
+  if (shape.groups == 1 && std::ranges::all_of(shape.window, is_pointwise)) {
+    return gemm(shape.output_pixels(), x, shape.input_channels, group_weights(shape, packed, 0), y,
+                shape.output_channels, epilogue, workspace);
+  }
   if (share_of_taps_used(shape) < 1)
     return convolve_tapwise(shape, x, group_weights(shape, packed, 0), y, epilogue, workspace);
   // Each band reads all the weights, and copies again the rows that it shares with the next.

@@ -112,6 +112,18 @@ class Col2Im {
     // In the input's order, which is that of each pixel's sum.
     std::ranges::sort(plan.runs,
                       checks.counting([](const Run& a, const Run& b) { return a.first < b.first; }));
+    // A run that continues the one before it, in the image too, joins it.
+    size_t kept = 0;
+    for (const Run run : plan.runs) {
+      Run* before = kept > 0 ? &plan.runs[kept - 1] : nullptr;
+      if (before != nullptr && before->first + before->count == run.first &&
+          before->pixel + before->count * plan.stride == run.pixel) {
+        before->count += run.count;
+      } else {
+        plan.runs[kept++] = run;
+      }
+    }
+    plan.runs.resize(kept);
     return plan;
   }
 

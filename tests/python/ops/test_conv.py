@@ -268,6 +268,13 @@ def test_planar_convolutions_need_no_transposition_of_their_own(body, transposit
     assert operators(model).count("Transpose") == transpositions
 
 
+def test_the_gaps_of_a_wide_dilation_are_not_copied():
+    for x_shape, w_shape, group in [((1, 64, 40, 40), (1, 64, 3, 3), 1), ((1, 3, 40, 40), (3, 1, 3, 3), 3)]:
+        x, w = random(*x_shape), random(*w_shape)
+        (y,) = run_node("Conv", [x, w], constant=[1], group=group, dilations=[10**6] * 2, pads=[10**6] * 4)
+        np.testing.assert_allclose(y, convolve(x, w[..., 1:2, 1:2], group=group), atol=1e-4)
+
+
 def test_taps_that_see_only_padding():
     check_conv((3, 50, 1), (9, 50, 3), pads=[1, 1])
     check_conv((2, 50, 20, 30), (19, 50, 3, 2), pads=[12, 9, 12, 20], dilations=[12, 25], strides=[2, 1])
