@@ -20,10 +20,13 @@ class CodeFunction {
     if (!holds_bytes(root.output()) || !add(root)) source_ = nullptr;
   }
 
-  bool is_worth_a_table() const { return source_ != nullptr && source_->type.rank() == rank_; }
+  bool is_worth_a_table() const { return source_ != nullptr && rank_ >= 0 && source_->type.rank() == rank_; }
 
   Edge* emit_lookup(Builder& graph) const {
-    Tensor codes(source_->type.element, {kCodes});
+    // It has the source's rank, since PRelu's slope may not have more axes than its input.
+    Shape shape(std::max(rank_, 1), 1);
+    shape.back() = kCodes;
+    Tensor codes(source_->type.element, shape);
     auto* bytes = static_cast<uint8_t*>(codes.raw_data());
     std::iota(bytes, bytes + kCodes, uint8_t{0});
     std::unordered_map<const Edge*, Edge*> tables{{source_, graph.constant(std::move(codes))}};

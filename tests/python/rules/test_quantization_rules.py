@@ -242,6 +242,23 @@ def test_a_function_of_one_code_is_a_table(body, dtype):
     check_rewritten(model, feed, tolerance=0)
 
 
+@pytest.mark.parametrize(
+    ("size", "shape", "body", "is_table"),
+    [
+        ("[n, c, w]", (2, 3, 40), "PRelu(d, k)", True),
+        ("[n]", (40,), "Mul(d, k)", False),
+        ("[]", (40,), "Mul(d, k)", False),
+    ],
+)
+def test_a_single_constant_with_axes_in_a_function_of_codes(size, shape, body, is_table):
+    text = f"""g (uint8{size} x) => (y) {{
+        d = DequantizeLinear(x, s, z) r = {body} y = QuantizeLinear(r, t, z)
+    }}"""
+    model = parse(text, k=np.float32([[0.3]]), **SCALES)
+    assert ("sardonyx.ByteLookup" in operators(model)) == is_table
+    check_rewritten(model, {"x": codes(np.uint8, *shape)}, tolerance=0)
+
+
 def test_a_function_of_two_codes_is_no_table():
     model, feed = between_conversions("c = Sigmoid(a) r = Sub(c, b)")
     assert "sardonyx.ByteLookup" not in operators(model)
