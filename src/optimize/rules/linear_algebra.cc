@@ -155,6 +155,7 @@ SARDONYX_RULE(composed_linear_maps, .needs = {kLinearMaps}, .emits = "Add|Concat
           return Match::decline("the composed weights would take too much memory, or too long to work out");
         }
         if (!first->has_ordinary_weights() || !second->has_ordinary_weights()) return {};
+        if (first->can_be_exact()) return Match::decline("the first one's sums can be exact");
 
         // As one matrix each, with the taps among the rows of the left or the columns of the right.
         Edge* left = m.reshape(m.transpose(second->weights(m), {0, 2, 1}), {-1, middle});
@@ -191,6 +192,7 @@ SARDONYX_RULE(fewer_pixels_before_linear_map,
                 !map->has_ordinary_weights()) {
               return {};
             }
+            if (!node.is("Slice") && map->can_be_exact()) return Match::decline("its sums can be exact");
             std::vector<Edge*> inputs = node.inputs;
             inputs[0] = map->input();
             Edge* fewer = node.is("Resize")

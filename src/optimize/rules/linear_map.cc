@@ -110,6 +110,13 @@ bool LinearMap::has_ordinary_weights() const {
   return is_ordinary(node->inputs[1], 1e-6F) && (bias == nullptr || is_ordinary(bias, 0));
 }
 
+bool LinearMap::can_be_exact() const {
+  constexpr float kFinestStep = 1.0F / 256;
+  const Tensor floats = converted(aligned(node->inputs[1]->value()), ElementType::kFloat);
+  return std::ranges::all_of(floats.values<float>(),
+                             [](float w) { return std::trunc(w / kFinestStep) * kFinestStep == w; });
+}
+
 Edge* LinearMap::weights(Builder& graph) const {
   const bool is_by_output = !kernel.empty() || node->attributes.flag("transB");
   return graph.reshape(is_by_output ? node->inputs[1] : graph.transpose(node->inputs[1], {1, 0}),

@@ -44,6 +44,9 @@ struct LinearMap {
   /// Whether they are finite, and neither so large nor so small that another order of the sums could
   /// overflow.
   bool has_ordinary_weights() const;
+  /// Whether they are all short binary fractions, as those that select, count or subtract are. Its sums can
+  /// then be exact, so it must see its input before anything rounds that.
+  bool can_be_exact() const;
 
   /// The weights as `[outputs, inputs, taps]`.
   Edge* weights(Builder& graph) const;

@@ -256,6 +256,32 @@ def test_fewer_pixels_come_before_a_convolution(size, body, moves):
     check_rewritten(model, {"x": random(2, 40, 7, 9)})
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Conv(c, v)",
+        "y = GlobalAveragePool(c)",
+        "y = AveragePool<kernel_shape=[3, 3], strides=[3, 3]>(c)",
+        'y = Resize<mode="linear">(c, , scales)',
+    ],
+)
+@pytest.mark.parametrize("subtracts", ["an offset", "a channel"])
+def test_exact_differences_of_large_values_stay_exact(subtracts, body):
+    k, b = np.eye(64, 8, dtype=np.float32), np.zeros(64, np.float32)
+    if subtracts == "an offset":
+        b[:8] = -1e5
+    else:
+        k[:8, 0] -= 1
+    model = parse(
+        f"g (float[n, 8, h, w] x) => (y) {{ c = Conv(x, k, b) {body} }}",
+        k=k[..., None, None],
+        b=b,
+        v=weights(8, 64, 1, 1),
+        scales=np.float32([1, 1, 0.3, 0.3]),
+    )
+    check_rewritten(model, {"x": random(2, 8, 9, 9) + np.float32(1e5)})
+
+
 @pytest.mark.parametrize("keepdims", [0, 1])
 def test_mean_of_tokens_comes_before_a_product(keepdims):
     text = f"""g (float[n, t, 40] x) => (y) {{
