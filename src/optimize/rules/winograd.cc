@@ -26,10 +26,10 @@ class Filters {
   /// Whether one holds only whole numbers or short binary fractions, so that its sums can be exact.
   bool any_is_exact() const {
     constexpr float kFinestStep = 1.0F / 256;
-    for (int64_t first = 0; first < size_; first += filter_size_) {
-      const auto all = [&](auto test) { return all_of(first, first + filter_size_, 1, test); };
-      if (all([](float w) { return std::trunc(w / kFinestStep) * kFinestStep == w; }) && !all(is_zero))
-        return true;
+    const auto is_exact = [](float w) { return std::trunc(w / kFinestStep) * kFinestStep == w; };
+    for (int64_t end = filter_size_; end <= size_; end += filter_size_) {
+      const int64_t first = skip_zeros(end - filter_size_, end);
+      if (all_of(first, end, 1, is_exact) && !all_of(first, end, 1, is_zero)) return true;
     }
     return false;
   }
@@ -44,6 +44,17 @@ class Filters {
 
  private:
   static bool is_zero(float weight) { return weight == 0; }
+
+  /// Passes over most of the zeros at the start, quickly: a pruned model has whole filters of them.
+  int64_t skip_zeros(int64_t first, int64_t end) const {
+    constexpr uint64_t kMagnitudes = 0x7FFF'FFFF'7FFF'FFFF;
+    for (; first + 2 <= end; first += 2) {
+      uint64_t pair = 0;
+      std::memcpy(&pair, bytes_ + first * sizeof(float), sizeof pair);
+      if ((pair & kMagnitudes) != 0) break;
+    }
+    return first;
+  }
 
   bool all_of(int64_t first, int64_t end, int64_t step, bool (*test)(float)) const {
     for (int64_t i = first; i < end; i += step) {
