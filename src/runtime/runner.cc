@@ -1,6 +1,7 @@
 #include "runtime/runner.h"
 
 #include <algorithm>
+#include <list>
 #include <utility>
 
 #include "graph/custom_op.h"
@@ -97,9 +98,10 @@ Runner::Runner(const Program& program, RunContext& context)
 Runner::~Runner() = default;
 
 void Runner::add_device_slots() {
+  const auto slots = std::make_shared<std::list<DeviceSlot>>();
   const auto add = [&](MemorySpace space, bool lends, size_t bytes) {
-    return device_slots_.emplace_back(std::make_unique<DeviceSlot>(*context_.devices, space, lends, bytes))
-        .get();
+    device_slots_ = slots;
+    return &slots->emplace_back(*context_.devices, space, lends, bytes);
   };
   std::vector<DeviceSlot*> shared(slots_.size());
   for (size_t i = 0; i < cells_.size(); ++i) {

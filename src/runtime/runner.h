@@ -35,7 +35,7 @@ class Runner {
   /// space than the program reads it in is copied.
   void set_input(size_t i, const Value& value) {
     has_new_inputs_ = true;
-    if (kHasDevices && (!device_slots_.empty() || is_on_device(value))) return set_input_anywhere(i, value);
+    if (kHasDevices && (device_slots_ || is_on_device(value))) return set_input_anywhere(i, value);
     cells_[program_.inputs[i]].assign(value);
   }
   /// Has the main program's next runs leave out what only the other outputs need. None stands for all.
@@ -67,7 +67,9 @@ class Runner {
   const Program& program_;
   RunContext& context_;
   std::vector<Block> slots_;
-  std::vector<std::unique_ptr<DeviceSlot>> device_slots_;
+  /// Null if no value lies on a device. Its type is erased, so a build without devices has no code to free
+  /// it.
+  std::shared_ptr<const void> device_slots_;
   std::vector<Cell> cells_;
   std::vector<Cell*> transient_cells_;
   std::vector<StepState> steps_;
