@@ -1,5 +1,6 @@
 #include "session/cache/stored_model.h"
 
+#include "base/float_mode.h"
 #include "session/cache/stored_graph.h"
 #include "session/cache/tables.h"
 
@@ -92,6 +93,7 @@ void RecordedModel::write(const Folder& folder, const std::filesystem::path& ent
 
 RestoredModel restore_model(const std::shared_ptr<Entry>& entry, const std::filesystem::path& path,
                             const ProviderChain& providers) {
+  const FloatModeScope mode(false);  // As when the kernels were first prepared.
   const std::string description = entry->take_description();
   Archive archive(description);
   WeightReplayer weights(entry, archive.read<WeightIndex>());
