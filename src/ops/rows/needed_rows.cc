@@ -127,9 +127,7 @@ struct RowSet {
     for (int64_t before = -1; count != before;) {
       before = count;
       for (int64_t query = 0; query < tokens; ++query) {
-        if (!needed[query] || is_read[query]) continue;
-        if (std::memchr(needed, 0, tokens) == nullptr) return true;
-        if (!read(query, count++ == 0, needed)) return false;
+        if (needed[query] && !is_read[query] && !read(query, count++ == 0, needed)) return false;
       }
     }
     // A NaN in a skipped row would have reached the others, through their weights of 0.

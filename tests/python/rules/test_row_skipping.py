@@ -91,6 +91,32 @@ def test_padded_queries_that_see_nothing_spoil_the_result_as_they_do_without_ski
     agrees(model, feed, padded([9, 4]))
 
 
+def test_a_query_that_sees_nothing_is_noticed_where_every_token_is_attended_to():
+    model = parse(
+        """g (float[b,s,4] x, float[b,s,s] terms, float[b,s,1] weights) => (float[] y) {
+            h = MatMul(x, w) keys = Transpose<perm=[0,2,1]>(h) r = MatMul(h, keys) scores = Add(r, terms)
+            p = Softmax(scores) a = MatMul(p, h) y = Mul(a, weights) }""",
+        w=random(4, 4),
+    )
+    feed = {"x": random(1, 6, 4), "terms": random(1, 6, 6), "weights": np.eye(6, 1, dtype=np.float32)[None]}
+    feed["terms"][0, 4] = -np.inf
+    assert "sardonyx.NeededRows" in operators(model)
+    assert np.isnan(plain(model, feed)[0][0, 4]).all()
+    agrees(model, feed)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("double", np.float64), ("float16", np.float16)])
+def test_nan_in_the_padding_of_other_floats(name, dtype):
+    model = parse(
+        f"g ({name}[b,s,4] x, {name}[b,s,1] mask) => (y) {{ h = MatMul(x, w) y = Mul(h, mask) }}",
+        w=random(4, 4, dtype=dtype),
+    )
+    feed = {"x": random(1, 8, 4, dtype=dtype), "mask": np.eye(8, 1, dtype=dtype)[None]}
+    assert share_of_work(model, feed) == pytest.approx(1 / 8)
+    feed["x"][0, 5, 2] = np.nan
+    check(model, feed, expected=plain, tolerance=2e-3)
+
+
 def test_inputs_that_are_broadcast():
     ids, mask = RAGGED["ids"], RAGGED["mask"]
     feeds = [
@@ -247,6 +273,14 @@ def test_skip_padding_gives_zeros(mask, low):
 def test_skip_padding_leaves_other_readers_their_values():
     model = encoder("y = ReduceMean<keepdims=0>(h, one)", outputs="h y")
     assert_same(session(model, **SKIP_PADDING).run(["y"], RAGGED), plain(model, RAGGED)[1:])
+
+
+@pytest.mark.parametrize("shape", ["-1, 2, 16", "40, -1, 16"])
+def test_skip_padding_leaves_regrouped_rows_alone(shape):
+    model = encoder(f"to = Constant<value_ints=[{shape}]>() y = Reshape(h, to)", outputs="h y")
+    hidden, regrouped = plain(model, RAGGED)
+    expected = [hidden * RAGGED["mask"][..., None].astype(np.float32), regrouped]
+    assert_same(session(model, **SKIP_PADDING).run(None, RAGGED), expected)
 
 
 def test_skip_padding_on_half_precision_outputs():

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "providers/cpu/rows/deciding_gap.h"
+#include "tensor/element_types.h"
 
 namespace sardonyx::rows {
 namespace {
@@ -12,9 +13,12 @@ using Role = RowFlow::Role;
 
 Type as_type(Dims sizes) { return Type::tensor(ElementType::kInt64, std::move(sizes)); }
 
+Dims rows_of(const Edge& value, RowAxes axes) {
+  return {size_along(value, axes.batch), size_along(value, axes.token)};
+}
+
 bool is_foreseeable(const Edge& value, RowAxes axes) {
-  return size_along(value, axes.batch).follows_from_inputs() &&
-         size_along(value, axes.token).follows_from_inputs();
+  return std::ranges::all_of(rows_of(value, axes), &Dim::follows_from_inputs);
 }
 
 /// Whether it is attention to keys of which the section skips some.
@@ -142,8 +146,8 @@ std::vector<Edge*> guarded_entries(const Section& section) {
     if (!member.flow.can_be_packed && !member.flow.attention) continue;
     for (size_t i = 0; i < member.is_inner.size(); ++i) {
       Edge* input = member.node->inputs[member.flow.inputs[i].index];
-      if (!member.is_inner[i] && member.flow.inputs[i].role != Role::kKeys &&
-          input->type.element == ElementType::kFloat && std::ranges::count(entries, input) == 0)
+      if (!member.is_inner[i] && member.flow.inputs[i].role != Role::kKeys && is_float(input->type.element) &&
+          std::ranges::count(entries, input) == 0)
         entries.push_back(input);
     }
   }
@@ -185,7 +189,8 @@ RowChoice choose_rows(Graph& graph, const Section& section, const EarlyValues& e
       inputs.push_back(is_mask ? hoister.unexpanded(value) : hoister.hoisted(value));
   }
   attributes.set("picks", picks);
-  for (Edge* entry : entries) inputs.push_back(hoister.hoisted(entry));
+  for (Edge* entry : entries)
+    inputs.push_back(hoister.builder().cast(hoister.hoisted(entry), ElementType::kFloat));
   for (const RowSet set : {kPicked, kAttended}) {
     Shape readers = numbers_below(graph.outputs().size());
     std::erase_if(readers,
@@ -208,7 +213,7 @@ bool shows_padding(const Section& section, const EarlyValues& early) {
          std::ranges::any_of(first->flow.attention->masks, is_given);
 }
 
-Edge* emit_unmasked_tokens(Graph& graph, const Section& section) {
+std::vector<Edge*> emit_unmasked_tokens(Graph& graph, const Section& section) {
   Hoister hoister(graph, *section.members.front().node);
   MaskGroups masks;
   for (const Member& member : section.members) {
@@ -217,13 +222,21 @@ Edge* emit_unmasked_tokens(Graph& graph, const Section& section) {
   const Member& first = *first_self_attention(section);
   const auto& [input, axes] = first.flow.attention->query;
   const Edge& queries = *first.node->inputs[input];
-  const Dim batch = size_along(queries, axes.batch);
-  const Dim tokens = size_along(queries, axes.token);
-  Attributes attributes = {{"sizes", as_type({batch, tokens})}};
-  std::vector<Edge*> inputs = masks.write(attributes);
-  Edge* flags = hoister.builder().emit("sardonyx.UnmaskedTokens", std::move(inputs), std::move(attributes));
-  flags->type = Type::tensor(ElementType::kBool, Dims{batch, tokens, 1});
-  return flags;
+  Attributes attributes;
+  const std::vector<Edge*> inputs = masks.write(attributes);
+  std::vector<Edge*> all;
+  for (const Edge* output : section.outputs) {
+    // A Reshape may have regrouped the rows. The masks then do not suit its sizes, and nothing is cleared.
+    const Dims sizes = is_foreseeable(*output, {}) ? rows_of(*output, {}) : rows_of(queries, axes);
+    const Type type = Type::tensor(ElementType::kBool, Dims{sizes[0], sizes[1], 1});
+    const auto alike =
+        std::ranges::find(all, type.shape, [](const Edge* flags) { return flags->type.shape; });
+    attributes.set("sizes", as_type(sizes));
+    all.push_back(alike != all.end() ? *alike
+                                     : hoister.builder().emit("sardonyx.UnmaskedTokens", inputs, attributes));
+    all.back()->type = type;
+  }
+  return all;
 }
 
 }  // namespace sardonyx::rows

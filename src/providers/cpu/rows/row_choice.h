@@ -18,7 +18,7 @@ RowChoice choose_rows(Graph& graph, const Section& section, const EarlyValues& e
 /// Whether its attention has masks that tell padding, and the rows before that could then be skipped.
 bool shows_padding(const Section& section, const EarlyValues& early);
 
-/// For such a section, `batch x tokens x 1` flags of the tokens that are no padding.
-Edge* emit_unmasked_tokens(Graph& graph, const Section& section);
+/// For each output of such a section, `batch x tokens x 1` flags of the tokens that are no padding.
+std::vector<Edge*> emit_unmasked_tokens(Graph& graph, const Section& section);
 
 }  // namespace sardonyx::rows

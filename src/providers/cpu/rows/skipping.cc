@@ -106,8 +106,8 @@ void clear_padding(Graph& graph, Optimizer& optimizer) {
              ? ""
              : "it gives zeros at padding, so it needs the config entry session.skip_padding"});
     if (!optimizer.skips_padding()) continue;
-    Edge* is_unmasked = emit_unmasked_tokens(graph, section);
-    for (Edge* output : section.outputs) outputs_and_flags.emplace_back(output, is_unmasked);
+    const std::vector<Edge*> flags = emit_unmasked_tokens(graph, section);
+    for (size_t i = 0; i < flags.size(); ++i) outputs_and_flags.emplace_back(section.outputs[i], flags[i]);
   }
   for (const auto& pair : outputs_and_flags) {
     Edge* output = pair.first;
