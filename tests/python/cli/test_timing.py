@@ -66,7 +66,7 @@ def test_bench_refuses_bad_input(cli, dense, options, cause):
 def test_start_up_includes_creation_even_if_the_first_run_is_the_quickest(dense, monkeypatch):
     durations = itertools.chain([0], itertools.repeat(0.2))
 
-    def load(*_arguments):
+    def load(*_arguments, **_options):
         time.sleep(0.01)
         return lambda _feed: time.sleep(next(durations))
 
