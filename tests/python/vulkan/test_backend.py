@@ -30,7 +30,7 @@ def run_claimed(cases, level):
 def test_claimed_cases():
     claimed, failures = run_claimed(small_cases(), OPTIMIZED)
     assert failures == {}
-    assert claimed >= 1396
+    assert claimed >= 1512
 
 
 @pytest.mark.heavy
