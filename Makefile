@@ -15,7 +15,7 @@ export ORT_DISABLE_TELEMETRY := 1
 export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: reduced test-reduced dist
-.PHONY: module ort-headers bench-tiles bench-language bench-operators
+.PHONY: module ort-headers bench-tiles bench-language bench-operators gpu-check
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
 .PHONY: test-ray test-build-image test-vulkan
 .PHONY: test-limits sanitize fuzz soak
@@ -107,6 +107,10 @@ bench-language: module $(VENV)/extra-bench
 
 bench-operators: module $(VENV)/extra-bench
 	PYTHONPATH=bench $(VENV)/bin/python -m operators $(ARGS)
+
+# It downloads no model, and its peers are those that are installed.
+gpu-check: module $(VENV)/extra-onnx
+	PYTHONPATH=bench $(VENV)/bin/python -m gpu_check $(ARGS)
 
 bench-tiles: build/dev/with-tests
 	@cmake --build --preset dev --target tile_bench

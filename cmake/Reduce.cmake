@@ -30,7 +30,16 @@ function(sardonyx_write_plan)
 endfunction()
 
 # Little of a load's or a run's time is spent in these, so even the full build compiles them for size.
-set(SARDONYX_COLD_SOURCES "^(cache/(blobs|folder)|optimize/rules/|providers/(cpu/rows|devices|plugin|selection)/|session/(cache/(archive|model_|stored_)|config|load|plan|tooling))")
+string(JOIN "|" SARDONYX_COLD_SOURCES
+       "^c_api/" "^cache/(blobs|folder)" "^onnx/(downgrade|encoder|file_kind|importer|inventory|node_form|ort_|revision|upgrade|writer)"
+       "^optimize/rules/"
+       "^providers/(cpu|devices|partition|plugin|selection)/"
+       "^session/(cache/(archive|model_|stored_)|config|load|plan|tooling)")
+
+function(sardonyx_compile_for_size)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
+  set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
 
 # For code that runs only at load, of which unwind tables would be a fifth.
 set(SARDONYX_SIZE_OPTIONS -Oz -flto -fno-asynchronous-unwind-tables)
@@ -79,8 +88,7 @@ function(sardonyx_reduce sources_variable)
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${SARDONYX_SIZE_OPTIONS})
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
     elseif(name MATCHES ${SARDONYX_COLD_SOURCES})
-      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
-      set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+      sardonyx_compile_for_size(${source})
     endif()
   endforeach()
   set(${sources_variable} ${kept} PARENT_SCOPE)

@@ -63,10 +63,9 @@ set_source_files_properties(${vulkan_generated}/shaders.cc PROPERTIES OBJECT_DEP
 
 file(GLOB_RECURSE vulkan_sources CONFIGURE_DEPENDS ${vulkan_folder}/*.cc)
 set_source_files_properties(${vulkan_sources} PROPERTIES COMPILE_OPTIONS "${SARDONYX_VULKAN_FLAGS}")
-# The operators only list dispatches, when shapes change, so they are compiled for size.
-file(GLOB vulkan_operators CONFIGURE_DEPENDS ${vulkan_folder}/ops/*.cc)
-set_property(SOURCE ${vulkan_operators} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
-set_property(SOURCE ${vulkan_operators} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+# These plan a node's work, which happens only when its shapes change.
+file(GLOB vulkan_planning CONFIGURE_DEPENDS ${vulkan_folder}/ops/*.cc)
+sardonyx_compile_for_size(${vulkan_planning})
 set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/providers/devices/factories.cc APPEND PROPERTY COMPILE_DEFINITIONS SARDONYX_VULKAN)
 target_sources(sardonyx_objects PRIVATE ${vulkan_sources} ${vulkan_generated}/shaders.cc)
 target_link_libraries(sardonyx_core PUBLIC ${CMAKE_DL_LIBS})

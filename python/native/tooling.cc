@@ -101,6 +101,11 @@ std::pair<double, double> machine_limits(int threads) {
   return {limits.flops_per_second, limits.bytes_per_second};
 }
 
+std::pair<double, double> device_limits(const std::string& provider, size_t device) {
+  const MachineLimits limits = without_gil([&] { return measure_device_limits(provider, device); });
+  return {limits.flops_per_second, limits.bytes_per_second};
+}
+
 /// For each job, the steady clock in microseconds before its first task and after each.
 std::vector<std::vector<double>> recorded_jobs;
 
@@ -150,6 +155,7 @@ void bind_tooling(nb::module_& module) {
       .def("default_thread_count", default_thread_count)
       .def("configure_shared_pool", [](int threads) { configure_shared_pool({threads}); })
       .def("record_jobs", record_jobs)
+      .def("measure_device_limits", device_limits)
       .def("measure_machine_limits", machine_limits);
 }
 

@@ -5,6 +5,7 @@
 #include "kernels/simd/isa.h"
 #include "kernels/simd/machine_limits.h"
 #include "onnx/tensor_reader.h"
+#include "providers/devices/factories.h"
 #include "session/config/config.h"
 #include "session/load/pipeline.h"
 #include "session/plan/provider_plan.h"
@@ -111,6 +112,15 @@ MachineLimits measure_machine_limits(int threads) {
   ThreadPool pool({threads});
   Workspace workspace(&pool);
   return {kernels::measure_peak_flops(workspace), kernels::measure_read_bandwidth(workspace)};
+}
+
+MachineLimits measure_device_limits(std::string_view provider, size_t device) {
+  const SharedFactory factory = find_provider_factory(provider);
+  require(factory != nullptr && device < offer_of(*factory).devices.size(), "{} has no device {}.", provider,
+          device);
+  const std::optional<MachineLimits> limits = factory->measure_limits(device);
+  require(limits.has_value(), "{} cannot measure its devices.", provider);
+  return *limits;
 }
 
 }  // namespace sardonyx

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/export.h"
+#include "base/machine_limits.h"
 #include "graph/rows/row_tracing.h"
 #include "onnx/inventory.h"
 #include "session/session_access.h"
@@ -56,12 +57,9 @@ SARDONYX_INTERNAL_API std::string active_instruction_set();
 /// The number of threads that a session without a budget uses.
 SARDONYX_INTERNAL_API int default_thread_count();
 
-struct MachineLimits {
-  double flops_per_second = 0;
-  double bytes_per_second = 0;
-};
-
 /// Measures peak float32 arithmetic and the read bandwidth of main memory. Takes about a second.
 SARDONYX_INTERNAL_API MachineLimits measure_machine_limits(int threads);
+/// The same for one of a provider's devices.
+SARDONYX_INTERNAL_API MachineLimits measure_device_limits(std::string_view provider, size_t device);
 
 }  // namespace sardonyx

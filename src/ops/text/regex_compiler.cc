@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <map>
 
 #include "ops/text/regex.h"
 #include "ops/text/unicode.h"
@@ -32,6 +33,26 @@ std::optional<std::string_view> named_class(std::string_view name) {
     if (known == name) return pairs;
   }
   return {};
+}
+
+constexpr char32_t kLastCased = 0x1E943;
+
+/// One character for all that differ in case alone. Turkish's dotted and dotless I stand by themselves.
+char32_t folded(char32_t code) {
+  return code == U'\u0130' || code == U'\u0131' ? code : to_case(Case::kLower, to_case(Case::kUpper, code));
+}
+
+/// By the folded character, those that are neither it nor its upper case, such as the Kelvin sign.
+const std::multimap<char32_t, char32_t>& further_forms() {
+  static const auto* const forms = [] {
+    auto* found = new std::multimap<char32_t, char32_t>;
+    for (char32_t code = 0; code <= kLastCased; ++code) {
+      const char32_t lower = folded(code);
+      if (code != lower && code != to_case(Case::kUpper, lower)) found->emplace(lower, code);
+    }
+    return found;
+  }();
+  return *forms;
 }
 
 Ranges normalized(Ranges ranges) {
@@ -277,14 +298,17 @@ class Compiler {
   }
 
   void add_range(Ranges& ranges, char32_t first, char32_t last) {
-    constexpr char32_t kLastCased = 0x1E943;
     ranges.emplace_back(first, last);
     for (char32_t code = first; flags_.ignore_case && code <= std::min(last, kLastCased); ++code) {
       if (++folded_characters_ > kMostFoldedCharacters) refuse("it is too large");
-      for (const Case wanted : {Case::kLower, Case::kUpper}) {
-        const char32_t other = to_case(wanted, code);
+      const auto add = [&](char32_t other) {
         if (other < first || other > last) ranges.emplace_back(other, other);
-      }
+      };
+      const char32_t lower = folded(code);
+      add(lower);
+      if (const char32_t upper = to_case(Case::kUpper, lower); folded(upper) == lower) add(upper);
+      const auto [begin, end] = further_forms().equal_range(lower);
+      for (auto form = begin; form != end; ++form) add(form->second);
     }
   }
 

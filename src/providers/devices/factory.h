@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/log.h"
+#include "base/machine_limits.h"
 #include "providers/provider.h"
 #include "sardonyx/options.h"
 
@@ -46,6 +47,9 @@ class ProviderFactory {
   /// Opens the memory of an offered device that names one, for tensors made outside any session. The factory
   /// keeps it, and its providers on that device return the same object, so that they all share tensors.
   virtual std::shared_ptr<DeviceMemory> memory(const ProviderDevice& /*device*/) const { return nullptr; }
+
+  /// Of the offered device at this position, if it has a way to find them.
+  virtual std::optional<MachineLimits> measure_limits(size_t /*device*/) const { return std::nullopt; }
 };
 
 }  // namespace sardonyx

@@ -95,4 +95,31 @@ std::optional<size_t> Timings::fastest_of(std::span<const Dispatch> candidates, 
   return winners_[key] = winner;
 }
 
+MachineLimits measure_limits(Device& device) {
+  constexpr int64_t kGroupBytes = int64_t{16} * code::kGroupSize * code::kTrialVectors;
+  // Every device takes this many workgroups in a row.
+  constexpr int64_t kMostGroups = 1 << 14;
+  const int64_t memory_groups = std::min(device.largest_binding() / kGroupBytes, kMostGroups);
+  Trials trials(device, 4, memory_groups * kGroupBytes);
+  const auto dispatch = [](int trial, int64_t groups) {
+    return Dispatch{shaders::limits, {trial}, {0.5F, -1.0F}, {}, {}, groups};
+  };
+  // The best of half a second, since a card's clock rises under load.
+  const auto groups_per_second = [&](int trial, int64_t groups) {
+    std::chrono::duration<double> best = trials.time(dispatch(trial, groups), 1);
+    for (const Clock::time_point end = Clock::now() + 500ms; Clock::now() < end;) {
+      const auto repeats = std::clamp<int64_t>(static_cast<int64_t>(20ms / best), 1, 64);
+      best = std::min<decltype(best)>(best, trials.time(dispatch(trial, groups), repeats));
+    }
+    return static_cast<double>(groups) / best.count();
+  };
+
+  trials.time(dispatch(code::kTrialFill, memory_groups), 1);
+  trials.time(dispatch(code::kTrialOfSums, 1), 1);  // Some drivers compile on first use.
+  int64_t groups = 16;
+  while (groups < kMostGroups && trials.time(dispatch(code::kTrialOfSums, groups), 1) < 20ms) groups *= 2;
+  return {groups_per_second(code::kTrialOfSums, groups) * 2 * code::kGroupSize * code::kTrialMultiplyAdds,
+          groups_per_second(code::kTrialOfReads, memory_groups) * kGroupBytes};
+}
+
 }  // namespace sardonyx::vulkan

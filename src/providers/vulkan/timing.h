@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "base/machine_limits.h"
 #include "providers/vulkan/plan.h"
 
 namespace sardonyx::vulkan {
@@ -29,5 +30,9 @@ class Timings {
   std::map<std::vector<uint32_t>, std::optional<size_t>> winners_;
   std::chrono::steady_clock::duration spent_ = {};
 };
+
+/// Its best float32 arithmetic, and its best reading of far more memory than its caches hold. Takes a few
+/// seconds.
+MachineLimits measure_limits(Device& device);
 
 }  // namespace sardonyx::vulkan

@@ -10,6 +10,7 @@
 #include "providers/vulkan/node_kernel.h"
 #include "providers/vulkan/queue.h"
 #include "providers/vulkan/support.h"
+#include "providers/vulkan/timing.h"
 #include "sardonyx/session.h"
 
 namespace sardonyx {
@@ -134,6 +135,10 @@ class VulkanFactory final : public ProviderFactory {
     log.info("{} uses device {}.", kName, listed[index]);
     return std::make_unique<VulkanProvider>(vulkan::Device::open(index), features,
                                             cache::Blobs(session, log));
+  }
+
+  std::optional<MachineLimits> measure_limits(size_t device) const override {
+    return vulkan::measure_limits(vulkan::Device::open(device));
   }
 
   std::shared_ptr<DeviceMemory> memory(const ProviderDevice& device) const override {

@@ -76,6 +76,12 @@ def test_patterns_match_as_in_re2(pattern):
     check_node("RegexFullMatch", [texts], pattern=pattern, expected=peer)
 
 
+@pytest.mark.parametrize("pattern", [*"ksiµσωåßθ\u212a\u017f\u0130\u0131ς", "[a-z]", "[^a-z]"])
+def test_letters_with_several_forms_fold_as_in_re2(pattern):
+    texts = words(*"kK\u212asS\u017fiI\u0130\u0131µμ\u039cσςΣωΩ\u2126åÅ\u212bßẞθΘϑϴ")  # noqa: RUF001
+    check_node("RegexFullMatch", [texts], pattern=f"(?i){pattern}", expected=peer)
+
+
 def test_matching_takes_linear_time_and_no_stack():
     texts = words("a" * 300_000, "a" * 300_000 + "b")
     check_node("RegexFullMatch", [texts], pattern="(a|aa|a*)*b", expected=[np.array([False, True])])

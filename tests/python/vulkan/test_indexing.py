@@ -119,7 +119,14 @@ def test_grid_sample(sizes, mode, padding_mode):
         )
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("padding_mode", ["zeros", "border"])
+def test_grid_sample_far_outside(mode, padding_mode):
+    grid = random(1, 4, 4, 2)
+    grid.flat[::3] = [np.nan, np.inf, -np.inf, 1e30, -1e30, 1e8, -1e8, 3e7, 5, -1, 1]
+    check_node("GridSample", random(1, 2, 3, 4), grid, mode=mode, padding_mode=padding_mode)
+
+
 @pytest.mark.parametrize(
     ("equation", "shapes"),
     [
@@ -131,6 +138,6 @@ def test_grid_sample(sizes, mode, padding_mode):
         ("iij->", [(3, 3, 0)]),
     ],
 )
-def test_einsum(equation, shapes, dtype):
-    inputs = [(3 * random(*shape, seed=i)).astype(dtype) for i, shape in enumerate(shapes)]
+def test_einsum(equation, shapes):
+    inputs = [random(*shape, seed=i) for i, shape in enumerate(shapes)]
     check_node("Einsum", *inputs, equation=equation)

@@ -101,7 +101,7 @@ void hardmax(const Step& step) {
   step.set_output(applied(step, {kCast}, {hot}));
 }
 
-/// The Einsums that no MatMul can serve: those with a diagonal, or of narrow integers.
+/// An Einsum with a diagonal, which no MatMul can serve. It holds all its terms at once.
 void contraction(const Step& step) {
   const auto [sizes, strides] = step.cpu_plan<ContractionLoops>();
   DeviceTensor terms = step.temporary(step.output().type, sizes);
@@ -144,7 +144,7 @@ constexpr Operator kOperators[] = {
     {"ReduceProd", reduce<kMul>, if_doubles, kAxes},
     {"ReduceSum", reduce<kAdd>, if_doubles, kAxes},
     {"ReduceSumSquare", reduce<kAdd, kSquare>, if_doubles, kAxes},
-    {"sardonyx.Contraction", contraction, if_doubles},
+    {"sardonyx.Contraction", contraction, unless_floats},
 };
 
 }  // namespace

@@ -103,6 +103,13 @@ const int kGru = 2;
 const int kGruReset = 3;
 const int kGruAfterReset = 4;
 
+// The trials of a device's limits, and what one thread does in them.
+const int kTrialOfSums = 0;
+const int kTrialFill = 1;
+const int kTrialOfReads = 2;
+const int kTrialMultiplyAdds = 16384;
+const int kTrialVectors = 16;
+
 // The channels that one thread of GridSample reads.
 const int kSampledChannels = 4;
 

@@ -70,7 +70,7 @@ void main() {
       const int i = first[axis] + (tap >> kReach * axis & (1 << kReach) - 1);
       const int along = pixel_at(i, sizes[axis]);
       pixel = pixel < 0 || along < 0 ? -1 : pixel * sizes[axis] + along;
-      weight *= weight_at(float(i) - at[axis]);
+      weight *= weight_at(float(i - int(floor(at[axis]))) - fract(at[axis]));
     }
     if (pixel < 0) continue;
     [[unroll]] for (int c = 0; c < kSampledChannels; ++c) {
