@@ -34,17 +34,18 @@ class Needs:
     operators: set[str]
     rules: list[Rule]
 
-    def sources(self, *, vulkan: bool) -> set[str]:
+    def sources(self, *, vulkan: bool, without: Collection[str] = ()) -> set[str]:
         """The files to compile: all but the operators, rules and kernels that nothing kept refers to."""
         files = read_sources()
         wanted = {source_of_operator()[name].path for name in self.operators}
         wanted |= {rule.path for rule in self.rules}
         optional = ("ops/", "kernels/", "optimize/rules/", *([] if vulkan else ["providers/vulkan/"]))
         wanted |= {path for path in files if path.endswith(".cc") and not path.startswith(optional)}
-        reached = set(wanted)
+        reached = wanted.difference(without)
         while True:
             more = {header for path in reached for header in files[path].includes if header in files}
             more |= {path for path, source in files.items() if _implements(source, reached)}
+            more.difference_update(without)
             if more <= reached:
                 return {path for path in reached if path.endswith(".cc")}
             reached |= more

@@ -93,14 +93,12 @@ def cmake_plan(config: OperatorConfig, *, vulkan: bool) -> str:
     listed = listed_types(config)
     needs = needs_of(listed)
     every_source = {path for path in read_sources() if path.endswith(".cc")}
+    skips_rows = "sardonyx.NeededRows" in needs.operators
+    replaced = unneeded_layout_sources(config) | _unneeded_in("providers/cpu/rows/", is_needed=skips_rows)
     variables = {
         "kept_ops": sorted(name if "." in name else f"onnx.{name}" for name in needs.operators),
         "kept_rules": [rule.name for rule in needs.rules],
-        "unneeded_sources": sorted(
-            every_source - needs.sources(vulkan=vulkan)
-            | unneeded_layout_sources(config)
-            | _unneeded_in("providers/cpu/rows/", is_needed="sardonyx.NeededRows" in needs.operators)
-        ),
+        "unneeded_sources": sorted(every_source - needs.sources(vulkan=vulkan, without=replaced)),
     }
     for path, names in dropped_types(listed, needs.operators).items():
         variables[f"dropped_types_{path}"] = sorted(_OPTIONAL_TYPES[name] for name in names)

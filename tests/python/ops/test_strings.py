@@ -76,7 +76,7 @@ def test_patterns_match_as_in_re2(pattern):
     check_node("RegexFullMatch", [texts], pattern=pattern, expected=peer)
 
 
-@pytest.mark.parametrize("pattern", [*"ksiµσωåßθ\u212a\u017f\u0130\u0131ς", "[a-z]", "[^a-z]"])
+@pytest.mark.parametrize("pattern", [*"ksiµσωåßθ\u212a\u017f\u0130\u0131ς", "[a-z]", "[^a-z]"])  # noqa: RUF001
 def test_letters_with_several_forms_fold_as_in_re2(pattern):
     texts = words(*"kK\u212asS\u017fiI\u0130\u0131µμ\u039cσςΣωΩ\u2126åÅ\u212bßẞθΘϑϴ")  # noqa: RUF001
     check_node("RegexFullMatch", [texts], pattern=f"(?i){pattern}", expected=peer)
