@@ -133,7 +133,7 @@ class PlannedNode final : public Binding {
                              : buffer.role == Role::kOutput ? args.output(buffer.position)
                                                             : constants_[buffer.position].on_device;
       if (std::exchange(place.address, tensor.raw_data()) != tensor.raw_data())
-        place.span = device_.tensors->span_at(tensor.raw_data(), buffer.bytes);
+        place.span = device_.tensors->span_of(tensor, buffer.bytes);
     }
     return place.span != before;
   }

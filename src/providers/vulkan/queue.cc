@@ -20,11 +20,6 @@ Tensor piece_of(const Tensor& tensor, int64_t first, int64_t count) {
 
 }  // namespace
 
-Span Queue::span_of(const Tensor& tensor) {
-  return device_.tensors->span_at(tensor.raw_data(),
-                                  static_cast<int64_t>(device_.tensors->bytes_for(tensor)));
-}
-
 Span Queue::stage(Staging& staging, MemoryPool& pool, int64_t bytes) {
   // With room to spare, a small tensor that grows, as a mask does, seldom moves the ones after it.
   const auto room = bytes < kLeastStaged
@@ -46,9 +41,10 @@ void Queue::add_copy(const Span& from, const Span& to) {
 
 void Queue::copy(const Tensor& from, Tensor& to) {
   const DriverUse use;
-  if (from.space() == to.space()) return add_copy(span_of(from), span_of(to));
+  TensorMemory& memory = *device_.tensors;
+  if (from.space() == to.space()) return add_copy(memory.span_of(from), memory.span_of(to));
   const bool uploads = from.space().is_host();
-  const Span whole = span_of(uploads ? to : from);
+  const Span whole = memory.span_of(uploads ? to : from);
   const int64_t width = stored_bytes(from.type(), 1);
   for (int64_t first = 0; first < from.size(); first += kMostStaged / width) {
     const int64_t count = std::min(from.size() - first, kMostStaged / width);

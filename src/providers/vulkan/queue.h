@@ -48,7 +48,6 @@ class Queue final : public DeviceQueue {
 
   Span stage(Staging& staging, MemoryPool& pool, int64_t bytes);
   void add_copy(const Span& from, const Span& to);
-  Span span_of(const Tensor& tensor);
 
   Device& device_;
   PipelineFile* pipelines_;

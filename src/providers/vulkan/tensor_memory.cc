@@ -69,4 +69,16 @@ Span TensorMemory::span_at(const void* address, int64_t bytes) {
       bytes, number);
 }
 
+Span TensorMemory::span_of(const Tensor& tensor, int64_t bytes) {
+  const Span span = span_at(tensor.raw_data(), bytes);
+  if (std::cmp_equal(stored_bytes(tensor.type(), 1), size_of(tensor.type()))) return span;
+  // An offset that the caller has counted in the host's bytes would lead to other elements.
+  const std::scoped_lock lock(mutex_);
+  require(allocations_.contains(reinterpret_cast<uint64_t>(tensor.raw_data())),
+          "a Vulkan device widens {}, so such a tensor cannot start inside another's memory. Allocate it by "
+          "itself",
+          tensor.type());
+  return span;
+}
+
 }  // namespace sardonyx::vulkan

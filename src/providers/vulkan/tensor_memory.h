@@ -24,6 +24,9 @@ class TensorMemory final : public DeviceMemory {
 
   /// Throws unless that many bytes at that address are allocated.
   Span span_at(const void* address, int64_t bytes);
+  /// Also throws if the tensor's elements are widened, and it starts inside an allocation.
+  Span span_of(const Tensor& tensor, int64_t bytes);
+  Span span_of(const Tensor& tensor) { return span_of(tensor, static_cast<int64_t>(bytes_for(tensor))); }
   /// An address stands for the same span for as long as this stays the same.
   uint64_t free_count() const { return free_count_; }
 

@@ -175,6 +175,30 @@ def test_addresses_are_bound_and_checked():
             loaded.run_with_iobinding(binding)
 
 
+@pytest.mark.parametrize("provider", [VULKAN, CPU])
+@pytest.mark.parametrize(
+    ("name", "dtype", "is_widened"),
+    [
+        ("float", np.float32, False),
+        ("uint8", np.uint8, False),
+        ("int8", np.int8, True),
+        ("int16", np.int16, True),
+    ],
+)
+def test_an_address_inside_a_tensor_gives_those_elements_or_an_error(provider, name, dtype, is_widened):
+    loaded = session(parse(f"g ({name}[n] x) => (y) {{ y = Cast<to=6>(x) }}"), providers=[provider])
+    whole = (np.arange(1024) % 101).astype(dtype)
+    value, binding = on_device(whole), loaded.io_binding()
+    binding.bind_input("x", "vulkan", 0, dtype, [8], value.data_ptr() + 256 * whole.itemsize)
+    binding.bind_output("y")
+    if is_widened:
+        with pytest.raises(RuntimeError, match="cannot start inside another's memory"):
+            loaded.run_with_iobinding(binding)
+    else:
+        loaded.run_with_iobinding(binding)
+        assert_same(binding.copy_outputs_to_cpu(), [whole[256:264].astype(np.int32)])
+
+
 def test_an_address_that_was_freed_after_a_run_is_an_error():
     loaded, x = session(LAYER), on_device(X)
     binding = loaded.io_binding()
