@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "onnx/file_kind.h"
+#include "onnx/model_folder.h"
 #include "onnx/wire.h"
 #include "tensor/element_types.h"
 #include "tensor/shapes.h"
@@ -78,16 +79,6 @@ size_t external_number(const TensorProto& proto, std::string_view key) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   require(error == std::errc() && end == text.end(), "its external data's {} '{}' is not a size", key, text);
   return number;
-}
-
-bool is_inside(const fs::path& file, const fs::path& folder) {
-  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
-/// With links followed; empty if there is no such file.
-fs::path real_path(const fs::path& path) {
-  std::error_code ignored;
-  return fs::canonical(path, ignored);
 }
 
 }  // namespace
@@ -191,20 +182,12 @@ std::shared_ptr<const MappedFile> TensorReader::open_data_file(std::string_view 
           "config entry "
           "session.model_external_initializers_file_folder_path",
           location);
-  const fs::path relative = fs::path(location).lexically_normal();
-  const bool stays_inside = !relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
-                            location.find('\0') == std::string_view::npos;
-  require(stays_inside, "its data file '{}' lies outside the model's folder, which is not allowed", location);
-  const fs::path file = real_path(data_folder_ / relative);
+  const fs::path file = file_in_folder("its data file", location, data_folder_, model_path_);
   if (file.empty()) {
     fail(ErrorCode::kNoSuchFile,
          "its data file '{}' does not exist. Copy or download it along with the model",
-         (data_folder_ / relative).string());
+         (data_folder_ / fs::path(location).lexically_normal()).string());
   }
-  // In the Hugging Face cache, the model and its data are both links into one folder of blobs.
-  require(is_inside(file, real_path(data_folder_)) || is_inside(file, real_path(model_path_).parent_path()),
-          "its data file '{}' is a link that leads outside the model's folder, which is not allowed",
-          location);
   require(fs::is_regular_file(file), "its data file '{}' is not a regular file", location);
   auto opened = std::make_shared<MappedFile>(file);
   opened->close();  // A model may have thousands.

@@ -5,6 +5,7 @@
 #include "onnx/model.h"
 #include "providers/partition/regions.h"
 #include "providers/plugin/claims.h"
+#include "providers/plugin/context_files.h"
 #include "providers/plugin/region_kernel.h"
 #include "session/config/config.h"
 
@@ -19,6 +20,7 @@ class PluginProvider final : public Provider {
   bool decides_in_survey() const override { return true; }
 
   void survey(const PlainModel& plain, FunctionRef<bool(const Node&)> taken) override {
+    require_context_files_inside(plain, instance_->options());
     model_ = std::make_unique<ViewedModel>(plain);
     require_compatible();
     claims_ = ask_for_claims(*instance_, *model_, plain.model.graph, taken);

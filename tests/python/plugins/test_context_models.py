@@ -179,3 +179,60 @@ def test_the_plugin_judges_what_it_compiled(host, journal):
     helper.set_model_props(compiled, {"ep_compatibility_info.probe": "another chip"})
     with pytest.raises(errors.EPFail, match="compiled for 'another chip'"):
         host.session(compiled)
+
+
+def with_context_file(host, attribute, location):
+    """A compiled model whose EPContext node, which lies in a branch, names a file."""
+    model = parse(
+        """g (float[n] x, bool c) => (y) {
+            y = If(c) <then_branch = t () => (float[n] p) { p = Add(x, x) },
+                       else_branch = e () => (float[n] q) { q = Neg(x) }>
+        }"""
+    )
+    compiled = onnx.load_from_string(compiler(host, model, {"quirks": "quiet"}).compile_to_bytes())
+    branches = [each.g for each in compiled.graph.node[0].attribute]
+    (node,) = [node for branch in branches for node in branch.node if node.op_type == "EPContext"]
+    if attribute == "ep_cache_context":
+        node.attribute.remove(next(each for each in node.attribute if each.name == attribute))
+        node.attribute.append(helper.make_attribute("embed_mode", 0))
+    node.attribute.append(helper.make_attribute(attribute, location))
+    return compiled
+
+
+@pytest.fixture
+def model_folder(tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (tmp_path / "other").mkdir()
+    for each in (tmp_path, folder):
+        (each / "context.bin").touch()
+    (folder / "link.bin").symlink_to(tmp_path / "context.bin")
+    (folder / "linked").symlink_to(tmp_path / "other")
+    return folder
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+@pytest.mark.parametrize("attribute", ["ep_cache_context", "onnx_model_filename"])
+@pytest.mark.parametrize(
+    "location", ["../context.bin", "{}/context.bin", "link.bin", "linked/../context.bin"]
+)
+def test_no_plugin_sees_a_file_outside_the_models_folder(
+    host, journal, model_folder, location, attribute, as_bytes
+):
+    compiled = with_context_file(host, attribute, location.format(model_folder.parent))
+    path = model_folder / "compiled.onnx"
+    onnx.save(compiled, path)
+    options = sardonyx.SessionOptions()
+    if as_bytes:
+        options.add_session_config_entry("ep.context_file_path", str(path))
+    journal.read()
+    with pytest.raises(errors.EPFail, match=f"{attribute} .* outside the model's folder"):
+        host.session(compiled if as_bytes else path, options=options)
+    assert "GetCapability" not in journal.events()
+
+
+def test_a_context_may_name_a_file_beside_the_model(host, model_folder):
+    path = model_folder / "compiled.onnx"
+    onnx.save(with_context_file(host, "onnx_model_filename", "context.bin"), path)
+    session = host.session(path, fallback=True, quirks="quiet")
+    assert_same(session.run(None, {**FEED, "c": np.array(True)}), [FEED["x"] * 2])
