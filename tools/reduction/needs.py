@@ -39,7 +39,8 @@ class Needs:
         files = read_sources()
         wanted = {source_of_operator()[name].path for name in self.operators}
         wanted |= {rule.path for rule in self.rules}
-        optional = ("ops/", "kernels/", "optimize/rules/", *([] if vulkan else ["providers/vulkan/"]))
+        optional = ("ops/", "kernels/", "optimize/rules/")
+        without = {*without, *(path for path in files if not vulkan and path.startswith("providers/vulkan/"))}
         wanted |= {path for path in files if path.endswith(".cc") and not path.startswith(optional)}
         reached = wanted.difference(without)
         while True:
