@@ -5,126 +5,32 @@
 // each channel of a group; between sweeps the sums rotate by a lane within their groups, so each meets every
 // input.
 
+#include <cstring>
+#include <limits>
+
 #include "kernels/conv/conv.h"
+#include "kernels/conv/depthwise_loops.h"
 #include "kernels/conv/volume.h"
 #include "kernels/vector/strided_copy.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/conv/depthwise.cc"
-#include "kernels/simd/foreach_isa.h"
-
-#include "kernels/simd/row_loops-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace sardonyx::kernels::HWY_NAMESPACE {
+namespace sardonyx::kernels {
 namespace {
 
-// With up to seven weights and one input, these sums fill 16 registers.
-constexpr int kPixels = 8;
-using Sums = Floats[kPixels];
-
-struct Block {
-  /// For each run of taps, the input pixels that the block's outputs see through it.
-  const float* const* inputs;
-  /// For each run, where its weights lie among those of a sweep.
-  const int64_t* run_weights;
-  int64_t runs;
-  /// `[vector][sweep][tap][lane]`.
-  const float* weights;
-  int64_t sweeps;
-  int64_t sweep_size;
-  /// The lane that each lane's sum comes from between sweeps.
-  const int32_t* rotation;
-  int64_t pixels;
-  /// Floats from one of those outputs to the next.
-  int64_t pixel_stride;
-  const float* bias;
-  const float* residual;
-  float* y;
-  float low;
-  float high;
-};
-
-HWY_INLINE Floats rotated(const Block& block, Floats sum) {
-  return hn::TableLookupLanes(sum, hn::SetTableIndices(kF32, block.rotation));
-}
-
-/// One vector of channels. `add_run(inputs, weights, sums)` adds a run, which has `run_inputs` pixels.
-template <class Lanes, class AddRun>
-HWY_INLINE void convolve_vector(const Block& block, int64_t channel, Lanes lanes, int64_t run_inputs,
-                                const AddRun& add_run) {
-  Floats bias = lanes.read(block.bias + channel);
-  if (block.sweeps > 1) bias = rotated(block, bias);  // So that it comes full circle.
-  Sums sums;
-  HWY_UNROLL(8)
-  for (Floats& sum : sums) sum = bias;
-  const float* weights = block.weights + channel / kLanes * block.sweeps * block.sweep_size;
-  for (int64_t sweeps = block.sweeps;; weights += block.sweep_size) {
-    const float* const* inputs = block.inputs;
-    for (int64_t run = 0; run < block.runs; ++run, inputs += run_inputs)
-      add_run(inputs, weights + block.run_weights[run], sums);
-    if (--sweeps == 0) break;
-    HWY_UNROLL(8)
-    for (Floats& sum : sums) sum = rotated(block, sum);
-  }
-  const Floats low = splat(block.low);
-  const Floats high = splat(block.high);
-  // Copies, which the stores cannot alias.
-  const int64_t pixels = block.pixels;
-  const int64_t stride = block.pixel_stride;
-  const float* residual = block.residual;
-  float* y = block.y;
-  HWY_UNROLL(8)
-  for (int pixel = 0; pixel < kPixels; ++pixel, channel += stride) {
-    if (pixel >= pixels) break;
-    Floats sum = sums[pixel];
-    if (HWY_UNLIKELY(residual != nullptr)) sum = hn::Add(sum, lanes.read(residual + channel));
-    lanes.write(clamp(sum, low, high), y + channel);
-  }
-}
-
-/// Whole vectors. A run is `kTaps` adjacent taps, and neighbouring outputs lie `kStride` inputs apart.
-template <int kTaps, int kStride>
-void convolve_vectors(const Block& block, int64_t channel, int64_t end) {
-  constexpr int kInputs = (kPixels - 1) * kStride + kTaps;
-  const auto add_run = [&](const float* const* inputs, const float* weights, Sums& sums) SARDONYX_LOOP_BODY {
-    Floats taps[kTaps];
-    HWY_UNROLL(7)
-    for (int tap = 0; tap < kTaps; ++tap) taps[tap] = load(weights + tap * kLanes);
-    HWY_UNROLL(21)
-    for (int i = 0; i < kInputs; ++i) {
-      const Floats x = load(inputs[i] + channel);
-      HWY_UNROLL(7)
-      for (int tap = 0; tap < kTaps; ++tap) {
-        const int pixel = (i - tap) / kStride;
-        if (i >= tap && (i - tap) % kStride == 0 && pixel < kPixels)
-          sums[pixel] = hn::MulAdd(x, taps[tap], sums[pixel]);
-      }
-    }
-  };
-  for (; channel < end; channel += kLanes) convolve_vector(block, channel, AllLanes{}, kInputs, add_run);
-}
+constexpr int64_t kPixels = kDepthwisePixels;
 
 /// How the taps of one kernel row are cut into runs.
 struct Runs {
   explicit Runs(const WindowAxis& axis) : input_step(axis.stride) {
-    // Without vectors, the longer runs would not repay their code.
-    if constexpr (kLanes > 1) {
-      if (axis.stride > (axis.dilation == 1 ? 2 : 1) ||
-          (axis.dilation > 1 && axis.dilation * kPixels / 2 > axis.output))
-        return;
-      const bool strided = axis.stride == 2;
-      if (axis.kernel % 7 == 0 && !strided) {
-        taps = 7, convolve = &convolve_vectors<7, 1>;
-      } else if (axis.kernel % 5 == 0) {
-        taps = 5, convolve = strided ? &convolve_vectors<5, 2> : &convolve_vectors<5, 1>;
-      } else if (axis.kernel % 3 == 0) {
-        taps = 3, convolve = strided ? &convolve_vectors<3, 2> : &convolve_vectors<3, 1>;
-      } else {
-        return;
-      }
+    if (axis.dilation > 1 && (axis.stride > 1 || axis.dilation * kPixels / 2 > axis.output)) return;
+    for (const int64_t length : {7, 5, 3}) {
+      const DepthwiseLoop loop =
+          axis.kernel % length == 0 ? depthwise_loops().for_runs(length, axis.stride) : nullptr;
+      if (loop == nullptr) continue;
+      taps = length;
+      convolve = loop;
       stride = axis.stride;
       input_step = spacing = axis.dilation;
+      return;
     }
   }
 
@@ -137,29 +43,12 @@ struct Runs {
   int64_t taps = 1;
   /// Among a run's inputs, from one output's to the next one's.
   int64_t stride = 1;
-  void (*convolve)(const Block&, int64_t channel, int64_t end) = &convolve_vectors<1, 1>;
+  DepthwiseLoop convolve = depthwise_loops().for_runs(1, 1);
   int64_t input_step;
   /// Between the outputs of a block. Under a dilation, those that far apart share inputs, and blocks
   /// interleave.
   int64_t spacing = 1;
 };
-
-/// The channels after the last whole vector, for any kind of run.
-HWY_NOINLINE void convolve_rest(const Block& block, const Runs& runs, int64_t channel, int64_t end) {
-  const FirstLanes lanes{end - channel};
-  const int64_t stride = runs.stride;
-  convolve_vector(block, channel, lanes, runs.inputs(),
-                  [&](const float* const* inputs, const float* weights, Sums& sums) SARDONYX_LOOP_BODY {
-                    for (int64_t tap = 0; tap < runs.taps; ++tap) {
-                      const Floats weight = load(weights + tap * kLanes);
-                      HWY_UNROLL(8)
-                      for (int pixel = 0; pixel < kPixels; ++pixel) {
-                        const Floats x = lanes.read(inputs[pixel * stride + tap] + channel);
-                        sums[pixel] = hn::MulAdd(x, weight, sums[pixel]);
-                      }
-                    }
-                  });
-}
 
 /// The window, with the axis that runs lie along last: the rows, unless the kernel is one long column.
 struct Axes {
@@ -200,20 +89,23 @@ class Blocks {
     // time.
     if (sweeps >= 4 && channels_ % 256 == 0) {
       const int64_t entries = most_runs * runs_.inputs();
-      copies_ = workspace.scratch<float>(entries * kLanes);
+      copies_ = workspace.scratch<float>(entries * loops_.lanes);
       table_of_copies_ = workspace.scratch<const float*>(entries);
-      for (int64_t i = 0; i < entries; ++i) table_of_copies_[i] = copies_ + i * kLanes;
+      for (int64_t i = 0; i < entries; ++i) table_of_copies_[i] = copies_ + i * loops_.lanes;
     }
-    for (int64_t lane = 0; lane < kLanes; ++lane)
-      rotation_[lane] = static_cast<int32_t>((lane & -sweeps) | ((lane + 1) & (sweeps - 1)));
+    auto* rotation = workspace.scratch<int32_t>(loops_.lanes);
+    for (int64_t lane = 0; lane < loops_.lanes; ++lane)
+      rotation[lane] = static_cast<int32_t>((lane & -sweeps) | ((lane + 1) & (sweeps - 1)));
     constexpr float kInfinity = std::numeric_limits<float>::infinity();
     const bool clips = epilogue.activation.kind == Activation::Kind::kClip;
+    block_.run_taps = runs_.taps;
+    block_.run_stride = runs_.stride;
     block_.inputs = table_;
     block_.run_weights = run_weights_;
     block_.weights = weights;
     block_.sweeps = sweeps;
-    block_.sweep_size = shape.taps() * kLanes;
-    block_.rotation = rotation_.data();
+    block_.sweep_size = shape.taps() * loops_.lanes;
+    block_.rotation = rotation;
     block_.pixel_stride = runs_.spacing * axes.output_steps.across * channels_;
     block_.bias = epilogue.bias != nullptr ? epilogue.bias : zeros;
     block_.low = clips ? epilogue.activation.alpha : -kInfinity;
@@ -221,11 +113,11 @@ class Blocks {
   }
 
   /// Blocks `begin..end`, counted along each line and through the batch.
-  HWY_NOINLINE void make(int64_t begin, int64_t end, int64_t first_channel, int64_t end_channel,
-                         const float* x, float* y) {
+  void make(int64_t begin, int64_t end, int64_t first_channel, int64_t end_channel, const float* x,
+            float* y) {
     const WindowAxis& across = axes_.window[2];
     const int64_t blocks_in_line = runs_.blocks_in_line(across);
-    const int64_t end_of_vectors = end_channel / kLanes * kLanes;
+    const int64_t end_of_vectors = end_channel / loops_.lanes * loops_.lanes;
     for (int64_t line = begin / blocks_in_line; line * blocks_in_line < end; ++line) {
       const int64_t rows = find_rows(line, x);
       const int64_t row = line % axes_.window[1].output;
@@ -244,8 +136,7 @@ class Blocks {
         } else {
           runs_.convolve(block_, first_channel, end_of_vectors);
         }
-        if (kLanes > 1 && end_of_vectors < end_channel)
-          convolve_rest(block_, runs_, end_of_vectors, end_channel);
+        if (end_of_vectors < end_channel) loops_.rest(block_, end_of_vectors, end_channel);
         if (epilogue_.activation.kind > Activation::Kind::kClip) {
           activate_block(epilogue_.activation, block_.y + first_channel, block_.pixels,
                          end_channel - first_channel, block_.pixel_stride);
@@ -271,7 +162,7 @@ class Blocks {
                               (top + j * down.dilation) * axes_.input_steps.down;
         run_rows_[count++] = x + pixel * channels_;
         for (int64_t tap = 0; tap < across.kernel; tap += runs_.taps)
-          run_weights_[block_.runs++] = ((i * down.kernel + j) * across.kernel + tap) * kLanes;
+          run_weights_[block_.runs++] = ((i * down.kernel + j) * across.kernel + tap) * loops_.lanes;
       }
     }
     return count;
@@ -280,17 +171,15 @@ class Blocks {
   /// A vector at a time, from copies of its inputs that lie side by side.
   void convolve_copies(int64_t channel, int64_t end) const {
     const int64_t entries = block_.runs * runs_.inputs();
-    const float* const* table = table_;
-    float* copies = copies_;
-    Block own = block_;
+    DepthwiseBlock own = block_;
     own.inputs = table_of_copies_;
-    for (; channel < end; channel += kLanes) {
-      for (int64_t i = 0; i < entries; ++i) store(load(table[i] + channel), copies + i * kLanes);
-      own.weights = block_.weights + channel / kLanes * own.sweeps * own.sweep_size;
+    for (; channel < end; channel += loops_.lanes) {
+      loops_.gather(table_, entries, channel, copies_);
+      own.weights = block_.weights + channel / loops_.lanes * own.sweeps * own.sweep_size;
       own.bias = block_.bias + channel;
       own.residual = block_.residual != nullptr ? block_.residual + channel : nullptr;
       own.y = block_.y + channel;
-      runs_.convolve(own, 0, kLanes);
+      runs_.convolve(own, 0, loops_.lanes);
     }
   }
 
@@ -315,6 +204,7 @@ class Blocks {
     }
   }
 
+  const DepthwiseLoops& loops_ = depthwise_loops();
   const Axes& axes_;
   Runs runs_;
   int64_t channels_;
@@ -325,13 +215,8 @@ class Blocks {
   const float** table_of_copies_ = nullptr;
   const float** run_rows_;
   int64_t* run_weights_;
-  std::array<int32_t, kLanes> rotation_;
-  Block block_{};
+  DepthwiseBlock block_{};
 };
-
-}  // namespace
-
-int64_t vector_lanes() { return kLanes; }
 
 void convolve_depthwise(const ConvShape& shape, const float* x, const float* packed, float* y,
                         const Epilogue& epilogue, Workspace& workspace) {
@@ -343,8 +228,8 @@ void convolve_depthwise(const ConvShape& shape, const float* x, const float* pac
   if (blocks == 0 || channels == 0) return;
   // A small image has fewer blocks than there are threads, but many channels.
   const int64_t size = round_up(ceil_div(channels, ceil_div(workspace.threads(), blocks)), 64);
-  const int64_t cost =
-      (shape.taps() * shape.group_inputs() + 6) * ceil_div(std::min(size, channels), 2) * kSlowdown;
+  const int64_t cost = (shape.taps() * shape.group_inputs() + 6) * ceil_div(std::min(size, channels), 2) *
+                       ceil_div(8, vector_lanes());
   workspace.parallel_ranges(
       ceil_div(channels, size) * blocks, cost, [&](int64_t begin, int64_t end, Workspace& local) {
         Blocks maker(shape, axes, packed, epilogue, local);
@@ -354,13 +239,6 @@ void convolve_depthwise(const ConvShape& shape, const float* x, const float* pac
         }
       });
 }
-
-}  // namespace sardonyx::kernels::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
-namespace sardonyx::kernels {
-namespace {
 
 int64_t depthwise_size(const ConvShape& shape) {
   return round_up(shape.output_channels, vector_lanes()) * shape.group_inputs() * shape.taps();
@@ -397,14 +275,13 @@ void run_depthwise(const ConvShape& shape, const float* x, const float* packed, 
         .run(x, repeated, workspace);
     x = repeated;
   }
-  SARDONYX_DISPATCH(convolve_depthwise)(shape, x, packed, y, epilogue, workspace);
+  convolve_depthwise(shape, x, packed, y, epilogue, workspace);
 }
 
 }  // namespace
 
-int64_t vector_lanes() { return SARDONYX_DISPATCH(vector_lanes)(); }
+int64_t vector_lanes() { return depthwise_loops().lanes; }
 
 const ConvMethod kDepthwiseConv{"depthwise filters", &depthwise_size, &pack_depthwise, &run_depthwise};
 
 }  // namespace sardonyx::kernels
-#endif

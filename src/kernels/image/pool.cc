@@ -61,7 +61,10 @@ HWY_INLINE void pool_patch(const Patch patch, const float* x, int64_t count, flo
     }
     return i;
   };
-  const int64_t done = strips.template operator()<2>(strips.template operator()<8>(0));
+  int64_t done = 0;
+  // Without vectors, the wide strips would not repay their code.
+  if constexpr (kLanes > 1) done = strips.template operator()<8>(done);
+  done = strips.template operator()<2>(done);
   for_row(done, count, [&](int64_t i, auto lanes) SARDONYX_LOOP_BODY {
     Floats total = splat(kNeutral<kMax>);
     for_taps(i, [&](const float* tap) SARDONYX_LOOP_BODY { total = join<kMax>(total, lanes.read(tap)); });
