@@ -116,6 +116,7 @@ def trials(shrink: int = 1) -> list[Trial]:
     side, width, image = 4096 // shrink, 64 * max(12 // shrink, 1), 56 // math.isqrt(shrink)
     batch = max(16 // shrink, 1)
     rows = real(2 * side, side)
+    q, k, v = (real(1, side, width) for _ in range(3))
     return [
         Trial(f"Product of two {side} x {side} matrices", linear(real(side, side), side, side), AIM),
         Trial(f"Product of 128 rows, {width} to {4 * width}", linear(real(128, width), width, 4 * width)),
@@ -124,7 +125,7 @@ def trials(shrink: int = 1) -> list[Trial]:
         ),
         Trial(f"Inverted residuals, batch {batch}", inverted_residuals(batch, 32, image)),
         Trial(f"Encoder of width {width}, {batch} x 128 tokens", encoder(batch, 128, width)),
-        Trial(f"Attention over {side} tokens", attention(*(real(1, side, width) for _ in range(3)), width)),
+        Trial(f"Attention over {side} tokens", attention(q, k, v, width)),
         Trial("A prompt through 4-bit weights", through_four_bits(512 // shrink, side, 2)),
         Trial("A token through float weights", token_through_floats(side, 6, np.float32), AIM),
         Trial("A token through float16 weights", token_through_floats(side, 12, np.float16), AIM),

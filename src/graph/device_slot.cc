@@ -31,7 +31,8 @@ void DeviceSlot::place(Tensor& tensor) {
   size_t bytes = 0;
   memory_->blaming([&] { bytes = memory_->bytes_for(tensor); });
   // A small result must not keep a large buffer alive.
-  const bool cannot_lend = lends_ && (buffer_.use_count() > 1 || capacity_ / 2 > std::max(bytes, kLeastBytes));
+  const bool cannot_lend =
+      lends_ && (buffer_.use_count() > 1 || capacity_ / 2 > std::max(bytes, kLeastBytes));
   if (!buffer_ || bytes > capacity_ || cannot_lend) replace(bytes);
   TensorAccess::set_data(tensor, buffer_.get());
   TensorAccess::set_space(tensor, memory_->space());
