@@ -85,7 +85,7 @@ function(sardonyx_reduce sources_variable)
     # Whatever loops over elements or steps is compiled as in the full build, and the rest for size.
     set(hot "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
     if(SARDONYX_OPS AND (NOT name MATCHES ${hot} OR name MATCHES "^ops/(conv/|matrix/(matmul|residual)|views|window_attributes|movement/sizes)"
-                         OR name MATCHES "^kernels/conv/(conv|chain|planar)[.]cc"))
+                         OR name MATCHES "^(kernels/(conv/(conv|chain|planar)|gemm/paired_gemm)|ops/matrix/paired_weights)[.]cc"))
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${SARDONYX_SIZE_OPTIONS})
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
     elseif(name MATCHES ${SARDONYX_COLD_SOURCES})
