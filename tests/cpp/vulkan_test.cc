@@ -15,6 +15,7 @@
 #include "providers/models.h"
 #include "providers/vulkan/device.h"
 #include "providers/vulkan/vulkan_provider.h"
+#include "providers/vulkan/work.h"
 #include "tensor/values.h"
 
 namespace sardonyx::vulkan {
@@ -266,6 +267,40 @@ TEST(Run, CutsSubmissionsByTheirWorkEvenWithinADispatch) {
     EXPECT_EQ(Negations(1).run(3200), -3200);
     EXPECT_GE(submissions.calls(), 13);
   }
+}
+
+TEST(Work, CountsTheWaitsOfALongThreadAndRefusesOneThatIsTooLong) {
+  Device& device = open_device();
+  const Replaced card(device.adapter.properties.deviceType, VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU);
+  const Replaced fast(device.work_per_submission, 3e10);
+  const auto one_group = [](int64_t rounds) { return Dispatch{shaders::scan, {}, {}, {}, {}, 1, rounds}; };
+  EXPECT_EQ(work_of(one_group(1'000'000), device), 1.5e10);
+  expect_error(ErrorCode::kProviderFailure, "would loop 3000000 times",
+               [&] { work_of(one_group(3'000'000), device); });
+}
+
+TEST(Work, OfAttentionFollowsWhatItsShaderDoes) {
+  Device& device = open_device();
+  constexpr int64_t kTokens = 256;
+  constexpr int64_t kSize = 2;
+  const Counted<&DeviceFunctions::vkQueueSubmit> submissions(device);
+  const auto submissions_of_prompt = [&](int64_t capacity) {
+    const Session session =
+        testing::open(decoder_bytes(), {.providers = {{std::string(kVulkanProviderName)}}});
+    const Tensor keys =
+        zeros(ElementType::kFloat, {1, 1, capacity, kSize}).copy_to(session.input_spaces()[2]);
+    const Tensor values = keys.clone();
+    const Tensor mask = Tensor::of({1, kTokens}, std::vector<int64_t>(kTokens, 1));
+    const Tensor x = zeros(ElementType::kFloat, {1, kTokens, kSize});
+    submissions.calls();
+    session.run_request({{x, mask, keys, values}, {{0}, {1, keys}, {2, values}}});
+    return submissions.calls();
+  };
+  // However small a head is, a score and its share of the values take a tile of features each.
+  const Replaced slow(device.work_per_submission, kTokens * kTokens * 2 * code::kAttentionTile / 4);
+  const int count = submissions_of_prompt(kTokens);
+  EXPECT_GE(count, 4);
+  EXPECT_EQ(submissions_of_prompt(64 * kTokens), count);
 }
 
 TEST(Run, CopiesTensorsLargerThanItsStagingMemory) {

@@ -1,6 +1,7 @@
 #include "providers/vulkan/features.h"
 
-#include <algorithm>
+#include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "providers/vulkan/instance.h"

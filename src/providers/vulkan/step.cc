@@ -5,6 +5,7 @@
 #include "graph/evaluate.h"
 #include "providers/vulkan/device.h"
 #include "providers/vulkan/storage.h"
+#include "providers/vulkan/work.h"
 
 namespace sardonyx::vulkan {
 namespace {
@@ -137,18 +138,7 @@ std::unique_ptr<Binding> Step::bind_as_on_cpu() const {
 }
 
 void Step::dispatch(Dispatch dispatch) const {
-  // Mesa's software driver breaks off a thread's loops after 65535 rounds in all, and reports nothing.
-  constexpr int64_t kMostRoundsInLavapipe = 60000;
-  // The most that a round does is a product's tile of sums.
-  constexpr double kWorkPerRound = 32;
-  if (device_.adapter.is_lavapipe() && dispatch.loop_rounds > kMostRoundsInLavapipe) {
-    fail(ErrorCode::kProviderFailure, "it needs a longer loop than the software driver '{}' runs",
-         device_.adapter.properties.deviceName);
-  }
-  if (dispatch.work == 0) {
-    dispatch.work = static_cast<double>(dispatch.groups) * code::kGroupSize * kWorkPerRound *
-                    static_cast<double>(dispatch.loop_rounds + 1);
-  }
+  dispatch.work = work_of(dispatch, device_);
   if (dispatch.groups > 0) plan_.dispatches.push_back(std::move(dispatch));
 }
 

@@ -90,6 +90,12 @@ def test_group_query_rejects_what_lies_outside(changes, message):
         check_group_query([changes.get(i, x) for i, x in enumerate(inputs)], do_rotary=1)
 
 
+def test_many_heads_split_a_cache_that_is_too_long_for_one_workgroup():
+    new = [random(1, 1, heads * 2, seed=i) for i, heads in enumerate([130, 1, 1])]
+    past = [random(1, 1, 60_000, 2, seed=seed) for seed in (3, 4)]
+    check_group_query([*new, *past, ints(69), np.int32(70)], num_heads=130, kv_num_heads=1)
+
+
 def test_group_query_declines_caches_that_slide():
     with pytest.raises(Declined, match="does not take sliding_window_cache"):
         check_group_query(group_query_inputs(1, [8], 7), sliding_window_cache=1, local_window_size=4)

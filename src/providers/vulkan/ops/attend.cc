@@ -6,6 +6,7 @@
 
 #include "providers/vulkan/device.h"
 #include "providers/vulkan/ops/heads.h"
+#include "providers/vulkan/work.h"
 
 namespace sardonyx::vulkan {
 namespace {
@@ -121,8 +122,11 @@ void attend(const Step& step, const Attention& attention, const HeadTable& heads
   const std::optional<Method> for_few = method_for_few(attention, heads);
   const Method method = for_few ? *for_few : method_for_many(step, attention, heads);
   const int64_t most_parts = std::max<int64_t>(ceil_div(attention.keys, method.least_keys), 1);
-  const int64_t parts = std::clamp<int64_t>((for_few ? 2 : 1) * kEnoughGroups / method.groups, 1,
-                                            std::min(most_parts, kMostParts));
+  // Parts fill the device, and keep each workgroup short enough for it.
+  const int64_t longest_part =
+      std::max<int64_t>(most_loop_rounds(step.device()) / method.rounds_per_part_of_least_keys, 1);
+  const int64_t parts = std::clamp(std::min((for_few ? 2 : 1) * kEnoughGroups / method.groups, kMostParts),
+                                   ceil_div(most_parts, longest_part), most_parts);
   const DeviceTensor result =
       parts == 1 ? y
                  : step.temporary(ElementType::kUint32,
@@ -142,7 +146,6 @@ void attend(const Step& step, const Attention& attention, const HeadTable& heads
       {result.buffer},
       method.groups * parts,
       ceil_div(most_parts, parts) * method.rounds_per_part_of_least_keys};
-  dispatch.work = attention.flops();
   for (const uint32_t constant : method.constants.bits()) dispatch.constants.append({constant});
   dispatch.reads.resize(3 + kernels::kMostScoreMasks, heads.buffer);
   dispatch.reads.insert(dispatch.reads.begin() + 3, heads.buffer);
@@ -153,7 +156,8 @@ void attend(const Step& step, const Attention& attention, const HeadTable& heads
                  dispatch.parameters,
                  {result.buffer, heads.buffer},
                  {y.buffer},
-                 groups_for(heads.count * attention.queries * attention.value_depth)});
+                 groups_for(heads.count * attention.queries * attention.value_depth),
+                 2 * parts});
 }
 
 void attend(const Step& step, const Attention& attention, const std::vector<DeviceTensor>& sources,

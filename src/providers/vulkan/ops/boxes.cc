@@ -86,6 +86,7 @@ void dispatch_over_box(const Step& step, Dispatch dispatch, const Shape& shape,
   const size_t rank = std::max<size_t>(axes.size(), 1);
   axes.resize(code::kBoxAxes, {1, {}});
   dispatch.groups = groups_for(count);
+  dispatch.loop_rounds += static_cast<int64_t>(rank) - 1;
 
   Shape index(repeats.size());
   do {
@@ -123,6 +124,7 @@ void apply(const Step& step, const Function& function, std::initializer_list<Dev
                     std::vector(3, operands.begin()->buffer),
                     {result.buffer, divides && is_integer(type) ? step.fault(describe) : result.buffer},
                     0};
+  if (divides && words_of(type) == 2) dispatch.loop_rounds = 64;  // A bit at a time.
   BoxPlacements placements;
   for (size_t i = 0; const DeviceTensor& operand : operands) {
     dispatch.reads[i] = operand.buffer;

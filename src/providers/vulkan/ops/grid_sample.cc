@@ -14,6 +14,7 @@ void grid_sample(const Step& step) {
   const int64_t axes = std::ssize(x.shape) - 2;
   const int64_t points = product(y.shape, 2, y.shape.size());
   const int64_t threads = y.shape[0] * ceil_div(y.shape[1], code::kSampledChannels) * points;
+  const int64_t most_taps = int64_t{1} << 2 * axes;  // Those of the cubic mode.
   Words parameters;
   for (int i = 0; i < kMostSpatialAxes; ++i) parameters.append({i < axes ? x.shape.rbegin()[i] : 1});
   parameters.append({threads, points, y.shape[1], sampling.aligns_corners});
@@ -22,7 +23,8 @@ void grid_sample(const Step& step) {
                  parameters,
                  {x.buffer, step.input(1).buffer},
                  {y.buffer},
-                 groups_for(threads)});
+                 groups_for(threads),
+                 most_taps});
 }
 
 Objection object_to_grid_sample(const Node& node) {

@@ -2,6 +2,7 @@
 // every token has the same dispatches.
 
 #include <algorithm>
+#include <bit>
 
 #include "providers/vulkan/operators.h"
 #include "providers/vulkan/ops/boxes.h"
@@ -126,10 +127,18 @@ class GroupQuery {
     return broadcast_strides(shape, {result_.batch, result_.count, result_.length, shape[3]});
   }
 
+  /// How long a sequence may be. Single tokens go by the capacity, so that their dispatches stay the same. A
+  /// short prompt that did so would be cut into many submissions of few workgroups.
+  int64_t most_keys(const Heads& cache) const {
+    if (args_.has_input(kScoreBias)) return total_of(args_);
+    if (result_.length <= 1) return cache.length;
+    return std::min(cache.length, static_cast<int64_t>(std::bit_ceil<uint64_t>(total_of(args_))));
+  }
+
   /// Fills `heads_`, `progress_` and `angle_rows_`.
   void read_lengths(const DeviceHeads& query, const Heads& cache) const {
     const int64_t capacity = capacity_of(args_);
-    const int64_t most = args_.has_input(kScoreBias) ? total_of(args_) : cache.length;
+    const int64_t most = most_keys(cache);
     const std::optional<Rotary>& rotary = turning_.rotary;
     const BufferId fault = step_.fault([=](const Fault& raised) {
       if (raised.detail == code::kUnfitPosition) return rotary->describe_outside(raised.value);
@@ -185,6 +194,7 @@ class GroupQuery {
       sources.push_back(step_.input(kScoreBias));
       call.add_mask(nullptr, ElementType::kFloat, sources.back().shape);
     }
+    settings.keys = most_keys(caches[0].layout);
     // Heads start at multiples of their size.
     attend(step_, settings,
            {heads_, result_.batch * result_.count, result_.count / key_heads_, {true, true, true}}, sources);

@@ -93,14 +93,19 @@ void scatter(const Step& step, const Picks& picks, int64_t width) {
   const DeviceTensor targets = step.temporary(ElementType::kInt32, {count});
   dispatch_picks(step, picks, std::nullopt, step.input(1), targets);
   const DeviceTensor order = sorted_positions(step, targets, {1, count, 1}, {false, count, kUpdatesAtOnce});
+  const int fold = fold_of(step.attributes());
   for (int64_t first = 0; first < count; first += kUpdatesAtOnce) {
     const int64_t end = std::min(first + kUpdatesAtOnce, count);
+    // One thread may fold all the updates, but each is folded only once.
+    constexpr double kWorkPerUpdate = 64;
     step.dispatch({shaders::scatter,
-                   {fold_of(step.attributes()), y.type},
+                   {fold, y.type},
                    {first, end, width},
                    {targets.buffer, order.buffer, step.input(2).buffer},
                    {y.buffer},
-                   groups_for((end - first) * width)});
+                   groups_for((end - first) * width),
+                   fold == code::kCopy ? 0 : end - first,
+                   kWorkPerUpdate * static_cast<double>((end - first) * width)});
   }
 }
 

@@ -145,7 +145,12 @@ void multiply(const Step& step, Matrices matrices, const Epilogue& epilogue) {
     dispatch.constants.append(
         {ceil_div(sizes.rows, vectors.row_groups), vectors.lanes, step.features().subgroups});
     dispatch.groups = vectors.groups * sizes.parts;
-    dispatch.loop_rounds = vectors.steps / sizes.parts / vectors.lanes + 32;
+    constexpr int64_t kRoundsAfterSteps = 32;
+    dispatch.loop_rounds = vectors.steps / sizes.parts / vectors.lanes + kRoundsAfterSteps;
+    // Decoding a weight costs about as much as the four rows that may share it.
+    const int64_t weights = 4 * (32 / bits) * ceil_div(vectors.steps, sizes.parts * vectors.lanes);
+    dispatch.work = static_cast<double>(dispatch.groups * code::kGroupSize) *
+                    static_cast<double>(8 * (weights + kRoundsAfterSteps));
   } else {
     tile_product(step, dispatch, sizes);
   }

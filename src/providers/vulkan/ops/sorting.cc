@@ -1,6 +1,7 @@
 #include "providers/vulkan/ops/sorting.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ops/reduction/slicing.h"
 #include "providers/vulkan/operators.h"
@@ -16,12 +17,14 @@ DeviceTensor sorted_positions(const Step& step, const DeviceTensor& keys, const 
   DeviceTensor runs = keys;
   for (int64_t span = 1; span == 1 || span < std::min(sort.span, slices.length); span *= 2) {
     const DeviceTensor merged = step.temporary(ElementType::kInt32, {entries(2 * span)});
+    const auto search_rounds = std::bit_width(static_cast<uint64_t>(std::min(span, sort.most)));
     step.dispatch({shaders::merge,
                    {keys.type, sort.largest_first},
                    {entries(span), slices.length, slices.inner, span, sort.most},
                    {keys.buffer, runs.buffer},
                    {merged.buffer},
-                   groups_for(entries(span))});
+                   groups_for(entries(span)),
+                   static_cast<int64_t>(search_rounds)});
     runs = merged;
   }
   return runs;

@@ -45,7 +45,10 @@ float power(float base, float exponent) {
     return result;
   }
   if (is_nan(base) || (base < 0.0 && is_finite(base) && !whole)) return NAN;
-  const float size = abs(base) == 1.0 ? 1.0 : exponential(exponent * logarithm(abs(base)));
+  // The logarithm of zero is an infinity, which a device need not multiply rightly.
+  const float size = rank_of(base) == 0 ? (has_sign(exponent) ? INFINITY : 0.0)
+                     : abs(base) == 1.0 ? 1.0
+                                        : exponential(exponent * logarithm(abs(base)));
   const bool odd = whole && abs(exponent) < 16777216.0 && (int(exponent) & 1) != 0;
   return odd ? with_sign_of(base, size) : size;
 }
