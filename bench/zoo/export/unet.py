@@ -12,7 +12,7 @@ WIDTHS = (256, 128, 64, 32, 16)
 class UNet(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
-        self.encoder = timm.create_model("resnet18", features_only=True)
+        self.encoder = timm.create_model("resnet18", features_only=True, zero_init_last=False)
         deepest, *skips = reversed(self.encoder.feature_info.channels())
         self.stages = nn.ModuleList(
             nn.Sequential(*_layer(below + skip, width), *_layer(width, width))
