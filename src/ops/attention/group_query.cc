@@ -1,6 +1,7 @@
 // com.microsoft's GroupQueryAttention: causal attention over a cache in which each sequence has its own
 // length.
 
+#include "ops/attention/group_query.h"
 #include "graph/op.h"
 #include "kernels/vector/normalize.h"
 #include "ops/attention/cache.h"
@@ -11,26 +12,7 @@
 namespace sardonyx {
 namespace {
 
-enum Input {
-  kQuery,
-  kKey,
-  kValue,
-  kPastKey,
-  kPastValue,
-  kLastPositions,
-  kTotalLength,
-  kCosines,
-  kSines,
-  kPositions,
-  kScoreBias,
-  kSinks,
-  kKeyScale,
-  kValueScale,
-  kQueryNorm,
-  kKeyNorm,
-  kAddedCounts,
-};
-enum Output { kResult, kPresentKey, kPresentValue, kScores };
+using namespace group_query_slots;
 
 /// One sequence in this step. Positions count from its first token.
 struct Sequence {

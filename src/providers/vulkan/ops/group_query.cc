@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "ops/attention/group_query.h"
 #include "providers/vulkan/operators.h"
 #include "providers/vulkan/ops/boxes.h"
 #include "providers/vulkan/ops/heads.h"
@@ -12,24 +13,7 @@
 namespace sardonyx::vulkan {
 namespace {
 
-enum Input {
-  kQuery,
-  kKey,
-  kValue,
-  kPastKey,
-  kPastValue,
-  kLastPositions,
-  kTotalLength,
-  kCosines,
-  kSines,
-  kPositions,
-  kScoreBias,
-  kSinks,
-  kQueryNorm = 14,
-  kKeyNorm,
-  kAddedCounts,
-};
-enum Output { kResult, kPresentKey, kPresentValue, kScores };
+using namespace group_query_slots;
 
 int64_t capacity_of(const Args& args) {
   return args.has_input(kPastKey) ? args.input(kPastKey).shape()[2] : 0;
