@@ -106,7 +106,8 @@ def start(script, *arguments):
     """A process in which the names of this module are at hand."""
     prelude = "import os, sys, pathlib, zlib\nfrom model_cache import *\n"
     return subprocess.Popen(
-        [sys.executable, "-c", prelude + textwrap.dedent(script), *map(str, arguments)],
+        # Without the site's hooks, of which an editable install's would overrule the path.
+        [sys.executable, "-S", "-c", prelude + textwrap.dedent(script), *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

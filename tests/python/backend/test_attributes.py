@@ -32,6 +32,9 @@ WITHOUT_EFFECT = {
     # Before opset 12 only training drops anything, and an order that is left open may be the sorted one.
     "Dropout": "ratio",
     "TopK": "sorted",
+    # These are for the plugin that compiled the node.
+    "EPContext": "main_context max_size partition_name notes hardware_architecture ep_sdk_version "
+    "ep_cache_context embed_mode onnx_model_filename",
     # These describe inputs that are refused.
     "VarlenCausalConvWithState": "delta_offset group_size",
     # ONNX Runtime's results do not depend on these.

@@ -99,7 +99,10 @@ def test_the_profile_names_the_provider(tmp_path):
     session = sardonyx.InferenceSession(SPLIT, options, [VULKAN, CPU])
     session.run(None, MATRICES)
     events = json.loads(Path(session.end_profiling()).read_text())
-    assert [event["args"]["provider"] for event in events if event["cat"] == "Node"] == [VULKAN, CPU, VULKAN]
+    steps = [event["args"] for event in events if event["cat"] == "Node"]
+    copies = [step for step in steps if step["op_name"].endswith(("MemcpyToHost", "MemcpyFromHost"))]
+    assert len(copies) == 2
+    assert [step["provider"] for step in steps if step not in copies] == [VULKAN, CPU, VULKAN, VULKAN]
 
 
 @pytest.mark.parametrize("provider", [CPU, VULKAN])
