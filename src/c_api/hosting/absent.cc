@@ -28,6 +28,7 @@ std::unique_ptr<ContextWriter> context_writer_for(const ParsedModel& /*source*/,
   return nullptr;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the real one changes its copy.
 void compile_model(const ModelSource& /*source*/, Options /*options*/, const CompileSettings& /*settings*/) {
   refuse();
 }
