@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 namespace sardonyx {
 namespace {
@@ -95,10 +96,10 @@ class Planner {
     }
     for (const int cell : program_.outputs) leaves_[roots_[cell]] = true;
     // An input that may be handed on lasts as long as the output, and leaves the program if that does.
-    for (auto step = program_.steps.rbegin(); step != program_.steps.rend(); ++step) {
-      if (!step->op->has(kMayForward)) continue;
-      const int output = step->outputs[0];
-      const int input = forwarded_[output] = roots_[step->inputs[0]];
+    for (const Program::Step& step : std::views::reverse(program_.steps)) {
+      if (!step.op->has(kMayForward)) continue;
+      const int output = step.outputs[0];
+      const int input = forwarded_[output] = roots_[step.inputs[0]];
       last_reads_[input] = std::max(last_reads_[input], last_reads_[output]);
       leaves_[input] = leaves_[input] || leaves_[output];
     }

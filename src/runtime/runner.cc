@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <ranges>
 #include <utility>
 
 #include "graph/custom_op.h"
@@ -219,22 +220,22 @@ void Runner::mark_needed_steps() {
   for (int i = 0; i < std::ssize(program_.outputs); ++i) {
     if (context_.wants_output(i)) is_read[program_.outputs[i]] = 1;
   }
-  for (auto state = steps_.rbegin(); state != steps_.rend(); ++state) {
-    const Program::Step& step = *state->step;
+  for (auto& state : std::views::reverse(steps_)) {
+    const Program::Step& step = *state.step;
     // Other steps rely on the shapes that a custom operator announces, which only its run checks.
-    state->is_needed = is_custom(*step.op);
+    state.is_needed = is_custom(*step.op);
     // A cache is better appended to than copied aside.
     const Caches caches = step.op->signature.caches;
-    const bool may_make_fewer = !state->is_needed && !step.has_subgraphs && !step.is_region;
+    const bool may_make_fewer = !state.is_needed && !step.has_subgraphs && !step.is_region;
     for (int i = 0; i < std::ssize(step.outputs); ++i) {
       const int cell = step.outputs[i];
-      state->is_needed = state->is_needed || is_read[cell] != 0;
+      state.is_needed = state.is_needed || is_read[cell] != 0;
       if (!may_make_fewer || i < std::max(1, caches.output + caches.count)) continue;
       const bool is_wanted = is_read[cell] != 0;
-      if (std::exchange(cells_[cell].wanted, is_wanted) != is_wanted) state->stale = true;
+      if (std::exchange(cells_[cell].wanted, is_wanted) != is_wanted) state.stale = true;
     }
     for (const int cell : step.inputs) {
-      if (state->is_needed && cell != Program::kNone) is_read[cell] = 1;
+      if (state.is_needed && cell != Program::kNone) is_read[cell] = 1;
     }
   }
 }

@@ -297,7 +297,7 @@ TEST(Work, OfAttentionFollowsWhatItsShaderDoes) {
     return submissions.calls();
   };
   // However small a head is, a score and its share of the values take a tile of features each.
-  const Replaced slow(device.work_per_submission, kTokens * kTokens * 2 * code::kAttentionTile / 4);
+  const Replaced slow(device.work_per_submission, kTokens * kTokens * 2 * code::kAttentionTile / 4.0);
   const int count = submissions_of_prompt(kTokens);
   EXPECT_GE(count, 4);
   EXPECT_EQ(submissions_of_prompt(64 * kTokens), count);

@@ -124,7 +124,9 @@ double planar_cycles(const ConvShape& shape, const Sizes& sizes) {
 /// float rises with their number, so that only a large saving of time buys hundreds of megabytes.
 double memory_cycles(double extra_floats) {
   constexpr double kFreeFloats = 2 << 20;
-  return std::max(extra_floats - kFreeFloats, 0.0) * extra_floats / kFreeFloats;
+  // Narrow vectors make every cycle count larger, but no saving a larger share.
+  const double slowdown = std::max(8 / real(vector_lanes()), 1.0);
+  return std::max(extra_floats - kFreeFloats, 0.0) * extra_floats / kFreeFloats * slowdown;
 }
 
 double winograd_cycles(const ConvShape& shape, const Sizes& sizes, const WinogradOption& option) {

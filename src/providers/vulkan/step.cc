@@ -52,7 +52,7 @@ DeviceTensor Step::packed_input(int i) const {
 
 DeviceTensor Step::input(int i) const {
   if (unpacked_inputs_.contains(i)) return unpacked_inputs_[i];
-  const DeviceTensor given = packed_input(i);
+  DeviceTensor given = packed_input(i);
   if (!given.is_packed) return given;
   repack(given, unpacked_inputs_[i] = temporary(given.type, given.shape));
   return unpacked_inputs_[i];
