@@ -12,6 +12,8 @@ from zoo.inputs.decoding import run_by_name
 LIGHT = {"silero-vad", "magika"}
 #: Each level as ONNX; and as .ort without rewrites, and with all that its converter makes.
 FILES = [*((level, "onnx") for level in LEVELS), ("none", "ort"), ("all", "ort")]
+#: Their channels fit either size of block, and their weights are random, so loading warns that it guesses.
+BLOCK_SIZE_UNTOLD = {"convnext-tiny", "swin-tiny", "clap-audio"}
 
 
 def names(values):
@@ -33,6 +35,6 @@ def test_saved_by_onnx_runtime(load, name, tmp_path, capfd):
         session = sardonyx.InferenceSession(path)
         path.unlink()
         assert names(session.get_inputs()) == names(model.session.get_inputs()), path.name
-        assert "session.nchwc_block_size" not in capfd.readouterr().err, path.name
         for feed, outputs in zip(feeds, expected, strict=True):
             model.compare(run_by_name(session, feed), outputs)
+    assert ("session.nchwc_block_size" in capfd.readouterr().err) == (name in BLOCK_SIZE_UNTOLD)
