@@ -19,6 +19,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(cmake/Dependencies.cmake)
+include(cmake/System.cmake)
 include(cmake/Engine.cmake)
 include(cmake/Exports.cmake)
 include(cmake/Install.cmake)

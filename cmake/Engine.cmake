@@ -12,10 +12,8 @@ endfunction()
 
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cc)
 list(FILTER engine_sources EXCLUDE REGEX /src/providers/vulkan/) # cmake/Vulkan.cmake adds these.
-set(SARDONYX_OS posix CACHE STRING "The folder of src/base/os that implements its interface")
 list(FILTER engine_sources EXCLUDE REGEX /src/base/os/[^/]+/)
-file(GLOB os_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/base/os/${SARDONYX_OS}/*.cc)
-list(APPEND engine_sources ${os_sources})
+list(APPEND engine_sources ${SARDONYX_OS_SOURCES})
 option(SARDONYX_PLUGINS "Host provider plugins and custom operators that were built for ONNX Runtime" ON)
 if(SARDONYX_PLUGINS)
   list(FILTER engine_sources EXCLUDE REGEX /src/c_api/hosting/absent.cc)

@@ -15,7 +15,7 @@ sardonyx_package_library(sardonyx_observed_runtime observed-runtime.so
 
 # For native programs.
 sardonyx_package_library(sardonyx_observer observer.so observer.cc sample.cc
-                         ${PROJECT_SOURCE_DIR}/src/base/os/${SARDONYX_OS}/process.cc
+                         ${PROJECT_SOURCE_DIR}/src/base/os/posix/process.cc
                          $<TARGET_OBJECTS:sardonyx_journal_objects>)
 target_compile_definitions(sardonyx_observer PRIVATE SARDONYX_HIDE_INTERNALS)
 target_link_libraries(sardonyx_observer PRIVATE sardonyx_internals sardonyx_observed_runtime)

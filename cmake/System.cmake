@@ -1,0 +1,13 @@
+# Chooses the folders of src/base/os that implement its interface, and lists their sources in SARDONYX_OS_SOURCES.
+
+set(folders_Linux posix linux)
+set(folders_Darwin posix macos)
+set(folders_Windows windows)
+set(folders_Emscripten web)
+if(NOT DEFINED folders_${CMAKE_SYSTEM_NAME})
+  message(FATAL_ERROR "Sardonyx has no port to ${CMAKE_SYSTEM_NAME}. A port is a folder of src/base/os, and a line "
+                      "in cmake/System.cmake.")
+endif()
+list(TRANSFORM folders_${CMAKE_SYSTEM_NAME} REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/base/os/\\0/*.cc"
+     OUTPUT_VARIABLE patterns)
+file(GLOB SARDONYX_OS_SOURCES CONFIGURE_DEPENDS ${patterns})
