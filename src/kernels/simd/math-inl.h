@@ -26,7 +26,7 @@ HWY_INLINE Floats polynomial([[maybe_unused]] Floats x, float c0, Higher... high
 // The two halves of `clamp`: they keep a NaN in `x`.
 
 HWY_INLINE Floats at_least(Floats x, Floats low) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if SARDONYX_EXTREMES_KEEP_SECOND
   return hn::Max(low, x);
 #else
   return hn::IfThenElse(hn::Lt(x, low), low, x);
@@ -34,7 +34,7 @@ HWY_INLINE Floats at_least(Floats x, Floats low) {
 }
 
 HWY_INLINE Floats at_most(Floats x, Floats high) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if SARDONYX_EXTREMES_KEEP_SECOND
   return hn::Min(high, x);
 #else
   return hn::IfThenElse(hn::Gt(x, high), high, x);

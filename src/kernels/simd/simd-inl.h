@@ -10,10 +10,20 @@
 
 #include <hwy/highway.h>
 
+#if HWY_ARCH_WASM
+#include "kernels/simd/wasm_ops.h"
+#endif
+
+/// Whether `hn::Min` and `hn::Max` give their second operand if either is NaN.
+#undef SARDONYX_EXTREMES_KEEP_SECOND
+#define SARDONYX_EXTREMES_KEEP_SECOND ((HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_WASM)
+
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
+#if !HWY_ARCH_WASM
 namespace hn = hwy::HWY_NAMESPACE;
+#endif
 
 using FloatTag = hn::ScalableTag<float>;
 using Floats = hn::Vec<FloatTag>;
@@ -34,6 +44,8 @@ HWY_INLINE void store(Floats vector, float* to) { hn::StoreU(vector, kF32, to); 
 HWY_INLINE Floats load_first(const float* from, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   return hn::MaskedLoad(hn::FirstN(kF32, static_cast<size_t>(count)), kF32, from);
+#elif HWY_ARCH_WASM
+  return hn::LoadFirst(from, count);
 #else
   HWY_ALIGN float lanes[kLanes] = {};
   for (int64_t i = 0; i < kLanes; ++i) {
@@ -46,6 +58,8 @@ HWY_INLINE Floats load_first(const float* from, int64_t count) {
 HWY_INLINE void store_first(Floats vector, float* to, int64_t count) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   hn::BlendedStore(vector, hn::FirstN(kF32, static_cast<size_t>(count)), kF32, to);
+#elif HWY_ARCH_WASM
+  hn::StoreFirst(vector, to, count);
 #else
   // AVX2's masked store is slower than this on AMD processors.
   HWY_ALIGN float lanes[kLanes];
@@ -66,8 +80,8 @@ HWY_INLINE float max_of(Floats vector) { return hn::GetLane(hn::MaxOfLanes(kF32,
 
 /// Limits `x` to `low..high`, and keeps a NaN.
 HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  return hn::Min(high, hn::Max(low, x));  // These give their second operand if either is NaN.
+#if SARDONYX_EXTREMES_KEEP_SECOND
+  return hn::Min(high, hn::Max(low, x));
 #else
   x = hn::IfThenElse(hn::Lt(x, low), low, x);
   return hn::IfThenElse(hn::Gt(x, high), high, x);

@@ -32,7 +32,7 @@ HWY_INLINE Floats join(Floats total, Floats term) {
   if constexpr (joining(kFold) == Fold::kSum) return hn::Add(total, term);
   if constexpr (kFold == Fold::kProduct) return hn::Mul(total, term);
   const Floats extreme = kFold == Fold::kMax ? hn::Max(term, total) : hn::Min(term, total);
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if SARDONYX_EXTREMES_KEEP_SECOND
   const auto spoiled = hn::IsNaN(term);  // These instructions already keep a NaN in their second operand.
 #else
   const auto spoiled = hn::Or(hn::IsNaN(term), hn::IsNaN(total));
