@@ -3,6 +3,10 @@
 #include <cstdlib>
 #include <string>
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 #include "base/error.h"
 #include "base/os/hardware.h"
 
@@ -11,69 +15,110 @@ namespace {
 
 struct Isa {
   std::string_view name;
-  CpuFeatures feature;
+  CpuFeatures features;
+
+  bool runs_with(CpuFeatures present) const { return (present & features) == features; }
 };
 
 /// Lowest first.
 constexpr Isa kIsas[] = {
-#if defined(__aarch64__)
-    {"neon", 0},
-#else
+#if defined(__x86_64__)
     {"baseline", 0},
     {"avx2", kAvx2},
+    {"avx2_vnni", kAvx2 | kAvxVnni},
     {"avx512", kAvx512},
+    {"avx512_vnni", kAvx512 | kAvx512Vnni},
+#elif defined(__aarch64__)
+    {"neon", 0},
+    {"neon_dot", kNeonDot},
+    {"neon_i8mm", kNeonDot | kNeonI8mm},
+#else
+    {"baseline", 0},
 #endif
 };
 
 std::vector<std::string_view> isas_with(CpuFeatures features) {
   std::vector<std::string_view> names;
   for (const Isa& isa : kIsas) {
-    if ((features & isa.feature) == isa.feature) names.push_back(isa.name);
+    if (isa.runs_with(features)) names.push_back(isa.name);
   }
   return names;
 }
 
+#if defined(__x86_64__)
+
+// `__builtin_cpu_supports` would need a part of the compiler's runtime that not every toolchain has.
+
+struct Leaf {
+  /// All zeros if the processor lacks it.
+  explicit Leaf(unsigned number, unsigned part = 0) {
+    __get_cpuid_count(number, part, &eax, &ebx, &ecx, &edx);
+  }
+
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+bool has_all(unsigned word, unsigned bits) { return (word & bits) == bits; }
+
+CpuFeatures processor_features() {
+  // The registers that the operating system saves, as bits of XCR0.
+  constexpr unsigned kAvxState = 0x06;
+  [[maybe_unused]] constexpr unsigned kAvx512State = 0xE0;
+  const Leaf basic(1);
+  const Leaf extended(7);
+  if (!has_all(basic.ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C) ||
+      !has_all(extended.ebx, bit_AVX2 | bit_BMI | bit_BMI2))
+    return 0;
+  unsigned saved = 0;
+  asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  if (!has_all(saved, kAvxState)) return 0;
+
+  CpuFeatures features = 0;
+#ifndef SARDONYX_WITHOUT_AVX2
+  features |= kAvx2;
+  if (extended.eax >= 1 && has_all(Leaf(7, 1).eax, bit_AVXVNNI)) features |= kAvxVnni;
+#endif
+#ifndef SARDONYX_WITHOUT_AVX512
+  if (has_all(saved, kAvx512State) &&
+      has_all(extended.ebx, bit_AVX512F | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ | bit_AVX512CD))
+    features |= has_all(extended.ecx, bit_AVX512VNNI) ? kAvx512 | kAvx512Vnni : kAvx512;
+#endif
+  // VAES came with Zen 3.
+  if (Leaf(0).ebx == signature_AMD_ebx && has_all(extended.ecx, bit_VAES)) features |= kSpareAdders;
+  return features;
+}
+
+#elif defined(__aarch64__)
+
+CpuFeatures processor_features() { return os::has_arm_dot_product() ? kNeonDot : 0; }
+
+#else
+
+CpuFeatures processor_features() { return 0; }
+
+#endif
+
 }  // namespace
 
 CpuFeatures machine_features() {
-  CpuFeatures features = 0;
-#if defined(__x86_64__)
-  // These also check that the operating system saves the wider registers.
-  __builtin_cpu_init();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
-    return features;
-#ifndef SARDONYX_WITHOUT_AVX2
-  features |= kAvx2;
-#endif
-#ifndef SARDONYX_WITHOUT_AVX512
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512cd")) {
-    features |= kAvx512;
-  }
-#endif
-  if (__builtin_cpu_supports("avx512vnni")) features |= kAvx512Vnni;
-  if (__builtin_cpu_supports("avxvnni")) features |= kAvxVnni;
-  // VAES came with Zen 3, and unlike the later families' names, older compilers know it.
-  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("vaes")) features |= kSpareAdders;
-#elif defined(__aarch64__)
-  if (os::has_arm_dot_product()) features |= kNeonDot;
-#endif
+  static const CpuFeatures features = processor_features();  // A virtual machine takes long to answer.
   return features;
 }
 
 CpuFeatures allowed_features() {
   const char* variable = std::getenv("SARDONYX_ISA");
   std::string_view wanted = variable != nullptr ? variable : "";
-  CpuFeatures features = machine_features();
+  const CpuFeatures features = machine_features();
   if (wanted.empty()) return features;
   if (wanted == "baseline") wanted = kIsas[0].name;
-  bool is_found = false;
   for (const Isa& isa : kIsas) {
-    if (is_found) features &= ~isa.feature;
-    is_found = is_found || (isa.name == wanted && (features & isa.feature) == isa.feature);
+    if (isa.name != wanted || !isa.runs_with(features)) continue;
+    // With AVX-512, plain loops still take AVX2.
+    return features & (isa.features | kSpareAdders | ((isa.features & kAvx512) != 0 ? kAvx2 : 0));
   }
-  if (is_found) return features;
   const std::vector<std::string_view> names = supported_isas();
   fail("SARDONYX_ISA is '{}', but this build and machine run {}. Choose one of those, or unset it.", wanted,
        std::vector<std::string>(names.begin(), names.end()));

@@ -39,7 +39,7 @@ onnx::BlockSizes block_sizes(const Options& options) {
   const std::optional<int64_t> stated = config_number(options, keys::kBlockSize);
   require(stated.value_or(8) % 8 == 0, "The config entry {} must be 8 or 16.", keys::kBlockSize.name);
   const std::string_view isa = kernels::supported_isas().back();
-  return {stated, isa == "avx512" || isa == "neon" ? 16 : 8};
+  return {stated, isa.starts_with("avx512") || isa.starts_with("neon") ? 16 : 8};
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ from support import PLAIN, check, in_own_format, node_model, operators, parse, r
 
 PAIRED = "sardonyx.PairedLinear"
 FLAGS = set(Path("/proc/cpuinfo").read_text().split())
-PAYS = {"AuthenticAMD", "vaes"} <= FLAGS and _native.active_instruction_set() == "avx2"
+PAYS = {"AuthenticAMD", "vaes"} <= FLAGS and _native.active_instruction_set().startswith("avx2")
 
 
 def paired(x, weights, *more, constant=(1,), **attributes):
@@ -135,7 +135,7 @@ def test_weights_that_no_scales_make_even(kind, factor):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_dense_weights_in_any_units_are_paired(seed):
-    if _native.active_instruction_set() != "avx2":
+    if not _native.active_instruction_set().startswith("avx2"):
         pytest.skip("only AVX2 has the tile")
     rng = np.random.default_rng(seed)
     units = 10 ** rng.uniform(-2, 2, (520, 1)) * 10 ** rng.uniform(-4, 4, 160)
