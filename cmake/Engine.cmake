@@ -35,6 +35,9 @@ else()
   list(APPEND engine_sources ${PROJECT_SOURCE_DIR}/src/cache/absent.cc
                              ${PROJECT_SOURCE_DIR}/src/session/cache/absent.cc)
 endif()
+if(EMSCRIPTEN) # The npm package has its own interface.
+  list(FILTER engine_sources EXCLUDE REGEX "/src/c_api/[a-z_]+.cc")
+endif()
 if(NOT SARDONYX_OPS) # Otherwise the plan chooses.
   list(FILTER engine_sources EXCLUDE REGEX "/src/(onnx/ort_layouts|providers/cpu/rows)/absent.cc")
 endif()
@@ -92,7 +95,12 @@ endif()
 add_library(sardonyx_core STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:sardonyx_objects>)
 target_link_libraries(sardonyx_core PUBLIC sardonyx_internals)
 
-add_library(sardonyx SHARED $<TARGET_OBJECTS:sardonyx_objects>)
+if(EMSCRIPTEN)
+  include(${CMAKE_CURRENT_LIST_DIR}/Web.cmake)
+  add_library(sardonyx STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:sardonyx_objects>)
+else()
+  add_library(sardonyx SHARED $<TARGET_OBJECTS:sardonyx_objects>)
+endif()
 add_library(sardonyx::sardonyx ALIAS sardonyx)
 target_include_directories(sardonyx INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(sardonyx INTERFACE cxx_std_20)

@@ -37,8 +37,14 @@ string(JOIN "|" SARDONYX_COLD_SOURCES
        "^session/(cache/(archive|model_|stored_)|config|load|plan|tooling)")
 
 function(sardonyx_compile_for_size)
-  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-Os>)
-  set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  if(EMSCRIPTEN)
+    # Clang would refuse the precompiled header for this macro, which only glibc reads.
+    set(options -Oz -U__OPTIMIZE_SIZE__)
+  else()
+    set(options -Os)
+    set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  endif()
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:${options}>")
 endfunction()
 
 # For code that runs only at load, of which unwind tables would be a fifth.
@@ -88,7 +94,7 @@ function(sardonyx_reduce sources_variable)
                          OR name MATCHES "^(kernels/(conv/(conv|chain|planar)|gemm/paired_gemm)|ops/matrix/paired_weights)[.]cc"))
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${SARDONYX_SIZE_OPTIONS})
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-    elseif(name MATCHES ${SARDONYX_COLD_SOURCES})
+    elseif(name MATCHES ${SARDONYX_COLD_SOURCES} OR (EMSCRIPTEN AND name MATCHES "^(onnx|optimize|providers|session)/"))
       sardonyx_compile_for_size(${source})
     endif()
   endforeach()

@@ -14,6 +14,7 @@ from zoo.process import run_step
 
 _ZIG = "ziglang==0.17.1"
 _EMSCRIPTEN = "emscripten=4.0.9"
+_BINARYEN = "binaryen=121"
 
 # CMake and ccache take a tool as one word, and tell its kind by its name.
 _ZIG_COMMANDS = {"clang": "cc", "clang++": "c++", "ar": "ar", "ranlib": "ranlib"}
@@ -33,9 +34,14 @@ def zig() -> Path:
 
 
 def emscripten() -> Path:
-    return cached_folder(
-        "emscripten", [_EMSCRIPTEN], lambda folder: create_environment(folder, [_EMSCRIPTEN], "Emscripten")
-    )
+    def install(folder: Path) -> None:
+        create_environment(folder, [_EMSCRIPTEN], "Emscripten")
+        # The one that its package asks for lacks options that it passes.
+        create_environment(folder / "binaryen", [_BINARYEN], "Binaryen")
+        with next(folder.glob("lib/emscripten-*/.emscripten")).open("a") as settings:
+            settings.write(f"\nBINARYEN_ROOT = {str(folder / 'binaryen')!r}\n")
+
+    return cached_folder("emscripten", [_EMSCRIPTEN, _BINARYEN], install)
 
 
 _TOOLCHAINS: dict[str, Callable[[], Path]] = {"zig": zig, "emscripten": emscripten}
