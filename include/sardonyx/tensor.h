@@ -63,7 +63,11 @@ class SARDONYX_API Tensor {
   int rank() const { return static_cast<int>(shape_.size()); }
   /// The number of elements.
   std::int64_t size() const { return size_; }
-  std::size_t byte_size() const { return static_cast<std::size_t>(size_) * size_of(type_); }
+  /// The largest `size_t` if it cannot hold the number.
+  std::size_t byte_size() const {
+    const std::uint64_t bytes = static_cast<std::uint64_t>(size_) * size_of(type_);
+    return bytes == static_cast<std::size_t>(bytes) ? static_cast<std::size_t>(bytes) : SIZE_MAX;
+  }
   bool is_dense() const { return strides_.empty(); }
   Shape strides() const;
   MemorySpace space() const { return space_; }

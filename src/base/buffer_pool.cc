@@ -24,7 +24,8 @@ std::shared_ptr<void> BufferPool::take(std::size_t size) {
   std::shared_ptr<Buffer> buffer = fits != buffers_.end() ? *fits : nullptr;
   if (!buffer) {
     buffer = std::make_shared<Buffer>();
-    buffer->block = Block(size + size / 8);  // Leaves room for a result that grows from run to run.
+    // Leaves room for a result that grows from run to run, unless that sum wraps.
+    buffer->block = Block(std::max(size, size + size / 8));
     os::expect_writes(buffer->block.data(), size);
     if (buffers_.size() < kMostBuffers) buffers_.push_back(buffer);
   }

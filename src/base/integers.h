@@ -32,4 +32,10 @@ inline int64_t checked_multiply(int64_t a, int64_t b) {
   return product;
 }
 
+/// Where addresses have 32 bits, a size beyond them becomes the largest, which no allocation grants.
+constexpr size_t saturated_size(int64_t bytes) {
+  const auto size = static_cast<size_t>(bytes);
+  return size == static_cast<uint64_t>(bytes) ? size : SIZE_MAX;
+}
+
 }  // namespace sardonyx

@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <new>
 
 #include "base/error.h"
@@ -10,7 +11,9 @@
 namespace sardonyx {
 namespace {
 
-constexpr std::size_t kLargestBlock = std::size_t{1} << 46;
+// Two sizes below this can be added.
+constexpr std::size_t kLargestBlock =
+    std::min<std::uint64_t>(std::uint64_t{1} << 46, SIZE_MAX / 2 - kCacheLine);
 
 #if defined(__SANITIZE_ADDRESS__) || defined(SARDONYX_EXACT_ALLOCATIONS)
 // Every allocation stands alone on the heap, where a sanitizer sees its bounds.
@@ -27,6 +30,11 @@ constexpr std::size_t align_up(std::size_t size, std::size_t alignment) {
 }
 
 [[noreturn]] void fail_allocation(std::size_t size) {
+  if (sizeof size < 8 && size >= kLargestBlock) {
+    fail(ErrorCode::kRuntime,
+         "Failed to allocate memory for a buffer of 2 GB or more, which 32-bit addresses do not allow. Use "
+         "smaller inputs or a smaller model.");
+  }
   fail(ErrorCode::kRuntime,
        "Failed to allocate memory for a buffer of {} bytes. Use smaller inputs or free memory.", size);
 }
@@ -72,6 +80,7 @@ std::shared_ptr<void> allocate_shared_bytes(std::size_t size) {
 
 void* WeightArena::allocate(std::size_t size) {
   if (kExactAllocations) return blocks_.emplace_back(size).data();
+  if (size >= kLargestBlock) fail_allocation(size);
   size = align_up(size, kCacheLine);
   total_ += size;
   if (blocks_.empty() || size > blocks_.back().size() - used_) {

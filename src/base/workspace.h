@@ -57,7 +57,7 @@ class Workspace {
   /// Uninitialised memory, until the enclosing step, task or `ScratchScope` ends.
   template <class T>
   T* scratch(int64_t count) {
-    return static_cast<T*>(scratch_.push(static_cast<size_t>(checked_multiply(count, sizeof(T)))));
+    return static_cast<T*>(scratch_.push(saturated_size(checked_multiply(count, sizeof(T)))));
   }
 
   /// Throws if the run has been told to stop. Parallel loops call it; uneven serial ones use `StopChecks`.

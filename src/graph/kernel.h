@@ -49,7 +49,7 @@ class Preparation {
   const T* packed(const WeightKey& key, int64_t count,
                   std::type_identity_t<FunctionRef<void(T* to, Workspace&)>> fill) {
     return reinterpret_cast<const T*>(packed_bytes(
-        key, static_cast<size_t>(checked_multiply(count, sizeof(T))),
+        key, saturated_size(checked_multiply(count, sizeof(T))),
         [&](std::byte* to, Workspace& workspace) { fill(reinterpret_cast<T*>(to), workspace); }));
   }
   /// The same for a format whose size depends on the values: it is packed in scratch memory, and copied.

@@ -38,7 +38,7 @@ Tensor new_growing_cache(ElementType type, const Shape& shape, BufferPool& pool)
   const int64_t length = shape.end()[-2];
   const int64_t capacity = checked_add(length, std::max(length / 2, kLeastSparePositions));
   const int64_t size = checked_multiply(element_count(with_positions(shape, capacity)), size_of(type));
-  std::shared_ptr<void> bytes = pool.take(static_cast<size_t>(size));
+  std::shared_ptr<void> bytes = pool.take(saturated_size(size));
   const void* data = bytes.get();
   return Tensor::borrow(type, shape, data, {data, CacheBuffer{std::move(bytes), capacity, length}})
       .with_strides(strides_of(with_positions(shape, capacity)));
