@@ -18,6 +18,7 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros
 .PHONY: module ort-headers bench-tiles bench-language bench-operators gpu-check
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
 .PHONY: test-ray test-build-image test-vulkan
+.PHONY: bench-web
 .PHONY: test-limits sanitize fuzz soak
 
 demo: module
@@ -107,6 +108,9 @@ bench-language: module $(VENV)/extra-bench
 
 bench-operators: module $(VENV)/extra-bench
 	PYTHONPATH=bench $(VENV)/bin/python -m operators $(ARGS)
+
+bench-web: web module $(VENV)/extra-bench $(VENV)/extra-browser
+	PYTHONPATH=bench $(VENV)/bin/python -m web $(ARGS)
 
 # It downloads no model, and its peers are those that are installed.
 gpu-check: module $(VENV)/extra-onnx
