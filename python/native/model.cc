@@ -14,6 +14,7 @@
 #include "arrays.h"
 #include "async_runs.h"
 #include "base/os/process.h"
+#include "base/os/text.h"
 #include "descriptions.h"
 #include "gil.h"
 #include "options.h"
@@ -232,7 +233,7 @@ nb::dict describe_rewrite(const RewriteNote& note) {
 }
 
 nb::bytes end_profiling(const Model& model) {
-  const std::string path = without_gil([&] { return model.session().end_profiling(); }).string();
+  const std::string path = to_utf8(without_gil([&] { return model.session().end_profiling(); }));
   return nb::bytes(path.data(), path.size());
 }
 

@@ -1,6 +1,7 @@
 // LoRA adapters. An active one's tensors join the inputs of each run.
 
 #include "base/os/files.h"
+#include "base/os/text.h"
 #include "c_api/api.h"
 #include "c_api/arguments.h"
 #include "c_api/session.h"
@@ -16,9 +17,9 @@ namespace sardonyx::c_api {
 
 // An allocator would name a device to copy the tensors to.
 void set_adapter_slots(Table& table) {
-  table.set<slot::CreateLoraAdapter>([](std::string_view path, OrtAllocator* /*allocator*/) {
+  table.set<slot::CreateLoraAdapter>([](const std::filesystem::path& path, OrtAllocator* /*allocator*/) {
     const MappedFile file(path);
-    OrtLoraAdapter adapter = {onnx::read_adapter(file.bytes(), path)};
+    OrtLoraAdapter adapter = {onnx::read_adapter(file.bytes(), to_utf8(path))};
     file.require_unchanged();
     return new OrtLoraAdapter(std::move(adapter));
   });

@@ -1,6 +1,7 @@
 #include "c_api/environment.h"
 
 #include "base/error.h"
+#include "base/os/text.h"
 #include "c_api/api.h"
 #include "c_api/device_memory.h"
 #include "sardonyx/session.h"
@@ -187,7 +188,7 @@ void set_environment_slots(Table& table) {
   table.set<slot::Logger_GetLoggingSeverityLevel>(
       [](const OrtLogger& logger) { return static_cast<OrtLoggingLevel>(logger.log.level()); });
   table.set<slot::Logger_LogMessage>([](const OrtLogger& logger, OrtLoggingLevel severity,
-                                        std::string_view text, const char* /*file*/, int /*line*/,
+                                        std::string_view text, const PathCharacter* /*file*/, int /*line*/,
                                         const char* /*function*/) {
     const LogLevel level = log_level_from(static_cast<int>(severity));
     if (level >= logger.log.level()) logger.log.write(level, text);

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "base/os/text.h"
 #include "c_api/api.h"
 #include "c_api/arguments.h"
 #include "c_api/device_memory.h"
@@ -21,7 +22,8 @@ uint64_t nanoseconds_now() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
-OrtSession* from_file(const OrtEnv& environment, std::string_view path, const OrtSessionOptions* options) {
+OrtSession* from_file(const OrtEnv& environment, const std::filesystem::path& path,
+                      const OrtSessionOptions* options) {
   return new OrtSession{nanoseconds_now(), Session(path, options_for(environment, options))};
 }
 
@@ -73,7 +75,7 @@ void set_session_slots(Table& table) {
   table.set<slot::CreatePrepackedWeightsContainer>([] { return new Container; });
   table.set<slot::ReleasePrepackedWeightsContainer, release<Container>>();
   table.set<slot::CreateSessionWithPrepackedWeightsContainer>(
-      [](const OrtEnv& environment, std::string_view path, const OrtSessionOptions* options,
+      [](const OrtEnv& environment, const std::filesystem::path& path, const OrtSessionOptions* options,
          Container* /*container*/) { return from_file(environment, path, options); });
   table.set<slot::CreateSessionFromArrayWithPrepackedWeightsContainer>(
       [](const OrtEnv& environment, const void* model, size_t size, const OrtSessionOptions* options,
@@ -99,7 +101,7 @@ void set_session_slots(Table& table) {
   table.set<slot::SessionGetProfilingStartTimeNs>(
       [](const OrtSession& model) { return model.start_nanoseconds; });
   table.set<slot::SessionEndProfiling>([](OrtSession& model, OrtAllocator& allocator) {
-    return allocated_copy(model.session.end_profiling().native(), allocator);
+    return allocated_copy(to_utf8(model.session.end_profiling()), allocator);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "c_api/session_options.h"
 
+#include "base/os/text.h"
 #include "c_api/api.h"
 #include "c_api/arguments.h"
 #include "c_api/environment.h"
@@ -44,15 +45,16 @@ void add_initializers(Settings& settings, const char* const* names, const OrtVal
   for (size_t i = 0; i < count; ++i) add_initializer(settings, names[i], *values[i]);
 }
 
-void add_data_files(Settings& settings, const char* const* names, char* const* contents, const size_t* sizes,
-                    size_t count) {
+void add_data_files(Settings& settings, const PathCharacter* const* names, char* const* contents,
+                    const size_t* sizes, size_t count) {
   array_without_nulls(names, count, "file names");
   array_without_nulls(contents, count, "buffers");
   array_of(sizes, count, "lengths");
   for (size_t i = 0; i < count; ++i) {
+    const std::string name = to_utf8(std::filesystem::path(names[i]));
     const bool is_new =
-        settings.options.data_files.emplace(names[i], std::as_bytes(std::span(contents[i], sizes[i]))).second;
-    require(is_new, "The file '{}' has been added already.", names[i]);
+        settings.options.data_files.emplace(name, std::as_bytes(std::span(contents[i], sizes[i]))).second;
+    require(is_new, "The file '{}' has been added already.", name);
   }
 }
 
@@ -60,8 +62,9 @@ void set_model_slots(Table& table) {
   table.set<slot::SetSessionGraphOptimizationLevel>([](Settings& settings, GraphOptimizationLevel level) {
     settings.options.optimization = optimization_from(level);
   });
-  table.set<slot::SetOptimizedModelFilePath>(
-      [](Settings& settings, std::string_view path) { settings.options.optimized_model_path = path; });
+  table.set<slot::SetOptimizedModelFilePath>([](Settings& settings, const std::filesystem::path& path) {
+    settings.options.optimized_model_path = path;
+  });
   table.set<slot::AddFreeDimensionOverride>(
       [](Settings& settings, std::string_view denotation, int64_t size) {
         settings.options.denoted_dimensions[std::string(denotation)] = size;
@@ -76,8 +79,9 @@ void set_model_slots(Table& table) {
 }
 
 void set_reporting_slots(Table& table) {
-  table.set<slot::EnableProfiling>(
-      [](Settings& settings, std::string_view prefix) { settings.options.profile_prefix = prefix; });
+  table.set<slot::EnableProfiling>([](Settings& settings, const std::filesystem::path& prefix) {
+    settings.options.profile_prefix = to_utf8(prefix);
+  });
   table.set<slot::DisableProfiling>([](Settings& settings) { settings.options.profile_prefix.reset(); });
   table.set<slot::SetSessionLogId>(
       [](Settings& settings, std::string_view id) { settings.options.log_id = id; });

@@ -7,11 +7,12 @@
 //     info.sizes.size(); }); OrtStatus* GetDimensionsCount(const OrtTensorTypeAndShapeInfo* info, size_t*
 //     out);
 //
-// A reference or a string_view is a pointer that must not be null. In a slot that returns a status, the
-// result goes to a last parameter, and an exception becomes the status. Any other slot logs the exception and
-// returns zero.
+// A reference or a string_view is a pointer that must not be null, and a path is one to ORTCHAR_T. In a slot
+// that returns a status, the result goes to a last parameter, and an exception becomes the status. Any other
+// slot logs the exception and returns zero.
 
 #include <cstddef>
+#include <filesystem>
 #include <string_view>
 #include <type_traits>
 #include <typeinfo>
@@ -57,6 +58,13 @@ struct Parameter<std::string_view> {
   using InC = const char*;
   static std::string_view from(const char* text, const Slot& slot, std::size_t position) {
     return &Parameter<const char&>::from(text, slot, position);
+  }
+};
+template <>
+struct Parameter<const std::filesystem::path&> {
+  using InC = const std::filesystem::path::value_type*;
+  static std::filesystem::path from(InC text, const Slot& slot, std::size_t position) {
+    return &Parameter<const std::filesystem::path::value_type&>::from(text, slot, position);
   }
 };
 

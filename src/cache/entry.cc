@@ -5,6 +5,7 @@
 
 #include "base/memory_cap.h"
 #include "base/os/atomic_file.h"
+#include "base/os/text.h"
 #include "cache/digest.h"
 
 namespace sardonyx::cache {
@@ -115,7 +116,7 @@ void Content::write(Draft& file, std::string_view name) const {
 
 std::unique_ptr<Entry> Entry::open(const std::filesystem::path& path, Workspace& workspace) {
   std::unique_ptr<Entry> entry(new Entry);
-  entry->salt_ = checksum(path.filename().string());
+  entry->salt_ = checksum(to_utf8(path.filename()));
   entry->file_ = os::PrivateFile::open(path);
   return entry->file_ && entry->read_layout() && entry->has_sound_weights(workspace) ? std::move(entry)
                                                                                      : nullptr;

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <charconv>
-#include <cstdlib>
 
 #include "base/os/atomic_file.h"
+#include "base/os/paths.h"
+#include "base/os/process.h"
+#include "base/os/text.h"
 #include "cache/digest.h"
 #include "cache/settings.h"
 
@@ -20,26 +22,25 @@ constexpr std::string_view kDrafts = "draft";
 
 struct Setting {
   std::string_view name;
-  std::string_view value;
+  std::string value;
 };
 
 Setting setting(const Options& options, std::string_view key, const char* variable) {
   const auto entry = options.config.find(std::string(key));
   if (entry != options.config.end()) return {key, entry->second};
-  const char* value = std::getenv(variable);
-  return {variable, value != nullptr ? value : ""};
+  return {variable, os::environment(variable)};
 }
 
 uint64_t limit_of(const Options& options) {
   const auto [name, text] = setting(options, kLimitEntry, kLimitVariable);
   uint64_t limit = kDefaultLimit;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), limit);
-  require(text.empty() || (error == std::errc() && end == text.end()),
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), limit);
+  require(text.empty() || (error == std::errc() && end == text.data() + text.size()),
           "{} holds '{}', but takes a whole number of bytes from 0 on.", name, text);
   return limit;
 }
 
-fs::path label_path(fs::path entry) { return entry.replace_extension(kLabel); }
+fs::path label_path(fs::path entry) { return entry.replace_extension(to_path(kLabel)); }
 
 uint64_t on_disk(uint64_t size) {
   return static_cast<uint64_t>(round_up(static_cast<int64_t>(size), kDiskBlock));
@@ -53,7 +54,7 @@ uint64_t on_disk(const fs::path& file) {
 
 /// Not flushed: whatever a crash leaves of it fails its checksums.
 void write_privately(const fs::path& path, bool replaces, FunctionRef<void(Draft&)> write) {
-  Draft draft(path.parent_path() / kDrafts, Draft::kPartial, {}, path);
+  Draft draft(path.parent_path() / to_path(kDrafts), Draft::kPartial, {}, path);
   std::error_code error;
   fs::permissions(draft.path(), fs::perms::owner_read | fs::perms::owner_write, error);
   write(draft);
@@ -63,20 +64,21 @@ void write_privately(const fs::path& path, bool replaces, FunctionRef<void(Draft
   }
   if (fs::is_directory(path, error)) fs::remove(path, error);
   fs::rename(draft.path(), path, error);
-  if (error) fail(ErrorCode::kFail, "Cannot write '{}': {}.", path.string(), error.message());
+  if (error) fail(ErrorCode::kFail, "Cannot write '{}': {}.", to_utf8(path), error.message());
   draft.keep();
 }
 
 }  // namespace
 
 std::optional<Folder> Folder::named_by(const Options& options) {
-  const std::string_view named = setting(options, kFolderEntry, kFolderVariable).value;
+  const fs::path named = to_path(setting(options, kFolderEntry, kFolderVariable).value);
   if (named.empty()) return std::nullopt;
   std::error_code no_working_folder;
   const fs::path absolute = fs::absolute(named, no_working_folder);
   // A folder of its own is private whatever the named one is, and holds nothing that must not be removed.
-  return Folder((no_working_folder ? named : absolute) / format("sardonyx-{}", os::user_id()),
-                limit_of(options));
+  return Folder(
+      os::of_any_length((no_working_folder ? named : absolute) / to_path("sardonyx-" + os::user_id())),
+      limit_of(options));
 }
 
 std::optional<Folder> Folder::open(const Options& options, const Log& log) {
@@ -88,14 +90,14 @@ std::optional<Folder> Folder::open(const Options& options, const Log& log) {
     os::make_private_folder(folder->path_);
     return folder;
   } catch (const Error& error) {
-    log.warning("The cache '{}' is not used, since {}. Mend that, or change {}.", folder->path_.string(),
+    log.warning("The cache '{}' is not used, since {}. Mend that, or change {}.", to_utf8(folder->path_),
                 error.what(), setting(options, kFolderEntry, kFolderVariable).name);
     return std::nullopt;
   }
 }
 
 fs::path Folder::path_of(std::string_view kind, std::string_view key) const {
-  return path_ / format("{}.{}", digest(format("{} {} {}", os::build_id(), kind, key)), kind);
+  return path_ / to_path(format("{}.{}", digest(format("{} {} {}", os::build_id(), kind, key)), kind));
 }
 
 void Folder::write(const fs::path& entry, const Content& content, std::string_view label) const {
@@ -104,8 +106,8 @@ void Folder::write(const fs::path& entry, const Content& content, std::string_vi
           kLimitVariable, kLimitEntry);
   shrink_to(limit_ - size);
   const uint64_t room = os::room_in(path_);
-  require(size <= room, "It takes {} bytes, and '{}' has room for {}.", size, path_.string(), room);
-  write_privately(entry, label.empty(), [&](Draft& file) { content.write(file, entry.filename().string()); });
+  require(size <= room, "It takes {} bytes, and '{}' has room for {}.", size, to_utf8(path_), room);
+  write_privately(entry, label.empty(), [&](Draft& file) { content.write(file, to_utf8(entry.filename())); });
   if (!label.empty()) write_privately(label_path(entry), true, [&](Draft& file) { file.write(label); });
   note_use(entry, !label.empty());
   shrink_to(limit_);  // Others may have counted on the same room.
@@ -152,7 +154,7 @@ std::vector<fs::path> Folder::files() const {
   std::error_code error;
   for (fs::directory_iterator file(path_, error); !error && file != fs::directory_iterator();
        file.increment(error)) {
-    const std::string name = file->path().filename().string();
+    const std::string name = to_utf8(file->path().filename());
     if (name.find_first_not_of("0123456789abcdef") == kDigestSize && name[kDigestSize] == '.')
       files.push_back(file->path());
   }
@@ -175,14 +177,14 @@ std::vector<Folder::Item> Folder::items() const {
     Item& first = items.back();
     first.bytes += item.bytes;
     first.last_use = std::max(first.last_use, item.last_use);
-    if (first.path.extension() == kLabel) first.path = path;
+    if (first.path.extension() == to_path(kLabel)) first.path = path;
   }
   std::ranges::sort(items, std::greater{}, &Item::last_use);
   return items;
 }
 
 bool Folder::shrink_to(uint64_t bytes) const {
-  Draft::clear_abandoned(path_ / kDrafts, Draft::kPartial);
+  Draft::clear_abandoned(path_ / to_path(kDrafts), Draft::kPartial);
   uint64_t total = 0;
   bool has_shrunk = true;
   for (const Item& item : items()) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/os/paths.h"
+#include "base/os/text.h"
 
 namespace sardonyx::onnx {
 namespace {
@@ -16,16 +18,15 @@ bool is_inside(const fs::path& file, const fs::path& folder) {
 /// With links followed; empty if there is no such file.
 fs::path real_path(const fs::path& path) {
   std::error_code ignored;
-  return fs::canonical(path, ignored);
+  return fs::canonical(os::of_any_length(path), ignored);
 }
 
 }  // namespace
 
 fs::path file_in_folder(std::string_view what, std::string_view location, const fs::path& folder,
                         const fs::path& model_path) {
-  const fs::path relative = fs::path(location).lexically_normal();
-  const bool stays_inside = !relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
-                            location.find('\0') == std::string_view::npos;
+  const fs::path relative = to_path(location).lexically_normal();
+  const bool stays_inside = os::leads_down(relative) && location.find('\0') == std::string_view::npos;
   require(stays_inside, "{} '{}' lies outside the model's folder, which is not allowed", what, location);
   fs::path file = real_path(folder / relative);
   // In the Hugging Face cache, the model and its data are both links into one folder of blobs.

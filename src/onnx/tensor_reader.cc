@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/os/text.h"
 #include "onnx/file_kind.h"
 #include "onnx/model_folder.h"
 #include "onnx/wire.h"
@@ -86,9 +87,10 @@ size_t external_number(const TensorProto& proto, std::string_view key) {
 TensorReader::TensorReader(SourceBytes& source, fs::path model_path, fs::path data_folder,
                            const FilesInMemory& files)
     : source_(&source), model_path_(std::move(model_path)), data_folder_(std::move(data_folder)) {
-  if (!model_path_.empty()) data_folder_ = model_path_.has_parent_path() ? model_path_.parent_path() : ".";
+  if (!model_path_.empty())
+    data_folder_ = model_path_.has_parent_path() ? model_path_.parent_path() : to_path(".");
   for (const auto& [name, bytes] : files) {
-    files_in_memory_[fs::path(name).lexically_normal()] =
+    files_in_memory_[to_path(name).lexically_normal()] =
         source.add({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   }
 }
@@ -144,7 +146,7 @@ Tensor TensorReader::read_instead(const TensorProto& proto, const Tensor& value)
 }
 
 std::string_view TensorReader::load_data_file(std::string_view location) {
-  const auto given = files_in_memory_.find(fs::path(location).lexically_normal());
+  const auto given = files_in_memory_.find(to_path(location).lexically_normal());
   if (given != files_in_memory_.end()) return given->second;
   require(files_in_memory_.empty() || !data_folder_.empty(),
           "its data file '{}' is not among those given in memory. Add it under that name", location);
@@ -186,9 +188,9 @@ std::shared_ptr<const MappedFile> TensorReader::open_data_file(std::string_view 
   if (file.empty()) {
     fail(ErrorCode::kNoSuchFile,
          "its data file '{}' does not exist. Copy or download it along with the model",
-         (data_folder_ / fs::path(location).lexically_normal()).string());
+         to_utf8(data_folder_ / to_path(location).lexically_normal()));
   }
-  require(fs::is_regular_file(file), "its data file '{}' is not a regular file", location);
+  require(identity_of(file).has_value(), "its data file '{}' is not a regular file", location);
   auto opened = std::make_shared<MappedFile>(file);
   opened->close();  // A model may have thousands.
   return opened;

@@ -2,6 +2,8 @@
 
 #include "base/os/atomic_file.h"
 #include "base/os/files.h"
+#include "base/os/paths.h"
+#include "base/os/text.h"
 
 namespace sardonyx::onnx {
 namespace {
@@ -14,7 +16,7 @@ constexpr std::string_view kInterim = "interim";
 
 bool is_same_file(const fs::path& one, const fs::path& other) {
   std::error_code ignored;
-  return fs::equivalent(one, other, ignored);
+  return fs::equivalent(os::of_any_length(one), os::of_any_length(other), ignored);
 }
 
 /// Writes everything before it replaces anything, since the source may be among what it replaces.
@@ -24,9 +26,9 @@ class Writer {
       : model_(model),
         source_(source),
         settings_(settings),
-        location_(settings.data_file.empty() ? settings.path.filename().string() + ".data"
+        location_(settings.data_file.empty() ? to_utf8(settings.path.filename()) + ".data"
                                              : settings.data_file),
-        data_(settings.path.parent_path() / location_) {}
+        data_(settings.path.parent_path() / to_path(location_)) {}
 
   std::vector<fs::path> run() const {
     require_replaceable(settings_.path);
@@ -53,7 +55,7 @@ class Writer {
     for (const fs::path& file : settings_.files_in_use) {
       require(!is_same_file(file, path),
               "Cannot write '{}': the model being loaded needs that file. Choose another name.",
-              path.string());
+              to_utf8(path));
     }
   }
 
@@ -61,15 +63,15 @@ class Writer {
     require_replaceable(data_);
     const fs::path model = link_target(settings_.path);
     require(link_target(data_) != model && !is_same_file(data_, model),
-            "Cannot write '{}': its data file '{}' is the same file.", settings_.path.string(),
-            data_.string());
+            "Cannot write '{}': its data file '{}' is the same file.", to_utf8(settings_.path),
+            to_utf8(data_));
     // Readers look for the data beside the name by which they open the model.
-    const fs::path stale = model.parent_path() / location_;
+    const fs::path stale = model.parent_path() / to_path(location_);
     require(
         !identity_of(stale) || is_same_file(stale, data_),
         "Cannot write '{}': it is a link to '{}', which would then be read with the old '{}'. Save to that "
         "path, or give the data file another name.",
-        settings_.path.string(), model.string(), stale.string());
+        to_utf8(settings_.path), to_utf8(model), to_utf8(stale));
   }
 
   EncodedModel encode_to_fit() const {
@@ -84,7 +86,7 @@ class Writer {
     EncodedModel pair = encode(model_, ExternalData{location, settings_.least_external_bytes});
     require(pair.model.size() <= kLargestMessage,
             "Cannot write '{}': it would exceed 2 GB even without its initializers of {} bytes or more.",
-            settings_.path.string(), settings_.least_external_bytes);
+            to_utf8(settings_.path), settings_.least_external_bytes);
     return pair;
   }
 
@@ -107,10 +109,10 @@ class Writer {
     Draft interim(data_, kInterim, data_, data_);
     pair.data.write([&](std::string_view bytes) { interim.write(bytes); }, source_);
     interim.flush();
-    const fs::path interim_location = fs::path(location_).replace_filename(interim.path().filename());
+    const fs::path interim_location = to_path(location_).replace_filename(interim.path().filename());
     AtomicFile interim_model(settings_.path);
     AtomicFile model(settings_.path);
-    write(encode_with_data(interim_location.string()).model, interim_model);
+    write(encode_with_data(to_location(interim_location)).model, interim_model);
     write(pair.model, model);
     source_.require_unchanged();
 

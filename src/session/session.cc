@@ -8,6 +8,7 @@
 #include "base/float_mode.h"
 #include "base/os/atomic_file.h"
 #include "base/os/clock.h"
+#include "base/os/text.h"
 #include "session/config/config.h"
 #include "session/config/names.h"
 #include "session/config/overrides.h"
@@ -49,10 +50,8 @@ FileIdentities files_of(const ModelFile& source, const Options& options, const C
     files[std::filesystem::absolute(source.path())] = *file->identity();
   for (const onnx::DataFile& file : compiled.data_files) {
     const std::filesystem::path folder =
-        source.file() ? source.path().parent_path()
-                      : std::filesystem::path(*config_entry(options, keys::kDataFolder.name));
-    files[std::filesystem::absolute(folder / std::filesystem::path(file.location).lexically_normal())] =
-        file.identity;
+        source.file() ? source.path().parent_path() : to_path(*config_entry(options, keys::kDataFolder.name));
+    files[std::filesystem::absolute(folder / to_path(file.location).lexically_normal())] = file.identity;
   }
   return files;
 }
@@ -233,7 +232,7 @@ void Session::run_async(Request request, RunOptions options, Callback done) cons
 
 std::filesystem::path Session::end_profiling() const {
   if (!state_->profiling.exchange(false)) return {};
-  std::filesystem::path path = trace_file_name(state_->profile_prefix);
+  std::filesystem::path path = to_path(trace_file_name(state_->profile_prefix));
   AtomicFile file(path);
   file.write(state_->profiler.trace());
   file.commit();

@@ -1,5 +1,6 @@
 // How a program or a library hands over its operators.
 
+#include "base/os/text.h"
 #include "c_api/api.h"
 #include "c_api/custom_ops/domains.h"
 #include "c_api/custom_ops/inference.h"
@@ -49,7 +50,7 @@ auto registering(std::string_view origin, const Register& run) {
 }
 
 os::Library register_library(OrtSessionOptions& settings, const std::filesystem::path& path) {
-  return registering(format("'{}'", path.string()), [&] {
+  return registering(format("'{}'", to_utf8(path)), [&] {
     const os::Library library = load_library(path);
     register_from(library, "RegisterCustomOps", settings);
     return library;
@@ -81,10 +82,12 @@ void c_api::set_custom_operator_slots(Table& table) {
     custom_ops::add_domain(settings.options, domain.domain);
   });
   table.set<slot::RegisterCustomOpsLibrary>([](OrtSessionOptions& settings, std::string_view path) {
-    return register_library(settings, path).handle();
+    return register_library(settings, to_path(path)).handle();
   });
   table.set<slot::RegisterCustomOpsLibrary_V2>(
-      [](OrtSessionOptions& settings, std::string_view path) { register_library(settings, path); });
+      [](OrtSessionOptions& settings, const std::filesystem::path& path) {
+        register_library(settings, path);
+      });
   table.set<slot::RegisterCustomOpsUsingFunction>([](OrtSessionOptions& settings, const char& function) {
     registering("this program", [&] { register_from(os::Library::of_program(), &function, settings); });
   });

@@ -1,6 +1,5 @@
 #include "kernels/simd/isa.h"
 
-#include <cstdlib>
 #include <string>
 
 #if defined(__x86_64__)
@@ -9,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/os/hardware.h"
+#include "base/os/process.h"
 
 namespace sardonyx::kernels {
 namespace {
@@ -109,8 +109,8 @@ CpuFeatures machine_features() {
 }
 
 CpuFeatures allowed_features() {
-  const char* variable = std::getenv("SARDONYX_ISA");
-  std::string_view wanted = variable != nullptr ? variable : "";
+  const std::string variable = os::environment("SARDONYX_ISA");
+  std::string_view wanted = variable;
   const CpuFeatures features = machine_features();
   if (wanted.empty()) return features;
   if (wanted == "baseline") wanted = kIsas[0].name;

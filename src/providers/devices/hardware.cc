@@ -5,6 +5,7 @@
 
 #include "base/format.h"
 #include "base/os/hardware.h"
+#include "base/os/text.h"
 
 namespace sardonyx {
 namespace {
@@ -45,7 +46,7 @@ std::vector<HardwareDevice> discover_hardware(const std::filesystem::path& root)
 }
 
 const std::vector<HardwareDevice>& machine_hardware() {
-  static const auto* const hardware = new std::vector(discover_hardware("/"));
+  static const auto* const hardware = new std::vector(discover_hardware(to_path("/")));
   return *hardware;
 }
 

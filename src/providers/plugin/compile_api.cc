@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/os/text.h"
 #include "c_api/arguments.h"
 #include "c_api/refused_apis.h"
 #include "c_api/session_options.h"
@@ -51,12 +52,13 @@ void compile(const OrtEnv& /*environment*/, const Compilation& compilation) {
 
 void set_output_slots(c_api::Table& table) {
   using namespace compile_slot;
-  table.set<ModelCompilationOptions_SetOutputModelPath>([](Compilation& compilation, std::string_view path) {
-    require(!path.empty(), "The path of the compiled model is empty.");
-    compilation.set(keys::kContextPath, std::string(path));
-    compilation.settings.write = nullptr;
-    compilation.buffer.reset();
-  });
+  table.set<ModelCompilationOptions_SetOutputModelPath>(
+      [](Compilation& compilation, const std::filesystem::path& path) {
+        require(!path.empty(), "The path of the compiled model is empty.");
+        compilation.set(keys::kContextPath, to_utf8(path));
+        compilation.settings.write = nullptr;
+        compilation.buffer.reset();
+      });
   table.set<ModelCompilationOptions_SetOutputModelBuffer>(
       [](Compilation& compilation, OrtAllocator& allocator, void*& data, size_t& size) {
         compilation.buffer = {&allocator, &data, &size};
@@ -70,17 +72,16 @@ void set_output_slots(c_api::Table& table) {
         };
       });
   table.set<ModelCompilationOptions_SetOutputModelExternalInitializersFile>(
-      [](Compilation& compilation, std::string_view path, size_t least_bytes) {
-        compilation.set(keys::kContextDataFile, std::string(path));
+      [](Compilation& compilation, const std::filesystem::path& path, size_t least_bytes) {
+        compilation.set(keys::kContextDataFile, to_utf8(path));
         compilation.set(keys::kContextDataLeastBytes, std::to_string(least_bytes));
       });
   table.set<ModelCompilationOptions_SetEpContextEmbedMode>(
       [](Compilation& compilation, bool embeds) { compilation.set(kEmbedMode, embeds ? "1" : "0"); });
   // Plugins name their own files after the model's, even if that goes to memory.
   table.set<ModelCompilationOptions_SetEpContextBinaryInformation>(
-      [](Compilation& compilation, std::string_view folder, std::string_view name) {
-        compilation.options.config.try_emplace(std::string(keys::kContextPath.name),
-                                               (std::filesystem::path(folder) / name).string());
+      [](Compilation& compilation, const std::filesystem::path& folder, const std::filesystem::path& name) {
+        compilation.options.config.try_emplace(std::string(keys::kContextPath.name), to_utf8(folder / name));
       });
 }
 
@@ -96,9 +97,8 @@ const c_api::Table* make_table() {
         return new Compilation{std::move(options)};
       });
   table->set<ReleaseModelCompilationOptions, c_api::release<Compilation>>();
-  table->set<ModelCompilationOptions_SetInputModelPath>([](Compilation& compilation, std::string_view path) {
-    compilation.source = std::filesystem::path(path);
-  });
+  table->set<ModelCompilationOptions_SetInputModelPath>(
+      [](Compilation& compilation, const std::filesystem::path& path) { compilation.source = path; });
   table->set<ModelCompilationOptions_SetInputModelFromBuffer>([](Compilation& compilation, const void* model,
                                                                  size_t size) {
     compilation.source = c_api::array_of(static_cast<const std::byte*>(model), size, "bytes of the model");
@@ -146,8 +146,8 @@ const c_api::Table& compile_api_table() {
 void set_compatibility_slots(c_api::Table& api) {
   api.set<c_api::slot::GetModelCompatibilityForEpDevices, judge>();
   api.set<c_api::slot::GetCompatibilityInfoFromModel>(
-      [](std::string_view path, std::string_view provider, OrtAllocator& allocator) {
-        return compatibility_in(std::filesystem::path(path), provider, allocator);
+      [](const std::filesystem::path& path, std::string_view provider, OrtAllocator& allocator) {
+        return compatibility_in(path, provider, allocator);
       });
   api.set<c_api::slot::GetCompatibilityInfoFromModelBytes>(
       [](const void* model, size_t size, std::string_view provider, OrtAllocator& allocator) {

@@ -1,7 +1,7 @@
 #include "providers/plugin/context_files.h"
 
-#include <algorithm>
-
+#include "base/os/paths.h"
+#include "base/os/text.h"
 #include "onnx/model.h"
 #include "onnx/model_folder.h"
 #include "session/config/config.h"
@@ -15,11 +15,10 @@ void check_file(const Node& node, std::string_view attribute, const fs::path& mo
   const std::string location(node.attributes.text(attribute, ""));
   if (location.empty()) return;
   const std::string what = format("the {} of {},", attribute, label_of(node));
-  onnx::file_in_folder(what, location, model_path.has_parent_path() ? model_path.parent_path() : ".",
+  onnx::file_in_folder(what, location, model_path.has_parent_path() ? model_path.parent_path() : to_path("."),
                        model_path);
   // The plugin opens the name as it stands, and ".." after a link does not lead back.
-  const fs::path path(location);
-  require(std::ranges::find(path, "..") == path.end(),
+  require(os::leads_down(to_path(location)),
           "{} '{}' may lead outside the model's folder. Name the file without '..'", what, location);
 }
 
@@ -37,7 +36,7 @@ void check_files(const Graph& graph, const fs::path& model_path) {
 void require_context_files_inside(const PlainModel& plain, const Options& options) {
   // This entry says where a model that is given as bytes lies. Some plugins heed it for a file too.
   const std::string* stated = config_entry(options, keys::kContextPath.name);
-  if (stated != nullptr) check_files(plain.model.graph, *stated);
+  if (stated != nullptr) check_files(plain.model.graph, to_path(*stated));
   if (stated == nullptr || !plain.path.empty()) check_files(plain.model.graph, plain.path);
 }
 

@@ -1,5 +1,7 @@
 #include "session/load/context_model.h"
 
+#include "base/os/paths.h"
+#include "base/os/text.h"
 #include "onnx/writer.h"
 #include "providers/plugin/context_draft.h"
 #include "session/config/config.h"
@@ -14,31 +16,31 @@ namespace fs = std::filesystem;
 
 fs::path path_of_context(const ParsedModel& source, const Options& options) {
   const std::string* given = config_entry(options, keys::kContextPath.name);
-  if (given != nullptr && !given->empty()) return *given;
+  if (given != nullptr && !given->empty()) return to_path(*given);
   require(!source.path.empty(), "A model that is given as bytes needs a path for its compiled form. Set {}.",
           keys::kContextPath.name);
-  return fs::path(source.path).replace_filename(source.path.stem().string() + "_ctx.onnx");
+  return fs::path(source.path).replace_filename(source.path.stem() += to_path("_ctx.onnx"));
 }
 
 onnx::SaveSettings settings_for_file(const ParsedModel& source, const Options& options, bool keeps_existing) {
   onnx::SaveSettings settings{path_of_context(source, options)};
   std::error_code ignored;
-  require(!fs::is_directory(settings.path, ignored), "Cannot write '{}': it is a folder. Name a file.",
-          settings.path.string());
-  if (keeps_existing && fs::exists(settings.path, ignored))
+  require(!fs::is_directory(os::of_any_length(settings.path), ignored),
+          "Cannot write '{}': it is a folder. Name a file.", to_utf8(settings.path));
+  if (keeps_existing && fs::exists(os::of_any_length(settings.path), ignored))
     fail(ErrorCode::kFail,
          "Cannot write '{}': it exists already. Remove it, or load it in place of the original.",
-         settings.path.string());
+         to_utf8(settings.path));
   if (!source.path.empty()) settings.files_in_use.push_back(source.path);
   settings.least_external_bytes = config_number(options, keys::kContextDataLeastBytes).value_or(0);
   if (const std::string* name = config_entry(options, keys::kContextDataFile.name);
       name != nullptr && !name->empty()) {
-    fs::path file = fs::path(*name).lexically_normal();
+    fs::path file = to_path(*name).lexically_normal();
     if (file.is_absolute())
       file = file.lexically_relative(fs::absolute(settings.path).lexically_normal().parent_path());
-    require(!file.empty() && *file.begin() != "..",
-            "The file for initializers, '{}', must lie in the compiled model's folder.", *name);
-    settings.data_file = file.string();
+    require(os::leads_down(file), "The file for initializers, '{}', must lie in the compiled model's folder.",
+            *name);
+    settings.data_file = to_location(file);
   }
   return settings;
 }
@@ -58,13 +60,13 @@ class Writer final : public ContextWriter {
   void draft(const PlainModel& plain) override {
     draft_ = plugin::draft_context_model(plain);
     for (const onnx::DataFile& data : plain.model.data_files)
-      file_.files_in_use.push_back(source_.path.parent_path() / data.location);
+      file_.files_in_use.push_back(source_.path.parent_path() / to_path(data.location));
   }
 
   void save() const override {
     if (draft_.has_compiled_nodes) return write();
     log_.warning("No provider has compiled a part of the model, so '{}' is not written.",
-                 file_.path.string());
+                 to_utf8(file_.path));
   }
 
   void write() const {

@@ -92,7 +92,7 @@ class Namer {
 
 plugin::ViewedModel::ViewedModel(const PlainModel& plain)
     : model(plain.model),
-      path(plain.path.string()),
+      path(plain.path),
       ir_version(plain.proto.ir_version),
       opsets(plain.proto.opsets.begin(), plain.proto.opsets.end()),
       metadata(plain.model.metadata) {

@@ -94,7 +94,7 @@ struct ViewedModel {
   void name_uniquely() const;
 
   const onnx::Model& model;
-  std::string path;
+  std::filesystem::path path;
   int64_t ir_version;
   std::map<std::string, int64_t, std::less<>> opsets;
   Metadata metadata;

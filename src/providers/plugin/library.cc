@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/os/text.h"
 #include "c_api/environment.h"
 #include "providers/devices/factories.h"
 #include "providers/plugin/calls.h"
@@ -84,7 +85,7 @@ std::weak_ptr<Library> add_library(const std::string& name, const std::filesyste
     return libraries.by_name[name] = std::move(library);
   } catch (const Error& error) {
     const std::string_view cause = error.what();
-    fail(error.code(), "Cannot register '{}' as '{}': {}{}", path.string(), name, cause,
+    fail(error.code(), "Cannot register '{}' as '{}': {}{}", to_utf8(path), name, cause,
          cause.ends_with('.') ? "" : ".");
   }
 }
@@ -105,7 +106,7 @@ struct Tenancy {
 
 void set_library_slots(c_api::Table& api) {
   api.set<c_api::slot::RegisterExecutionProviderLibrary>(
-      [](OrtEnv& environment, std::string_view name, std::string_view path) {
+      [](OrtEnv& environment, std::string_view name, const std::filesystem::path& path) {
         const auto tenancy = std::make_shared<Tenancy>();
         tenancy->name = name;
         tenancy->library = add_library(tenancy->name, path);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/os/text.h"
 #include "onnx/model.h"
 #include "providers/partition/regions.h"
 #include "providers/plugin/claims.h"
@@ -85,7 +86,8 @@ class PluginProvider final : public Provider {
 
   /// Plugins name cache entries by it, so it stays the same for one model and differs between models.
   std::string fused_name(const Graph& body, size_t number) const {
-    return format("{}_{}_{}", name(), std::hash<std::string>()(model_->path + to_text(body)), number);
+    return format("{}_{}_{}", name(), std::hash<std::string>()(to_utf8(model_->path) + to_text(body)),
+                  number);
   }
 
   void require_compatible() const {

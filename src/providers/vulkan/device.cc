@@ -2,16 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <limits>
 #include <list>
+
+#include "base/os/process.h"
 
 namespace sardonyx::vulkan {
 namespace {
 
 bool wants_validation() {
-  const char* setting = std::getenv("SARDONYX_VULKAN_VALIDATION");
-  const std::string_view text = setting != nullptr ? setting : "";
+  const std::string text = os::environment("SARDONYX_VULKAN_VALIDATION");
   require(text.empty() || text == "0" || text == "1",
           "SARDONYX_VULKAN_VALIDATION must be 0 or 1, but is '{}'", text);
   return text == "1";

@@ -1,5 +1,6 @@
 #include "session/cache/model_cache.h"
 
+#include "base/os/text.h"
 #include "session/cache/model_key.h"
 #include "session/cache/stored_model.h"
 #include "session/config/config.h"
@@ -34,7 +35,7 @@ class CachedLoad {
     }
     if (cache::RestoredModel restored = restore(); restored.compiled) {
       for (const std::string& warning : restored.warnings) log_.warning("{}", warning);
-      log_.info("The compiled model is read from '{}'.", entry_.string());
+      log_.info("The compiled model is read from '{}'.", to_utf8(entry_));
       return std::move(restored.compiled);
     }
     if (std::unique_ptr<CompiledModel> compiled = compile_and_store()) return compiled;
@@ -64,7 +65,7 @@ class CachedLoad {
       log_.warning("The compiled model is not kept in the cache. {}", error.what());
       return recorded.take();
     }
-    log_.info("The compiled model is written to '{}'.", entry_.string());
+    log_.info("The compiled model is written to '{}'.", to_utf8(entry_));
     return nullptr;
   }
 
@@ -85,7 +86,7 @@ class CachedLoad {
       Folder::note_use(entry_, true);
       return restored;
     } catch (const Error& error) {
-      log_.warning("The cache's entry '{}' is dropped, since {}.", entry_.string(), error.what());
+      log_.warning("The cache's entry '{}' is dropped, since {}.", to_utf8(entry_), error.what());
       Folder::remove(entry_);
       return {};
     }
@@ -93,7 +94,7 @@ class CachedLoad {
 
   std::string label() const {
     std::error_code ignored;
-    const std::string path = source_.file() ? fs::absolute(source_.path(), ignored).string() : "";
+    const std::string path = source_.file() ? to_utf8(fs::absolute(source_.path(), ignored)) : "";
     return path.empty() ? "(given as bytes)" : path;
   }
 
@@ -113,7 +114,7 @@ class CachedLoad {
 
 std::string cache_folder(const Options& options) {
   const std::optional<Folder> folder = Folder::named_by(options);
-  return folder ? folder->path().string() : "";
+  return folder ? to_utf8(folder->path()) : "";
 }
 
 std::unique_ptr<CompiledModel> compile_through_cache(const ModelFile& source, const Options& options,
@@ -134,7 +135,7 @@ CacheListing list_cache(const Options& options) {
   CacheListing listing{folder->limit(), {}};
   for (const auto& [path, bytes, last_use] : folder->items()) {
     const std::chrono::duration<double> unused = fs::file_time_type::clock::now() - last_use;
-    listing.items.push_back({path.filename().string(), Folder::label_of(path), bytes, unused.count()});
+    listing.items.push_back({to_utf8(path.filename()), Folder::label_of(path), bytes, unused.count()});
   }
   return listing;
 }
@@ -145,7 +146,7 @@ void clear_cache(const Options& options) {
   if (!folder || !fs::exists(folder->path(), is_missing)) return;
   if (!Folder::open(options, log_of(options)) || !folder->shrink_to(0))
     fail(ErrorCode::kFail, "Cannot empty '{}'. Check that it is yours, and writable.",
-         folder->path().string());
+         to_utf8(folder->path()));
 }
 
 }  // namespace sardonyx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/os/text.h"
 #include "cache/digest.h"
 #include "kernels/simd/isa.h"
 #include "session/cache/archive.h"
@@ -25,7 +26,7 @@ ModelKey::ModelKey(const Folder& folder, const ModelFile& source, const Options&
       data_folder_(model_path_.parent_path()) {
   if (const std::string* given = config_entry(options, keys::kDataFolder.name);
       given != nullptr && !source.file())
-    data_folder_ = *given;
+    data_folder_ = to_path(*given);
   key_ = format("{} features {} {} {}",
                 source.file() ? digest_of({{model_path_, source.file()}}) : digest(digest_of(source.bytes())),
                 kernels::machine_features(), kernels::active_features(), program_key(options, providers));
@@ -54,7 +55,7 @@ std::filesystem::path ModelKey::entry(std::vector<onnx::DataFile>& data_files) c
   const onnx::TensorReader reader(unused, model_path_, data_folder_);
   std::vector<File> files;
   for (auto& [location, identity] : data_files) {
-    files.push_back({data_folder_ / location, reader.open_data_file(location)});
+    files.push_back({data_folder_ / to_path(location), reader.open_data_file(location)});
     const FileIdentity now = files.back().mapped->identity().value_or("");
     require(identity.empty() || identity == now, "'{}' has changed meanwhile.", location);
     identity = now;

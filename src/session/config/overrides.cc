@@ -1,8 +1,9 @@
 #include "session/config/overrides.h"
 
 #include <algorithm>
-#include <cstdlib>
 
+#include "base/os/process.h"
+#include "base/os/text.h"
 #include "session/config/config.h"
 
 namespace sardonyx {
@@ -26,10 +27,10 @@ void set_entry(Options& options, const std::string& key, const std::string& valu
 
 Options with_overrides(Options options, const ModelSource& source) {
   const auto* path = std::get_if<std::filesystem::path>(&source);
-  const std::string label = options.label.value_or(path != nullptr ? path->stem().string() : "");
-  const char* overrides = std::getenv("SARDONYX_OVERRIDES");
+  const std::string label = options.label.value_or(path != nullptr ? to_utf8(path->stem()) : "");
+  const std::string overrides = os::environment("SARDONYX_OVERRIDES");
   std::vector<ProviderChoice> for_all, for_label;
-  for (std::string_view rest = overrides != nullptr ? overrides : ""; !rest.empty();) {
+  for (std::string_view rest = overrides; !rest.empty();) {
     std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     const std::string scope = take_field(line), action = take_field(line), name = take_field(line);

@@ -1,7 +1,6 @@
 #include "session/config/threads.h"
 
-#include <cstdlib>
-
+#include "base/os/process.h"
 #include "base/os/threads.h"
 #include "base/process_wide.h"
 #include "session/config/config.h"
@@ -17,8 +16,8 @@ int parse_count(std::string_view text, int least, std::string_view origin) {
 /// 0 if none is set.
 int threads_in_environment() {
   constexpr const char* kVariable = "ORT_INTRA_OP_NUM_THREADS";
-  const char* value = std::getenv(kVariable);
-  return value != nullptr && *value != '\0' ? parse_count(value, 0, kVariable) : 0;
+  const std::string value = os::environment(kVariable);
+  return value.empty() ? 0 : parse_count(value, 0, kVariable);
 }
 
 /// 0 if none is set.

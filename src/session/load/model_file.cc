@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/os/text.h"
 #include "session/load/pipeline.h"
 
 namespace sardonyx {
@@ -47,7 +48,7 @@ size_t ModelFile::bytes_to_copy(const Options& options) const {
 void ModelFile::require_unchanged() const {
   for (const auto& [path, identity] : closed_files_) {
     if (identity_of(path) != identity)
-      fail(ErrorCode::kFail, "'{}' has changed since it was loaded. Create a new session.", path.string());
+      fail(ErrorCode::kFail, "'{}' has changed since it was loaded. Create a new session.", to_utf8(path));
   }
 }
 

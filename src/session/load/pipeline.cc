@@ -2,6 +2,7 @@
 
 #include "base/float_mode.h"
 #include "base/os/files.h"
+#include "base/os/text.h"
 #include "kernels/simd/isa.h"
 #include "onnx/inventory.h"
 #include "onnx/ort_format/ort_format.h"
@@ -45,7 +46,7 @@ onnx::BlockSizes block_sizes(const Options& options) {
 }  // namespace
 
 ParsedModel::ParsedModel(const ModelFile& source)
-    : path(source.path()), origin(source.file() ? format("'{}'", path.string()) : "The given data") {
+    : path(source.path()), origin(source.file() ? format("'{}'", to_utf8(path)) : "The given data") {
   const std::string_view content = source.file() ? bytes.add(source.file()) : bytes.add(source.bytes());
   try {
     proto = onnx::is_ort_format(content) ? onnx::parse_ort_model(content, origin, translation)
@@ -65,7 +66,7 @@ onnx::ImportSettings import_settings(const ParsedModel& parsed, const Options& o
   const bool allows_unknown_opsets =
       config_flag(options, {keys::kUnknownOpsets, !config_flag(options, keys::kReleasedOpsetsOnly)});
   return {parsed.path,
-          data_folder != nullptr ? *data_folder : "",
+          to_path(data_folder != nullptr ? *data_folder : ""),
           options.dimensions,
           options.denoted_dimensions,
           options.initializers,

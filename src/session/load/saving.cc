@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "base/os/paths.h"
+#include "base/os/text.h"
 #include "session/config/config.h"
 #include "session/config/names.h"
 #include "session/load/pipeline.h"
@@ -113,16 +115,16 @@ void require_onnx_format(const Options& options) {
                    keys::kSavedFormat.name, *name);
   }
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  const std::string extension = options.optimized_model_path.extension().string();
+  const std::string extension = to_utf8(options.optimized_model_path.extension());
   require(!std::ranges::equal(extension, std::string_view(".ort"), {}, lower),
           "Cannot write '{}': Sardonyx does not write ONNX Runtime's .ort format. End the name in .onnx.",
-          options.optimized_model_path.string());
+          to_utf8(options.optimized_model_path));
 }
 
 bool is_same_place(const fs::path& one, const fs::path& other) {
   std::error_code error;
-  const fs::path real = fs::canonical(one, error);
-  return !error && real == fs::canonical(other, error);
+  const fs::path real = fs::canonical(os::of_any_length(one), error);
+  return !error && real == fs::canonical(os::of_any_length(other), error);
 }
 
 std::vector<fs::path> write_revised(ParsedModel& parsed, const ModelFile& source, const Options& options,
@@ -154,11 +156,11 @@ std::optional<onnx::SaveSettings> save_settings(const Options& options) {
   onnx::SaveSettings settings{options.optimized_model_path};
   if (const std::string* name = config_entry(options, keys::kSavedDataFile.name);
       name != nullptr && !name->empty()) {
-    const fs::path file = fs::path(*name).lexically_normal();
-    require(file.is_relative() && *file.begin() != ".." && file != settings.path.filename(),
+    const fs::path file = to_path(*name).lexically_normal();
+    require(os::leads_down(file) && file != settings.path.filename(),
             "The config entry {} is '{}', but must name another file in the saved model's folder.",
             keys::kSavedDataFile.name, *name);
-    settings.data_file = file.string();
+    settings.data_file = to_location(file);
   }
   if (const auto size = config_number(options, keys::kSavedDataLeastBytes))
     settings.least_external_bytes = *size;
@@ -175,9 +177,9 @@ FileIdentities save_model(const ModelFile& source, const Options& options, onnx:
         "Save from the original model";
     if (!replaces_source) {
       fail(ErrorCode::kNotImplemented, "Cannot write '{}': {}, or load this one without saving it.",
-           settings.path.string(), cause);
+           to_utf8(settings.path), cause);
     }
-    log_of(options).warning("'{}' is left as it is: {}.", settings.path.string(), cause);
+    log_of(options).warning("'{}' is left as it is: {}.", to_utf8(settings.path), cause);
     return files;
   }
   if (!replaces_source) {

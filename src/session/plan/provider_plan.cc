@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/os/text.h"
 #include "optimize/optimizer.h"
 #include "providers/cpu/cpu_provider.h"
 #include "providers/devices/devices.h"
@@ -42,7 +43,7 @@ ProviderFailure unknown_provider(const std::string& name) {
 
 ProviderPlan::ProviderPlan(const ModelFile& model, const Options& options)
     : asked_(options),
-      registrations_(registrations_for(options.label.value_or(model.path().stem().string()))) {
+      registrations_(registrations_for(options.label.value_or(to_utf8(model.path().stem())))) {
   if (!options.providers.empty()) {
     add_listed();
   } else if (options.device_selector) {

@@ -58,3 +58,12 @@ def test_only_the_implementations_of_base_os_know_the_operating_system():
     knowing = {path: found for path in files if (found := system_knowledge_in(path.read_text("utf-8")))}
     assert SOURCES / "base/os/posix/threads.cc" in knowing
     assert {path: found for path, found in knowing.items() if path.parent.parent != SOURCES / "base/os"} == {}
+
+
+def test_no_path_or_variable_becomes_text_through_a_legacy_code_page():
+    """The Windows tests also find the conversions that are implicit."""
+    legacy = re.compile(r"(?:\.|->)(?:generic_)?string\(\)|\bgetenv\(")
+    sources = [*SOURCES.rglob("*.cc"), *SOURCES.rglob("*.h"), *(SOURCES.parent / "python/native").iterdir()]
+    users = {path.parent for path in sources if legacy.search(path.read_text("utf-8"))}
+    assert SOURCES / "base/os/posix" in users
+    assert users <= {SOURCES / "base/os" / system for system in ("posix", "linux", "macos", "web")}

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
 
 namespace sardonyx::os {
 namespace {
@@ -13,6 +14,11 @@ std::atomic<unsigned> generation{0};
 }  // namespace
 
 std::int64_t process_id() { return getpid(); }
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
 
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   pthread_atfork(before, in_parent, in_child);
