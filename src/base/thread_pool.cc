@@ -154,6 +154,12 @@ class ThreadPool::Crew {
   Crew& operator=(const Crew&) = delete;
   ~Crew() { dismiss(); }
 
+  /// The workers end in their own time, and need this object until then.
+  void let_go() {
+    dismissed_.store(true);
+    for (Bell& bell : bells_) bell.ring();
+  }
+
   bool belongs_to_this_process() const { return generation_ == os::fork_generation(); }
 
   void add_caller() {
@@ -274,8 +280,7 @@ class ThreadPool::Crew {
   }
 
   void dismiss() {
-    dismissed_.store(true);
-    for (Bell& bell : bells_) bell.ring();
+    let_go();
     for (std::thread& thread : threads_) thread.join();
   }
 
@@ -314,8 +319,9 @@ ThreadPool::ThreadPool(Settings settings) : settings_(std::move(settings)) {
 
 // A crew inherited through fork is abandoned: its threads are gone and its mutexes may be held for ever.
 ThreadPool::~ThreadPool() {
-  const Crew* crew = crew_.load();
-  if (crew != nullptr && crew->belongs_to_this_process()) delete crew;
+  Crew* crew = crew_.load();
+  if (crew == nullptr || !crew->belongs_to_this_process()) return;
+  os::holds_loader_lock() ? crew->let_go() : delete crew;
 }
 
 ThreadPool::Crew* ThreadPool::crew_of_this_process() {

@@ -20,6 +20,8 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+bool holds_loader_lock() { return false; }
+
 void on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   pthread_atfork(before, in_parent, in_child);
 }

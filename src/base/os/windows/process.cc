@@ -19,6 +19,15 @@ std::string environment(const char* name) {
   }
 }
 
+bool holds_loader_lock() {
+  // No function tells. The lock has had this place in the process's environment block since 64-bit Windows
+  // began.
+  constexpr size_t kLoaderLock = 0x110;
+  const auto* block = reinterpret_cast<const char*>(NtCurrentTeb()->ProcessEnvironmentBlock);
+  const CRITICAL_SECTION* lock = *reinterpret_cast<const CRITICAL_SECTION* const*>(block + kLoaderLock);
+  return HandleToULong(lock->OwningThread) == GetCurrentThreadId();
+}
+
 void on_fork(void (* /*before*/)(), void (* /*in_parent*/)(), void (* /*in_child*/)()) {}
 
 unsigned fork_generation() { return 0; }
