@@ -24,6 +24,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/System.cmake)
 include(cmake/Engine.cmake)
 include(cmake/Exports.cmake)
+include(cmake/Licenses.cmake)
 include(cmake/Install.cmake)
 
 if(SARDONYX_PYTHON)

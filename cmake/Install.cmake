@@ -29,7 +29,8 @@ Cflags: -I${includedir}
 Libs: -L${libdir} -lsardonyx
 ]])
 install(FILES ${PROJECT_BINARY_DIR}/sardonyx.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT library)
-install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libsardonyx COMPONENT library)
+install(DIRECTORY ${SARDONYX_LICENSES}/engine/ DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libsardonyx/licenses
+        COMPONENT library)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(${CMAKE_CURRENT_LIST_DIR}/Package.cmake)

@@ -45,3 +45,13 @@ else()
   set_target_properties(sardonyx_native PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${SARDONYX_PACKAGE_FOLDER}")
 endif()
+
+# NumPy's headers lie in numpy/_core/include.
+get_filename_component(numpy_folder ${numpy_headers}/../.. ABSOLUTE)
+sardonyx_add_python_license(numpy ${numpy_folder})
+sardonyx_add_python_license(nanobind ${NB_DIR})
+sardonyx_add_header_license(python robin-map ${NB_DIR}/ext/robin_map/include/tsl/robin_map.h)
+if(SKBUILD_METADATA_DIR)
+  install(DIRECTORY ${SARDONYX_LICENSES}/engine/ ${SARDONYX_LICENSES}/python/
+          DESTINATION ${SKBUILD_METADATA_DIR}/licenses/third-party COMPONENT python PATTERN sardonyx.txt EXCLUDE)
+endif()

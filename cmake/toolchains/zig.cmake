@@ -27,3 +27,12 @@ endforeach()
 set(CMAKE_TRY_COMPILE_CONFIGURATION Release)
 set(CMAKE_FIND_ROOT_PATH ${SARDONYX_TOOLCHAIN})
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+
+set(zig ${SARDONYX_TOOLCHAIN}/ziglang)
+set(SARDONYX_RUNTIME_LICENSES zig=${zig}/LICENSE libcxx=${zig}/lib/libcxx/LICENSE.TXT
+    libcxxabi=${zig}/lib/libcxxabi/LICENSE.TXT libunwind=${zig}/lib/libunwind/LICENSE.TXT)
+if(SARDONYX_TARGET MATCHES "-windows")
+  list(APPEND SARDONYX_RUNTIME_LICENSES mingw-w64=${zig}/lib/libc/mingw/COPYING)
+endif()
+# Zig's own runtime takes its mathematical functions from musl, on every system.
+list(APPEND SARDONYX_RUNTIME_LICENSES musl=${zig}/lib/libc/musl/COPYRIGHT)
