@@ -138,8 +138,11 @@ class ThreadPool::Crew {
     try {
       for (int worker = 0; worker < size_; ++worker) {
         threads_.emplace_back([this, worker] { serve(worker); });
-        require(settings.affinities.empty() || os::pin(threads_.back(), settings.affinities.at(worker)),
-                "Cannot pin a worker thread: this process may use none of the processors given for it.");
+        if (settings.affinities.empty()) {
+          os::spread(threads_.back(), worker + 1);
+        } else if (!os::pin(threads_.back(), settings.affinities.at(worker))) {
+          fail("Cannot pin a worker thread: this process may use none of the processors given for it.");
+        }
       }
     } catch (const std::system_error& error) {
       dismiss();

@@ -1,4 +1,4 @@
-#include "base/os/posix/cpu_budget.h"
+#include "base/os/linux/cpu_budget.h"
 
 #include "sample_tree.h"
 

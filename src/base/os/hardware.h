@@ -7,7 +7,7 @@
 
 namespace sardonyx::os {
 
-/// Only a CPU has a `vendor`, and only if it has no `vendor_id`.
+/// A `vendor` is the system's word, if it has one, such as "GenuineIntel" for a CPU without a `vendor_id`.
 struct Hardware {
   /// The CPU, and then the GPUs and NPUs that have a driver.
   std::vector<HardwareDevice> working;
@@ -18,9 +18,12 @@ struct Hardware {
 /// `root` is "/", or in tests a sample of the system's own files.
 Hardware list_hardware(const std::filesystem::path& root);
 
-#if defined(__aarch64__)
-/// On Arm, only the system may ask the processor.
-bool has_arm_dot_product();
-#endif
+struct ArmFeatures {
+  bool dot_product = false;
+  bool i8mm = false;
+};
+
+/// On Arm, only the system may ask the processor. The answer means nothing on any other.
+ArmFeatures arm_features();
 
 }  // namespace sardonyx::os

@@ -93,7 +93,10 @@ CpuFeatures processor_features() {
 
 #elif defined(__aarch64__)
 
-CpuFeatures processor_features() { return os::has_arm_dot_product() ? kNeonDot : 0; }
+CpuFeatures processor_features() {
+  const os::ArmFeatures arm = os::arm_features();
+  return (arm.dot_product ? kNeonDot : 0) | (arm.i8mm ? kNeonI8mm : 0);
+}
 
 #else
 

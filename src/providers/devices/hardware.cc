@@ -10,11 +10,14 @@
 namespace sardonyx {
 namespace {
 
+constexpr std::uint32_t kAmdProcessors = 0x1022;
+constexpr std::uint32_t kIntel = 0x8086;
+
 constexpr std::array<std::pair<std::uint32_t, std::string_view>, 14> kVendors{{{0x1002, "AMD"},
-                                                                               {0x1022, "AMD"},
+                                                                               {kAmdProcessors, "AMD"},
                                                                                {0x10DE, "NVIDIA"},
                                                                                {0x13B5, "Arm"},
-                                                                               {0x8086, "Intel"},
+                                                                               {kIntel, "Intel"},
                                                                                {0x1010, "Imagination"},
                                                                                {0x102B, "Matrox"},
                                                                                {0x106B, "Apple"},
@@ -40,7 +43,11 @@ std::vector<HardwareDevice> discover_hardware(const std::filesystem::path& root)
     if (std::ranges::none_of(found.working, is_it)) devices.push_back(device);
   }
   for (HardwareDevice& device : devices) {
-    if (device.vendor_id != 0) device.vendor = vendor_name(device.vendor_id);
+    const std::uint32_t id = device.vendor == "GenuineIntel"   ? kIntel
+                             : device.vendor == "AuthenticAMD" ? kAmdProcessors
+                                                               : 0;
+    if (id != 0) device.vendor_id = id;
+    if (id != 0 || device.vendor.empty()) device.vendor = vendor_name(device.vendor_id);
   }
   return devices;
 }
@@ -57,10 +64,14 @@ std::string vendor_name(std::uint32_t vendor_id) {
 }
 
 bool is_same_hardware(const HardwareDevice& a, const HardwareDevice& b) {
-  const std::string* bus_a = field(a, "pci_bus_id");
-  const std::string* bus_b = field(b, "pci_bus_id");
-  if (bus_a != nullptr && bus_b != nullptr) return *bus_a == *bus_b;
-  return a.type == b.type && a.vendor_id == b.vendor_id && a.device_id == b.device_id;
+  for (const char* key : {"LUID", "pci_bus_id"}) {
+    const std::string* of_a = field(a, key);
+    const std::string* of_b = field(b, key);
+    if (of_a != nullptr && of_b != nullptr) return *of_a == *of_b;
+  }
+  // The parts of Apple's chips have no id, but Vulkan makes one up.
+  const bool may_be_one_model = a.device_id == b.device_id || a.device_id == 0 || b.device_id == 0;
+  return a.type == b.type && a.vendor_id == b.vendor_id && may_be_one_model;
 }
 
 bool is_discrete(const HardwareDevice& device) {

@@ -56,7 +56,7 @@ def test_only_the_implementations_of_base_os_know_the_operating_system():
         if path.suffix in (".cc", ".h")
     ]
     knowing = {path: found for path in files if (found := system_knowledge_in(path.read_text("utf-8")))}
-    assert SOURCES / "base/os/posix/threads.cc" in knowing
+    assert SOURCES / "base/os/linux/threads.cc" in knowing
     assert {path: found for path, found in knowing.items() if path.parent.parent != SOURCES / "base/os"} == {}
 
 

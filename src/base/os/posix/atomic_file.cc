@@ -4,9 +4,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#ifdef __linux__
-#include <sys/xattr.h>
-#endif
 
 #include <algorithm>
 #include <atomic>
@@ -17,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/os/posix/descriptor.h"
+#include "base/os/posix/system.h"
 
 namespace sardonyx {
 namespace {
@@ -78,23 +76,11 @@ bool lock(const Descriptor& file) {
   return fstat(file.number(), &status) != 0 || status.st_nlink > 0;
 }
 
-void copy_access_list([[maybe_unused]] const fs::path& from, [[maybe_unused]] const Descriptor& to) {
-#ifdef __linux__
-  constexpr const char* kName = "system.posix_acl_access";
-  std::string list(1 << 16, '\0');
-  if (const ssize_t size = getxattr(from.c_str(), kName, list.data(), list.size()); size > 0) {
-    fsetxattr(to.number(), kName, list.data(), static_cast<size_t>(size), 0);
-  } else {
-    fremovexattr(to.number(), kName);  // One that the folder gave it.
-  }
-#endif
-}
-
 /// As far as the process may and the file system can.
 void copy_permissions(const fs::path& from, const struct stat& status, const Descriptor& to) {
   const bool has_group = fchown(to.number(), status.st_uid, status.st_gid) == 0 ||
                          fchown(to.number(), static_cast<uid_t>(-1), status.st_gid) == 0;
-  copy_access_list(from, to);
+  os::copy_access_list(from, to);
   mode_t mode = status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO);
   // Another group gets only what everyone had.
   if (!has_group) mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
@@ -138,7 +124,7 @@ Draft::~Draft() {
 void Draft::write(std::string_view bytes) { write_all(*file_, bytes, meant_); }
 
 void Draft::flush() {
-  if (fsync(file_->number()) != 0) fail_writing(meant_);
+  if (!os::flush_to_disk(*file_)) fail_writing(meant_);
 }
 
 void Draft::clear_abandoned(const fs::path& base, std::string_view kind) {

@@ -12,6 +12,8 @@
 #include <optional>
 #include <vector>
 
+#include "base/os/posix/system.h"
+
 namespace sardonyx {
 namespace {
 
@@ -92,8 +94,7 @@ class BusErrors {
   template <size_t kLink>
   static void handle(int signal, siginfo_t* info, void* context) {
     BusErrors& self = instance();
-    const bool is_fault = info->si_code == BUS_ADRERR || info->si_code == BUS_OBJERR;
-    if (!is_fault || !self.mend(static_cast<const char*>(info->si_addr)))
+    if (!os::is_missing_page(*info) || !self.mend(static_cast<const char*>(info->si_addr)))
       pass_on(self.links_[kLink].next, signal, info, context);
   }
 
@@ -107,8 +108,7 @@ class BusErrors {
   }
 
   static void pass_on(const struct sigaction& next, int signal, siginfo_t* info, void* context) {
-    const bool was_sent = info->si_code <= 0;
-    if (next.sa_handler == SIG_IGN && was_sent) return;
+    if (next.sa_handler == SIG_IGN && os::was_sent(*info)) return;
     const bool is_fatal = next.sa_handler == SIG_DFL || next.sa_handler == SIG_IGN;
     if (is_fatal || (next.sa_flags & SA_RESETHAND) != 0) std::signal(signal, SIG_DFL);
     if (is_fatal) {

@@ -5,9 +5,9 @@
 
 #include <cstdint>
 
-namespace sardonyx::os {
+#include "base/os/posix/system.h"
 
-constexpr std::size_t kHugePage = std::size_t{2} << 20;
+namespace sardonyx::os {
 
 std::byte* map_pages(std::size_t size) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
@@ -22,23 +22,8 @@ std::byte* map_pages(std::size_t size) {
   const std::size_t lead = -address % kHugePage;
   if (lead > 0) munmap(start, lead);
   munmap(start + lead + length, slack - lead);
-#ifdef MADV_HUGEPAGE
-  madvise(start + lead, length, MADV_HUGEPAGE);
-#endif
+  prefer_huge_pages(start + lead, length);
   return start + lead;
-}
-
-void expect_writes([[maybe_unused]] std::byte* start, [[maybe_unused]] std::size_t size) {
-#ifdef MADV_POPULATE_WRITE
-  constexpr std::size_t kWorthACall = std::size_t{32} << 10;
-  // Huge pages are left to the threads that write them.
-  const std::size_t rest = size % kHugePage;
-  if (rest < kWorthACall) return;
-  std::byte* first = start + (size - rest);
-  const std::size_t lead =
-      reinterpret_cast<std::uintptr_t>(first) % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  madvise(first - lead, rest + lead, MADV_POPULATE_WRITE);
-#endif
 }
 
 void unmap_pages(std::byte* start, std::size_t size) { munmap(start, size); }

@@ -15,7 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::uint32_t kAmd = 0x1002;
-constexpr std::uint32_t kAmdProcessors = 0x1022;
 constexpr std::uint32_t kNvidia = 0x10DE;
 constexpr std::uint32_t kArm = 0x13B5;
 constexpr std::uint32_t kIntel = 0x8086;
@@ -68,10 +67,8 @@ HardwareDevice read_cpu(const fs::path& root) {
   // Only the first processor is read, since the kernel is slow to describe hundreds.
   std::map<std::string, std::string> fields = read_fields(root / "proc/cpuinfo", ':');
   HardwareDevice cpu;
-  if (fields["vendor_id"] == "GenuineIntel") cpu.vendor_id = kIntel;
-  if (fields["vendor_id"] == "AuthenticAMD") cpu.vendor_id = kAmdProcessors;
   if (fields["CPU implementer"] == "0x41") cpu.vendor_id = kArm;
-  if (cpu.vendor_id == 0) cpu.vendor = fields["vendor_id"];
+  cpu.vendor = fields["vendor_id"];
   if (!fields["model name"].empty()) cpu.metadata["Description"] = fields["model name"];
   return cpu;
 }
@@ -133,8 +130,11 @@ Hardware list_hardware(const fs::path& root) {
   return {std::move(devices), std::move(on_bus)};
 }
 
-#if defined(__aarch64__)
-bool has_arm_dot_product() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
-#endif
+ArmFeatures arm_features() {
+  // Older C libraries lack these bits' names.
+  constexpr unsigned long kDotProduct = 1UL << 20;
+  constexpr unsigned long kI8mm = 1UL << 13;
+  return {(getauxval(AT_HWCAP) & kDotProduct) != 0, (getauxval(AT_HWCAP2) & kI8mm) != 0};
+}
 
 }  // namespace sardonyx::os

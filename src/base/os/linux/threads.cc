@@ -8,9 +8,8 @@ namespace sardonyx::os {
 namespace {
 
 /// Those that either of two threads may run on; 0 stands for the calling one.
-std::vector<int> allowed_processors([[maybe_unused]] pid_t one, [[maybe_unused]] pid_t other) {
+std::vector<int> allowed_processors(pid_t one, pid_t other) {
   std::vector<int> processors;
-#ifdef __linux__
   cpu_set_t first;
   cpu_set_t second;
   if (sched_getaffinity(one, sizeof first, &first) == 0 &&
@@ -20,7 +19,6 @@ std::vector<int> allowed_processors([[maybe_unused]] pid_t one, [[maybe_unused]]
     }
     return processors;
   }
-#endif
   for (unsigned i = 0; i < std::thread::hardware_concurrency(); ++i)
     processors.push_back(static_cast<int>(i));
   return processors;
@@ -31,15 +29,13 @@ std::vector<int> allowed_processors([[maybe_unused]] pid_t one, [[maybe_unused]]
 std::vector<int> thread_processors() { return allowed_processors(0, 0); }
 std::vector<int> process_processors() { return allowed_processors(0, getpid()); }
 
-bool pin([[maybe_unused]] std::thread& thread, [[maybe_unused]] const std::vector<int>& processors) {
-#ifdef __linux__
+bool pin(std::thread& thread, const std::vector<int>& processors) {
   cpu_set_t set;
   CPU_ZERO(&set);
   for (const int processor : processors) CPU_SET(processor, &set);
   return pthread_setaffinity_np(thread.native_handle(), sizeof set, &set) == 0;
-#else
-  return false;
-#endif
 }
+
+void spread(std::thread& /*thread*/, int /*number*/) {}
 
 }  // namespace sardonyx::os
