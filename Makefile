@@ -139,6 +139,11 @@ dist: $(VENV)/extra-dist
 	cmake --build --preset release
 	cd build/release && cpack -B packages && cp packages/*sardonyx*.* ../../dist && rm -r packages
 
+# See docs/users/browser.md.
+.PHONY: web
+web: $(VENV)/ready
+	@tools/build-web
+
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 
 lint: build/dev/with-tests $(VENV)/extra-lint $(VENV)/extra-test
@@ -146,12 +151,14 @@ lint: build/dev/with-tests $(VENV)/extra-lint $(VENV)/extra-test
 	ruff format --check
 	ruff check
 	mypy
+	tools/lint-web
 	@cmake --build --preset dev --target build.ninja # Brings the commands that clang-tidy reads up to date.
 	$(VENV)/bin/python tools/tidy.py clang-tidy-$(LLVM) build/dev
 
 format: $(VENV)/extra-lint
 	clang-format-$(LLVM) -i $(CXX_FILES)
 	ruff format
+	tools/lint-web --fix
 
 clean:
 	rm -rf build python/sardonyx/_native*.so

@@ -266,6 +266,11 @@ std::vector<StepProfile> SessionAccess::step_profiles(const Session& session) {
   return profiles;
 }
 
+std::optional<std::string> SessionAccess::end_trace(const Session& session) {
+  if (!session.state_->profiling.exchange(false)) return std::nullopt;
+  return session.state_->profiler.trace();
+}
+
 std::string_view version() { return SARDONYX_VERSION; }
 
 void set_log_level(LogLevel level) { Log::set_process_level(level); }

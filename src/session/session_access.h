@@ -51,6 +51,8 @@ class SARDONYX_INTERNAL_API SessionAccess {
   static const Explanation& explanation(const Session& session);
   static const std::vector<RewriteNote>& rewrites(const Session& session);
   static std::vector<StepProfile> step_profiles(const Session& session);
+  /// As `Session::end_profiling`, for where there are no files: gives the trace itself.
+  static std::optional<std::string> end_trace(const Session& session);
 };
 
 }  // namespace sardonyx

@@ -1,0 +1,56 @@
+import type { Platform, Port } from "./types.ts";
+
+interface Endpoint {
+  postMessage(message: unknown, options: StructuredSerializeOptions): void;
+  onmessage: ((event: MessageEvent) => void) | null;
+}
+
+function portOf(endpoint: Endpoint): Port {
+  return {
+    post(message, transfer = []) {
+      endpoint.postMessage(message, { transfer });
+    },
+    listen(onMessage) {
+      endpoint.onmessage = (event) => {
+        onMessage(event.data);
+      };
+    },
+  };
+}
+
+export const platform: Platform = {
+  processors: typeof navigator === "undefined" ? 1 : navigator.hardwareConcurrency || 1,
+  mayBlock: "DedicatedWorkerGlobalScope" in globalThis,
+  hasWorkers: typeof Worker !== "undefined",
+  whyNoSharing: globalThis.crossOriginIsolated
+    ? undefined
+    : "the page is not cross-origin isolated. Serve it over HTTPS or from localhost, with the headers " +
+      "'Cross-Origin-Opener-Policy: same-origin' and 'Cross-Origin-Embedder-Policy: require-corp'",
+
+  resolve(location) {
+    const base = typeof document === "undefined" ? self.location.href : document.baseURI;
+    // Nothing can be relative to a blob, which is what some bundlers make of a worker.
+    return new URL(location, base.startsWith("blob:") ? self.location.origin : base).href;
+  },
+
+  openFile: () => undefined,
+
+  startWorker(url) {
+    const worker = new Worker(url, { name: "sardonyx" });
+    return {
+      ...portOf(worker),
+      onFailure(handler) {
+        worker.onerror = (event) => {
+          event.preventDefault();
+          handler(event.message || "its script was not loaded, as when a Content-Security-Policy forbids it");
+        };
+      },
+      keepProcessAlive: () => undefined,
+      terminate() {
+        worker.terminate();
+      },
+    };
+  },
+
+  parent: () => portOf(self),
+};
