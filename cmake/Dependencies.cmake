@@ -57,6 +57,8 @@ sardonyx_find(SARDONYX_HIGHWAY_INCLUDE hwy/highway.h DEBIAN libhwy-dev FEDORA hi
 sardonyx_find(SARDONYX_FMT_INCLUDE fmt/format.h DEBIAN libfmt-dev FEDORA fmt-devel CONDA fmt)
 sardonyx_find(SARDONYX_PROTOZERO_INCLUDE protozero/pbf_reader.hpp
               DEBIAN libprotozero-dev FEDORA protozero-devel CONDA protozero)
+sardonyx_find(SARDONYX_FAST_FLOAT_INCLUDE fast_float/fast_float.h
+              DEBIAN libfast-float-dev FEDORA fast_float-devel CONDA fast_float)
 if(SARDONYX_MODEL_CACHE)
   sardonyx_find(SARDONYX_XXHASH_INCLUDE xxhash.h DEBIAN libxxhash-dev FEDORA xxhash-devel CONDA xxhash)
 endif()

@@ -59,7 +59,8 @@ add_custom_command(
 add_library(sardonyx_internals INTERFACE)
 target_include_directories(sardonyx_internals INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(sardonyx_internals SYSTEM INTERFACE
-                           ${SARDONYX_HIGHWAY_INCLUDE} ${SARDONYX_FMT_INCLUDE} ${SARDONYX_PROTOZERO_INCLUDE})
+                           ${SARDONYX_HIGHWAY_INCLUDE} ${SARDONYX_FMT_INCLUDE} ${SARDONYX_PROTOZERO_INCLUDE}
+                           ${SARDONYX_FAST_FLOAT_INCLUDE})
 target_link_libraries(sardonyx_internals INTERFACE Threads::Threads)
 
 add_library(sardonyx_objects OBJECT ${engine_sources} ${tables} ${tables}.stamp)

@@ -30,7 +30,12 @@ def spelled(value: Any) -> str:
     if isinstance(value, bytes):
         assert not re.search(rb"""[ ,;|@'"\\]""", value), value
         return f"'{value.decode()}'"
-    return np.format_float_scientific(np.float32(value), trim="0") if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        # Without a decimal point, which C reads by the locale.
+        mantissa, exponent = np.format_float_scientific(np.float32(value), trim="-").split("e")
+        whole, _, fraction = mantissa.partition(".")
+        return f"{whole}{fraction}e{int(exponent) - len(fraction)}"
+    return str(value)
 
 
 def type_parameters(values: Iterable[Any]) -> str:

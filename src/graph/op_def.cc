@@ -26,7 +26,8 @@ const OpDef* find_op(std::string_view domain, std::string_view name) {
 const OpDef* find_op(std::string_view short_name) {
   const size_t dot = short_name.find('.');
   if (dot == std::string_view::npos) return find_op(domains::onnx, short_name);
-  const auto* domain = std::ranges::find(kDomains, short_name.substr(0, dot), last_part);
+  // NOLINTNEXTLINE(readability-qualified-auto): not every library makes it a pointer.
+  const auto domain = std::ranges::find(kDomains, short_name.substr(0, dot), last_part);
   return domain != kDomains.end() ? find_op(*domain, short_name.substr(dot + 1)) : nullptr;
 }
 

@@ -17,7 +17,7 @@ constexpr int64_t kSmallestDeferred = 4096;
 std::string_view stored_bytes(const Tensor& tensor, int64_t first, int64_t count, std::string& buffer) {
   const size_t width = size_of(tensor.type());
   const char* elements = static_cast<const char*>(tensor.raw_data()) + first * width;
-  if (bits_of(tensor.type()) >= 8) return {elements, count * width};
+  if (bits_of(tensor.type()) >= 8) return {elements, static_cast<size_t>(count) * width};
   pack_bits(tensor, first, count, buffer);
   return buffer;
 }

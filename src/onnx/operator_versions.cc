@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 
 #include "graph/op_def.h"
 #include "onnx/upgrade.h"
@@ -22,9 +23,12 @@ template <class T>
 T parse(std::string_view word) {
   if constexpr (std::is_same_v<T, std::string>) {
     return std::string(word.substr(1, word.size() - 2));
+  } else if constexpr (std::is_same_v<T, float>) {
+    return std::strtof(word.data(),
+                       nullptr);  // The table has no decimal points, so the locale cannot matter.
   } else {
     T number{};
-    std::from_chars(word.begin(), word.end(), number);
+    std::from_chars(word.data(), word.data() + word.size(), number);
     return number;
   }
 }
@@ -37,7 +41,7 @@ Attribute parse_one_or_list(std::string_view text) {
 
 Attribute parse_default(std::string_view text) {
   if (text.starts_with('\'')) return parse_one_or_list<std::string>(text);
-  return text.find('.') != std::string_view::npos ? parse_one_or_list<float>(text)
+  return text.find('e') != std::string_view::npos ? parse_one_or_list<float>(text)
                                                   : parse_one_or_list<int64_t>(text);
 }
 
@@ -49,7 +53,7 @@ std::vector<OperatorVersion> versions_of(std::string_view domain, std::string_vi
   std::vector<OperatorVersion> versions;
   for (size_t start = table.find(key); start != std::string_view::npos; start = table.find(key, start)) {
     start += key.size();
-    // Such as "1 11|1|axis=1 alpha=1.0e+00 mode='edge' axes=0,2, perm|T>T".
+    // Such as "1 11|1|axis=1 alpha=25e-2 mode='edge' axes=0,2, perm|T>T".
     std::vector<std::string_view> columns = split(table.substr(start, table.find('\n', start) - start), '|');
     columns.resize(4);
     OperatorVersion version{.most_inputs = parse<int>(columns[1]), .type_parameters = columns[3]};

@@ -77,8 +77,9 @@ size_t external_number(const TensorProto& proto, std::string_view key) {
   if (entry == proto.external_data.end()) return 0;
   const std::string_view text = entry->second;
   size_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  require(error == std::errc() && end == text.end(), "its external data's {} '{}' is not a size", key, text);
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  require(error == std::errc() && end == text.data() + text.size(),
+          "its external data's {} '{}' is not a size", key, text);
   return number;
 }
 

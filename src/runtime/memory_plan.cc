@@ -173,7 +173,7 @@ class Planner {
     constexpr double kWorstMisfit = 16;
     auto best = free_slots_.rend();
     double least_misfit = kWorstMisfit;
-    const auto end = free_slots_.rbegin() + std::min(std::ssize(free_slots_), kMostConsidered);
+    const auto end = free_slots_.rbegin() + std::min<int64_t>(std::ssize(free_slots_), kMostConsidered);
     for (auto slot = free_slots_.rbegin(); slot != end; ++slot) {
       // Growing a slot costs memory, while filling one in part does not.
       const double misfit =

@@ -311,7 +311,7 @@ void attend_in_panels(const Attention& attention, QueryRows rows, KeyRange keys,
     visible = visible.joined(panels[i].seen_by_any);
   }
   const AttentionHead& head = *rows.front().head;
-  const bool is_short = std::max(std::ssize(rows), keys.end - keys.begin) <= kLongestShortSequence;
+  const bool is_short = std::max<int64_t>(std::ssize(rows), keys.end - keys.begin) <= kLongestShortSequence;
   const FloatRows key(attention.key, head.key, attention.depth, is_short, workspace);
   const FloatRows value(attention.value, head.value, attention.value_depth, is_short, workspace);
   float* scores = workspace.scratch<float>(kKeysInTile * kWidth);

@@ -71,7 +71,7 @@ void read_column(const PackedHalves& b, int64_t column, float* to) {
   const uint16_t* from = b.data + (column - column % width) * b.depth + column % width;
   std::array<uint16_t, 256> halves;
   for (int64_t first = 0; first < b.depth; first += std::ssize(halves)) {
-    const int64_t count = std::min(std::ssize(halves), b.depth - first);
+    const int64_t count = std::min<int64_t>(std::ssize(halves), b.depth - first);
     for (int64_t k = 0; k < count; ++k) halves[k] = from[(first + k) * width];
     (b.is_bfloat16 ? bfloat16_to_float : float16_to_float)(halves.data(), to + first, count);
   }

@@ -14,6 +14,11 @@
 #define SARDONYX_VECTOR_LOOP [[gnu::flatten]]
 #endif
 
+#if defined(__clang__)
+#pragma clang diagnostic ignored \
+    "-Wpass-failed"  // A body that this processor has no vectors for stays scalar.
+#endif
+
 namespace sardonyx::kernels {
 namespace plain_loops {
 

@@ -6,6 +6,8 @@
 #include <hwy/highway.h>
 #include <wasm_simd128.h>
 
+#include "kernels/simd/wasm_doubles.h"
+
 namespace sardonyx::kernels::HWY_NAMESPACE::hn {
 
 using namespace hwy::HWY_NAMESPACE;  // NOLINT(google-build-using-namespace)
@@ -20,6 +22,12 @@ template <size_t kCount>
 HWY_API Vec128<float, kCount> MulAdd(Vec128<float, kCount> a, Vec128<float, kCount> b,
                                      Vec128<float, kCount> sum) {
   return Vec128<float, kCount>{wasm_f32x4_relaxed_madd(a.raw, b.raw, sum.raw)};
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> MulAdd(Vec128<double, kCount> a, Vec128<double, kCount> b,
+                                      Vec128<double, kCount> sum) {
+  return Vec128<double, kCount>{wasm_f64x2_relaxed_madd(a.raw, b.raw, sum.raw)};
 }
 
 template <size_t kCount>

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/read_number.h"
 #include "base/stop_checks.h"
 #include "graph/builder.h"
 #include "graph/op.h"
@@ -247,22 +248,21 @@ std::string number_text(T value) {
 
 /// Reads the whole text, apart from spaces around it, whatever the locale.
 template <class T>
-std::errc parse(std::string_view text, T& value) {
+bool parse(std::string_view text, T& value) {
   constexpr std::string_view kSpaces = " \t\r\n";
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpaces)));
   text = text.substr(0, text.find_last_not_of(kSpaces) + 1);
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  return end == text.data() + text.size() ? error : std::errc::invalid_argument;
+  return read_number(text, value) == text.size();
 }
 
 template <class T>
 T parse_number(const std::string& text) {
-  if (T exact = 0; parse(text, exact) == std::errc{}) return exact;
-  // The widest type reads a fraction for an integer, and what overflows or underflows for a float.
-  long double wide = 0;
-  require(parse(text, wide) == std::errc{}, "the text '{}' cannot be read as a number", text.substr(0, 64));
-  return ConvertTo<T>{}(static_cast<double>(wide));
+  if (T exact = 0; parse(text, exact)) return exact;
+  // An integer may be written with a fraction, or be too large for its type.
+  double wide = 0;
+  require(parse(text, wide), "the text '{}' cannot be read as a number", text.substr(0, 64));
+  return ConvertTo<T>{}(wide);
 }
 
 void require_castable(ElementType type) {

@@ -14,7 +14,8 @@ constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
 
 /// Those of the tokens `first..end` that the vocabulary has.
 void ban(std::span<float> scores, int64_t first, int64_t end) {
-  for (int64_t token = std::max<int64_t>(first, 0); token < std::min(end, std::ssize(scores)); ++token)
+  for (int64_t token = std::max<int64_t>(first, 0); token < std::min<int64_t>(end, std::ssize(scores));
+       ++token)
     scores[token] = kBanned;
 }
 

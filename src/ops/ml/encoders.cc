@@ -1,9 +1,9 @@
 // Operators that look keys up: encoders of categories, and conversions between maps and tensors.
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "base/read_number.h"
 #include "ops/ml/scores.h"
 #include "ops/ml/vocabulary.h"
 
@@ -182,8 +182,8 @@ To cast_value(const From& value) {
   } else if constexpr (std::is_same_v<From, std::string>) {
     To number{};
     const size_t start = std::min(value.find_first_not_of(" +"), value.size());
-    const auto result = std::from_chars(value.data() + start, value.data() + value.size(), number);
-    require(result.ec == std::errc(), "'{}' is not a number of type {}", value, kElementTypeOf<To>);
+    require(read_number(std::string_view(value).substr(start), number).has_value(),
+            "'{}' is not a number of type {}", value, kElementTypeOf<To>);
     return number;
   } else {
     require(std::abs(value) < 0x1p63F, "{} is not usable as an integer", value);

@@ -286,7 +286,7 @@ class NonMaxSuppression {
     StopChecks checks(workspace);
     // Candidates are sorted in growing batches, since the first few often fill the list.
     for (int64_t batch = 2 * limits.most; next < end && kept.size() < limits.most; batch *= 2) {
-      Candidate* sorted_end = next + std::min(batch, end - next);
+      Candidate* sorted_end = next + std::min<int64_t>(batch, end - next);
       std::nth_element(next, sorted_end - 1, end, checks.counting(std::less{}));
       std::sort(next, sorted_end, checks.counting(std::less{}));
       for (; next < sorted_end && kept.size() < limits.most; ++next) {

@@ -88,7 +88,7 @@ struct BifurcationDetector {
   /// once.
   int64_t match(Tokens source, Tokens tokens, StopChecks checks) const {
     int64_t found = -1;
-    for (int64_t size = shortest; size <= std::min(longest, std::ssize(tokens)); ++size) {
+    for (int64_t size = shortest; size <= std::min<int64_t>(longest, std::ssize(tokens)); ++size) {
       checks.count(4 * std::ssize(source));
       const auto first = std::ranges::search(source, tokens.last(size));
       if (first.empty()) break;

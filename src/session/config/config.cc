@@ -25,8 +25,9 @@ std::optional<int64_t> config_number(const Options& options, const NumberKey& ke
 
 int64_t parse_number(std::string_view text, const NumberKey& range) {
   int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error == std::errc() && end == text.end() && number >= range.least && number <= range.most)
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error == std::errc() && end == text.data() + text.size() && number >= range.least &&
+      number <= range.most)
     return number;
   fail("{} holds '{}', but takes a whole number{} from {} {}.", range.name, text, range.unit, range.least,
        range.most == NumberKey{}.most ? "on" : format("to {}", range.most));

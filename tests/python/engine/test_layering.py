@@ -32,7 +32,7 @@ def test_includes_point_down_the_table():
 
 #: C++'s own headers have no ".h"; these do, and are not the operating system's.
 PORTABLE_HEADERS = re.compile(
-    r"(fmt|hwy|protozero|vulkan|nanobind|numpy)/.*|\w*intrin\.h|(cpuid|Python|xxhash)\.h"
+    r"(fast_float|fmt|hwy|protozero|vulkan|nanobind|numpy)/.*|\w*intrin\.h|(cpuid|Python|xxhash)\.h"
 )
 SYSTEM_KNOWLEDGE = re.compile(
     r"\b(__linux__|__unix__|__APPLE__|_WIN32|__EMSCRIPTEN__|__wasi__|CLOCK_[A-Z_]+|pthread_\w+|localtime_r)\b"

@@ -1,0 +1,68 @@
+#pragma once
+
+// The arithmetic on doubles that the kernels use, which Highway 1.0.3 lacks for WebAssembly. It stands in
+// Highway's namespace, where its generic operations look for it.
+
+#include <hwy/highway.h>
+#include <wasm_simd128.h>
+
+#if !HWY_HAVE_FLOAT64
+namespace hwy::HWY_NAMESPACE {
+
+// NOLINTBEGIN(readability-identifier-naming): these are Highway's names.
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> Set(Simd<double, kCount, 0> /*tag*/, double value) {
+  return {wasm_f64x2_splat(value)};
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> operator+(Vec128<double, kCount> a, Vec128<double, kCount> b) {
+  return {wasm_f64x2_add(a.raw, b.raw)};
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> operator-(Vec128<double, kCount> a, Vec128<double, kCount> b) {
+  return {wasm_f64x2_sub(a.raw, b.raw)};
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> operator*(Vec128<double, kCount> a, Vec128<double, kCount> b) {
+  return {wasm_f64x2_mul(a.raw, b.raw)};
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> MulAdd(Vec128<double, kCount> a, Vec128<double, kCount> b,
+                                      Vec128<double, kCount> sum) {
+  return a * b + sum;
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> Min(Vec128<double, kCount> a, Vec128<double, kCount> b) {
+  return {wasm_f64x2_min(a.raw, b.raw)};
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> Max(Vec128<double, kCount> a, Vec128<double, kCount> b) {
+  return {wasm_f64x2_max(a.raw, b.raw)};
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> Abs(Vec128<double, kCount> x) {
+  return {wasm_f64x2_abs(x.raw)};
+}
+
+template <size_t kCount>
+HWY_API Vec128<double, kCount> Sqrt(Vec128<double, kCount> x) {
+  return {wasm_f64x2_sqrt(x.raw)};
+}
+
+template <size_t kCount>
+HWY_API Mask128<double, kCount> IsNaN(Vec128<double, kCount> x) {
+  return {wasm_f64x2_ne(x.raw, x.raw)};
+}
+
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace hwy::HWY_NAMESPACE
+#endif
