@@ -164,7 +164,7 @@ std::string_view TensorReader::external_bytes(const TensorProto& proto) {
   const std::string_view bytes = file->second;
 
   const auto needed =
-      static_cast<size_t>(stored_size(element_type_from(proto.data_type), element_count(proto.dims)));
+      saturated_size(stored_size(element_type_from(proto.data_type), element_count(proto.dims)));
   const size_t offset = external_number(proto, "offset");
   // Some writers give a length of 0 for one that they leave open.
   const size_t stated = external_number(proto, "length");

@@ -1,11 +1,14 @@
 #include "tensor/shapes.h"
 
+#include <algorithm>
+
 namespace sardonyx {
 
 int64_t element_count(std::span<const int64_t> shape) {
   require(shape.size() <= kMaxRank, "a tensor of rank {} exceeds the limit of {}", shape.size(), kMaxRank);
-  // Leaves room to count bytes, and to add two offsets.
-  constexpr int64_t kMostElements = int64_t{1} << 56;
+  // Leaves room to count bytes, and to add two offsets. With 32-bit addresses, any axis still fits a
+  // `size_t`.
+  constexpr int64_t kMostElements = std::min<int64_t>(int64_t{1} << 56, PTRDIFF_MAX);
   int64_t count = 1;
   bool empty = false;
   for (const int64_t size : shape) {

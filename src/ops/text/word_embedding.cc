@@ -45,8 +45,8 @@ struct WordConvEmbedding {
     if (characters[0] <= 0) return static_cast<void>(std::fill_n(y, filters.columns, 0));
 
     // Zeros pad a word, and count as characters only to fill its one window.
-    const int64_t length =
-        std::max(window, std::count_if(characters, characters + room, [](int32_t id) { return id > 0; }));
+    const int64_t length = std::max<int64_t>(
+        window, std::count_if(characters, characters + room, [](int32_t id) { return id > 0; }));
     const ScratchScope scope(workspace);
     auto* vectors = workspace.scratch<float>(length * table[1]);
     for (int64_t i = 0; i < length; ++i) {
