@@ -37,11 +37,13 @@ string(JOIN "|" SARDONYX_COLD_SOURCES
        "^session/(cache/(archive|model_|stored_)|config|load|plan|tooling)")
 
 function(sardonyx_compile_for_size)
+  set(options -Os)
   if(EMSCRIPTEN)
-    # Clang would refuse the precompiled header for this macro, which only glibc reads.
-    set(options -Oz -U__OPTIMIZE_SIZE__)
+    set(options -Oz)
+  endif()
+  if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    list(APPEND options -U__OPTIMIZE_SIZE__) # Clang would refuse the precompiled header for it.
   else()
-    set(options -Os)
     set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
   endif()
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:${options}>")

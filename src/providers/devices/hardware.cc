@@ -1,7 +1,6 @@
 #include "providers/devices/hardware.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/format.h"
 #include "base/os/hardware.h"
@@ -13,20 +12,11 @@ namespace {
 constexpr std::uint32_t kAmdProcessors = 0x1022;
 constexpr std::uint32_t kIntel = 0x8086;
 
-constexpr std::array<std::pair<std::uint32_t, std::string_view>, 14> kVendors{{{0x1002, "AMD"},
-                                                                               {kAmdProcessors, "AMD"},
-                                                                               {0x10DE, "NVIDIA"},
-                                                                               {0x13B5, "Arm"},
-                                                                               {kIntel, "Intel"},
-                                                                               {0x1010, "Imagination"},
-                                                                               {0x102B, "Matrox"},
-                                                                               {0x106B, "Apple"},
-                                                                               {0x14E4, "Broadcom"},
-                                                                               {0x15AD, "VMware"},
-                                                                               {0x17CB, "Qualcomm"},
-                                                                               {0x1A03, "ASPEED"},
-                                                                               {0x1AF4, "Red Hat"},
-                                                                               {0x5143, "Qualcomm"}}};
+constexpr std::pair<std::uint32_t, std::string_view> kVendors[] = {
+    {0x1002, "AMD"},      {kAmdProcessors, "AMD"}, {0x10DE, "NVIDIA"},   {0x13B5, "Arm"},
+    {kIntel, "Intel"},    {0x1010, "Imagination"}, {0x102B, "Matrox"},   {0x106B, "Apple"},
+    {0x14E4, "Broadcom"}, {0x15AD, "VMware"},      {0x17CB, "Qualcomm"}, {0x1A03, "ASPEED"},
+    {0x1AF4, "Red Hat"},  {0x5143, "Qualcomm"}};
 
 const std::string* field(const HardwareDevice& device, const std::string& key) {
   const auto found = device.metadata.find(key);
@@ -60,7 +50,7 @@ const std::vector<HardwareDevice>& machine_hardware() {
 std::string vendor_name(std::uint32_t vendor_id) {
   const auto* found =
       std::ranges::find_if(kVendors, [&](const auto& vendor) { return vendor.first == vendor_id; });
-  return found != kVendors.end() ? std::string(found->second) : "";
+  return found != std::end(kVendors) ? std::string(found->second) : "";
 }
 
 bool is_same_hardware(const HardwareDevice& a, const HardwareDevice& b) {

@@ -10,5 +10,6 @@ std::vector<int> process_processors() { return {}; }
 int cpu_budget() { return 1; }
 
 bool pin(std::thread& /*thread*/, const std::vector<int>& /*processors*/) { return false; }
+void spread(std::thread& /*thread*/, int /*number*/) {}
 
 }  // namespace sardonyx::os
