@@ -13,7 +13,7 @@ import onnx
 from onnx import NodeProto, helper, numpy_helper
 
 import sardonyx
-from sardonyx._measure.subject import _memory_bytes
+from sardonyx._system import usage
 
 #: Ten times the nodes may cost this many times as much: larger tables miss the cache more often.
 MOST_GROWTH = 25
@@ -112,9 +112,9 @@ def model_of(nodes: Nodes) -> onnx.ModelProto:
 
 def load_and_run(path: Path) -> tuple[float, int]:
     """CPU-seconds, and peak bytes above the interpreter's."""
-    before, began = _memory_bytes("VmRSS"), time.process_time()
+    before, began = usage.resident_bytes(), time.process_time()
     sardonyx.InferenceSession(path, intra_threads=1).run(None, {"x": np.ones((2, 4), np.float32)})
-    return time.process_time() - began, (_memory_bytes("VmHWM") or 0) - (before or 0)
+    return time.process_time() - began, (usage.peak_resident_bytes() or 0) - (before or 0)
 
 
 def measure(name: str, count: int) -> tuple[float, int]:

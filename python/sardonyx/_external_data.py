@@ -20,7 +20,7 @@ def external_data_files(model: Path) -> list[PurePosixPath]:
     """
     locations = {PurePosixPath(location.decode(errors="replace")) for location in _locations_in(model)}
     for location in locations:
-        if location.is_absolute() or ".." in location.parts:
+        if Path(location).anchor or ".." in Path(location).parts:  # As this system would read it.
             raise InvalidGraph(f"The model's external data, '{location}', must be inside the model's folder.")
     return sorted(locations)
 

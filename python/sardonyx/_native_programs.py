@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from sardonyx._system import LIBRARY
+
 _FOLDER = Path(__file__).absolute().parent / "lib"
 
 # With an audit module, glibc sizes thread-local storage before it has seen a program's libraries. Its usual
@@ -22,17 +24,11 @@ def _packaged(name: str, folder: Path = _FOLDER) -> Path:
 
 def library_path() -> Path:
     """The library that exports ONNX Runtime's C ABI. Its folder has it under ONNX Runtime's names too."""
-    return _packaged("libsardonyx.so")
+    return _packaged(LIBRARY, _FOLDER.parent)
 
 
 def include_folder() -> Path:
     return _packaged("include", _FOLDER.parent)
-
-
-def redirecting_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """What to set on top of `environ` for native programs to get Sardonyx in ONNX Runtime's place."""
-    # Rust's ort opens this file, whatever its name.
-    return {**auditing_variables(environ), "ORT_DYLIB_PATH": str(library_path())}
 
 
 def auditing_variables(environ: Mapping[str, str]) -> dict[str, str]:

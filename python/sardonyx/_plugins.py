@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from sardonyx import _native
 from sardonyx._registration import PluginContext
+from sardonyx._system import after_fork
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -20,7 +21,7 @@ class _Loader:
     def __init__(self) -> None:
         self._started = False
         self._renew_lock()
-        os.register_at_fork(after_in_child=self._renew_lock)
+        after_fork(self._renew_lock)
 
     def _renew_lock(self) -> None:
         # Other threads wait until the plugins are in, while a plugin may create sessions of its own.

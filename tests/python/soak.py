@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 import sardonyx
-from sardonyx._measure.subject import _memory_bytes
+from sardonyx._system import usage
 from support import parse, random, session
 
 #: Of the last quarter's median resident memory over the second's. The first quarter is for warming up.
@@ -127,7 +127,7 @@ def soak(callers, goes_on):
     with ThreadPoolExecutor(callers) as threads:
         running = [threads.submit(call, all_services, seed, goes_on) for seed in range(callers)]
         while wait(running, timeout=0.25).not_done:
-            samples.append(_memory_bytes("VmRSS"))
+            samples.append(usage.resident_bytes())
     return sum((each.result() for each in running), collections.Counter()), samples
 
 

@@ -1,6 +1,7 @@
 """The `sardonyx` command."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -45,7 +46,8 @@ for _command in (
 ):
     app.command()(_command)
 # Everything from the command's name on belongs to the command.
-for _name, _launcher in (("compare", compare.compare), ("exec", execute.execute)):
+_LAUNCHERS: dict[str, Callable[..., None]] = {"compare": compare.compare, "exec": execute.execute}
+for _name, _launcher in _LAUNCHERS.items():
     app.command(_name, context_settings={"allow_interspersed_args": False})(_launcher)
 
 
@@ -71,4 +73,6 @@ def _global_options(
 
 
 def main() -> None:
-    sys.exit(terminal.report_failure(lambda: app(prog_name="sardonyx")))
+    # Windows' shells leave wildcards to the program, so Typer expands them. Another program's are its own.
+    expands = not _LAUNCHERS.keys() & sys.argv[1:2]
+    sys.exit(terminal.report_failure(lambda: app(prog_name="sardonyx", windows_expand_args=expands)))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import os
 import shutil
 import time
 from pathlib import Path
@@ -18,6 +17,7 @@ from sardonyx._compare.standard_input import RepeatedInput
 from sardonyx._compare.verdicts import Pair, Verdict, pair_up
 from sardonyx._measure.judgement import PRACTICAL
 from sardonyx._measure.load import SHORTEST_JUDGED_SECONDS, is_too_busy
+from sardonyx._system import programs, usage
 
 #: For the first run's models, and for each run's values.
 _MOST_RECORDED_BYTES = 2 << 30
@@ -50,6 +50,7 @@ def compare(
     if tolerance:
         arguments.require_positive(tolerance, "--tolerance")
     asked = overrides.parse_overrides(entries, providers)
+    observed_runs.warn_unless_switched(command)
     with private_folder() as folder:
         theirs, ours, recorded_by = _run_twice(command, asked.variables, folder, 2 if as_json else None)
         pairs = pair_up(theirs.models, ours.models)
@@ -122,7 +123,7 @@ def _run_twice(
 
 
 def _conclude(theirs: ObservedRun, ours: ObservedRun, rows: list[Row]) -> tuple[Outcome, str]:
-    their_end, our_end = (observed_runs.how_it_ended(run.ending.status) for run in (theirs, ours))
+    their_end, our_end = (programs.how_it_ended(run.ending.status) for run in (theirs, ours))
     failed = [row.name for row in rows if row.verdict.is_failure]
     if ours.ending.interrupted_by:
         return (
@@ -260,7 +261,7 @@ def _show_program(theirs: ObservedRun, ours: ObservedRun) -> None:
     rows = [
         ["Time", *map(units.duration, seconds), units.ratio(_ratio(*seconds))],
         ["Peak memory", *map(units.size, peaks), units.ratio(_ratio(*peaks))],
-        ["Ended with", *(observed_runs.how_it_ended(each.status) for each in endings), ""],
+        ["Ended with", *(programs.how_it_ended(each.status) for each in endings), ""],
     ]
     terminal.show_table("The whole program", ["", ">ONNX Runtime", ">Sardonyx", ">Ratio"], rows)
 
@@ -268,5 +269,5 @@ def _show_program(theirs: ObservedRun, ours: ObservedRun) -> None:
 def _warn_of_load(*runs: ObservedRun) -> None:
     judged = [run.ending.foreign_cores for run in runs if run.ending.seconds >= SHORTEST_JUDGED_SECONDS]
     # A session's default is a thread for each core.
-    if is_too_busy(cores := max(judged, default=0), len(os.sched_getaffinity(0))):
+    if is_too_busy(cores := max(judged, default=0), usage.processor_count()):
         terminal.warn_of_busy_machine(cores)

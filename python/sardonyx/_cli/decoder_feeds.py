@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from sardonyx import _native
 from sardonyx._cli import terminal, units
 from sardonyx._measure.decoders import Decoder, Role
+from sardonyx._system.programs import quoted
 
 
 def sized_decoder(model: Path, decoder: Decoder, sizes: Mapping[str, Sequence[int | None]]) -> Decoder:
@@ -35,7 +35,7 @@ def make_up_step(decoder: Decoder, wanted: Sequence[_native.ValueInfo]) -> dict[
     for name, shape in declared.items():
         for role, axis in zip(decoder.inputs[name].roles, shape, strict=False):
             if role in open_roles and isinstance(axis, str):
-                open_lengths.setdefault(role, f"--shape {shlex.quote(f'{axis}=N')}")
+                open_lengths.setdefault(role, f"--shape {quoted(f'{axis}=N')}")
     terminal.say(
         f"The model is a decoder, and gets {units.count(step.new, 'new token')} after {step.past:,} cached."
         + (f" For other lengths, add {' or '.join(open_lengths.values())}." if open_lengths else ""),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sardonyx._cli.terminal import CommandError
-from sardonyx._native_programs import auditing_variables, library_path, redirecting_variables
+from sardonyx._system.programs import observing_variables, redirecting_variables
 
 _PACKAGE = Path(__file__).absolute().parents[1]
 
@@ -23,17 +23,14 @@ def _first_on_python_path(name: str, environment: Mapping[str, str]) -> dict[str
 
 
 def on_sardonyx(journal: Path | None = None) -> dict[str, str]:
-    environment = _first_on_python_path("_stand_in", os.environ) | redirecting_variables(os.environ)
+    environment = _first_on_python_path("_stand_in", os.environ)
+    environment |= redirecting_variables(os.environ, is_observed=journal is not None)
     environment.pop("SARDONYX_KEEP_RUNTIME", None)
-    if journal is None:
-        return environment
-    # The observer comes in only under ONNX Runtime's names.
-    environment["ORT_DYLIB_PATH"] = str(library_path().with_name("libonnxruntime.so"))
-    return _observed(environment, journal)
+    return _observed(environment, journal) if journal else environment
 
 
 def on_its_own_runtime(journal: Path) -> dict[str, str]:
-    return _observed({**os.environ, **auditing_variables(os.environ), "SARDONYX_KEEP_RUNTIME": "1"}, journal)
+    return _observed({**os.environ, **observing_variables(os.environ), "SARDONYX_KEEP_RUNTIME": "1"}, journal)
 
 
 def _observed(environment: Mapping[str, str], journal: Path) -> dict[str, str]:

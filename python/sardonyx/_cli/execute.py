@@ -1,17 +1,15 @@
 """`sardonyx exec`: runs a program written for ONNX Runtime on Sardonyx."""
 
 import contextlib
-import os
-import resource
-import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
 from sardonyx._cli import environments, observed_runs, overrides, terminal, units
 from sardonyx._compare.journal import Journal, private_folder
-from sardonyx._compare.launch import IGNORED_BY_PYTHON
+from sardonyx._system import programs
+from sardonyx._system.ending import StartError
 
 
 def execute(
@@ -24,8 +22,12 @@ def execute(
 ) -> None:
     """Run a program written for ONNX Runtime, and its children, on Sardonyx."""
     asked = overrides.parse_overrides(entries, providers)
+    observed_runs.warn_unless_switched(command)
     if not report:
-        _become(command, environments.on_sardonyx() | asked.variables)
+        try:
+            programs.become(command, environments.on_sardonyx() | asked.variables)
+        except StartError as error:
+            observed_runs.refuse_to_start(command, error)
     with private_folder() as folder:
         journal = Journal(folder / "journal")
         run = observed_runs.observe(
@@ -34,16 +36,7 @@ def execute(
     with contextlib.redirect_stdout(sys.stderr):
         _show(run)
     observed_runs.warn_of_unused_labels(asked.labels, run.models)
-    _end_alike(run.ending.status)
-
-
-def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
-    for number in IGNORED_BY_PYTHON:
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], command, environment)
-    except OSError as error:
-        observed_runs.refuse_to_start(command, error)
+    programs.end_alike(run.ending.status)
 
 
 def _show(run: observed_runs.ObservedRun) -> None:
@@ -71,14 +64,5 @@ def _show(run: observed_runs.ObservedRun) -> None:
     ending = run.ending
     terminal.say(
         f"The program took {units.duration(ending.seconds)}, peaked at {units.size(ending.peak_bytes)} "
-        f"and ended with {observed_runs.how_it_ended(ending.status)}."
+        f"and ended with {programs.how_it_ended(ending.status)}."
     )
-
-
-def _end_alike(status: int) -> NoReturn:
-    if status < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        os.kill(os.getpid(), -status)
-    raise typer.Exit(status if status >= 0 else 128 - status)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import errno
-import signal
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, NoReturn, TypeAlias
@@ -11,7 +10,8 @@ import typer
 
 from sardonyx._cli import terminal, units
 from sardonyx._compare.journal import Journal, ModelRecord
-from sardonyx._compare.launch import Ending, StartError, launch
+from sardonyx._system import programs
+from sardonyx._system.ending import Ending, StartError
 
 Command: TypeAlias = Annotated[list[str], typer.Argument(metavar="[--] COMMAND...")]
 
@@ -36,7 +36,7 @@ def observe(
     stdout: int | None = None,
 ) -> ObservedRun:
     try:
-        ending = launch(command, environment, stdin, stdout)
+        ending = programs.launch(command, environment, stdin, stdout)
     except StartError as error:
         refuse_to_start(command, error)
     own_seconds = min(journal.own_seconds(), ending.seconds)
@@ -49,8 +49,9 @@ def refuse_to_start(command: Sequence[str], error: OSError) -> NoReturn:
     raise typer.Exit(127 if error.errno == errno.ENOENT else 126) from None
 
 
-def how_it_ended(status: int) -> str:
-    return f"status {status}" if status >= 0 else f"signal {-status} ({signal.strsignal(-status)})"
+def warn_unless_switched(command: Sequence[str]) -> None:
+    if reason := programs.why_not_switched(command):
+        terminal.say(f"Warning: {reason}", "yellow", stderr=True)
 
 
 def model_names(records: Sequence[ModelRecord]) -> list[str]:

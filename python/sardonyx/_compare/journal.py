@@ -3,11 +3,12 @@
 import contextlib
 import os
 import struct
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from sardonyx._system.programs import start_remover
 
 _TOTALS = struct.Struct("4q")
 _TALLY = struct.Struct("13q")
@@ -92,13 +93,5 @@ def _activity(counters: tuple[int, ...], error: Path) -> Activity:
 def private_folder() -> Iterator[Path]:
     """A folder that only this user can read, and that is removed even if this process is killed."""
     folder = tempfile.mkdtemp(prefix="sardonyx-")
-    # It waits for its input to close. A process that outlives the program may spoil the first attempt.
-    script = 'read -r _; rm -rf -- "$0" 2>/dev/null || rm -rf -- "$0"'
-    with subprocess.Popen(
-        ["/bin/sh", "-c", script, folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
-        start_new_session=True,
-    ):
+    with start_remover(folder):
         yield Path(folder).absolute()

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
-import select
 import stat
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+
+from sardonyx._system.programs import is_readable
 
 _PIECE = 1 << 16
 
@@ -32,34 +33,36 @@ class RepeatedInput:
                 os.lseek(0, self._start, os.SEEK_SET)
             yield None
             return
-        (theirs, ours), (stopped, stop) = os.pipe(), os.pipe()
-        os.set_blocking(ours, False)
+        (theirs, ours), stopped = os.pipe(), threading.Event()
         feeder = threading.Thread(target=self._feed, args=(ours, stopped), daemon=True)
         feeder.start()
         try:
             yield theirs
         finally:
-            os.close(stop)
-            feeder.join()
-            os.close(stopped)
+            stopped.set()
+            while feeder.is_alive():  # It may be in the middle of a write that the program never read.
+                with contextlib.suppress(BlockingIOError):
+                    os.read(theirs, _PIECE)
+                feeder.join(0.001)
             os.close(theirs)
 
-    def _feed(self, pipe: int, stopped: int) -> None:
+    def _feed(self, pipe: int, stopped: threading.Event) -> None:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(os.close, pipe)
             for piece in self._pieces(stopped):
                 rest = memoryview(piece)
                 while rest:
-                    if select.select([stopped], [pipe], [])[0]:
+                    if stopped.is_set():
                         return
                     rest = rest[os.write(pipe, rest) :]
 
-    def _pieces(self, stopped: int) -> Iterator[bytes]:
+    def _pieces(self, stopped: threading.Event) -> Iterator[bytes]:
         with self._spool.open("a+b", buffering=0) as spool:
             spool.seek(0)
             yield from iter(lambda: spool.read(_PIECE), b"")
-            while not self._has_ended and stopped not in select.select([stopped, 0], [], [])[0]:
-                piece = os.read(0, _PIECE)
-                self._has_ended = not piece
-                spool.write(piece)
-                yield piece
+            while not (self._has_ended or stopped.is_set()):
+                if is_readable(0):
+                    piece = os.read(0, _PIECE)
+                    self._has_ended = not piece
+                    spool.write(piece)
+                    yield piece

@@ -121,6 +121,7 @@ def hold_contest(
     compared: Callable[[Feed, list[Any]], list[Any]] = lambda _feed, outputs: outputs,
     report: Callable[[float], object] = lambda _share_done: None,
     on_outputs: Callable[[str, Outputs, Outputs], object] = lambda _peer, _ours, _theirs: None,
+    subject_of: Callable[[str, Path, list[Feed], int, Config | None], IsolatedSubject] = IsolatedSubject,
 ) -> Contest:
     """Times each runtime for about `seconds`, after starting it in `starts` fresh processes.
 
@@ -146,7 +147,7 @@ def hold_contest(
                     if name in entrants:
                         entrants[name].subject.close()
                     entries = config if name == SARDONYX else None
-                    subject = IsolatedSubject(name, model, list(feeds), threads, entries)
+                    subject = subject_of(name, model, list(feeds), threads, entries)
                     entrants[name] = _Entrant(subject, earlier)
                     cleanup.callback(subject.close)
                     earlier.append(subject.start())

@@ -6,6 +6,8 @@ import pickle
 import signal
 import subprocess
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -17,18 +19,25 @@ class SubjectError(Exception):
     """A runtime refused the model, failed on it or crashed."""
 
 
+@dataclass(frozen=True)
+class Interpreter:
+    command: Sequence[str]
+    python_path: str
+
+
 class Isolated:
     """A process that holds one object, and calls its methods on request. Close it to end the process."""
 
-    def __init__(self) -> None:
+    def __init__(self, interpreter: Interpreter | None = None) -> None:
+        python = interpreter or Interpreter([sys.executable], os.pathsep.join(sys.path))
         environment = {
             **os.environ,
-            "PYTHONPATH": os.pathsep.join(sys.path),
+            "PYTHONPATH": python.python_path,
             # NumPy's own threads would spin beside the runtime's.
             "OPENBLAS_NUM_THREADS": "1",
         }
         self._process = subprocess.Popen(
-            [sys.executable, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+            [*python.command, "-m", __name__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._replies = cast(IO[bytes], self._process.stdout)
@@ -41,7 +50,7 @@ class Isolated:
         self._process.kill()
         self._process.wait()
         self._replies.close()
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):
             self._requests.close()
 
     def create(self, kind: type, *arguments: object) -> None:
@@ -51,7 +60,7 @@ class Isolated:
         try:
             _send((method, arguments), self._requests)
             error, answer = pickle.load(self._replies)
-        except (BrokenPipeError, EOFError, pickle.UnpicklingError):
+        except (OSError, EOFError, pickle.UnpicklingError):
             status = self._process.wait()
             cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise SubjectError(f"Its process ended unexpectedly ({cause}).") from None
@@ -64,9 +73,15 @@ class IsolatedSubject(Isolated):
     """Has `Subject`'s methods."""
 
     def __init__(
-        self, runtime: str, model: Path, feeds: list[Feed], threads: int, config: Config | None = None
+        self,
+        runtime: str,
+        model: Path,
+        feeds: list[Feed],
+        threads: int,
+        config: Config | None = None,
+        interpreter: Interpreter | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(interpreter)
         self._arguments = (runtime, model, feeds, threads, config)
 
     def start(self) -> Start:
@@ -92,7 +107,7 @@ def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     subject = None
-    with replies, contextlib.suppress(EOFError, BrokenPipeError):
+    with replies, contextlib.suppress(EOFError, OSError):
         while True:
             method, arguments = pickle.load(sys.stdin.buffer)
             message, answer = "", None

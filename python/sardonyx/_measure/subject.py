@@ -1,8 +1,6 @@
 """One runtime running one model, as seen from inside the process that measures it."""
 
-import contextlib
 import itertools
-import re
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +10,7 @@ from typing import Any
 
 from sardonyx._measure.load import LoadMeter
 from sardonyx._measure.runtimes import Config, Feed, Runtime
+from sardonyx._system import usage
 
 
 @dataclass(frozen=True)
@@ -98,29 +97,18 @@ class PeakMemory:
     """The peak resident size from now on, above the present one."""
 
     def __init__(self) -> None:
-        with contextlib.suppress(OSError):
-            Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-        self._before = _memory_bytes("VmRSS")
+        usage.reset_peak()
+        self._before = usage.resident_bytes()
 
     def read(self) -> int | None:
-        peak = _memory_bytes("VmHWM")
+        peak = usage.peak_resident_bytes()
         return None if peak is None or self._before is None else peak - self._before
-
-
-def _memory_bytes(field: str) -> int | None:
-    try:
-        found = re.search(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
-    except OSError:
-        return None
-    return int(found[1]) * 1024 if found else None
 
 
 def wait_until_quiet() -> None:
     """Waits out workers that spin after a run, which would slow whichever runtime is timed next."""
-    # Longer than a scheduler tick, at which other threads' time is accounted.
-    interval = 0.012
     for _ in range(100):
         before = time.process_time()
-        time.sleep(interval)
-        if time.process_time() - before < interval / 10:
+        time.sleep(usage.TICK_SECONDS)
+        if time.process_time() - before < usage.TICK_SECONDS / 10:
             return

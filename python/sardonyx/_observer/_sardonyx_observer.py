@@ -16,13 +16,13 @@ import weakref
 from collections.abc import Callable, Iterator
 from ctypes import c_bool, c_char_p, c_int64, c_size_t, c_void_p
 from pathlib import Path
-from time import monotonic_ns
+from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
 
 # Giving up the GIL for each count would cost a program with threads far more than the counting.
-_journal = ctypes.PyDLL(str(Path(__file__).parents[1] / "lib/journal.so"))
+_journal = ctypes.PyDLL(str(next(Path(__file__).parents[1].glob("lib/journal.*"))))
 
 
 def _function(name: str, result: Any, *parameters: Any) -> Any:
@@ -89,7 +89,7 @@ def _encode(value: Any, declared: str = "") -> Iterator[Any]:
 
 def _save(model: int, call: int, side: bytes, read: Callable[[], Any]) -> bool:
     """`read` gives the name, value and declared type of each."""
-    since = monotonic_ns()
+    since = perf_counter_ns()
     try:
         pieces = [each for name, *value in read() for each in (_text(name), *_encode(*value))]
     except Exception:  # noqa: BLE001  Such a call is counted, but not compared.
@@ -136,13 +136,13 @@ def _loading(runtime: bytes, source_of: Callable[..., Any]) -> Callable[[Any], A
                 return load(session, *arguments, **keywords)
             _models[id(session)] = model
             weakref.finalize(session, _forget, id(session), model).atexit = False
-            start = monotonic_ns()
+            start = perf_counter_ns()
             try:
                 load(session, *arguments, **keywords)
             except Exception as error:
-                _end_load(model, monotonic_ns() - start, _message(error))
+                _end_load(model, perf_counter_ns() - start, _message(error))
                 raise
-            return _end_load(model, monotonic_ns() - start, None)
+            return _end_load(model, perf_counter_ns() - start, None)
 
         return observed
 
@@ -166,13 +166,13 @@ def _calling(feed_of: Callable[..., Any], outputs_of: Callable[..., Any]) -> Cal
             is_sampled = call and _save(
                 model, call, b"inputs", lambda: _inputs(session, feed_of(*arguments, **keywords))
             )
-            start = monotonic_ns()
+            start = perf_counter_ns()
             try:
                 result = run(session, *arguments, **keywords)
             except Exception as error:
-                _end_call(model, monotonic_ns() - start, _message(error))
+                _end_call(model, perf_counter_ns() - start, _message(error))
                 raise
-            _end_call(model, monotonic_ns() - start, None)
+            _end_call(model, perf_counter_ns() - start, None)
             if is_sampled:
                 _save(model, call, b"outputs", lambda: outputs_of(session, result, *arguments, **keywords))
             return result
@@ -191,10 +191,10 @@ def _calling_back(run_async: Any) -> Any:
             return run_async(session, output_names, input_feed, callback, *rest, **keywords)
         call = _begin_call(model)
         is_sampled = call and _save(model, call, b"inputs", lambda: _inputs(session, input_feed))
-        start = monotonic_ns()
+        start = perf_counter_ns()
 
         def finish(results: Any, user_data: Any, error: str) -> Any:
-            _end_call(model, monotonic_ns() - start, _message(error) if error else None)
+            _end_call(model, perf_counter_ns() - start, _message(error) if error else None)
             if is_sampled and not error:
                 _save(model, call, b"outputs", lambda: _outputs(session, output_names, results))
             return callback(results, user_data, error)
@@ -202,7 +202,7 @@ def _calling_back(run_async: Any) -> Any:
         try:
             return run_async(session, output_names, input_feed, finish, *rest, **keywords)
         except Exception as error:
-            _end_call(model, monotonic_ns() - start, _message(error))
+            _end_call(model, perf_counter_ns() - start, _message(error))
             raise
 
     return observed

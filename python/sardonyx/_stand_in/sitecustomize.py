@@ -31,6 +31,19 @@ def _run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
+def _take_the_name_of_the_dll() -> None:
+    """Windows gives native code that asks for onnxruntime.dll the one that the process has already."""
+    try:
+        import ctypes
+
+        ctypes.CDLL(os.path.join(os.path.dirname(_FOLDER), "onnxruntime.dll"))  # noqa: PTH118, PTH120
+    except (ImportError, OSError) as error:
+        print(f"sardonyx exec: native code in {sys.executable} keeps ONNX Runtime: {error}", file=sys.stderr)
+
+
+if sys.platform == "win32":
+    _take_the_name_of_the_dll()
+
 try:
     _run_hidden_sitecustomize()
 finally:

@@ -47,7 +47,7 @@ class Location:
         if re.match(r"[a-z][a-z0-9+]*://", name):
             filesystem, path = pa.fs.FileSystem.from_uri(name)
             return Location(filesystem, path.rstrip("/"), name)
-        return Location(pa.fs.LocalFileSystem(), str(Path(name).resolve()), name)
+        return Location(pa.fs.LocalFileSystem(), Path(name).resolve().as_posix(), name)
 
     def __truediv__(self, child: str) -> "Location":
         return Location(self.filesystem, posixpath.join(self.path, child), posixpath.join(self.name, child))

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import sardonyx
-from sardonyx._native_programs import redirecting_variables
+from sardonyx._system.programs import redirecting_variables
 
 BUILD = Path(__file__).parents[3] / "build/dev"
 

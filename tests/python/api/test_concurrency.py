@@ -13,6 +13,7 @@ import pytest
 import sardonyx
 from api.models import BRIEF, COUNTER, ENDLESS, PAIR, X
 from interrupts import ctrl_c_enabled
+from systems import needs_fork
 
 
 def test_concurrent_runs_get_their_own_results():
@@ -90,6 +91,7 @@ def test_a_failing_callback_is_reported(monkeypatch):
 
 
 @pytest.mark.forks
+@needs_fork
 def test_a_forked_child_can_run_in_every_way(python):
     printed = python(
         """

@@ -12,6 +12,7 @@ import sardonyx
 import soak
 from api.models import PRODUCT, product_feed
 from support import assert_same, session
+from systems import needs_fork
 
 
 def test_concurrent_callers_get_the_bits_of_serial_ones():
@@ -21,6 +22,7 @@ def test_concurrent_callers_get_the_bits_of_serial_ones():
 
 
 @pytest.mark.forks
+@needs_fork
 def test_a_child_has_threads_of_its_own_though_the_parent_was_running(python):
     printed = python(
         """

@@ -28,18 +28,17 @@ def load_confined(python, tmp_path):
     def load(model):
         (path := tmp_path / "model.onnx").write_bytes(serialized(model))
         outcome, _, peak = python(f"""
-            import resource, sardonyx
-            from sardonyx._measure.subject import _memory_bytes
+            import sardonyx, systems
+            from sardonyx._system import usage
 
-            resource.setrlimit(resource.RLIMIT_CPU, (15, 15))
-            resource.setrlimit(resource.RLIMIT_AS, (_memory_bytes("VmSize") + (3 << 30),) * 2)
+            systems.confine(more_bytes=3 << 30, cpu_seconds=15)
             sardonyx.set_default_logger_severity(3)
             try:
                 sardonyx.InferenceSession({str(path)!r}, intra_threads=1)
                 print("loaded")
             except sardonyx.Error as error:
                 print(error)
-            print(_memory_bytes("VmHWM"))
+            print(usage.peak_resident_bytes())
         """).rpartition("\n")
         assert int(peak) < 1.5 * 2**30
         return outcome

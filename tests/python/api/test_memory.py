@@ -5,6 +5,7 @@ import pytest
 
 import sardonyx
 from support import assert_same, node_model, parse, random, session
+from systems import needs_posix
 
 MB = 1 << 20
 
@@ -107,16 +108,20 @@ def test_a_cap_of_zero_is_none():
 
 
 @pytest.mark.uninstrumented
-def test_an_allocation_that_the_system_refuses_kills_nothing(python):
-    printed = python("""
-        import resource, sardonyx
+@pytest.mark.parametrize(
+    "size",
+    [pytest.param(30_000, marks=needs_posix("Wine enforces no cap on a process's memory")), 8_000_000],
+    ids=["past a cap", "past all addresses"],
+)
+def test_an_allocation_that_the_system_refuses_kills_nothing(python, size):
+    printed = python(f"""
+        import sardonyx, systems
         from api.test_memory import OUTER_SUM, outer_feed, session
-        from sardonyx._measure.subject import _memory_bytes
 
         loaded = session(OUTER_SUM, threads=2)
-        resource.setrlimit(resource.RLIMIT_AS, (_memory_bytes("VmSize") + (1 << 30),) * 2)
+        systems.confine(more_bytes=1 << 30, cpu_seconds=60)
         try:
-            loaded.run(None, outer_feed(30_000))
+            loaded.run(None, outer_feed({size}))
         except sardonyx.RuntimeException as error:
             print("Failed to allocate memory" in str(error), loaded.run(None, outer_feed(2))[0][0, 0])
     """)
@@ -128,18 +133,18 @@ def test_memory_can_be_given_back(python):
     kept = python("""
         import sardonyx
         from api.test_memory import OUTER_SUM, outer_feed, session
-        from sardonyx._measure.subject import _memory_bytes
+        from sardonyx._system import usage
 
         loaded, shrink = session(OUTER_SUM), sardonyx.RunOptions()
         shrink.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
-        before = _memory_bytes("VmRSS")
+        before = usage.resident_bytes()
         for step in (
             lambda: loaded.run(None, outer_feed(4096)),
             loaded.release_memory,
             lambda: loaded.run(None, outer_feed(4096), shrink),
         ):
             step()
-            print((_memory_bytes("VmRSS") - before) >> 20)
+            print((usage.resident_bytes() - before) >> 20)
     """)
     normally, released, shrunk = map(int, kept.split())
     assert normally >= 64
@@ -150,14 +155,14 @@ def test_memory_can_be_given_back(python):
 def test_memory_is_flat_under_ever_changing_shapes(python):
     resident = python("""
         import numpy as np, soak
-        from sardonyx._measure.subject import _memory_bytes
+        from sardonyx._system import usage
 
         draw = np.random.default_rng(0)
         services = soak.services()
         for _ in range(4):
             for service in services * 150:
                 service.shared[1].run(None, service.make_feed(draw))
-            print(_memory_bytes("VmRSS"))
+            print(usage.resident_bytes())
     """)
     _, warm, _, last = map(int, resident.split())
     assert last - warm < 2 * MB

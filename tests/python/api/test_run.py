@@ -157,14 +157,14 @@ def test_neither_inputs_nor_outputs_are_copied(python):
     growth = python("""
         import numpy as np, sardonyx
         from support import parse
-        from sardonyx._measure.subject import _memory_bytes
+        from sardonyx._system import usage
 
         model = parse("g (float[n] x) => (float[n] y) { y = Relu(x) }").SerializeToString()
         session = sardonyx.InferenceSession(model)
         x = np.ones(1 << 24, np.float32)
-        before = _memory_bytes("VmRSS")
+        before = usage.resident_bytes()
         session.run(None, {"x": x})
-        print((_memory_bytes("VmHWM") - before) / x.nbytes)
+        print((usage.peak_resident_bytes() - before) / x.nbytes)
     """)
     assert 0.9 < float(growth) < 1.5
 

@@ -13,6 +13,7 @@ import sardonyx
 from api.models import BRIEF, COUNTER, ENDLESS
 from interrupts import ctrl_c_enabled
 from support import node_model, session
+from systems import cpu_seconds_of
 
 # A sanitizer distorts the delay, but shows whether a stopped kernel unwinds safely.
 LONGEST_DELAY = math.inf if "SARDONYX_TEST_BUILD" in os.environ else 0.1
@@ -20,14 +21,14 @@ LONGEST_DELAY = math.inf if "SARDONYX_TEST_BUILD" in os.environ else 0.1
 
 def delay_after(stop, run, error, head_start=0.03):
     """Calls `stop` from another thread once `run` has worked for a while, and times the rest of the run."""
-    clock = time.pthread_getcpuclockid(threading.get_ident())
-    began, stopped, ended = time.clock_gettime(clock), [], threading.Event()
+    runner = threading.get_native_id()
+    began, stopped, ended = cpu_seconds_of(runner), [], threading.Event()
 
     def watch():
         while not ended.wait(0.002):
-            if time.clock_gettime(clock) - began > head_start:
+            if cpu_seconds_of(runner) - began > head_start:
                 stop()
-                stopped.append(time.clock_gettime(clock))
+                stopped.append(cpu_seconds_of(runner))
                 return
 
     watcher = threading.Thread(target=watch)
@@ -35,7 +36,7 @@ def delay_after(stop, run, error, head_start=0.03):
     try:
         with pytest.raises(error):
             run()
-        finished = time.clock_gettime(clock)
+        finished = cpu_seconds_of(runner)
     finally:
         ended.set()
         watcher.join()

@@ -1,20 +1,15 @@
 """The threads that sessions start, as the operating system sees them."""
 
 import gc
-import os
 import time
-from pathlib import Path
 
 import pytest
 
 import sardonyx
 from api.models import PAIR, PRODUCT, product_feed
+from systems import cpu_seconds_of, is_asleep, processors_of, thread_ids
 
 VARIABLE = "ORT_INTRA_OP_NUM_THREADS"
-
-
-def thread_ids():
-    return {int(task.name) for task in Path("/proc/self/task").iterdir()}
 
 
 @pytest.fixture
@@ -115,13 +110,13 @@ def test_inter_op_settings_add_no_thread(workers):
 
 def test_the_default_keeps_to_the_affinity_mask(python):
     printed = python("""
-        import os, sardonyx
+        import sardonyx, systems
         from api.models import PAIR
 
-        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        before = len(os.listdir("/proc/self/task"))
+        systems.pin_process([min(systems.processors_of())])
+        before = len(systems.thread_ids())
         session = sardonyx.InferenceSession(PAIR)
-        print(len(os.listdir("/proc/self/task")) - before)
+        print(len(systems.thread_ids()) - before)
     """)
     assert printed == "0"
 
@@ -135,36 +130,36 @@ two_cores = pytest.mark.skipif(
 @pytest.mark.parametrize("pinned", ["another thread", "the main thread for a while"])
 def test_a_pinned_thread_does_not_size_the_pool_of_later_sessions(python, pinned):
     printed = python(f"""
-        import concurrent.futures, os, sardonyx
+        import concurrent.futures, sardonyx, systems
         from api.models import PAIR
 
-        allowed = os.sched_getaffinity(0)
+        allowed = systems.processors_of()
         def load_pinned():
-            os.sched_setaffinity(0, [min(allowed)])
+            systems.pin_thread([min(allowed)])
             return sardonyx.InferenceSession(PAIR)
 
         executor = concurrent.futures.ThreadPoolExecutor(1)
         executor.submit(print).result()
-        before = set(os.listdir("/proc/self/task"))
+        before = systems.thread_ids()
         first = executor.submit(load_pinned).result() if {pinned == "another thread"} else load_pinned()
-        os.sched_setaffinity(0, allowed)
+        systems.pin_thread(allowed)
         second = sardonyx.InferenceSession(PAIR)
-        print([os.sched_getaffinity(int(t)) == allowed for t in set(os.listdir("/proc/self/task")) - before])
+        print([systems.processors_of(thread) == allowed for thread in systems.thread_ids() - before])
     """)
     assert printed.strip() == str([True] * (sardonyx._native.default_thread_count() - 1))
 
 
 def test_workers_are_pinned_only_on_request(workers):
-    allowed = os.sched_getaffinity(0)
+    allowed = processors_of()
     session = sardonyx.InferenceSession(PAIR, intra_threads=3)
-    assert [os.sched_getaffinity(worker) for worker in workers(2)] == [allowed, allowed]
+    assert [processors_of(worker) for worker in workers(2)] == [allowed, allowed]
     del session
 
     first, last = min(allowed), max(allowed)
     options = options_with({"session.intra_op_thread_affinities": f"{first + 1};{last + 1}"})
     _session = sardonyx.InferenceSession(PAIR, options, intra_threads=3)
-    assert sorted(sorted(os.sched_getaffinity(worker)) for worker in workers(2)) == [[first], [last]]
-    assert os.sched_getaffinity(0) == allowed
+    assert sorted(sorted(processors_of(worker)) for worker in workers(2)) == [[first], [last]]
+    assert processors_of() == allowed
 
 
 @pytest.mark.parametrize(
@@ -179,8 +174,7 @@ def test_bad_affinities_leave_no_thread(workers, affinities, message):
 
 
 def cpu_seconds(threads):
-    # Linux's clock of one thread's CPU time, as pthread_getcpuclockid makes it.
-    return sum(time.clock_gettime(~thread << 3 | 6) for thread in threads)
+    return sum(map(cpu_seconds_of, threads))
 
 
 def cpu_seconds_after_runs(session, threads):
@@ -198,10 +192,6 @@ def cpu_seconds_after_runs(session, threads):
 def test_workers_spend_under_2_ms_after_a_run(workers, threads):
     session = sardonyx.InferenceSession(PRODUCT, intra_threads=threads)
     assert cpu_seconds_after_runs(session, workers(threads - 1))[3] < 2e-3
-
-
-def is_asleep(thread):
-    return Path(f"/proc/self/task/{thread}/stat").read_text().rpartition(")")[2].split()[0] == "S"
 
 
 @pytest.mark.parametrize("allowed", [0, 1])

@@ -19,11 +19,11 @@ import sardonyx
 from sardonyx._cli.overrides import parse_overrides
 from sardonyx._cli.terminal import CommandError
 from support import parse, random
+from systems import IS_WINDOWS, needs_fork, needs_redirect, needs_signals
 
 SARDONYX = [sys.executable, "-m", "sardonyx"]
-(MICROSOFTS_LIBRARY,) = Path(metadata.distribution("onnxruntime").locate_file("onnxruntime/capi")).glob(
-    "libonnxruntime.so*"
-)
+MICROSOFTS_FOLDER = Path(metadata.distribution("onnxruntime").locate_file("onnxruntime/capi"))
+MICROSOFTS_LIBRARY = next(MICROSOFTS_FOLDER.glob("libonnxruntime.so*"), None)
 PRELUDE = """
 import os, sys, numpy as np, onnxruntime as ort
 is_ours = hasattr(ort, "__sardonyx_version__")
@@ -160,6 +160,7 @@ def test_every_way_to_load_and_call_is_compared_on_inputs_that_never_repeat(comp
     )
 
 
+@needs_fork
 @pytest.mark.usefixtures("dense")
 def test_workers_count_even_if_they_are_killed_and_many_calls_are_sampled(compare):
     script = """
@@ -197,6 +198,7 @@ def build_native(tmp_path):
     return build
 
 
+@needs_redirect
 @pytest.mark.parametrize("is_linked", [True, False], ids=["linked", "dlopen"])
 def test_a_native_program(compare, build_native, dense, tmp_path, is_linked):
     (tmp_path / "libonnxruntime.so.1").symlink_to(MICROSOFTS_LIBRARY)
@@ -209,6 +211,7 @@ def test_a_native_program(compare, build_native, dense, tmp_path, is_linked):
     assert report["program"]["sardonyx"]["peak_bytes"] < 30e6
 
 
+@needs_redirect
 @pytest.mark.parametrize(
     "nodes",
     [
@@ -289,14 +292,20 @@ def test_weights_that_were_not_recorded_are_no_ground_for_a_verdict(compare):
 def test_a_program_that_never_uses_a_runtime(run, tmp_path):
     (tmp_path / "input").write_text("from a file\n")
     with (tmp_path / "input").open() as file:
-        out, _ = run("compare", "cat", stdin=file, status=3)
+        out, _ = run("compare", sys.executable, "-c", "print(input())", stdin=file, status=3)
     assert out.count("from a file") == 2
     assert "No session reached Sardonyx" in out
 
 
 def test_an_input_that_stays_open_holds_nothing_up(start):
-    with start("compare", "true") as process:
+    with start("compare", sys.executable, "-c", "") as process:
         assert process.wait(60) == 3
+
+
+def test_an_input_that_one_run_leaves_unread_is_whole_for_the_next(run):
+    script = "print('read', len(sys.stdin.buffer.read(1_000_000 if is_ours else 10)))"
+    out, _ = run("compare", *python(script), feed="a" * 2_000_000, status=3)
+    assert re.findall(r"read (\d+)", out) == ["10", "1000000"]
 
 
 def test_a_command_that_cannot_start(run):
@@ -304,8 +313,9 @@ def test_a_command_that_cannot_start(run):
 
 
 @pytest.mark.usefixtures("dense")
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
-def test_a_signal_ends_the_program_and_the_records_go(start, tmp_path, number, status):
+@needs_signals
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGKILL", -9)])
+def test_a_signal_ends_the_program_and_the_records_go(start, tmp_path, name, status):
     script = """
         import time
         ort.InferenceSession("model.onnx").run(None, {"x": x})
@@ -316,7 +326,7 @@ def test_a_signal_ends_the_program_and_the_records_go(start, tmp_path, number, s
         assert process.stdout.readline() == "ready\n"
         (folder,) = (tmp_path / "temporary").glob("sardonyx-*")
         assert (folder.stat().st_mode & 0o777, len(list(folder.rglob("*.inputs")))) == (0o700, 1)
-        process.send_signal(number)
+        process.send_signal(signal.Signals[name])
         out, _ = process.communicate(timeout=60)  # The program holds the pipe for as long as it lives.
     assert (process.returncode, out) == (status, "")
 
@@ -327,12 +337,15 @@ def test_exec_reports_on_standard_error_and_ends_as_the_program_does(run, dense)
         print(len([session.run(None, {{"x": x}}) for _ in range(1234)]), flush=True)
         os.kill(os.getpid(), 15)
     """
-    out, err = run("exec", "--report", "--set", "other:a=b", *python(script), status=-signal.SIGTERM)
+    out, err = run(
+        "exec", "--report", "--set", "other:a=b", *python(script), status=15 if IS_WINDOWS else -15
+    )
     (row,) = (line.split() for line in err.splitlines() if "model.onnx" in line)
     assert (out, row[1], row[4]) == ("1234\n", "1", "1,234")
     assert "No model's file has the stem 'other'" in err
 
 
+@needs_redirect
 def test_exec_configures_a_native_program(run, build_native, dense):
     program = [build_native(), dense, MICROSOFTS_LIBRARY]
     _, err = run("exec", "--report", "--set", "session.memory_limit_bytes=100", *program, status=1)

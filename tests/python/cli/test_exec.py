@@ -1,5 +1,6 @@
 """`sardonyx exec` and the stand-in that it puts in place. Microsoft's package is installed here."""
 
+import json
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import sardonyx
+from systems import needs_redirect, needs_signals
 
 SITE_PACKAGES = str(metadata.distribution("onnxruntime").locate_file(""))
 PACKAGE = Path(sardonyx.__file__).parent
@@ -21,20 +23,20 @@ WHICH = "import onnxruntime; print(onnxruntime.get_build_info().split()[0])"
 
 def run(command, environment, cwd=None):
     return subprocess.run(
-        command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=60, check=False
+        command, env=environment, cwd=cwd, capture_output=True, encoding="utf-8", timeout=60, check=False
     )
 
 
 @pytest.fixture(scope="module")
 def plain():
-    return {**os.environ, "PYTHONPATH": str(PACKAGE.parent), "ORT_DISABLE_TELEMETRY": "1"}
+    return {**os.environ, "PYTHONPATH": str(PACKAGE.parent), "ORT_DISABLE_TELEMETRY": "1", "PYTHONUTF8": "1"}
 
 
 @pytest.fixture(scope="module")
 def redirected(plain):
     """The variables that a command gets, less the path by which the launcher found its own package."""
-    listing = run([*EXEC, "env", "-0"], plain).stdout
-    variables = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
+    listing = [sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
+    variables = json.loads(run([*EXEC, *listing], plain).stdout)
     assert plain.keys() <= variables.keys()
     first, kept = variables["PYTHONPATH"].split(os.pathsep)
     assert kept == plain["PYTHONPATH"]
@@ -57,10 +59,12 @@ def python(redirected, tmp_path):
 
 
 def test_arguments_and_the_status_pass_through(plain):
-    done = run([*EXEC, "sh", "-c", 'echo "$@"; exit 7', "sh", "--help", "--", "a  $b"], plain)
+    script = "import sys; print(*sys.argv[1:]); sys.exit(7)"
+    done = run([*EXEC, sys.executable, "-c", script, "--help", "--", "a  $b"], plain)
     assert (done.returncode, done.stdout) == (7, "--help -- a  $b\n")
 
 
+@needs_signals
 def test_a_closed_pipe_still_ends_the_program(plain):
     assert run([*EXEC, "--", "sh", "-c", "kill -PIPE $$"], plain).returncode == -signal.SIGPIPE
 
@@ -91,7 +95,7 @@ def test_the_stand_in_has_sardonyxs_names_and_says_what_it_is(python):
         print(sardonyx.__file__, onnxruntime.__version__, importlib.metadata.version("onnxruntime"))
     """)
     release = sardonyx.get_version_string()
-    assert printed == [sardonyx.__file__, release, f"{release}+sardonyx"]
+    assert printed == [*sardonyx.__file__.split(), release, f"{release}+sardonyx"]
 
 
 @pytest.mark.usefixtures("dense")
@@ -122,7 +126,7 @@ def test_microsofts_offline_tools_run_on_sardonyx(python):
 
 def test_microsofts_compiled_quantizers_work_without_their_runtime_in_the_process(python, plain):
     script = """
-import numpy as np, pytest
+import sys, numpy as np, pytest
 from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 from onnxruntime.capi._pybind_state import quantize_matmul_4bits
 weights = np.random.default_rng(0).standard_normal((32, 2), np.float32)
@@ -132,7 +136,9 @@ with pytest.raises(TypeError):
 quantize_matmul_4bits(codes, weights, scales, zeros, 16, 2, 32, False)
 filled = (codes, scales, zeros, *MatMulBnb4Quantizer(None, 1, 16).bnb4_block_quant(weights))
 assert all(each.any() for each in filled)
-print("pybind11_state" in open("/proc/self/maps").read(), *(each.tobytes().hex() for each in filled))
+files = [getattr(module, "__file__", None) or "" for module in sys.modules.values()]
+is_loaded = any("pybind11_state" in file and not file.endswith(".py") for file in files)
+print(is_loaded, *(each.tobytes().hex() for each in filled))
 """
     ours, theirs = python(script), run([sys.executable, "-c", script], plain).stdout.split()
     assert (ours[0], theirs[0], ours[1:]) == ("False", "True", theirs[1:])
@@ -179,6 +185,7 @@ def test_an_interpreter_without_a_build_is_told_so(redirected, tmp_path):
     assert "has no build of Sardonyx that it can load" in done.stderr
 
 
+@needs_redirect
 @pytest.mark.parametrize("flag", ["-I", "-E"])
 def test_microsofts_module_is_refused_where_pythonpath_is_ignored(redirected, flag):
     done = run([sys.executable, flag, "-c", WHICH], redirected)
@@ -186,6 +193,7 @@ def test_microsofts_module_is_refused_where_pythonpath_is_ignored(redirected, fl
     assert "sardonyx exec refused" in done.stderr
 
 
+@needs_redirect
 def test_microsofts_c_library_gives_way_to_the_one_that_python_names(python):
     (theirs,) = Path(SITE_PACKAGES).glob("onnxruntime/capi/libonnxruntime.so*")
     printed = python(f"""

@@ -54,7 +54,7 @@ def _call(package: Path, name: str, *arguments: Any) -> Any:
         except BaseException as error:
             helper.kill()  # Its next reply would be to this call.
             _helper.cache_clear()
-            if isinstance(error, EOFError | BrokenPipeError):
+            if isinstance(error, EOFError | OSError):
                 raise RuntimeError(f"The process that ran {name} from {package} has ended.") from None
             raise
     if isinstance(result, Exception):

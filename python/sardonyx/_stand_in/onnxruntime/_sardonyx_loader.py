@@ -9,10 +9,12 @@ from types import ModuleType
 
 _OLDEST_PYTHON = (3, 10)
 _OLDEST_STABLE_ABI = (3, 12)
+_STABLE_SUFFIXES = (".abi3.so", ".pyd")
 
 
 def _fits_this_interpreter(package: Path) -> bool:
-    usable = [s for s in EXTENSION_SUFFIXES if "abi3" not in s or sys.version_info >= _OLDEST_STABLE_ABI]
+    has_stable_abi = sys.version_info >= _OLDEST_STABLE_ABI and "free-threading" not in sys.version
+    usable = [suffix for suffix in EXTENSION_SUFFIXES if has_stable_abi or suffix not in _STABLE_SUFFIXES]
     built = any((package / f"_native{suffix}").exists() for suffix in usable)
     return built and sys.version_info >= _OLDEST_PYTHON
 

@@ -13,6 +13,8 @@ import signal
 import sys
 import time
 
+assert sys.platform != "win32"
+
 
 def _pass_signals_on(orders: io.BufferedReader, child: int) -> None:
     while numbers := orders.read(1):

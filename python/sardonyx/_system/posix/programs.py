@@ -1,40 +1,41 @@
-"""Runs a command to its end, as if the shell had started it, and measures it."""
-
 import contextlib
 import marshal
 import os
+import resource
+import select
+import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from sardonyx._measure.load import LoadMeter
+from sardonyx._native_programs import auditing_variables, library_path
+from sardonyx._system.ending import Ending, StartError
+from sardonyx._system.signals import handling
+
+assert sys.platform != "win32"
+
+observing_variables = auditing_variables
+quoted = shlex.quote
 
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _ENDING = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP)
 _PASSED_ON = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2)
 #: A program would inherit that.
-IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
-class StartError(OSError):
-    """The command could not be started."""
-
-
-@dataclass(frozen=True)
-class Ending:
-    #: The exit status, or the negative of the signal that killed it.
-    status: int
-    seconds: float
-    #: Of its largest process.
-    peak_bytes: int
-    #: The cores that other programs kept busy meanwhile.
-    foreign_cores: float
-    #: The signal with which someone asked for the run to end.
-    interrupted_by: int | None
+def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    for number in _IGNORED_BY_PYTHON:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        raise StartError(error.errno, error.strerror) from error
 
 
 def launch(
@@ -64,10 +65,10 @@ def launch(
         finally:
             os.close(their_orders)
             os.close(their_replies)
-        restored = [int(number) for number in (*heeded, *IGNORED_BY_PYTHON)]
+        restored = [int(number) for number in (*heeded, *_IGNORED_BY_PYTHON)]
         marshal.dump((list(command), dict(environment), restored), ordering)
         ordering.flush()
-        with _handling(heeded, pass_on):
+        with handling(heeded, pass_on):
             reply = replying.read()
             supervisor.wait()
 
@@ -82,19 +83,49 @@ def launch(
             raise StartError(code, os.strerror(code))
 
 
-@contextlib.contextmanager
-def _handling(numbers: Sequence[int], handler: Callable[[int, object], None]) -> Iterator[None]:
-    earlier = {number: signal.signal(number, handler) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, each in earlier.items():
-            signal.signal(number, each)
-
-
 def _is_in_foreground() -> bool:
     try:
         with Path("/dev/tty").open("rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     except OSError:
         return False
+
+
+def end_alike(status: int) -> NoReturn:
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours would replace the program's.
+        if -status != signal.SIGKILL:
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    sys.exit(status if status >= 0 else 128 - status)
+
+
+def how_it_ended(status: int) -> str:
+    return f"status {status}" if status >= 0 else f"signal {-status} ({signal.strsignal(-status)})"
+
+
+def redirecting_variables(environ: Mapping[str, str], *, is_observed: bool = False) -> dict[str, str]:
+    # Rust's ort opens this file, whatever its name. The observer comes in only under ONNX Runtime's names.
+    library = library_path().with_name("libonnxruntime.so") if is_observed else library_path()
+    return {**auditing_variables(environ), "ORT_DYLIB_PATH": str(library)}
+
+
+def why_not_switched(_command: Sequence[str]) -> str | None:
+    """The dynamic loader switches every program, and refuses Microsoft's Python module."""
+    return None
+
+
+def start_remover(folder: str) -> "subprocess.Popen[bytes]":
+    # A process that outlives the program may spoil the first attempt.
+    script = 'read -r _; rm -rf -- "$0" 2>/dev/null || rm -rf -- "$0"'
+    return subprocess.Popen(
+        ["/bin/sh", "-c", script, folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
+        start_new_session=True,
+    )
+
+
+def is_readable(pipe: int) -> bool:
+    return bool(select.select([pipe], [], [], 0.05)[0])
