@@ -1,8 +1,17 @@
 # What `sardonyx compare` and `sardonyx exec --report` put into a program. See docs/contributors/architecture.md.
 
-add_library(sardonyx_journal_objects OBJECT journal.cc)
+add_library(sardonyx_journal_objects OBJECT journal.cc $<IF:$<BOOL:${WIN32}>,windows,posix>/journal_files.cc)
 target_link_libraries(sardonyx_journal_objects PRIVATE sardonyx_internals)
 sardonyx_warnings(sardonyx_journal_objects)
+
+if(WIN32) # Its loader gives no way into native programs, so only Python's are observed.
+  target_compile_definitions(sardonyx_journal_objects PRIVATE "SARDONYX_API=__declspec(dllexport)")
+  add_library(sardonyx_journal MODULE $<TARGET_OBJECTS:sardonyx_journal_objects>)
+  set_target_properties(sardonyx_journal PROPERTIES PREFIX "" OUTPUT_NAME journal LINKER_LANGUAGE CXX)
+  add_dependencies(sardonyx_native sardonyx_journal)
+  install(TARGETS sardonyx_journal LIBRARY DESTINATION sardonyx/lib COMPONENT python)
+  return()
+endif()
 
 # For Python programs.
 sardonyx_package_library(sardonyx_journal journal.so $<TARGET_OBJECTS:sardonyx_journal_objects>)

@@ -1,25 +1,21 @@
 #include "journal.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cerrno>
 #include <chrono>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "journal_files.h"
+
 namespace {
 
 namespace fs = std::filesystem;
+namespace observer = sardonyx::observer;
 using Counter = std::atomic<std::int64_t>;
 static_assert(Counter::is_always_lock_free, "processes share the counters");
 
@@ -44,17 +40,9 @@ struct Tally {
   Counter first_seen, size, modified, has_given_weights, sample_bytes;
 };
 
-/// Makes the file if it is missing. Null on failure.
 template <class Counters>
 Counters* map_counters(const fs::path& path) {
-  const int file = ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  if (file < 0) return nullptr;
-  // Without its blocks, a full disk would be a signal at the first write.
-  void* memory = ::posix_fallocate(file, 0, sizeof(Counters)) == 0
-                     ? ::mmap(nullptr, sizeof(Counters), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                     : MAP_FAILED;
-  ::close(file);
-  return memory != MAP_FAILED ? static_cast<Counters*>(memory) : nullptr;
+  return static_cast<Counters*>(observer::map_shared(path, sizeof(Counters)));
 }
 
 struct Journal {
@@ -64,9 +52,8 @@ struct Journal {
 
 /// It is never destroyed, since threads may be at work while the process exits.
 const Journal& journal = *[] {
-  const char* folder = std::getenv("SARDONYX_JOURNAL");
-  return folder != nullptr ? new Journal{folder, map_counters<Totals>(fs::path(folder) / "totals")}
-                           : new Journal;
+  const fs::path folder = observer::journal_folder();
+  return folder.empty() ? new Journal : new Journal{folder, map_counters<Totals>(folder / "totals")};
 }();
 
 /// Time in which several threads or processes wrote at once counts once.
@@ -85,32 +72,18 @@ bool take_room(Counter& room, std::int64_t bytes) {
   return left >= bytes;
 }
 
-/// The program's memory goes straight to the system, which refuses an address that is no longer valid.
-bool write_all(int file, const iovec& piece) {
-  for (std::size_t done = 0; done < piece.iov_len;) {
-    const ssize_t written =
-        ::write(file, static_cast<const char*>(piece.iov_base) + done, piece.iov_len - done);
-    if (written < 0 && errno != EINTR) return false;
-    done += std::max<ssize_t>(written, 0);
-  }
-  return true;
-}
+fs::path draft_of(fs::path path) { return path += ".partial"; }
 
 /// The file appears whole, or not at all. The first writer of a name is the only one.
-bool write_once(const fs::path& path, std::span<const iovec> pieces) {
-  if (::access(path.c_str(), F_OK) == 0) return false;
-  const std::string draft = path.native() + ".partial";
-  const int file = ::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  if (file < 0) return false;
-  const bool is_whole =
-      std::ranges::all_of(pieces, [&](const iovec& piece) { return write_all(file, piece); });
-  if (::close(file) == 0 && is_whole && ::rename(draft.c_str(), path.c_str()) == 0) return true;
-  ::unlink(draft.c_str());
-  return false;
+bool write_once(const fs::path& path, std::span<const JournalPiece> pieces) {
+  std::error_code error;
+  if (fs::exists(path, error) || !observer::write_new_file(draft_of(path), pieces)) return false;
+  fs::rename(draft_of(path), path, error);
+  return !error;
 }
 
 void write_once(const fs::path& path, std::string_view bytes) {
-  const iovec piece{const_cast<char*>(bytes.data()), bytes.size()};
+  const JournalPiece piece{bytes.data(), bytes.size()};
   write_once(path, {&piece, 1});
 }
 
@@ -136,9 +109,14 @@ std::size_t hash_of_file(const fs::path& path) {
 }
 
 void copy_once(const fs::path& from, const fs::path& to) {
-  const fs::path draft = to.native() + ".partial";
   std::error_code error;
-  if (fs::copy_file(from, draft, error)) fs::rename(draft, to, error);
+  if (fs::copy_file(from, draft_of(to), error)) fs::rename(draft_of(to), to, error);
+}
+
+/// As Python's st_mtime_ns.
+std::int64_t time_of_change(const fs::path& path) {
+  const auto time = std::chrono::file_clock::to_sys(fs::last_write_time(path));
+  return static_cast<std::int64_t>(time.time_since_epoch() / std::chrono::nanoseconds(1));
 }
 
 bool is_sampled(std::int64_t call, std::int64_t bytes_so_far) {
@@ -168,26 +146,32 @@ JournalModel* journal_begin_load(const char* runtime, const char* path, const ch
                                  bool has_given_weights) noexcept try {
   if (journal.totals == nullptr) return nullptr;
   const std::int64_t since = journal_now();
-  const fs::path source = path != nullptr && *path != '\0' ? fs::absolute(path) : fs::path();
+  const std::string_view given = path != nullptr ? path : "";
+  const fs::path source =
+      given.empty() ? fs::path() : fs::absolute(std::u8string(given.begin(), given.end()));
+  const std::u8string spelled = source.u8string();
+  const std::string name(spelled.begin(), spelled.end());
   const std::string_view content = bytes != nullptr ? std::string_view(bytes, size) : std::string_view();
-  struct stat status{};
+  std::error_code ignored;
   // A pipe can be read only once, and that is for the runtime.
-  const bool is_file = ::stat(source.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  const bool is_file = fs::is_regular_file(source, ignored);
   const fs::path folder =
       journal.folder / (std::to_string(is_file ? hash_of_file(source) : hash_of_bytes(content)) + "-" +
-                        std::to_string(hash_of_bytes(source.native())));
-  const bool is_new = ::mkdir(folder.c_str(), 0700) == 0;
+                        std::to_string(hash_of_bytes(name)));
+  const auto model_size = static_cast<std::int64_t>(is_file ? fs::file_size(source) : content.size());
+  const std::int64_t modified = is_file ? time_of_change(source) : 0;
+  const bool is_new = fs::create_directory(folder, ignored);
   Tally* tally = map_counters<Tally>(folder / "tally");
   if (tally == nullptr) return nullptr;
 
-  tally->modified = status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+  tally->modified = modified;
   if (has_given_weights) tally->has_given_weights = 1;
   if (is_new) {
     tally->first_seen = since;
-    tally->size = is_file ? status.st_size : std::ssize(content);
+    tally->size = model_size;
     write_once(folder / "runtime", runtime);
-    write_once(folder / "source", source.native());
-    const bool wants_copy = is_file ? status.st_size <= kLargestCopiedFile : !content.empty();
+    write_once(folder / "source", name);
+    const bool wants_copy = is_file ? model_size <= kLargestCopiedFile : !content.empty();
     if (wants_copy && take_room(journal.totals->room_for_models, tally->size))
       is_file ? copy_once(source, folder / "model") : write_once(folder / "model", content);
   }
@@ -203,7 +187,7 @@ void journal_end_load(JournalModel* model, std::int64_t time, const char* error)
 }
 
 void journal_release(JournalModel* model) noexcept {
-  ::munmap(model->tally, sizeof(Tally));
+  observer::unmap(model->tally, sizeof(Tally));
   delete model;
 }
 
@@ -216,10 +200,10 @@ void journal_end_call(JournalModel* model, std::int64_t time, const char* error)
   model->end(model->tally->calls, "call-error", time, error);
 }
 
-bool journal_save_sample(JournalModel* model, std::int64_t call, const char* side, const iovec* pieces,
+bool journal_save_sample(JournalModel* model, std::int64_t call, const char* side, const JournalPiece* pieces,
                          std::size_t count, std::int64_t since) noexcept try {
   std::int64_t bytes = 0;
-  for (const iovec& piece : std::span(pieces, count)) bytes += static_cast<std::int64_t>(piece.iov_len);
+  for (const JournalPiece& piece : std::span(pieces, count)) bytes += static_cast<std::int64_t>(piece.size);
   const bool is_saved = take_room(journal.totals->room_for_samples, bytes) &&
                         write_once(model->folder / (std::to_string(call) + "." + side), {pieces, count});
   if (is_saved) model->tally->sample_bytes += bytes;

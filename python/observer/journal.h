@@ -5,8 +5,7 @@
 // lost when one forks or is killed. What cannot be written is left out, and never disturbs the program.
 //
 // Python calls these functions too. Times are nanoseconds of the monotonic clock; `error` is null on success.
-
-#include <sys/uio.h>
+// Paths are in the form of Python's os.fsencode, which on Windows is UTF-8.
 
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +13,11 @@
 #include "sardonyx/export.h"
 
 struct JournalModel;
+
+struct JournalPiece {
+  const void* bytes;
+  std::size_t size;
+};
 
 extern "C" {
 
@@ -29,7 +33,8 @@ SARDONYX_API void journal_end_call(JournalModel* model, std::int64_t time, const
 
 /// `side` is "inputs" or "outputs". The time from `since` on is not counted as the program's own.
 SARDONYX_API bool journal_save_sample(JournalModel* model, std::int64_t call, const char* side,
-                                      const iovec* pieces, std::size_t count, std::int64_t since) noexcept;
+                                      const JournalPiece* pieces, std::size_t count,
+                                      std::int64_t since) noexcept;
 SARDONYX_API std::int64_t journal_now() noexcept;
 
 }  // extern "C"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/uio.h>
-
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -9,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "journal.h"
 #include "runtime.h"
 
 namespace sardonyx::observer {
@@ -20,7 +19,7 @@ class Sample {
   void add(std::string_view name, const OrtValue* value);
   void append(const Sample& other);
 
-  std::span<const iovec> pieces() const { return pieces_; }
+  std::span<const JournalPiece> pieces() const { return pieces_; }
 
  private:
   void add_value(const OrtValue* value);
@@ -31,7 +30,7 @@ class Sample {
   void add_header(std::string_view kind, std::span<const std::int64_t> numbers);
   void add_copy(std::string bytes);
 
-  std::vector<iovec> pieces_;
+  std::vector<JournalPiece> pieces_;
   std::vector<std::shared_ptr<const void>> owners_;
 };
 
