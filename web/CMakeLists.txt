@@ -28,11 +28,11 @@ function(sardonyx_add_module name engine)
   target_link_libraries(${name}-linked PRIVATE ${engine})
   # With the stack at the bottom of memory, an overflow traps instead of overwriting data.
   target_link_options(${name}-linked PRIVATE --oformat=bare --no-entry --profiling-funcs
-                      -Wno-version-check -Wno-pthreads-mem-growth -sEXPORTED_FUNCTIONS=${exports}
+                      -Wno-experimental -Wno-version-check -Wno-pthreads-mem-growth -sEXPORTED_FUNCTIONS=${exports}
                       -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=16MB -sMAXIMUM_MEMORY=4GB
-                      -sSTACK_SIZE=8MB -sGLOBAL_BASE=8MB LINKER:--stack-first)
+                      -sSTACK_SIZE=8MB LINKER:--stack-first)
   if(SARDONYX_WASM_OPT)
-    set(finish ${SARDONYX_TOOLCHAIN}/bin/wasm-opt -O2 --strip-debug --strip-producers
+    set(finish ${SARDONYX_TOOLCHAIN}/binaryen/bin/wasm-opt -O2 --strip-debug --strip-producers
                $<TARGET_FILE:${name}-linked> -o ${name}.wasm)
   else()
     set(finish ${CMAKE_COMMAND} -E copy $<TARGET_FILE:${name}-linked> ${name}.wasm)

@@ -43,8 +43,12 @@ await test("a session's number of threads comes before the page's", () => {
 });
 
 await test("a run's options", () => {
-  const settingsOf = (options: InferenceSession.RunOptions) => runSettingsOf(options, (text) => assert.fail(text));
+  const settingsOf = (options: InferenceSession.RunOptions) =>
+    runSettingsOf(options, (text) => assert.fail(text));
   assert.equal(settingsOf({}).releasesMemory, false);
-  assert.equal(settingsOf({ extra: { memory: { enable_memory_arena_shrinkage: "cpu:0" } } }).releasesMemory, true);
+  assert.equal(
+    settingsOf({ extra: { memory: { enable_memory_arena_shrinkage: "cpu:0" } } }).releasesMemory,
+    true,
+  );
   assert.throws(() => settingsOf({ terminate: true }), /'terminate' is set/);
 });
