@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/vector/convert.h"
 #include "tensor/narrow_floats.h"
 
 namespace sardonyx {
@@ -20,7 +21,8 @@ void read_floats(const Tensor& tensor, int64_t first, int64_t count, float* to) 
                         {&kOne, &kZero});
   } else if (is_half(type)) {
     const auto* halves = static_cast<const uint16_t*>(tensor.raw_data()) + first;
-    for (int64_t i = 0; i < count; ++i) to[i] = decode_narrow_float(type, halves[i]);
+    (type == ElementType::kFloat16 ? kernels::float16_to_float : kernels::bfloat16_to_float)(halves, to,
+                                                                                             count);
   } else if (is_float(type) && bits_of(type) <= 8) {
     const uint8_t* bytes = bytes_of(tensor) + first;
     for (int64_t i = 0; i < count; ++i) to[i] = decode_narrow_float(type, bytes[i]);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/op.h"
+#include "kernels/vector/convert.h"
 #include "ops/quantized/codes.h"
 #include "tensor/narrow_floats.h"
 
@@ -202,11 +203,11 @@ struct DequantizeLinear {
       return granularity.for_each_run(
           args, x.size(), 1, [&](const Run& run) { dequantize(x, run, y.data<float>() + run.first); });
     }
-    granularity.for_each_run(args, kChunk, 20, [&](const Run& run) {
+    granularity.for_each_run(args, kChunk, 2, [&](const Run& run) {
       float values[kChunk];
       dequantize(x, run, values);
-      auto* halves = static_cast<uint16_t*>(y.raw_data()) + run.first;
-      for (int64_t i = 0; i < run.count; ++i) halves[i] = encode_narrow_float(y.type(), values[i]);
+      (y.type() == kFloat16 ? kernels::float_to_float16 : kernels::float_to_bfloat16)(
+          values, static_cast<uint16_t*>(y.raw_data()) + run.first, run.count);
     });
   }
 
