@@ -14,7 +14,7 @@ endforeach()
 sardonyx_warnings(tile_list)
 
 # Without GoogleTest, so that it runs under emulation too.
-add_executable(tile_test tile_test.cc)
+add_executable(tile_test tile_test.cc emulated_features.cc)
 target_link_libraries(tile_test PRIVATE tile_list)
 target_compile_options(tile_test PRIVATE -O1)
 sardonyx_warnings(tile_test)

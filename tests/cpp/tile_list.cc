@@ -9,7 +9,7 @@
 #if HWY_ONCE
 namespace sardonyx::kernels {
 
-std::vector<Tile> runnable_tiles() {
+std::vector<Tile> runnable_tiles(CpuFeatures features) {
   const std::span<const Tile> tables[] = {
       HWY_STATIC_DISPATCH(kTiles),
 #if SARDONYX_TARGET_AVX2
@@ -22,7 +22,7 @@ std::vector<Tile> runnable_tiles() {
   std::vector<Tile> tiles;
   for (const std::span<const Tile> table : tables) {
     for (const Tile& tile : table) {
-      if ((machine_features() & tile.features) == tile.features) tiles.push_back(tile);
+      if ((features & tile.features) == tile.features) tiles.push_back(tile);
     }
   }
   return tiles;

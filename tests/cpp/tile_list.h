@@ -7,6 +7,6 @@
 namespace sardonyx::kernels {
 
 /// Every row of the table that this build and machine can run.
-std::vector<Tile> runnable_tiles();
+std::vector<Tile> runnable_tiles(CpuFeatures features = machine_features());
 
 }  // namespace sardonyx::kernels

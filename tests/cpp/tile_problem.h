@@ -31,6 +31,8 @@ struct TileOptions {
   ScaleType scale_type = ScaleType::kBfloat16;
   /// Codes of the full range with zero points; otherwise 8-bit ones are small, as trained weights are.
   bool has_zero_points = false;
+  /// The same weights as int8, for 8-bit products.
+  bool has_signed_codes = false;
   /// A bias, a residual that is the result itself, and Relu.
   bool has_epilogue = false;
   /// Scales float rows. With 1 all operands are whole numbers, so that sums are exact in any order.
@@ -178,11 +180,13 @@ class TileProblem {
     const auto [rows, columns, depth] = size_;
     std::vector<uint8_t> codes(depth * columns);
     std::vector<uint8_t> zero_points(columns);
+    const int sign = options_.has_signed_codes ? 0x80 : 0;
     for (int64_t j = 0; j < columns; ++j) {
-      zero_points[j] = static_cast<uint8_t>(zero_point(0, j));
-      for (int64_t k = 0; k < depth; ++k) codes[j * depth + k] = static_cast<uint8_t>(code(k, j));
+      zero_points[j] = static_cast<uint8_t>(zero_point(0, j) ^ sign);
+      for (int64_t k = 0; k < depth; ++k) codes[j * depth + k] = static_cast<uint8_t>(code(k, j) ^ sign);
     }
-    const ByteWeights weights{{codes.data(), 1, depth}, depth, columns, false, {zero_points.data()}};
+    const ByteWeights weights{
+        {codes.data(), 1, depth}, depth, columns, options_.has_signed_codes, {zero_points.data()}};
     const ScratchScope scope(workspace);
     const std::span<const std::byte> packed = pack_bytes(weights, workspace);
     // A copy serves, since the bytes hold no pointer.

@@ -1,8 +1,12 @@
 // Holds every tile that this machine can run to the definition of a product, exactly.
+//
+// `tile_test PART` takes only those whose names have that part. `tile_test --chosen` names the instruction
+// set in use, and the tiles of integers that products get with it.
 
 #include <cstdio>
 
 #include "base/thread_pool.h"
+#include "emulated_features.h"
 #include "tile_problem.h"
 
 namespace sardonyx::kernels {
@@ -47,11 +51,30 @@ void check_edges(const Tile& tile) {
     options.pieces = 3;
     for (const int64_t block_size : {16, 64, 128, 512}) {
       options.block_size = block_size;
+      options.has_signed_codes = block_size >= 128;
       options.scale_type = block_size == 64 ? ScaleType::kFloat16 : ScaleType::kFloat;
       for (const int64_t length : {1, 7, 8, 24, 70, 704}) {
         for (const int64_t rows : {int64_t{1}, most_rows, 4 * tile.rows + 1})
           check(tile, {rows, 4 * tile.columns + 3, options.pieces * length}, options, workspace);
       }
+    }
+  }
+}
+
+/// For a tile whose instruction is emulated, and slow: each of its loops, with a last panel that is not full.
+void check_loops(const Tile& tile) {
+  Workspace workspace;
+  for (const bool is_full : {false, true}) {
+    TileOptions options{.has_zero_points = is_full, .has_epilogue = is_full};
+    for (int64_t rows = 1; rows <= 2 * tile.rows + 1; ++rows) {
+      for (const int64_t depth : {0, 5, 24, 67})
+        check(tile, {rows, tile.columns + 1, depth}, options, workspace);
+    }
+    options.pieces = 3;
+    options.has_signed_codes = true;
+    for (const int64_t block_size : {16, 32, 512}) {
+      options.block_size = block_size;
+      check(tile, {4 * tile.rows + 1, tile.columns + 1, options.pieces * 184}, options, workspace);
     }
   }
 }
@@ -75,30 +98,45 @@ void check_threads(const Tile& tile, std::span<const std::unique_ptr<ThreadPool>
   }
 }
 
-int check_tiles() {
+void print_chosen() {
+  std::puts(format("{}: {} {} {}", active_isa(), int8_tile().name, int4_tile(Operands::kS8Q4).name,
+                   int4_tile(Operands::kS8Q8).name)
+                .c_str());
+}
+
+bool check_tiles(std::string_view part) {
   std::vector<std::unique_ptr<ThreadPool>> pools;
   for (const int threads : {3, 8, 64}) {
     ThreadPool::Settings settings{.threads = threads};
     settings.spin = {};
     pools.push_back(std::make_unique<ThreadPool>(settings));
   }
+  const CpuFeatures emulated = emulate_missing_features();
+  int passes = 0;
   int failures = 0;
-  for (const Tile& tile : runnable_tiles()) {
+  for (const Tile& tile : runnable_tiles(machine_features() | emulated)) {
     const std::string name = select_tile(tile);
+    if (name.find(part) == std::string::npos) continue;
+    const bool is_emulated = (tile.features & emulated) != 0;
     try {
       check_is_chosen(tile);
-      check_edges(tile);
-      check_threads(tile, pools);
-      std::printf("%s: passed\n", name.c_str());
+      is_emulated ? check_loops(tile) : check_edges(tile);
+      if (!is_emulated) check_threads(tile, pools);
+      std::printf("%s: passed%s\n", name.c_str(), is_emulated ? ", emulated" : "");
+      ++passes;
     } catch (const std::exception& error) {
       std::printf("%s: FAILED: %s\n", name.c_str(), error.what());
       ++failures;
     }
   }
-  return failures;
+  return passes > 0 && failures == 0;
 }
 
 }  // namespace
 }  // namespace sardonyx::kernels
 
-int main() { return sardonyx::kernels::check_tiles() == 0 ? 0 : 1; }
+int main(int argc, char** argv) {
+  const std::string_view argument = argc > 1 ? argv[1] : "";
+  if (argument != "--chosen") return sardonyx::kernels::check_tiles(argument) ? 0 : 1;
+  sardonyx::kernels::print_chosen();
+}

@@ -67,6 +67,18 @@ void prepare_rounded(const float* a, int64_t depth, const BlockLayout layout, in
   });
 }
 
+/// Brings a group of rounded rows into `RowOrder::kPairs`.
+void pair_steps(uint8_t* values, int64_t rows, int64_t depth) {
+  for (int64_t k = 0; k < depth; k += kStep, values += rows * kStep) {
+    for (int64_t r = 0; r + 1 < rows; r += 2) {
+      std::array<int32_t, 8> q{};
+      std::memcpy(q.data(), values + r * kStep, sizeof q);
+      q = {q[0], q[2], q[4], q[6], q[1], q[3], q[5], q[7]};
+      std::memcpy(values + r * kStep, q.data(), sizeof q);
+    }
+  }
+}
+
 /// The rows as a tile reads them, in scratch memory.
 class PreparedRows {
  public:
@@ -89,6 +101,8 @@ class PreparedRows {
               rounds ? prepare_rounded(row, format.depth, layout_, rows, values + r * kStep, factors + r)
                      : prepare_exact(row, format.depth, layout_, reinterpret_cast<float*>(values), factors);
             }
+            if (has_tile_for(kPairs) && tile.row_order == kPairs)
+              pair_steps(values, rows, layout_.padded_depth());
           }
         });
   }

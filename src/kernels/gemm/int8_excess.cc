@@ -35,7 +35,7 @@ HWY_INLINE void add_rounds(const int32_t* steps, const int32_t* round, int64_t r
     HWY_UNROLL(16)
     for (int64_t j = 0; j < kLanes; ++j) {
       columns[j] =
-          add_dot<false>(columns[j], hn::Load(kWords, steps + round[kLanes + j]), broadcast_quad(round + j));
+          add_bounded_dot(columns[j], hn::Load(kWords, steps + round[kLanes + j]), broadcast_quad(round + j));
     }
   }
   Floats square[kLanes];

@@ -137,6 +137,25 @@ void finish(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output
   }
 }
 
+void sum_rows(const BlockRows& rows, int32_t* totals) {
+  const hn::ScalableTag<uint8_t> bytes;
+  const hn::CappedTag<uint8_t, 8> octet;
+  const hn::ScalableTag<uint64_t> sums;
+  constexpr int64_t kWidth = hn::MaxLanes(bytes);
+  for (int64_t r = 0; r < rows.count; ++r) {
+    auto lanes = hn::Zero(sums);
+    uint64_t rest = 0;
+    for (const int64_t piece : rows.pieces) {
+      const uint8_t* from = rows.starts[r] + piece;
+      int64_t left = rows.piece_length;
+      for (; left >= kWidth; left -= kWidth, from += kWidth)
+        lanes = hn::Add(lanes, hn::SumsOf8(hn::LoadU(bytes, from)));
+      for (; left > 0; left -= 8, from += 8) rest += hn::GetLane(hn::SumsOf8(hn::LoadU(octet, from)));
+    }
+    totals[r] = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(sums, lanes)) + rest);
+  }
+}
+
 /// `kVectors` vectors of one output pixel; the last has `lanes` channels.
 template <int kVectors>
 HWY_INLINE void sum_taps(const uint8_t* pixel, std::span<const int64_t> pieces, const int32_t* taps,
@@ -242,15 +261,35 @@ void gather_rows(const ByteRows& a, const RowBlock& block, int64_t length, const
   }
 }
 
+/// Copies the rows into `RowOrder::kPairs`. `starts` may be their own.
+BlockRows pair_rows(const BlockRows& rows, const uint8_t** starts, Workspace& workspace) {
+  const int64_t length = 4 * rows.steps();
+  auto* to = workspace.scratch<uint8_t>(round_up(rows.count, 2) * length);
+  for (int64_t r = 0; r < rows.count; r += 2) {
+    const uint8_t* first = rows.starts[r];
+    const uint8_t* second = rows.starts[std::min(r + 1, rows.count - 1)];
+    starts[r] = to;
+    starts[r + 1] = to + 8;
+    for (int64_t k : rows.pieces) {
+      for (const int64_t end = k + rows.piece_length; k < end; k += 8, to += 16) {
+        std::memcpy(to, first + k, 8);
+        std::memcpy(to + 8, second + k, 8);
+      }
+    }
+  }
+  return {starts, rows.count, ByteRows::kOnePiece, length};
+}
+
 }  // namespace
 
 void int8_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& output, Workspace& workspace) {
   constexpr int64_t kSide = Int8Strip::kSide;
   const Tile& tile = int8_tile();
   const int64_t piece_length = b.depth / std::ssize(a.pieces);
-  const bool in_place =
-      b.depth == 0 || (piece_length % 8 == 0 && (a.pieces.size() == 1 || tile.follows_pieces));
+  const bool in_place = b.depth == 0 || (piece_length % 8 == 0 &&
+                                         (a.pieces.size() == 1 || tile.row_order != RowOrder::kJoined));
   const bool in_pieces = in_place && a.pieces.size() > 1;
+  const bool in_pairs = tile.row_order == RowOrder::kPairs;
   const std::span<const int64_t> pieces = in_pieces ? a.pieces : ByteRows::kOnePiece;
   const int64_t length = in_pieces ? piece_length : round_up(b.depth, 8);
   const Product product{.tile = tile,
@@ -258,7 +297,7 @@ void int8_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& out
                         .block_rows = kSide,
                         .strip_columns = kSide,
                         .task_columns = kSide,
-                        .row_setup = in_place ? 0 : 1.0 / 16};
+                        .row_setup = in_place && !in_pairs && !b.needs_row_totals() ? 0 : 1.0 / 16};
   const auto finish = SARDONYX_DISPATCH(finish);
   for_each_block(product, workspace, [&](const RowBlock& block, Workspace& local) {
     const uint8_t* starts[kSide];
@@ -268,12 +307,17 @@ void int8_gemm(const ByteRows& a, const PackedBytes& b, const IntegerOutput& out
     } else {
       gather_rows(a, block, length, starts, local);
     }
-    const BlockRows rows{starts, block.rows, pieces, length};
+    BlockRows rows{starts, block.rows, pieces, length};
     const int32_t* transposed = b.has_excess() ? transpose_steps(rows, local) : nullptr;
     const int32_t* widened = b.has_wide_panels() ? widen_rows(rows, local) : nullptr;
+    int32_t* totals = b.needs_row_totals() ? local.scratch<int32_t>(block.rows) : nullptr;
+    if (totals != nullptr) SARDONYX_DISPATCH(sum_rows)(rows, totals);
+    if (in_pairs) rows = pair_rows(rows, starts, local);
     block.for_each_strip([&](const Strip& strip) {
       alignas(kCacheLine) int32_t sums[kSide * kSide];
-      const Int8Strip part{starts, strip.rows, pieces, length, b, strip.first_column, strip.columns, sums};
+      const Int8Strip part{starts, strip.rows, rows.pieces,        rows.piece_length,
+                           totals, b,          strip.first_column, strip.columns,
+                           sums};
       tile.multiply(part);
       if (transposed != nullptr) add_excess(part, transposed);
       if (widened != nullptr) multiply_wide(part, widened);

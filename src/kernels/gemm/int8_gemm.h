@@ -2,11 +2,15 @@
 
 // Products of 8-bit matrices, with int32 sums that are exact on every instruction set.
 //
-// The quick way to multiply bytes adds neighbouring products in 16 bits, which can overflow. It cannot if the
-// positive weights of such a sum total at most 128, and the negative ones too, and trained weights nearly
-// always do. So packing keeps what fits, and lists the excess column by column. That list is worked off with
-// a row in each lane, since its entries lie at other depths in every column. Where it would be long, as for
-// evenly spread codes, the panel keeps its codes as they are, and is multiplied in 16 bits.
+// An instruction that adds its products in 32 bits, as with VNNI and on Arm, takes the codes whole. What
+// their zero points add to a result is the row's total times the column's zero point, and is taken away at
+// the end.
+//
+// Without one, the quick way to multiply bytes adds neighbouring products in 16 bits, which can overflow. It
+// cannot if the positive weights of such a sum total at most 128, and the negative ones too, and trained
+// weights nearly always do. So packing keeps what fits, and lists the excess column by column. That list is
+// worked off with a row in each lane, since its entries lie at other depths in every column. Where it would
+// be long, as for evenly spread codes, the panel keeps its codes as they are, and is multiplied in 16 bits.
 
 #include <span>
 
@@ -44,12 +48,14 @@ struct BytePanel {
     kSingle,  ///< The weights less their zero point, as far as a step's sums fit into 16 bits.
     kPaired,  ///< The same, as far as those of two steps fit together.
     kWide,    ///< The codes, unsigned.
+    kWhole,   ///< The codes, as the tile's `Packing` says.
   };
 
   Kind kind;
   const int32_t* words;
-  /// The zero points of a wide panel. Of any other, the rounds of excess of the first vector and then of the
-  /// second. A round has four weights for each column, and then for each the step's number times the lanes.
+  /// The zero points of a wide or whole panel. Of any other, the rounds of excess of the first vector and
+  /// then of the second. A round has four weights for each column, and then for each the step's number times
+  /// the lanes.
   const int32_t* tail;
   int32_t rounds[2];
 };
@@ -62,9 +68,10 @@ struct PackedBytes {
     int64_t column_sums;
     /// Of a `PanelHeader` for each panel, or of the taps.
     int64_t body;
-    /// How many panels have an excess, and how many are wide.
+    /// How many panels have an excess, how many are wide, and how many are whole with a zero point.
     int64_t with_excess = 0;
     int64_t wide = 0;
+    int64_t off_center = 0;
   };
   struct PanelHeader {
     BytePanel::Kind kind;
@@ -90,6 +97,7 @@ struct PackedBytes {
   }
   bool has_excess() const { return at<Header>(0)->with_excess > 0; }
   bool has_wide_panels() const { return at<Header>(0)->wide > 0; }
+  bool needs_row_totals() const { return at<Header>(0)->off_center > 0; }
   /// Of what `pack_depthwise_bytes` has packed.
   const int32_t* taps() const { return at<int32_t>(at<Header>(0)->body); }
 

@@ -11,6 +11,7 @@
 
 // Then, once for each instruction set:
 #include "kernels/gemm/byte_products-inl.h"
+#include "kernels/gemm/tile_table-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
@@ -24,8 +25,6 @@ constexpr int64_t kMostRounds = 4;
 constexpr int64_t kRoundWords = 2 * kLanes;
 // Elsewhere, products of 16 bits are slower than any excess.
 constexpr bool kHasWideInstruction = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
-
-bool has_dot_instruction() { return int8_tile().packing == Packing::kQuads; }
 
 /// Puts each column's codes into words of four. Padding gets the zero point, and so counts for nothing.
 void gather_quads(const ByteWeights& weights, int64_t first, int64_t steps, int32_t* quads) {
@@ -107,6 +106,7 @@ struct Draft {
   int32_t zero_points[kPanelColumns] = {};
   int32_t rounds[2] = {};
   BytePanel::Kind kind = BytePanel::kSingle;
+  bool is_off_center = false;
 };
 
 /// The excess of one vector of columns, each of which fills its own lane of the rounds.
@@ -141,9 +141,7 @@ Words signs_of(bool is_signed) { return hn::Set(kWords, is_signed ? static_cast<
 /// Fills the draft's steps and its excess, unless a vector takes more than `most_rounds`.
 bool split_into_steps(Draft& draft, bool is_signed, BytePanel::Kind kind, float most_rounds,
                       int32_t* column_sums) {
-  const Budget bounded{hn::Set(kWords, kBudget), hn::Set(kWords, -kBudget)};
-  const int budget = has_dot_instruction() ? 2 * kBudget : kBudget;
-  const Budget whole{hn::Set(kWords, budget), hn::Set(kWords, -budget)};
+  const Budget whole{hn::Set(kWords, kBudget), hn::Set(kWords, -kBudget)};
   const Words signs = signs_of(is_signed);
   draft.kind = kind;
   for (int64_t vector = 0; vector < 2; ++vector) {
@@ -164,7 +162,7 @@ bool split_into_steps(Draft& draft, bool is_signed, BytePanel::Kind kind, float 
       if (kind == BytePanel::kSingle || step % 2 == 0) shared[0] = shared[1] = whole;
       hn::StoreU(quad.take(shared), kWords, draft.words + at);
       while (!quad.is_empty()) {
-        Budget own[2] = {bounded, bounded};
+        Budget own[2] = {whole, whole};
         excess.add(quad.take(own), step);
         // The steps so far tell how the rest will go, give or take a few rounds.
         const float share = static_cast<float>(step + 1) / static_cast<float>(draft.steps);
@@ -178,45 +176,73 @@ bool split_into_steps(Draft& draft, bool is_signed, BytePanel::Kind kind, float 
   return true;
 }
 
-void keep_codes(Draft& draft, bool is_signed, int32_t* column_sums) {
+/// Fills the draft's steps with its codes, and its tail with their zero points, both signed if `as_signed`.
+void keep_codes(Draft& draft, bool is_signed, bool as_signed, int32_t* column_sums) {
   const Words signs = signs_of(is_signed);
-  draft.kind = BytePanel::kWide;
+  const Words kept_signs = signs_of(as_signed);
   for (int64_t vector = 0; vector < 2; ++vector) {
     const Words zero_point = hn::LoadU(kWords, draft.zero_points + vector * kLanes);
     Words sum = hn::Mul(zero_point, hn::Set(kWords, static_cast<int32_t>(-4 * draft.steps)));
     for (int64_t at = vector * kLanes; at < draft.steps * kPanelColumns; at += kPanelColumns) {
       const Words codes = hn::Xor(hn::LoadU(kWords, draft.quads + at), signs);
-      hn::StoreU(codes, kWords, draft.words + at);
+      hn::StoreU(hn::Xor(codes, kept_signs), kWords, draft.words + at);
       sum = hn::Add(sum, sum_bytes(codes));
     }
     hn::StoreU(sum, kWords, column_sums + vector * kLanes);
-    hn::StoreU(zero_point, kWords, draft.tail + vector * kLanes);
+    hn::StoreU(hn::Sub(zero_point, word(as_signed ? 128 : 0)), kWords, draft.tail + vector * kLanes);
     draft.rounds[vector] = 0;
+  }
+}
+
+/// Puts each column's quads of two steps side by side.
+[[maybe_unused]] void make_octets(Draft& draft) {
+  for (int32_t* words = draft.words; words != draft.words + draft.steps * kPanelColumns;
+       words += 2 * kPanelColumns) {
+    const auto line = [&](int64_t i) SARDONYX_INLINE_LAMBDA { return hn::LoadU(kWords, words + i * kLanes); };
+    const Words early[] = {line(0), line(1)};
+    const Words late[] = {line(2), line(3)};
+    hn::StoreInterleaved2(early[0], late[0], kWords, words);
+    hn::StoreInterleaved2(early[1], late[1], kWords, words + kPanelColumns);
   }
 }
 
 /// A round costs about as much as a single step, and having any as much as two more. Pairing saves a sixth of
 /// the steps' time, and widening adds a third.
-void draft_panel(const ByteWeights& weights, int64_t first, Draft& draft, int32_t* column_sums) {
+[[maybe_unused]] void draft_bounded(const ByteWeights& weights, Draft& draft, int32_t* column_sums) {
   using Use = ByteWeights::Use;
-  for (int64_t j = 0; j < kPanelColumns; ++j) {
-    const uint8_t code = first + j < weights.columns ? weights.zero_points.value_or(first + j, 0) : 0;
-    draft.zero_points[j] = code ^ (weights.is_signed ? 0x80 : 0);
-  }
-  gather_quads(weights, first, draft.steps, draft.quads);
   const auto splits = [&](BytePanel::Kind kind, float most_rounds) {
     return split_into_steps(draft, weights.is_signed, kind, most_rounds, column_sums);
   };
   const auto steps = static_cast<float>(draft.steps);
   const bool has_many_rows = weights.use == Use::kManyRows;
-  const bool is_worth_splitting = weights.use != Use::kOneProduct || has_dot_instruction();
-  if (is_worth_splitting && !has_dot_instruction() &&
-      splits(BytePanel::kPaired, has_many_rows ? 0.12F * steps - 1 : steps / 24))
+  const bool is_worth_splitting = weights.use != Use::kOneProduct;
+  if (is_worth_splitting && splits(BytePanel::kPaired, has_many_rows ? 0.12F * steps - 1 : steps / 24))
     return;
   if (!kHasWideInstruction) {
     splits(BytePanel::kSingle, (kMostRounds + 1) * steps);
   } else if (!is_worth_splitting || !splits(BytePanel::kSingle, (has_many_rows ? 0.3F : 0.22F) * steps + 1)) {
-    keep_codes(draft, weights.is_signed, column_sums);
+    draft.kind = BytePanel::kWide;
+    keep_codes(draft, weights.is_signed, false, column_sums);
+  }
+}
+
+void draft_panel(const ByteWeights& weights, int64_t first, Draft& draft, int32_t* column_sums) {
+  const int64_t columns = std::min(kPanelColumns, weights.columns - first);
+  for (int64_t j = 0; j < kPanelColumns; ++j) {
+    const uint8_t code = j < columns ? weights.zero_points.value_or(first + j, 0) : 0;
+    draft.zero_points[j] = code ^ (weights.is_signed ? 0x80 : 0);
+  }
+  gather_quads(weights, first, draft.steps, draft.quads);
+  const Packing packing = int8_tile().packing;
+  if constexpr (has_tile_for(kBoundedQuads)) {
+    if (packing == kBoundedQuads) return draft_bounded(weights, draft, column_sums);
+  }
+  draft.kind = BytePanel::kWhole;
+  keep_codes(draft, weights.is_signed, packing != kUnsignedQuads, column_sums);
+  draft.is_off_center =
+      std::any_of(draft.tail, draft.tail + columns, [](int32_t zero_point) { return zero_point != 0; });
+  if constexpr (has_tile_for(kOctets)) {
+    if (packing == kOctets) make_octets(draft);
   }
 }
 
@@ -258,11 +284,13 @@ using PanelHeader = PackedBytes::PanelHeader;
 PanelHeader add_panel(const Draft& draft, Sections& packed) {
   const int64_t rounds = int64_t{draft.rounds[0]} + draft.rounds[1];
   const int64_t word_count = draft.steps * kPanelColumns;
-  const int64_t tail_count = draft.kind == BytePanel::kWide ? kPanelColumns : rounds * kRoundWords;
+  const bool has_codes = draft.kind == BytePanel::kWide || draft.kind == BytePanel::kWhole;
+  const int64_t tail_count = has_codes ? kPanelColumns : rounds * kRoundWords;
   const int64_t words = packed.add<int32_t>(word_count + tail_count);
   std::copy_n(draft.tail, tail_count, std::copy_n(draft.words, word_count, packed.at<int32_t>(words)));
   packed.at<Header>(0)->with_excess += rounds > 0 ? 1 : 0;
   packed.at<Header>(0)->wide += draft.kind == BytePanel::kWide ? 1 : 0;
+  packed.at<Header>(0)->off_center += draft.is_off_center ? 1 : 0;
   return {
       draft.kind, words, words + word_count * int64_t{sizeof(int32_t)}, {draft.rounds[0], draft.rounds[1]}};
 }

@@ -17,11 +17,20 @@ enum class Operands { kF32F32, kF32F16, kF32Bf16, kU8S8, kF32Q4, kF32Q8, kS8Q4, 
 
 /// How the weights lie in a panel, which is as wide as the tile.
 enum class Packing {
-  kFloats,        ///< `PackedMatrix`.
-  kHalfFloats,    ///< `PackedHalves`.
-  kQuads,         ///< `PackedBytes`, for an instruction that adds four products in 32 bits.
-  kBoundedQuads,  ///< The same, split so that 16-bit sums cannot overflow.
-  kBlocks,        ///< `PackedBlocks`.
+  kFloats,      ///< `PackedMatrix`.
+  kHalfFloats,  ///< `PackedHalves`.
+  kQuads,       ///< `PackedBytes`, whole and signed, for an instruction that adds four products in 32 bits.
+  kUnsignedQuads,  ///< The same, unsigned.
+  kOctets,         ///< Whole and signed, with two quads of each column side by side.
+  kBoundedQuads,   ///< Signed, and split so that 16-bit sums cannot overflow.
+  kBlocks,         ///< `PackedBlocks`.
+};
+
+/// How a tile of bytes reads its rows.
+enum class RowOrder {
+  kJoined,  ///< Each in one piece, which may take a copy.
+  kPieces,  ///< Where they lie, even in several pieces.
+  kPairs,   ///< From a copy in which two rows take turns, 8 bytes each.
 };
 
 struct F32Strip {
@@ -54,12 +63,15 @@ struct Int8Strip {
   /// The most rows and columns. Their sums stay in the first-level cache until they are finished.
   static constexpr int64_t kSide = 64;
 
+  /// In pairs, a last row is its own partner.
   const uint8_t* const* row_starts;
   int64_t rows;
-  /// Where each row's bytes lie from its start: just 0, unless the tile `follows_pieces`.
+  /// Where each row's bytes lie from its start: just 0, unless the order is `kPieces`.
   std::span<const int64_t> pieces;
   /// A multiple of 8.
   int64_t piece_length;
+  /// Of each row's bytes, if whole codes have zero points.
+  const int32_t* row_totals;
 
   const PackedBytes& b;
   int64_t first_column;
@@ -80,6 +92,7 @@ struct BlockFactors {
 
 /// The rows are padded to whole blocks, and lie in groups of the tile's rows, the last of which may be
 /// smaller. Those of a group take turns: `kStep` values each, and one block's factors each.
+/// In `RowOrder::kPairs`, a step of two rows has the first and third quads of each, and then the others.
 struct Int4Strip {
   static constexpr int64_t kStep = 16;
 
@@ -116,8 +129,7 @@ struct Tile {
   Packing packing;
   Cost cost;
   std::variant<Code<F32Strip>, Code<HalfStrip>, Code<Int8Strip>, Code<Int4Strip>> code;
-  /// Whether it reads a row of bytes that lies in several pieces. Other tiles are given a joined copy.
-  bool follows_pieces = false;
+  RowOrder row_order = RowOrder::kJoined;
 
   template <class Strip>
   void multiply(const Strip& strip) const {

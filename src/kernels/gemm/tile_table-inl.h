@@ -17,26 +17,29 @@ void multiply_f32f16(const HalfStrip& strip);
 void multiply_f32bf16(const HalfStrip& strip);
 void multiply_u8s8(const Int8Strip& strip);
 void multiply_u8s8_vnni(const Int8Strip& strip);
+void multiply_u8s8_dot(const Int8Strip& strip);
+void multiply_u8s8_i8mm(const Int8Strip& strip);
 void multiply_f32q4(const Int4Strip& strip);
 void multiply_f32q8(const Int4Strip& strip);
 void multiply_s8q4(const Int4Strip& strip);
 void multiply_s8q8(const Int4Strip& strip);
+void multiply_s8q4_vnni(const Int4Strip& strip);
+void multiply_s8q8_vnni(const Int4Strip& strip);
 void multiply_s8q4_dot(const Int4Strip& strip);
 void multiply_s8q8_dot(const Int4Strip& strip);
+void multiply_s8q4_i8mm(const Int4Strip& strip);
+void multiply_s8q8_i8mm(const Int4Strip& strip);
 
 /// What this instruction set needs by itself.
 inline constexpr CpuFeatures kSet = HWY_TARGET == HWY_AVX3 ? kAvx512 : HWY_TARGET == HWY_AVX2 ? kAvx2 : 0;
-/// The same with its instruction that adds four products of bytes in 32 bits, if it has one.
-#undef SARDONYX_HAS_DOT
-#define SARDONYX_HAS_DOT (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64)
-inline constexpr CpuFeatures kDotSet = kSet | (kSet == kAvx512 ? kAvx512Vnni
-                                               : kSet == kAvx2 ? kAvxVnni
-                                                               : kNeonDot);
+inline constexpr CpuFeatures kVnni = kSet | (kSet == kAvx512 ? kAvx512Vnni : kAvxVnni);
+inline constexpr CpuFeatures kI8mm = kNeonDot | kNeonI8mm;
 
 // A float tile's sums, one row of its panel and one broadcast element fill the 16 or 32 registers.
 inline constexpr int64_t kF32Vectors = kSet == kAvx512 || HWY_ARCH_ARM_A64 || kLanes == 1 ? 4 : 2;
 inline constexpr int64_t kF32Rows = kLanes == 1 ? 3 : 6;
 inline constexpr int64_t kInt8Rows = kSet == kAvx512 ? 8 : 4;
+inline constexpr int64_t kVnniRows = kSet == kAvx512 ? 8 : 6;
 // All tiles for codes in blocks read the same panels.
 inline constexpr int kBlockVectors = 2;
 inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes;
@@ -49,31 +52,48 @@ constexpr Tile::Cost per_cycle(double multiply_adds, double weights) {
 
 using enum Operands;
 using enum Packing;
+using enum RowOrder;
 
 /// Operands get the first of their tiles whose features the processor has.
 // clang-format off
 inline constexpr Tile kTiles[] = {
-  // name       operands  features  rows          columns               packing        cost               code
-  {"f32",       kF32F32,  kSet,     kF32Rows,     kF32Vectors * kLanes, kFloats,       per_cycle(16, 4),  multiply_f32},
-  {"f32f16",    kF32F16,  kSet,     kF32Rows,     kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32f16},
-  {"f32bf16",   kF32Bf16, kSet,     kF32Rows,     kF32Vectors * kLanes, kHalfFloats,   per_cycle(16, 6),  multiply_f32bf16},
-#if HWY_TARGET == HWY_AVX3
-  {"u8s8_vnni", kU8S8,    kDotSet,  8,            2 * kLanes,           kQuads,        per_cycle(28, 9),  multiply_u8s8_vnni, true},
+  // name       operands  features  rows          columns               packing         cost                code                order
+  {"f32",       kF32F32,  kSet,     kF32Rows,     kF32Vectors * kLanes, kFloats,        per_cycle(16, 4),   multiply_f32},
+  {"f32f16",    kF32F16,  kSet,     kF32Rows,     kF32Vectors * kLanes, kHalfFloats,    per_cycle(16, 6),   multiply_f32f16},
+  {"f32bf16",   kF32Bf16, kSet,     kF32Rows,     kF32Vectors * kLanes, kHalfFloats,    per_cycle(16, 6),   multiply_f32bf16},
+  {"f32q4",     kF32Q4,   kSet,     1,            kBlockColumns,        kBlocks,        per_cycle(8, 8),    multiply_f32q4},
+  {"f32q8",     kF32Q8,   kSet,     1,            kBlockColumns,        kBlocks,        per_cycle(8, 8),    multiply_f32q8},
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  {"u8s8_vnni", kU8S8,    kVnni,    kVnniRows,    2 * kLanes,           kQuads,         per_cycle(56, 9),   multiply_u8s8_vnni, kPieces},
+  {"s8q4_vnni", kS8Q4,    kVnni,    kRoundedRows, kBlockColumns,        kBlocks,        per_cycle(48, 14),  multiply_s8q4_vnni},
+  {"s8q8_vnni", kS8Q8,    kVnni,    kRoundedRows, kBlockColumns,        kBlocks,        per_cycle(48, 7),   multiply_s8q8_vnni},
 #endif
-  {"u8s8",      kU8S8,    kSet,     kInt8Rows,    2 * kLanes,           kBoundedQuads, per_cycle(28, 9),  multiply_u8s8},
-  {"f32q4",     kF32Q4,   kSet,     1,            kBlockColumns,        kBlocks,       per_cycle(8, 8),   multiply_f32q4},
-  {"f32q8",     kF32Q8,   kSet,     1,            kBlockColumns,        kBlocks,       per_cycle(8, 8),   multiply_f32q8},
-#if SARDONYX_HAS_DOT
-  {"s8q4_dot",  kS8Q4,    kDotSet,  kRoundedRows, kBlockColumns,        kBlocks,       per_cycle(48, 14), multiply_s8q4_dot},
-  {"s8q8_dot",  kS8Q8,    kDotSet,  kRoundedRows, kBlockColumns,        kBlocks,       per_cycle(48, 7),  multiply_s8q8_dot},
+#if HWY_ARCH_ARM_A64
+  {"u8s8_i8mm", kU8S8,    kI8mm,    8,            2 * kLanes,           kOctets,        per_cycle(128, 18), multiply_u8s8_i8mm, kPairs},
+  {"s8q4_i8mm", kS8Q4,    kI8mm,    8,            kBlockColumns,        kBlocks,        per_cycle(80, 28),  multiply_s8q4_i8mm, kPairs},
+  {"s8q8_i8mm", kS8Q8,    kI8mm,    8,            kBlockColumns,        kBlocks,        per_cycle(80, 14),  multiply_s8q8_i8mm, kPairs},
+  {"u8s8_dot",  kU8S8,    kNeonDot, 8,            2 * kLanes,           kUnsignedQuads, per_cycle(64, 18),  multiply_u8s8_dot,  kPieces},
+  {"s8q4_dot",  kS8Q4,    kNeonDot, 8,            kBlockColumns,        kBlocks,        per_cycle(48, 28),  multiply_s8q4_dot},
+  {"s8q8_dot",  kS8Q8,    kNeonDot, 8,            kBlockColumns,        kBlocks,        per_cycle(48, 14),  multiply_s8q8_dot},
+  {"u8s8",      kU8S8,    kSet,     kInt8Rows,    2 * kLanes,           kUnsignedQuads, per_cycle(16, 9),   multiply_u8s8,      kPieces},
+#else
+  {"u8s8",      kU8S8,    kSet,     kInt8Rows,    2 * kLanes,           kBoundedQuads,  per_cycle(28, 9),   multiply_u8s8},
 #endif
-  {"s8q4",      kS8Q4,    kSet,     kRoundedRows, kBlockColumns,        kBlocks,       per_cycle(32, 14), multiply_s8q4},
-  {"s8q8",      kS8Q8,    kSet,     kRoundedRows, kBlockColumns,        kBlocks,       per_cycle(15, 7),  multiply_s8q8},
+  {"s8q4",      kS8Q4,    kSet,     kRoundedRows, kBlockColumns,        kBlocks,        per_cycle(32, 14),  multiply_s8q4},
+  {"s8q8",      kS8Q8,    kSet,     kRoundedRows, kBlockColumns,        kBlocks,        per_cycle(15, 7),   multiply_s8q8},
 };
 // clang-format on
 
 /// For a tile's code, which takes its shape from its row.
 consteval Tile tile_named(std::string_view name) { return *std::ranges::find(kTiles, name, &Tile::name); }
+
+/// Code that serves one packing, or one order of rows, is compiled only where a tile needs it.
+consteval bool has_tile_for(Packing packing) {
+  return std::ranges::count(kTiles, packing, &Tile::packing) > 0;
+}
+consteval bool has_tile_for(RowOrder order) {
+  return std::ranges::count(kTiles, order, &Tile::row_order) > 0;
+}
 
 /// Taken out at compile time, so that the code of other operands is not linked.
 template <Operands kOperands>
