@@ -44,8 +44,7 @@ def install_sardonyx(project: Path, packed: Path) -> Path:
 
 
 def browser_entry(package: Path) -> str:
-    """The file that a page gets for `onnxruntime-web/wasm`, which has the peer's smallest `.wasm`."""
-    target = json.loads((package / "package.json").read_text())["exports"]["./wasm"]
-    while not isinstance(target, str):
-        target = next(value for key, value in target.items() if key in {"browser", "import", "default"})
-    return target.removeprefix("./")
+    """For a page without a bundler. Of the peer's, it is the one with the smallest `.wasm`."""
+    return next(
+        name for name in ("dist/ort.wasm.bundle.min.mjs", "dist/ort.min.mjs") if (package / name).exists()
+    )
