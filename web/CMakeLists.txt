@@ -11,7 +11,7 @@ sardonyx_warnings(sardonyx_wire)
 
 # src/engine/exports.ts has their types.
 set(exports
-    sardonyx_reply sardonyx_version sardonyx_allocate sardonyx_free
+    sardonyx_reply sardonyx_version sardonyx_has_relaxed_simd sardonyx_allocate sardonyx_free
     sardonyx_open sardonyx_close sardonyx_run sardonyx_end_run sardonyx_end_profiling
     sardonyx_start_threads sardonyx_stop_threads sardonyx_stack_top sardonyx_run_thread
     _emscripten_thread_init _emscripten_tls_init _emscripten_thread_exit _emscripten_thread_crashed
@@ -22,7 +22,8 @@ list(JOIN exports , exports)
 add_custom_target(sardonyx_wasm ALL)
 
 function(sardonyx_add_module name engine)
-  add_executable(${name}-linked $<TARGET_OBJECTS:sardonyx_wire>)
+  add_executable(${name}-linked $<TARGET_OBJECTS:sardonyx_wire> native/simd.cc)
+  target_compile_options(${name}-linked PRIVATE ${ARGN})
   # It keeps the names of functions, for a profiler.
   set_target_properties(${name}-linked PROPERTIES OUTPUT_NAME ${name} SUFFIX .named.wasm)
   target_link_libraries(${name}-linked PRIVATE ${engine})
@@ -32,6 +33,7 @@ function(sardonyx_add_module name engine)
                       -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=16MB -sMAXIMUM_MEMORY=4GB
                       -sSTACK_SIZE=8MB LINKER:--stack-first)
   if(SARDONYX_WASM_OPT)
+    # At higher levels Binaryen reorders the tiles' sums, which V8 then spills.
     set(finish ${SARDONYX_TOOLCHAIN}/binaryen/bin/wasm-opt -O2 --strip-debug --strip-producers
                $<TARGET_FILE:${name}-linked> -o ${name}.wasm)
   else()
@@ -43,4 +45,4 @@ function(sardonyx_add_module name engine)
 endfunction()
 
 sardonyx_add_module(sardonyx sardonyx_core)
-sardonyx_add_module(sardonyx-relaxed sardonyx_core_relaxed)
+sardonyx_add_module(sardonyx-relaxed sardonyx_core_relaxed -mrelaxed-simd)

@@ -1,4 +1,4 @@
-import { type Backend, registerBackend } from "onnxruntime-common";
+import { type Backend, env, registerBackend } from "onnxruntime-common";
 
 import { Session } from "./session.ts";
 
@@ -18,6 +18,12 @@ function refuse(): Promise<never> {
 const absent: Backend = { init: refuse, createInferenceSessionHandler: refuse };
 
 export function registerBackends(): void {
+  if (env.versions.web !== undefined) {
+    throw new Error(
+      "Sardonyx cannot share onnxruntime-common with another onnxruntime-web, which is loaded already. " +
+        "Replace that one with Sardonyx through `overrides` in package.json, and import only it.",
+    );
+  }
   for (const name of ["cpu", "wasm"]) registerBackend(name, engine, 10);
   // Below 0, one is tried only when it is asked for.
   for (const name of ["webgpu", "webgl", "webnn", "xnnpack"]) registerBackend(name, absent, -100);

@@ -8,9 +8,7 @@ import { fetchFile, nameOf, refusePage } from "./downloads.ts";
 import { failure, messageOf } from "./errors.ts";
 import type { Warn } from "./log.ts";
 import { packagedWasm, WASM_NAMES } from "./packaged.ts";
-
-/** Which of the two files: "relaxed" also has the fused multiply-add and the 8-bit dot product. */
-export type Simd = "fixed" | "relaxed";
+import type { Simd } from "./types.ts";
 
 /** A module of one function, which takes a vector and runs these instructions. */
 function isValid(...instructions: number[]): boolean {
@@ -25,7 +23,7 @@ function isValid(...instructions: number[]): boolean {
 const GET_VECTOR = [0x20, 0];
 const RELAXED_MULTIPLY_ADD = [0xfd, 0x85, 2];
 
-export function chooseSimd({ simd }: Env.WebAssemblyFlags): Simd {
+function chooseSimd({ simd }: Env.WebAssemblyFlags): Simd {
   if (![undefined, true, false, "fixed", "relaxed"].includes(simd)) {
     throw new TypeError(`env.wasm.simd is '${String(simd)}', but must be true, 'fixed' or 'relaxed'.`);
   }
@@ -50,7 +48,7 @@ async function compileUrl(url: string, warn: Warn): Promise<WebAssembly.Module> 
   const file = await platform.openFile(url);
   if (file) {
     const chunks: BlobPart[] = [];
-    for await (const chunk of file.chunks) chunks.push(chunk as Uint8Array<ArrayBuffer>);
+    for await (const chunk of file.chunks) chunks.push(new Uint8Array(chunk));
     return compileBytes(new Uint8Array(await new Blob(chunks).arrayBuffer()));
   }
   const response = await fetchFile(url);
@@ -142,11 +140,8 @@ async function compileChoice(
 let latest: { source: unknown; simd: Simd; module: Promise<WebAssembly.Module> } | undefined;
 
 /** The same promise for as long as the settings stay the same, unless it fails. */
-export function engineModule(
-  flags: Env.WebAssemblyFlags,
-  simd: Simd,
-  warn: Warn,
-): Promise<WebAssembly.Module> {
+export function engineModule(flags: Env.WebAssemblyFlags, warn: Warn): Promise<WebAssembly.Module> {
+  const simd = chooseSimd(flags);
   const choice = choiceIn(flags, simd, warn);
   if (latest?.simd === simd && latest.source === choice?.source) return latest.module;
   const module = withinTime(compileChoice(choice, simd, warn), flags.initTimeout ?? 0);

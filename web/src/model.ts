@@ -1,6 +1,7 @@
 // A loaded model as a session sees it, on this thread or behind a proxy. All here can be sent to a worker.
 
 import type { FileSource } from "./downloads.ts";
+import type { Simd } from "./types.ts";
 
 export interface LoadRequest {
   readonly model: FileSource;
@@ -50,6 +51,7 @@ export interface ModelState {
   readonly threads: number;
   /** Why the threads that were asked for did not start. */
   readonly threadFailure: string | undefined;
+  readonly simd: Simd;
   readonly memoryBytes: number;
 }
 

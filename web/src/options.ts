@@ -105,12 +105,13 @@ export function logLevelOf(options: SessionOptions, env: Env): number {
 }
 
 /** How many the user wants, or else half the processors and at most 4, as in onnxruntime-web. */
-export function threadsWanted(options: SessionOptions, env: Env): number {
-  return (
-    wholeNumber(options.intraOpNumThreads ?? 0, "intraOpNumThreads", MOST_THREADS) ||
-    Math.min(wholeNumber(env.wasm.numThreads ?? 0, "env.wasm.numThreads"), MOST_THREADS) ||
-    Math.min(4, Math.ceil(platform.processors / 2))
-  );
+export function threadsWanted(options: SessionOptions, env: Env, warn: Warn): number {
+  const asked =
+    wholeNumber(options.intraOpNumThreads ?? 0, "intraOpNumThreads") || (env.wasm.numThreads ?? 0);
+  if (Number.isInteger(asked) && asked > 0) return Math.min(asked, MOST_THREADS);
+  if (asked !== 0)
+    warn(`env.wasm.numThreads is ${asked}, which is no number of threads, so the default applies.`);
+  return Math.min(4, Math.ceil(platform.processors / 2));
 }
 
 export function loadSettingsOf(

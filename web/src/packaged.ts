@@ -1,6 +1,6 @@
 // Where the package's own files are. Bundlers know `new URL(literal, import.meta.url)`, and take them along.
 
-import type { Simd } from "./binary.ts";
+import type { Simd } from "./types.ts";
 
 /** Both are set by ../build.js. */
 declare const FOR_NODE: boolean;

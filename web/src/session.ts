@@ -9,7 +9,7 @@ import {
 
 import { platform } from "#platform";
 
-import { chooseSimd, engineModule, type Simd } from "./binary.ts";
+import { engineModule } from "./binary.ts";
 import { LocalModel } from "./engine/model.ts";
 import { messageOf } from "./errors.ts";
 import { showLine, type Warn, warningsAt } from "./log.ts";
@@ -42,7 +42,7 @@ export class Session implements InferenceSessionHandler {
   #model: Model | undefined;
   readonly #inputPositions: Map<string, number>;
   readonly #outputPositions: Map<string, number>;
-  readonly #facts: Pick<SessionFacts, "simd" | "whyOneThread">;
+  readonly #whyOneThread: string | undefined;
   readonly #warn: Warn;
 
   static async create(
@@ -51,7 +51,7 @@ export class Session implements InferenceSessionHandler {
   ): Promise<Session> {
     const logLevel = logLevelOf(options, env);
     const warn = warningsAt(logLevel);
-    const wanted = threadsWanted(options, env);
+    const wanted = threadsWanted(options, env, warn);
     const obstacle = platform.hasWorkers ? platform.whyNoSharing : "workers cannot be started from here";
     const threads = obstacle === undefined ? wanted : 1;
     if (env.wasm.proxy && !platform.hasWorkers) warn("env.wasm.proxy is ignored: there are no workers here.");
@@ -63,8 +63,7 @@ export class Session implements InferenceSessionHandler {
       threads,
       workerScripts: usesProxy || threads > 1 ? workerScripts() : [],
     };
-    const simd = chooseSimd(env.wasm);
-    const module = engineModule(env.wasm, simd, warn);
+    const module = engineModule(env.wasm, warn);
 
     const loading = usesProxy ? loadBehindProxy(request, module) : LocalModel.load(request, module);
     const model = await loading.catch((error: unknown) => {
@@ -78,7 +77,7 @@ export class Session implements InferenceSessionHandler {
       warn(`Sessions run on ${state.threads} of ${wanted} threads, because ${why ?? ""}.`);
     const whyOneThread =
       state.threads > 1 ? undefined : (why ?? "that is the number asked for, or the default");
-    return new Session(model, simd, whyOneThread, warn);
+    return new Session(model, whyOneThread, warn);
   }
 
   static of(session: InferenceSession): Session {
@@ -87,7 +86,7 @@ export class Session implements InferenceSessionHandler {
     return found;
   }
 
-  private constructor(model: Model, simd: Simd, whyOneThread: string | undefined, warn: Warn) {
+  private constructor(model: Model, whyOneThread: string | undefined, warn: Warn) {
     const { inputs, initializers, outputs } = model.interface;
     this.inputNames = inputs.map(({ name }) => name);
     this.outputNames = outputs.map(({ name }) => name);
@@ -96,7 +95,7 @@ export class Session implements InferenceSessionHandler {
     this.#model = model;
     this.#inputPositions = positionsOf([...inputs, ...initializers]);
     this.#outputPositions = positionsOf(outputs);
-    this.#facts = { simd, whyOneThread };
+    this.#whyOneThread = whyOneThread;
     this.#warn = warn;
     sessions.set(this.outputNames, this);
     forgotten.register(this, model, this);
@@ -159,8 +158,8 @@ export class Session implements InferenceSessionHandler {
   }
 
   async inspect(): Promise<SessionFacts> {
-    const { threads, memoryBytes } = await this.#live().state();
-    return { threads, memoryBytes, ...this.#facts };
+    const { threads, simd, memoryBytes } = await this.#live().state();
+    return { threads, whyOneThread: this.#whyOneThread, simd, memoryBytes };
   }
 
   #live(): Model {

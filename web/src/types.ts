@@ -1,10 +1,12 @@
+/** Which of the two .wasm files: "relaxed" also has the fused multiply-add and the 8-bit dot product. */
+export type Simd = "fixed" | "relaxed";
+
 export interface SessionFacts {
   /** Those that work on one run, the caller's included. */
   readonly threads: number;
   /** The cause, if there is only one. */
   readonly whyOneThread: string | undefined;
-  /** What the browser and `env.wasm.simd` allow, and so which of the package's two .wasm files runs. */
-  readonly simd: "fixed" | "relaxed";
+  readonly simd: Simd;
   /** The size of the WebAssembly memory that the session lives in, which small models share. */
   readonly memoryBytes: number;
 }

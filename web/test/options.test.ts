@@ -36,10 +36,14 @@ await test("a bad value is refused by name", () => {
 });
 
 await test("a session's number of threads comes before the page's", () => {
-  const page = { ...env, wasm: { numThreads: 3 } };
-  assert.equal(threadsWanted({}, page), 3);
-  assert.equal(threadsWanted({ intraOpNumThreads: 0 }, page), 3);
-  assert.equal(threadsWanted({ intraOpNumThreads: 2 }, page), 2);
+  const warnings: string[] = [];
+  const wanted = (options: InferenceSession.SessionOptions, numThreads: number) =>
+    threadsWanted(options, { ...env, wasm: { numThreads } }, (text) => warnings.push(text));
+  assert.equal(wanted({}, 3), 3);
+  assert.equal(wanted({ intraOpNumThreads: 0 }, 3), 3);
+  assert.equal(wanted({ intraOpNumThreads: 2 }, 3), 2);
+  assert.equal(wanted({}, 1.5), wanted({}, 0));
+  assert.equal(warnings.length, 1);
 });
 
 await test("a run's options", () => {

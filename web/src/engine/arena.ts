@@ -60,7 +60,7 @@ export class Arena {
         memory.bytes(announced + placed, chunk.length).set(chunk);
         placed = total;
       } else {
-        surplus.push(chunk);
+        surplus.push(new Uint8Array(chunk));
         // This fails, and so ends a download that no memory could hold.
         if (total >= 2 ** 32) this.#allocate(total);
       }

@@ -5,6 +5,7 @@ export type Pointer = number;
 export interface Exports {
   sardonyx_reply(): Pointer;
   sardonyx_version(): void;
+  sardonyx_has_relaxed_simd(): number;
   sardonyx_allocate(size: number): Pointer;
   sardonyx_free(block: Pointer): void;
 

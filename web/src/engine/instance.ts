@@ -1,4 +1,5 @@
 import { failure } from "../errors.ts";
+import type { Simd } from "../types.ts";
 import { VERSION } from "../version.ts";
 import type { Exports, Pointer } from "./exports.ts";
 import { instantiate } from "./imports.ts";
@@ -9,6 +10,7 @@ import { Crew } from "./threads.ts";
 export class Instance {
   readonly memory: MemoryView;
   readonly threads: number;
+  readonly simd: Simd;
   readonly #exports: Exports;
   readonly #crew: Crew;
   /** After a trap, nothing in the memory can be trusted. */
@@ -44,6 +46,7 @@ export class Instance {
     if (version !== VERSION) {
       throw new Error(`The .wasm file is of Sardonyx ${version}, but the package is ${VERSION}. Replace it.`);
     }
+    this.simd = exports.sardonyx_has_relaxed_simd() ? "relaxed" : "fixed";
     this.require(() => exports.sardonyx_start_threads(threads));
   }
 

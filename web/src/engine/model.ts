@@ -125,8 +125,8 @@ export class LocalModel implements Model {
   }
 
   state(): ModelState {
-    const { threads, threadFailure, memory } = this.#lease.instance;
-    return { threads, threadFailure, memoryBytes: memory.size };
+    const { threads, threadFailure, simd, memory } = this.#lease.instance;
+    return { threads, threadFailure, simd, memoryBytes: memory.size };
   }
 
   endProfiling(): string {

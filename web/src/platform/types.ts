@@ -15,6 +15,7 @@ export interface WorkerPort extends Port {
 export interface Download {
   /** In bytes. It may be missing or wrong, as when a server compresses. */
   readonly size: number | undefined;
+  /** Each may be overwritten by the next. */
   readonly chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 }
 
