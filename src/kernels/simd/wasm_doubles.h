@@ -16,6 +16,14 @@ HWY_API Vec128<double, kCount> Set(Simd<double, kCount, 0> /*tag*/, double value
   return {wasm_f64x2_splat(value)};
 }
 
+// Highway's own functions on a lane of 64 bits take it for an integer, and convert that.
+template <size_t kCount>
+HWY_API double GetLane(Vec128<double, kCount> x) {
+  return wasm_f64x2_extract_lane(x.raw, 0);
+}
+double ExtractLane(Vec128<double>, size_t) = delete;
+Vec128<double> InsertLane(Vec128<double>, size_t, double) = delete;
+
 template <size_t kCount>
 HWY_API Vec128<double, kCount> operator+(Vec128<double, kCount> a, Vec128<double, kCount> b) {
   return {wasm_f64x2_add(a.raw, b.raw)};
