@@ -59,8 +59,8 @@ add_custom_command(
 add_library(sardonyx_internals INTERFACE)
 target_include_directories(sardonyx_internals INTERFACE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(sardonyx_internals SYSTEM INTERFACE
-                           ${SARDONYX_HIGHWAY_INCLUDE} ${SARDONYX_FMT_INCLUDE} ${SARDONYX_PROTOZERO_INCLUDE}
-                           ${SARDONYX_FAST_FLOAT_INCLUDE})
+                           ${SARDONYX_HIGHWAY_HEADERS} ${SARDONYX_FMT_HEADERS} ${SARDONYX_PROTOZERO_HEADERS}
+                           ${SARDONYX_FAST_FLOAT_HEADERS})
 target_link_libraries(sardonyx_internals INTERFACE Threads::Threads)
 
 add_library(sardonyx_objects OBJECT ${engine_sources} ${tables} ${tables}.stamp)
@@ -110,9 +110,12 @@ set_target_properties(sardonyx PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION $
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(sardonyx PRIVATE LINKER:--gc-sections)
   target_link_options(sardonyx_core INTERFACE LINKER:--gc-sections)
+elseif(APPLE)
+  target_link_options(sardonyx PRIVATE LINKER:-dead_strip)
+  target_link_options(sardonyx_core INTERFACE LINKER:-dead_strip)
 endif()
 if(SARDONYX_MODEL_CACHE)
-  target_include_directories(sardonyx_objects SYSTEM PRIVATE ${SARDONYX_XXHASH_INCLUDE})
+  target_include_directories(sardonyx_objects SYSTEM PRIVATE ${SARDONYX_XXHASH_HEADERS})
 endif()
 if(SARDONYX_MODEL_CACHE AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # The cache tells builds apart by the linker's hash of its output, which costs no compilation.

@@ -14,7 +14,11 @@ file(CONFIGURE OUTPUT ${SARDONYX_VERSION_SCRIPT} @ONLY CONTENT [[
 @version_nodes@SARDONYX_PRIVATE { local: _ZSt*; _ZNSt*; _ZNKSt*; _ZZNSt*; _ZT?St*; _ZT?NSt*; _ZT?F*; };
 ]])
 
-set(SARDONYX_ORT_NAMES libonnxruntime.so libonnxruntime.so.1)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  set(SARDONYX_ORT_NAMES libonnxruntime.so libonnxruntime.so.1)
+elseif(APPLE) # Its loader knows no versions of symbols, and never unloads a library with thread-local variables.
+  set(SARDONYX_ORT_NAMES libonnxruntime.dylib libonnxruntime.1.dylib)
+endif()
 
 function(sardonyx_stand_in_for_onnxruntime target)
   if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -27,7 +31,7 @@ endfunction()
 
 sardonyx_stand_in_for_onnxruntime(sardonyx)
 
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+if(SARDONYX_ORT_NAMES)
   foreach(name IN LISTS SARDONYX_ORT_NAMES)
     add_custom_command(TARGET sardonyx POST_BUILD VERBATIM
                        COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:sardonyx>

@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/sardonyx)
 install(TARGETS sardonyx EXPORT sardonyx COMPONENT library INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+if(SARDONYX_ORT_NAMES)
   # A component of their own, to leave out where ONNX Runtime is installed in the same place.
   list(TRANSFORM SARDONYX_ORT_NAMES PREPEND $<TARGET_FILE_DIR:sardonyx>/ OUTPUT_VARIABLE links)
   install(FILES ${links} TYPE LIB COMPONENT onnxruntime)

@@ -9,7 +9,7 @@ elseif(SARDONYX_OPS)
 endif()
 
 sardonyx_find(SARDONYX_VULKAN_INCLUDE vulkan/vulkan_core.h
-              DEBIAN libvulkan-dev FEDORA vulkan-headers CONDA libvulkan-headers)
+              DEBIAN libvulkan-dev FEDORA vulkan-headers CONDA libvulkan-headers HOMEBREW vulkan-headers)
 
 set(glslang_search NAMES glslang glslangValidator HINTS ${SARDONYX_UNPACKED}/usr/bin $ENV{CONDA_PREFIX}/bin
                    NO_CMAKE_FIND_ROOT_PATH)
@@ -22,6 +22,7 @@ if(NOT SARDONYX_GLSLANG)
   message(FATAL_ERROR "Sardonyx needs glslang to compile its shaders. Install it with one of\n"
                       "  apt-get install glslang-tools\n"
                       "  dnf install glslang\n"
+                      "  brew install glslang\n"
                       "  conda install -c conda-forge glslang\n"
                       "or configure with -DSARDONYX_VULKAN=OFF to leave the Vulkan provider out.")
 endif()
