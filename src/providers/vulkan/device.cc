@@ -65,9 +65,11 @@ Device::Device(const Instance& instance, Adapter described, size_t index)
   auto info = blank<VkDeviceCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO);
   info.queueCreateInfoCount = 1;
   info.pQueueCreateInfos = &queue;
-  const char* const float_controls = VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME;
-  info.enabledExtensionCount = adapter.preserves_infinities ? 1 : 0;
-  info.ppEnabledExtensionNames = &float_controls;
+  std::vector<const char*> extensions;
+  if (adapter.preserves_infinities) extensions.push_back(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME);
+  if (adapter.is_portability_subset) extensions.push_back(kPortabilitySubset);
+  info.enabledExtensionCount = static_cast<uint32_t>(extensions.size());
+  info.ppEnabledExtensionNames = extensions.data();
   check(instance.functions().vkCreateDevice(adapter.handle, &info, nullptr, &handle),
         format("open '{}'", adapter.properties.deviceName));
   vk = functions_of(instance.functions(), handle);

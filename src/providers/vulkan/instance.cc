@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <memory>
 #include <utility>
 
@@ -34,6 +35,18 @@ std::vector<Item> listed(const Fill& fill) {
   return items;
 }
 
+bool has_extension(const std::vector<VkExtensionProperties>& extensions, std::string_view name) {
+  return std::ranges::any_of(extensions,
+                             [&](const VkExtensionProperties& each) { return name == each.extensionName; });
+}
+
+std::vector<VkExtensionProperties> loaders_extensions() {
+  const auto enumerate = reinterpret_cast<PFN_vkEnumerateInstanceExtensionProperties>(
+      loader()(nullptr, "vkEnumerateInstanceExtensionProperties"));
+  return listed<VkExtensionProperties>(
+      [&](uint32_t* count, auto* items) { check(enumerate(nullptr, count, items), "start"); });
+}
+
 int preference_of(const Adapter& adapter) {
   constexpr VkPhysicalDeviceType kOrder[] = {
       VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
@@ -54,9 +67,17 @@ Instance::Instance(bool validates) {
   auto info = blank<VkInstanceCreateInfo>(VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO);
   info.pApplicationInfo = &application;
 
+  std::vector<const char*> extensions;
+  // The loader hides drivers that lack some of Vulkan's graphics, as MoltenVK does, unless they are asked
+  // for. Older headers have neither name.
+  constexpr const char* kPortability = "VK_KHR_portability_enumeration";
+  constexpr VkInstanceCreateFlags kListPortableDrivers = 0x1;
+  if (has_extension(loaders_extensions(), kPortability)) {
+    extensions.push_back(kPortability);
+    info.flags = kListPortableDrivers;
+  }
+
   const char* const layer = "VK_LAYER_KHRONOS_validation";
-  const char* const extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
-                                    VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
   const VkValidationFeatureEnableEXT synchronization =
       VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
   auto features = blank<VkValidationFeaturesEXT>(VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT);
@@ -66,9 +87,11 @@ Instance::Instance(bool validates) {
     info.pNext = &features;
     info.enabledLayerCount = 1;
     info.ppEnabledLayerNames = &layer;
-    info.enabledExtensionCount = std::size(extensions);
-    info.ppEnabledExtensionNames = extensions;
+    extensions.push_back(VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
+    extensions.push_back(VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME);
   }
+  info.enabledExtensionCount = static_cast<uint32_t>(extensions.size());
+  info.ppEnabledExtensionNames = extensions.data();
   const auto create = reinterpret_cast<PFN_vkCreateInstance>(loader()(nullptr, "vkCreateInstance"));
   check(create(&info, nullptr, &handle_), "start");
   functions_ = functions_of(handle_);
@@ -110,11 +133,8 @@ Adapter Instance::describe(VkPhysicalDevice handle) const {
   const auto extensions = listed<VkExtensionProperties>([&](uint32_t* count, auto* items) {
     check(functions_.vkEnumerateDeviceExtensionProperties(handle, nullptr, count, items), "list extensions");
   });
-  const auto has_extension = [&](std::string_view name) {
-    return std::ranges::any_of(extensions,
-                               [&](const VkExtensionProperties& each) { return name == each.extensionName; });
-  };
-  const bool tells_bus = has_extension(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME);
+  adapter.is_portability_subset = has_extension(extensions, kPortabilitySubset);
+  const bool tells_bus = has_extension(extensions, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME);
   auto bus = blank<VkPhysicalDevicePCIBusInfoPropertiesEXT>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
   auto sizes = blank<VkPhysicalDeviceMaintenance3Properties>(
@@ -124,16 +144,19 @@ Adapter Instance::describe(VkPhysicalDevice handle) const {
       blank<VkPhysicalDeviceSubgroupProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
   auto floats = blank<VkPhysicalDeviceFloatControlsProperties>(
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
+  auto ids = blank<VkPhysicalDeviceIDProperties>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_ID_PROPERTIES);
   const auto ask_for = [&](auto& properties) { properties.pNext = std::exchange(all.pNext, &properties); };
   ask_for(sizes);
   ask_for(subgroups);
+  ask_for(ids);
   if (tells_bus) ask_for(bus);
-  if (has_extension(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) ask_for(floats);
+  if (has_extension(extensions, VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) ask_for(floats);
   functions_.vkGetPhysicalDeviceProperties2(handle, &all);
   adapter.shuffles = (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
                      (subgroups.supportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) != 0;
   adapter.preserves_infinities = floats.shaderSignedZeroInfNanPreserveFloat32 != VK_FALSE;
   adapter.largest_allocation = sizes.maxMemoryAllocationSize;
+  if (ids.deviceLUIDValid != VK_FALSE) adapter.luid = std::bit_cast<uint64_t>(ids.deviceLUID);
   if (tells_bus) {
     adapter.pci_bus_id =
         format("{:04x}:{:02x}:{:02x}.{:x}", bus.pciDomain, bus.pciBus, bus.pciDevice, bus.pciFunction);

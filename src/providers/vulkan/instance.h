@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,9 @@ namespace sardonyx::vulkan {
 
 /// The most buffers that one shader binds.
 inline constexpr uint32_t kMostBindings = 8;
+
+/// A device that has this extension, as MoltenVK's do, must be opened with it.
+inline constexpr const char* kPortabilitySubset = "VK_KHR_portability_subset";
 
 /// A physical device as a driver describes it.
 struct Adapter {
@@ -21,6 +25,9 @@ struct Adapter {
   /// Whether shaders may shuffle within a subgroup, and may ask that infinities and NaN be kept.
   bool shuffles = false;
   bool preserves_infinities = false;
+  bool is_portability_subset = false;
+  /// Windows' name for it.
+  std::optional<uint64_t> luid = {};
   /// Such as "0000:03:00.0"; empty if unknown.
   std::string pci_bus_id = {};
   /// Empty if the provider can use it.

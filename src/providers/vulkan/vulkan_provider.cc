@@ -75,6 +75,7 @@ HardwareDevice hardware_of(const vulkan::Adapter& adapter) {
     hardware.metadata["Discrete"] = properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? "1" : "0";
   }
   if (!adapter.pci_bus_id.empty()) hardware.metadata["pci_bus_id"] = adapter.pci_bus_id;
+  if (adapter.luid) hardware.metadata["LUID"] = std::to_string(*adapter.luid);
   return hardware;
 }
 
