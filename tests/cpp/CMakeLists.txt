@@ -46,6 +46,8 @@ endfunction()
 sardonyx_test(api_test sardonyx api_test.cc)
 sardonyx_test(engine_test sardonyx_core cpu_budget_test.cc dim_test.cc gemm_driver_test.cc mapped_file_test.cc
               rule_checks_test.cc thread_pool_test.cc)
+# What follows from Windows' answers is tested on every system.
+target_sources(engine_test PRIVATE windows_processors_test.cc ${PROJECT_SOURCE_DIR}/src/base/os/windows/processors.cc)
 if(SARDONYX_MODEL_CACHE)
   target_sources(engine_test PRIVATE cache_test.cc)
 endif()

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <vector>
 
 #include "sardonyx/devices.h"
@@ -15,8 +14,7 @@ struct Hardware {
   std::vector<HardwareDevice> on_bus;
 };
 
-/// `root` is "/", or in tests a sample of the system's own files.
-Hardware list_hardware(const std::filesystem::path& root);
+Hardware list_hardware();
 
 struct ArmFeatures {
   bool dot_product = false;

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "base/os/hardware.h"
-#include "base/os/text.h"
 
 namespace sardonyx {
 namespace {
@@ -25,8 +23,7 @@ const std::string* field(const HardwareDevice& device, const std::string& key) {
 
 }  // namespace
 
-std::vector<HardwareDevice> discover_hardware(const std::filesystem::path& root) {
-  const os::Hardware found = os::list_hardware(root);
+std::vector<HardwareDevice> devices_among(const os::Hardware& found) {
   std::vector<HardwareDevice> devices = found.working;
   for (const HardwareDevice& device : found.on_bus) {
     const auto is_it = [&](const HardwareDevice& listed) { return is_same_hardware(listed, device); };
@@ -43,7 +40,7 @@ std::vector<HardwareDevice> discover_hardware(const std::filesystem::path& root)
 }
 
 const std::vector<HardwareDevice>& machine_hardware() {
-  static const auto* const hardware = new std::vector(discover_hardware(to_path("/")));
+  static const auto* const hardware = new std::vector(devices_among(os::list_hardware()));
   return *hardware;
 }
 

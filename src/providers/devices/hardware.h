@@ -1,16 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <string>
 #include <vector>
 
+#include "base/os/hardware.h"
 #include "sardonyx/devices.h"
 
 namespace sardonyx {
 
-/// The CPU, and then the GPUs and NPUs, as `os::list_hardware` finds them.
-std::vector<HardwareDevice> discover_hardware(const std::filesystem::path& root);
+/// The CPU, and then the GPUs and NPUs, each once and with its vendor.
+std::vector<HardwareDevice> devices_among(const os::Hardware& found);
 
 /// This machine's, read once and never destroyed.
 const std::vector<HardwareDevice>& machine_hardware();

@@ -1,6 +1,7 @@
 // Finding hardware in sample sysfs trees, and saying why it is not served.
 
 #include "../sample_tree.h"
+#include "base/os/linux/hardware.h"
 #include "fake_provider.h"
 #include "providers/devices/devices.h"
 #include "providers/devices/hardware.h"
@@ -28,15 +29,9 @@ class Discovery : public SampleTree {
     std::filesystem::create_directory_symlink(root_ / target, root_ / path);
   }
 
-  Texts found() const {
-    Texts texts;
-    for (const HardwareDevice& device : discover_hardware(root_)) {
-      texts.push_back(to_text(device));
-      for (const auto& [key, value] : device.metadata)
-        texts.back() += key == "Description" ? "" : " " + key + "=" + value;
-    }
-    return texts;
-  }
+  std::vector<HardwareDevice> devices() const { return devices_among(os::read_hardware(root_)); }
+
+  Texts found() const { return described(devices()); }
 };
 
 TEST_F(Discovery, AMachineWithoutSysfsHasACpu) { EXPECT_EQ(found(), Texts{"CPU '0000:0000'"}); }
@@ -46,9 +41,9 @@ TEST_F(Discovery, ReadsTheFirstProcessor) {
         "processor\t: 0\nvendor_id\t: AuthenticAMD\nmodel name\t: Ryzen 5: six cores\nflags\t:\n\nmodel "
         "name\t: other");
   EXPECT_EQ(found(), Texts{"CPU 'Ryzen 5: six cores'"});
-  EXPECT_EQ(discover_hardware(root_)[0].vendor_id, 0x1022U);
+  EXPECT_EQ(devices()[0].vendor_id, 0x1022U);
   write("proc/cpuinfo", "processor\t: 0\nCPU implementer\t: 0x41");
-  EXPECT_EQ(discover_hardware(root_)[0].vendor, "Arm");
+  EXPECT_EQ(devices()[0].vendor, "Arm");
 }
 
 TEST_F(Discovery, ALaptopWithTwoGpusAndAnNpu) {
@@ -85,12 +80,19 @@ TEST_F(Discovery, DamagedEntriesAreLeftOut) {
   EXPECT_EQ(found(), Texts{"CPU '0000:0000'"});
 }
 
+TEST(SameHardware, ApplesGpuHasAnIdOnlyInVulkan) {
+  const HardwareDevice in_vulkan{DeviceType::kGpu, 0x106B, 0x0E0603EF};
+  EXPECT_TRUE(is_same_hardware({DeviceType::kGpu, 0x106B, 0}, in_vulkan));
+  EXPECT_FALSE(is_same_hardware({DeviceType::kNpu, 0x106B, 0}, in_vulkan));
+  EXPECT_FALSE(is_same_hardware({DeviceType::kGpu, 0x106B, 1}, in_vulkan));
+}
+
 TEST_F(Discovery, UnservedHardwareGetsEachProvidersReason) {
   add_pci("0000:01:00.0", "0x030000", "0x1002", "0x67df", "drm/card0");
   add_pci("0000:02:00.0", "0x030000", "0x1002", "0x67df", "drm/card1");
   add_pci("0000:03:00.0", "0x030000", "0x1a03", "0x2000", "drm/card2");
   add_pci("0000:04:00.0", "0x120000", "0x8086", "0x7d1d", "accel/accel0");
-  std::vector<HardwareDevice> hardware = discover_hardware(root_);
+  std::vector<HardwareDevice> hardware = devices();
   hardware.erase(hardware.begin());
   const auto gpu = std::make_shared<Fake>();
   gpu->name = "Gpu";

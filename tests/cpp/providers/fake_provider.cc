@@ -1,5 +1,7 @@
 #include "fake_provider.h"
 
+#include "providers/devices/hardware.h"
+
 #include <thread>
 
 #include "onnx/model.h"
@@ -161,6 +163,16 @@ std::string error_of(ErrorCode code, const std::function<void()>& body) {
       return ::testing::AssertionFailure() << "no '" << part << "' in: " << text;
   }
   return ::testing::AssertionSuccess();
+}
+
+std::vector<std::string> described(const std::vector<HardwareDevice>& devices) {
+  std::vector<std::string> texts;
+  for (const HardwareDevice& device : devices) {
+    texts.push_back(to_text(device));
+    for (const auto& [key, value] : device.metadata)
+      texts.back() += key == "Description" ? "" : " " + key + "=" + value;
+  }
+  return texts;
 }
 
 std::string chain_of(const Session& session) {

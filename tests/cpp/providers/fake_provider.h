@@ -63,6 +63,9 @@ class WithFakes : public ::testing::Test {
 std::string error_of(ErrorCode code, const std::function<void()>& body);
 ::testing::AssertionResult mentions(const std::string& text, const std::vector<std::string>& parts);
 
+/// Such as "GPU 'Radeon' Discrete=1" for each.
+std::vector<std::string> described(const std::vector<HardwareDevice>& devices);
+
 /// Such as "Fake CPU".
 std::string chain_of(const Session& session);
 /// Such as "a:Fake b:CPU".

@@ -1,6 +1,6 @@
 // From Linux's `proc` and `sys` trees. Whatever is missing there is left out quietly, except the CPU.
 
-#include "base/os/hardware.h"
+#include "base/os/linux/hardware.h"
 
 #include <sys/auxv.h>
 
@@ -110,7 +110,7 @@ std::optional<DeviceType> type_of_pci_class(std::uint32_t code) {
 
 }  // namespace
 
-Hardware list_hardware(const fs::path& root) {
+Hardware read_hardware(const fs::path& root) {
   std::vector<HardwareDevice> devices{read_cpu(root)};
   for (const fs::path& card : entries_of(root / "sys/class/drm")) {
     const std::string number = number_after("card", card);
@@ -129,6 +129,8 @@ Hardware list_hardware(const fs::path& root) {
   }
   return {std::move(devices), std::move(on_bus)};
 }
+
+Hardware list_hardware() { return read_hardware("/"); }
 
 ArmFeatures arm_features() {
   // Older C libraries lack these bits' names.

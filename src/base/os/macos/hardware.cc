@@ -6,7 +6,7 @@ namespace sardonyx::os {
 
 // Each of Apple's chips has one GPU and one Neural Engine. The GPUs of an Intel Mac are left to their
 // providers.
-Hardware list_hardware(const std::filesystem::path& /*root*/) {
+Hardware list_hardware() {
   constexpr std::uint32_t kApple = 0x106B;
   const std::string chip = sysctl_text("machdep.cpu.brand_string");
   if (sysctl_number("hw.optional.arm64") == 0)

@@ -2,7 +2,7 @@
 
 namespace sardonyx::os {
 
-Hardware list_hardware(const std::filesystem::path& /*root*/) {
+Hardware list_hardware() {
   return {.working = {{.type = DeviceType::kCpu, .metadata = {{"Description", "WebAssembly"}}}},
           .on_bus = {}};
 }

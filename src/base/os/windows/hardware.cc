@@ -151,7 +151,7 @@ void ask_dxcore(DeviceAnswers& answers) {
 
 }  // namespace
 
-Hardware list_hardware(const std::filesystem::path& /*root*/) {
+Hardware list_hardware() {
   // The names of these classes would need one more library to link with.
   constexpr GUID kDisplays = {0x4D36E968, 0xE325, 0x11CE, {0xBF, 0xC1, 0x08, 0x00, 0x2B, 0xE1, 0x03, 0x18}};
   constexpr GUID kAccelerators = {
