@@ -2,7 +2,7 @@
 # package into the build tree, which needs no root; any other system is told what to install.
 
 set(SARDONYX_UNPACKED ${PROJECT_BINARY_DIR}/unpacked)
-# A cross-compiler must see the libraries' headers, but not the host's others beside them. tools/systems.py reads these
+# A cross-compiler must see the libraries' headers, but not the host's others beside them. tools/other_systems.py reads these
 # links in a native build too.
 set(SARDONYX_LINKED_HEADERS ${PROJECT_BINARY_DIR}/linked_headers)
 file(MAKE_DIRECTORY ${SARDONYX_LINKED_HEADERS})

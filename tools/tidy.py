@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C++ source of the repository, as the build compiles it.
+"""Runs clang-tidy on every C++ source of the repository, as the build for its system compiles it.
 
 A source that has passed is not checked again until it, a header, its flags or the checks change.
 """
@@ -16,6 +16,8 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from other_systems import clang_command, system_of
 
 # Clang cannot read GCC's precompiled header.
 PRECOMPILED_HEADER = re.compile(r" (-Winvalid-pch|-fpch-preprocess|-include \S*cmake_pch\S*)")
@@ -40,9 +42,21 @@ def precompile(tidy: str, command: str, output: Path) -> bool:
     return subprocess.run([clang, "-w", "-fpch-instantiate-templates", *words], check=False).returncode == 0
 
 
-def write_commands(tidy: str, build: Path, folder: Path) -> dict[Path, str]:
+def commands_for(tidy: str, build: Path, sources: list[str]) -> list[dict[str, str]]:
+    """The build's own, and one for each source that is for another system."""
+    commands: list[dict[str, str]] = json.loads((build / "compile_commands.json").read_text())
+    known = {entry["file"] for entry in commands}
+    for source in sources:
+        file = Path(source).absolute()
+        system = system_of(file.relative_to(Path.cwd()))
+        if system is not None and str(file) not in known:
+            command = clang_command(file, system, tidy.replace("clang-tidy", "clang++"), build)
+            commands.append({"directory": str(Path.cwd()), "file": str(file), "command": command})
+    return commands
+
+
+def write_commands(tidy: str, commands: list[dict[str, str]], folder: Path) -> dict[Path, str]:
     """Writes the compilation database for clang-tidy, and returns each source's command."""
-    commands = json.loads((build / "compile_commands.json").read_text())
     header = folder / "standard.pch"
     has_header = any(
         precompile(tidy, entry["command"], header) for entry in commands if "cmake_pch" in entry["file"]
@@ -108,7 +122,8 @@ def main() -> int:
     options = parser.parse_args()
     sources = options.sources or tracked_sources()
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
-        commands = write_commands(options.tidy, options.build, Path(database))
+        entries = commands_for(options.tidy, options.build, sources)
+        commands = write_commands(options.tidy, entries, Path(database))
         receipts = {
             source: receipt_for(options.tidy, commands[source], files)
             for source, files in files_read(options.tidy, commands, Path(database)).items()
