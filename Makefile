@@ -19,7 +19,7 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
 .PHONY: test-ray test-build-image test-vulkan
 .PHONY: bench-web
-.PHONY: test-limits sanitize fuzz soak
+.PHONY: test-limits sanitize fuzz soak macos
 
 demo: module
 	@echo "==> Running examples/semantic_search.py; the first run downloads its model (90 MB)"
@@ -144,6 +144,10 @@ dist: $(VENV)/extra-dist
 web: $(VENV)/ready
 	@tools/build-web
 
+# The library for both kinds of Mac, cross-compiled. See docs/users/macos.md.
+macos: $(VENV)/ready
+	tools/build-macos $(if $(CCACHE),-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE))
+
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 
 lint: build/dev/with-tests $(VENV)/extra-lint $(VENV)/extra-test
@@ -153,6 +157,7 @@ lint: build/dev/with-tests $(VENV)/extra-lint $(VENV)/extra-test
 	mypy
 	tools/lint-web
 	@cmake --build --preset dev --target build.ninja # Brings the commands that clang-tidy reads up to date.
+	$(VENV)/bin/python tools/other_systems.py build/dev
 	$(VENV)/bin/python tools/tidy.py clang-tidy-$(LLVM) build/dev
 
 format: $(VENV)/extra-lint
