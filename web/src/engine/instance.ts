@@ -65,9 +65,13 @@ export class Instance {
     return result;
   }
 
-  /** Makes a call that frees something, unless a trap has made that pointless. */
+  /** Makes a call that frees something. It never throws: a trap is left for the next use to report. */
   cleanUp(call: (exports: Exports) => void): void {
-    if (this.isSound) this.#enter(call);
+    try {
+      this.#enter(call);
+    } catch {
+      // There is nothing to free in a memory that will be dropped.
+    }
   }
 
   /** The text that the latest call left. */
@@ -92,15 +96,12 @@ export class Instance {
 
   /** Its models must have been closed. */
   stop(): void {
-    try {
-      // A browser ends a worker that sleeps inside the module only seconds later.
-      this.cleanUp((exports) => {
-        exports.sardonyx_stop_threads();
-      });
-    } finally {
-      this.#crew.dismiss();
-      setTimeout(hastenCollection, 0, this.memory.size);
-    }
+    // A browser ends a worker that sleeps inside the module only seconds later.
+    this.cleanUp((exports) => {
+      exports.sardonyx_stop_threads();
+    });
+    this.#crew.dismiss();
+    setTimeout(hastenCollection, 0, this.memory.size);
   }
 
   #enter<T>(call: (exports: Exports) => T): T {

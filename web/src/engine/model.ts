@@ -136,13 +136,10 @@ export class LocalModel implements Model {
   }
 
   release(): void {
-    try {
-      this.#lease.instance.cleanUp((exports) => {
-        exports.sardonyx_close(this.#handle);
-      });
-      this.#lasting.free();
-    } finally {
-      this.#lease.end();
-    }
+    this.#lease.instance.cleanUp((exports) => {
+      exports.sardonyx_close(this.#handle);
+    });
+    this.#lasting.free();
+    this.#lease.end();
   }
 }
