@@ -4,6 +4,13 @@
 
 option(SARDONYX_WASM_OPT "Shrink the modules with Binaryen, which takes a minute or two" ON)
 
+# The package refuses a module of another version.
+file(READ package.json manifest)
+string(JSON package_version GET "${manifest}" version)
+if(NOT package_version STREQUAL PROJECT_VERSION)
+  message(FATAL_ERROR "web/package.json has the version ${package_version}. Make it ${PROJECT_VERSION}.")
+endif()
+
 add_library(sardonyx_wire OBJECT native/session.cc native/tensors.cc native/threads.cc native/wire.cc)
 target_link_libraries(sardonyx_wire PRIVATE sardonyx_internals)
 target_compile_options(sardonyx_wire PRIVATE -Os)

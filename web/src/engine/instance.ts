@@ -6,6 +6,10 @@ import { instantiate } from "./imports.ts";
 import { createMemory, hastenCollection, MemoryView, MOST_BYTES } from "./memory.ts";
 import { Crew } from "./threads.ts";
 
+const MEMORY_ADVICE =
+  "WebAssembly has 4 GB at most, for a model's files, its packed weights and its runs together, so a " +
+  "quantised model may fit where this one does not.";
+
 /** One running engine: a memory, and the threads that share it. */
 export class Instance {
   readonly memory: MemoryView;
@@ -61,8 +65,9 @@ export class Instance {
   /** Makes a call that gives null or false if it fails, and throws the engine's message then. */
   require(call: (exports: Exports) => Pointer): Pointer {
     const result = this.#enter(call) >>> 0;
-    if (result === 0) throw new Error(this.reply());
-    return result;
+    if (result !== 0) return result;
+    const message = this.reply();
+    throw new Error(message.includes("Failed to allocate") ? `${message} ${MEMORY_ADVICE}` : message);
   }
 
   /** Makes a call that frees something. It never throws: a trap is left for the next use to report. */
@@ -82,10 +87,7 @@ export class Instance {
   allocate(size: number): Pointer {
     const block = size <= MOST_BYTES ? this.#enter((exports) => exports.sardonyx_allocate(size)) >>> 0 : 0;
     if (block !== 0) return block;
-    throw new Error(
-      `Failed to allocate memory for ${size} bytes. WebAssembly has 4 GB at most, for a model's files, its ` +
-        "packed weights and its runs together. Use a smaller or quantised model, or smaller inputs.",
-    );
+    throw new Error(`Failed to allocate memory for ${size} bytes. ${MEMORY_ADVICE}`);
   }
 
   free(block: Pointer): void {
