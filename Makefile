@@ -18,12 +18,16 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros
 .PHONY: module ort-headers bench-tiles bench-language bench-operators gpu-check
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
 .PHONY: test-ray test-build-image test-vulkan
-.PHONY: bench-web
+.PHONY: demo-web test-web bench-web
 .PHONY: test-limits sanitize fuzz soak macos
 
 demo: module
 	@echo "==> Running examples/semantic_search.py; the first run downloads its model (90 MB)"
 	@$(VENV)/bin/python examples/semantic_search.py
+
+demo-web: web
+	@echo "==> Building examples/web; the first run downloads its model (23 MB)"
+	@examples/web/serve $(ARGS)
 
 # The Python package alone. `build` goes on from it, and compiles none of it again.
 module: build/dev/build.ninja
@@ -83,6 +87,9 @@ test-build-image: $(VENV)/extra-test
 
 test-neon: build $(VENV)/extra-test
 	tools/test-neon
+
+test-web: web $(VENV)/extra-test $(VENV)/extra-browser
+	$(VENV)/bin/python -m pytest -q -rfEs tests/web $(ARGS)
 
 test-limits: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m "" tests/python/api/test_limits.py

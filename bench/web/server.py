@@ -7,12 +7,12 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-_ISOLATION = {"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp"}
+ISOLATION = {"Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp"}
 _TYPES = {".js": "text/javascript", ".mjs": "text/javascript", ".wasm": "application/wasm"}
 
 
 @contextlib.contextmanager
-def serve(mounts: Mapping[str, Path], *, isolated: bool = True) -> Iterator[str]:
+def serve(mounts: Mapping[str, Path], headers: Mapping[str, str] = ISOLATION) -> Iterator[str]:
     """Serves each file or folder under its name, and the one named "" at the root. Yields the origin."""
 
     class Handler(SimpleHTTPRequestHandler):
@@ -26,7 +26,7 @@ def serve(mounts: Mapping[str, Path], *, isolated: bool = True) -> Iterator[str]
             return str(mounts[""].joinpath(*parts))
 
         def end_headers(self) -> None:
-            for name, value in _ISOLATION.items() if isolated else ():
+            for name, value in headers.items():
                 self.send_header(name, value)
             super().end_headers()
 

@@ -28,8 +28,8 @@ const ARRAYS = {
  */
 export function decode(ort, tensors) {
   const entries = Object.entries(tensors).map(([name, { type, dims, data }]) => {
-    if (type === "string" || typeof data !== "string") {
-      return /** @type {const} */ ([name, new ort.Tensor("string", [...data], dims)]);
+    if (type === "string" || Array.isArray(data)) {
+      return /** @type {const} */ ([name, new ort.Tensor("string", /** @type {string[]} */ (data), dims)]);
     }
     const elements = /** @type {Tensor["data"]} */ (new ARRAYS[type](Uint8Array.fromBase64(data).buffer));
     return /** @type {const} */ ([name, new ort.Tensor(type, elements, dims)]);

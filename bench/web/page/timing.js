@@ -17,7 +17,9 @@ export async function start(entry, flags, model, inputs) {
   const began = performance.now();
   const seconds = () => (performance.now() - began) / 1000;
 
-  const ort = /** @type {import("./tensors.js").Runtime} */ (await import(entry));
+  /** @type {unknown} */
+  const module = await import(entry);
+  const ort = /** @type {import("./tensors.js").Runtime} */ (module);
   Object.assign(ort.env.wasm, flags);
   const session = await ort.InferenceSession.create(model, {
     executionProviders: ["wasm"],

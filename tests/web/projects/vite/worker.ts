@@ -1,0 +1,5 @@
+import { multiply } from "./multiply.ts";
+
+void multiply().then((text) => {
+  postMessage(text);
+});
