@@ -106,6 +106,25 @@ def test_no_changed_byte_of_a_model_stops_the_engine(lasting):
     assert_multiplies(bystander)
 
 
+def test_deep_models_fit_the_browsers_small_stack(runtime):
+    body = "v0 = Neg(x)"
+    for level in range(1, 31):
+        branches = (
+            f"a () => (float v{level - 1}) {{ {body} }}, else_branch = b () => (float w) {{ w = Abs(x) }}"
+        )
+        body = f"v{level} = If<then_branch = {branches}>(yes)"
+    nested = runtime.create(model(f"g (float x, bool yes) => (float v30) {{ {body} }}"))
+    assert nested.run(x=np.float32(2), yes=np.True_)["v30"] == -2
+
+    steps = "\n".join(f"v{i + 1} = Add(v{i}, v0)" for i in range(5000))
+    chain = runtime.create(model(f"g (float v0) => (float v5000) {{ {steps} }}"))
+    assert chain.run(v0=np.float32(1))["v5000"] == 5001
+
+    pattern = "(" * 190 + "a" + ")*" * 190
+    regex = model(f'g (string[2] x) => (bool[2] y) {{ y = RegexFullMatch<pattern = "{pattern}">(x) }}')
+    assert runtime.create(regex).run(x=np.array(["a" * 5000, "b"]))["y"].tolist() == [True, False]
+
+
 def test_wrong_inputs(runtime):
     session = runtime.create(PRODUCT)
     for feed in ({}, {"x": ROWS.astype(np.int32)}, {"x": ROWS[:, 1:]}, {"x": ROWS, "x2": ROWS}):

@@ -31,7 +31,9 @@ export async function start(entry, flags, model, inputs) {
   const outputs = await run();
   const finished = seconds();
 
-  if (ort.env.wasm.numThreads !== flags.numThreads) {
+  // Only Sardonyx has `inspect`. The peer lowers the flag instead.
+  const { inspect } = /** @type {Partial<typeof import("sardonyx-web")>} */ (module);
+  if ((inspect ? (await inspect(session)).threads : ort.env.wasm.numThreads) !== flags.numThreads) {
     throw new Error(`${entry} could not have the threads that it was asked to use.`);
   }
   return { created, finished, outputs: encode(outputs) };
