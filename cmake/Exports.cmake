@@ -37,4 +37,6 @@ if(SARDONYX_ORT_NAMES)
                        COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_SONAME_FILE_NAME:sardonyx>
                                $<TARGET_FILE_DIR:sardonyx>/${name})
   endforeach()
+elseif(WIN32)
+  include(${CMAKE_CURRENT_LIST_DIR}/Windows.cmake)
 endif()

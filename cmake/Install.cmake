@@ -9,6 +9,8 @@ if(SARDONYX_ORT_NAMES)
   # A component of their own, to leave out where ONNX Runtime is installed in the same place.
   list(TRANSFORM SARDONYX_ORT_NAMES PREPEND $<TARGET_FILE_DIR:sardonyx>/ OUTPUT_VARIABLE links)
   install(FILES ${links} TYPE LIB COMPONENT onnxruntime)
+elseif(WIN32)
+  install(FILES ${SARDONYX_ORT_DLL} TYPE BIN COMPONENT onnxruntime)
 endif()
 install(DIRECTORY include/sardonyx TYPE INCLUDE COMPONENT library)
 install(EXPORT sardonyx NAMESPACE sardonyx:: FILE sardonyx-config.cmake DESTINATION ${package_dir} COMPONENT library)

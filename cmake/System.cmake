@@ -1,8 +1,8 @@
 # Chooses the folders of src/base/os that implement its interface, and lists their sources in SARDONYX_OS_SOURCES.
 
-set(folders_Linux posix linux)
-set(folders_Darwin posix macos)
-set(folders_Windows windows)
+set(folders_Linux shared posix linux)
+set(folders_Darwin shared posix macos)
+set(folders_Windows shared windows)
 set(folders_Emscripten web)
 if(NOT DEFINED folders_${CMAKE_SYSTEM_NAME})
   message(FATAL_ERROR "Sardonyx has no port to ${CMAKE_SYSTEM_NAME}. A port is a folder of src/base/os, and a line "

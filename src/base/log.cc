@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdio>
 #include <memory>
 
+#include "base/os/console.h"
 #include "base/process_wide.h"
 
 namespace sardonyx {
@@ -26,7 +26,7 @@ void write_to_standard_error(const LogMessage& message) {
   // Names come from model files, and must not steer the terminal.
   std::ranges::replace_if(
       line, [](char c) { return c != '\n' && static_cast<unsigned char>(c) < 0x20; }, '?');
-  std::fputs(line.c_str(), stderr);
+  os::print_error(line);
 }
 
 void set_log_sink(LogSink sink) {

@@ -17,4 +17,9 @@ SARDONYX_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_CUDA(OrtSession
   return sardonyx::c_api::refuse_cuda();
 }
 
+SARDONYX_API OrtStatus* OrtSessionOptionsAppendExecutionProvider_DML(OrtSessionOptions* /*options*/,
+                                                                     int /*device*/) {
+  return sardonyx::c_api::refuse_directml();
+}
+
 }  // extern "C"

@@ -1,6 +1,6 @@
 #include "c_api/memory.h"
 
-#include <cstdlib>
+#include <new>
 
 #include "base/memory.h"
 #include "c_api/api.h"
@@ -98,8 +98,8 @@ OrtArenaCfg* create_arena_config(const char* const* keys, const size_t* values, 
 }
 
 void* allocate_aligned(OrtAllocator* /*self*/, size_t size) {
-  void* memory = nullptr;
-  return size > 0 && posix_memalign(&memory, kCacheLine, size) == 0 ? memory : nullptr;
+  const bool is_possible = size > 0 && size <= PTRDIFF_MAX;
+  return is_possible ? ::operator new(size, std::align_val_t{kCacheLine}, std::nothrow) : nullptr;
 }
 
 }  // namespace
@@ -129,7 +129,8 @@ OrtAllocator& default_allocator() {
   static constinit OrtAllocator allocator{
       .version = kApiVersion,
       .allocate = allocate_aligned,
-      .free = [](OrtAllocator* /*self*/, void* memory) { std::free(memory); },
+      .free = [](OrtAllocator* /*self*/,
+                 void* memory) { ::operator delete(memory, std::align_val_t{kCacheLine}); },
       .info = [](const OrtAllocator* /*self*/) { return &cpu_memory(); },
       .reserve = allocate_aligned,
       .statistics = [](const OrtAllocator* /*self*/, OrtKeyValuePairs** out) -> OrtStatus* {

@@ -16,6 +16,7 @@ namespace {
 
 constexpr Slot kAppendCpu{0, "OrtSessionOptionsAppendExecutionProvider_CPU", Returns::kStatus};
 constexpr Slot kAppendCuda{0, "OrtSessionOptionsAppendExecutionProvider_CUDA", Returns::kStatus};
+constexpr Slot kAppendDirectml{0, "OrtSessionOptionsAppendExecutionProvider_DML", Returns::kStatus};
 
 using Delegate = OrtStatus* (*)(const OrtEpDevice** devices, size_t count,
                                 const OrtKeyValuePairs* model_metadata,
@@ -97,6 +98,7 @@ void set_delegate(OrtSessionOptions& settings, Delegate delegate, void* state) {
 OrtStatus* append_cpu(OrtSessionOptions* options) { return c_function<kAppendCpu, append_cpu_to>()(options); }
 
 OrtStatus* refuse_cuda() { return static_cast<OrtStatus*>(not_implemented<kAppendCuda>()); }
+OrtStatus* refuse_directml() { return static_cast<OrtStatus*>(not_implemented<kAppendDirectml>()); }
 
 void set_provider_choice_slots(Table& table) {
   table.set<slot::SessionOptionsAppendExecutionProvider, append_by_name>();

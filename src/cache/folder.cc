@@ -58,14 +58,9 @@ void write_privately(const fs::path& path, bool replaces, FunctionRef<void(Draft
   std::error_code error;
   fs::permissions(draft.path(), fs::perms::owner_read | fs::perms::owner_write, error);
   write(draft);
-  if (!replaces) {
-    fs::create_hard_link(draft.path(), path, error);
-    if (!error || error == std::errc::file_exists) return;
-  }
+  if (!replaces && draft.offer_as(path)) return;
   if (fs::is_directory(path, error)) fs::remove(path, error);
-  fs::rename(draft.path(), path, error);
-  if (error) fail(ErrorCode::kFail, "Cannot write '{}': {}.", to_utf8(path), error.message());
-  draft.keep();
+  draft.replace(path);
 }
 
 }  // namespace
@@ -125,10 +120,8 @@ std::string Folder::label_of(const fs::path& entry) {
 }
 
 bool Folder::remove(const fs::path& entry) {
-  std::error_code error;
-  fs::remove(label_path(entry), error);
-  fs::remove(entry, error);
-  return !error;
+  remove_file(label_path(entry));
+  return remove_file(entry);
 }
 
 std::optional<std::string> Folder::read_blob(std::string_view kind, std::string_view key) const {

@@ -34,6 +34,10 @@ class Draft {
   void write(std::string_view bytes);
   /// Returns once the bytes are on the disk.
   void flush();
+  /// Moves it to `target`, whatever is there.
+  void replace(const std::filesystem::path& target);
+  /// Gives it `target` as a second name, unless that is taken. False if the file system cannot.
+  bool offer_as(const std::filesystem::path& target);
   /// Whether the file outlives this object.
   void keep(bool keeps = true) { is_kept_ = keeps; }
 
@@ -63,6 +67,9 @@ class SARDONYX_INTERNAL_API AtomicFile {
   std::optional<Draft> draft_;
   std::unique_ptr<Descriptor> stream_;
 };
+
+/// Whoever has it open or mapped goes on reading it. False if it is still there.
+bool remove_file(const std::filesystem::path& path);
 
 /// Gives `file` a second name, in place of what `path` leads to. False if the file system cannot.
 bool replace_with_hard_link(const std::filesystem::path& path, const std::filesystem::path& file);

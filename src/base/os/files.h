@@ -46,8 +46,8 @@ class MappedFile {
   /// Throws if `bytes` may have changed. The file may have been renamed, replaced or removed while it is
   /// held open.
   void require_unchanged() const;
-  /// Null once it is closed.
-  const std::shared_ptr<const Opened>& opened() const { return opened_; }
+  /// Null once it is closed, and where a file that stays open could not be replaced.
+  std::shared_ptr<const Opened> opened() const;
   /// Gives up the descriptor, of which a process has few.
   void close();
   /// For files that only make sense together. Throws unless this one is still at its path, and has been

@@ -75,6 +75,8 @@ class PrivateFile {
 
  private:
   PrivateFile();
+  /// Closed unless only this user can have written it.
+  static Descriptor open_if_private(const std::filesystem::path& path);
 
   std::unique_ptr<Descriptor> file_;
   std::unique_ptr<FileMapping> mapping_;

@@ -10,7 +10,7 @@ namespace sardonyx::os {
 timespec modification_stamp(const struct stat& status) { return status.st_mtim; }
 timespec change_stamp(const struct stat& status) { return status.st_ctim; }
 
-timespec next_stamp() {
+timespec file_clock_now() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME_COARSE, &now);
   return now;

@@ -20,7 +20,7 @@ using AccessList = std::unique_ptr<std::remove_pointer_t<acl_t>, FreeAccessList>
 timespec modification_stamp(const struct stat& status) { return status.st_mtimespec; }
 timespec change_stamp(const struct stat& status) { return status.st_ctimespec; }
 
-timespec next_stamp() {
+timespec file_clock_now() {
   timespec now{};
   clock_gettime(CLOCK_REALTIME, &now);
   return now;

@@ -1,4 +1,6 @@
-#include "base/os/posix/file_mapping.h"
+// The handler for SIGBUS is installed only while a mapping exists.
+
+#include "base/os/shared/file_mapping.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -12,6 +14,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/integers.h"
 #include "base/os/posix/system.h"
 
 namespace sardonyx {
@@ -29,20 +32,25 @@ class SpinLock {
   std::atomic<bool> is_taken_ = false;
 };
 
+const void* map(const Descriptor& file, std::size_t size, std::int64_t offset) {
+  const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), offset);
+  return start != MAP_FAILED ? start : nullptr;
+}
+
 }  // namespace
 
 /// The living mappings, and the handler that mends them.
-class BusErrors {
+class MappingFaults {
  public:
-  static BusErrors& instance() {
+  static MappingFaults& instance() {
     // Never destroyed, because a model may be loading while the process exits.
-    static auto* const errors = new BusErrors;
+    static auto* const errors = new MappingFaults;
     return *errors;
   }
 
   /// False if a fault of the calling thread would not reach the handler.
   bool watch(FileMapping* mapping) {
-    if (!FileMapping::is_safe_on_this_thread()) return false;
+    if (os::blocks_bus_errors()) return false;
     const std::scoped_lock held(lock_);
     mappings_.push_back(mapping);
     return installed() || install();
@@ -69,7 +77,7 @@ class BusErrors {
   };
 
   // The lock is held across fork, so that the child does not inherit it locked.
-  BusErrors() {
+  MappingFaults() {
     pthread_atfork([] { lock_.lock(); }, [] { lock_.unlock(); }, [] { lock_.unlock(); });
   }
 
@@ -93,7 +101,7 @@ class BusErrors {
 
   template <size_t kLink>
   static void handle(int signal, siginfo_t* info, void* context) {
-    BusErrors& self = instance();
+    MappingFaults& self = instance();
     if (!os::is_missing_page(*info) || !self.mend(static_cast<const char*>(info->si_addr)))
       pass_on(self.links_[kLink].next, signal, info, context);
   }
@@ -101,8 +109,8 @@ class BusErrors {
   bool mend(const char* address) {
     const int saved_errno = errno;
     const std::scoped_lock held(lock_);
-    const bool is_mended =
-        std::ranges::any_of(mappings_, [&](FileMapping* each) { return each->replace_with_zeros(address); });
+    const bool is_mended = std::ranges::any_of(
+        mappings_, [&](FileMapping* each) { return each->holds(address) && each->replace_with_zeros(); });
     errno = saved_errno;
     return is_mended;
   }
@@ -125,26 +133,33 @@ class BusErrors {
   std::array<Link, 4> links_{{{handle<0>}, {handle<1>}, {handle<2>}, {handle<3>}}};
 };
 
-bool FileMapping::is_safe_on_this_thread() {
+bool os::blocks_bus_errors() {
   sigset_t blocked;
-  return pthread_sigmask(SIG_BLOCK, nullptr, &blocked) == 0 && sigismember(&blocked, SIGBUS) == 0;
+  return pthread_sigmask(SIG_BLOCK, nullptr, &blocked) != 0 || sigismember(&blocked, SIGBUS) != 0;
 }
 
-std::unique_ptr<FileMapping> FileMapping::create(int descriptor, std::size_t size, std::int64_t offset) {
-  const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, offset);
-  if (start == MAP_FAILED) return nullptr;
+std::unique_ptr<FileMapping> FileMapping::watched(const void* start, std::size_t size) {
+  if (start == nullptr) return nullptr;
   std::unique_ptr<FileMapping> mapping(new FileMapping({static_cast<const char*>(start), size}));
-  return BusErrors::instance().watch(mapping.get()) ? std::move(mapping) : nullptr;
+  return MappingFaults::instance().watch(mapping.get()) ? std::move(mapping) : nullptr;
+}
+
+std::unique_ptr<FileMapping> FileMapping::create(const Descriptor& file, std::size_t size) {
+  return watched(map(file, size, 0), size);
+}
+
+std::unique_ptr<FileMapping> FileMapping::lost_bytes(const Descriptor& file, std::size_t size) const {
+  // Pages beyond the end of a file fault like those that it has lost.
+  constexpr std::int64_t kMargin = 4 << 20;
+  return watched(map(file, size, round_up(std::ssize(bytes_), kMargin) + kMargin), size);
 }
 
 FileMapping::~FileMapping() {
-  BusErrors::instance().forget(this);
+  MappingFaults::instance().forget(this);
   munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
-bool FileMapping::replace_with_zeros(const char* address) {
-  if (std::less{}(address, bytes_.data()) || !std::less{}(address, bytes_.data() + bytes_.size()))
-    return false;
+bool FileMapping::replace_with_zeros() {
   has_lost_bytes_ = true;
   return mmap(const_cast<char*>(bytes_.data()), bytes_.size(), PROT_READ,
               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;

@@ -3,13 +3,14 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/integers.h"
-#include "base/os/posix/file_mapping.h"
-#include "base/os/posix/file_status.h"
 #include "base/os/posix/system.h"
+#include "base/os/shared/stamps.h"
 
 namespace sardonyx::os {
 namespace {
@@ -24,18 +25,7 @@ void make_folders(const fs::path& path) {
     make_folders(path.parent_path());
     if (mkdir(path.c_str(), S_IRWXU) == 0 || errno == EEXIST) return;
   }
-  fail("it cannot be made: {}", last_system_error());
-}
-
-uint64_t stamp_from(const struct stat& status) {
-  return static_cast<uint64_t>(changed_at(status).time_since_epoch().count()) +
-         static_cast<uint64_t>(status.st_size);
-}
-
-struct stat status_of(const Descriptor& file) {
-  struct stat status{};
-  fstat(file.number(), &status);
-  return status;
+  fail("it cannot be made: {}", last_error());
 }
 
 }  // namespace
@@ -45,7 +35,7 @@ std::string user_id() { return std::to_string(geteuid()); }
 void make_private_folder(const fs::path& path) {
   make_folders(path);
   struct stat status{};
-  if (lstat(path.c_str(), &status) != 0) fail("it cannot be opened: {}", last_system_error());
+  if (lstat(path.c_str(), &status) != 0) fail("it cannot be opened: {}", last_error());
   require(S_ISDIR(status.st_mode), "it is a link or a file");
   require(status.st_uid == geteuid(), "it belongs to another user");
   const bool is_private =
@@ -54,7 +44,7 @@ void make_private_folder(const fs::path& path) {
   require(only_we_write && void_access_list(path), "other users may write to it");
 }
 
-void require_safe_mappings() { require(FileMapping::is_safe_on_this_thread(), "this thread blocks SIGBUS"); }
+void require_safe_mappings() { require(!blocks_bus_errors(), "this thread blocks SIGBUS"); }
 
 uint64_t room_in(const fs::path& folder) {
   std::error_code unknown;  // Then there seems to be no end of room.
@@ -66,41 +56,19 @@ uint64_t room_in(const fs::path& folder) {
 
 bool identity_follows_content(const fs::path& path, const FileIdentity& identity) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  const auto status = [&] { return status_of(file).value_or(FileStatus()); };
   // Images and stores of objects make up their timestamps, in whole seconds.
-  if (!file.is_open() || grain_of(status_of(file)).count() != 0 || !notices_mapped_writes(file)) return false;
+  if (!file.is_open() || grain_of(status()).count() != 0 || !notices_mapped_writes(file)) return false;
   // A write through a mapping stamps the file only if it is the first since the page was saved.
-  return fsync(file.number()) == 0 && identity_from(status_of(file)) == identity;
+  return fsync(file.number()) == 0 && identity_from(status()) == identity;
 }
 
-Tripwire::Tripwire(std::unique_ptr<FileMapping> mapping) : mapping_(std::move(mapping)) {}
-Tripwire::~Tripwire() = default;
-const void* Tripwire::address() const { return mapping_->bytes().data(); }
-bool Tripwire::was_read() const { return mapping_->has_lost_bytes(); }
-
-PrivateFile::PrivateFile() = default;
-PrivateFile::~PrivateFile() = default;
-
-std::unique_ptr<PrivateFile> PrivateFile::open(const fs::path& path) {
+Descriptor PrivateFile::open_if_private(const fs::path& path) {
   Descriptor file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  const struct stat status = status_of(file);
-  if (!S_ISREG(status.st_mode) || status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0)
-    return nullptr;
-  std::unique_ptr<PrivateFile> opened(new PrivateFile);
-  opened->mapping_ = FileMapping::create(file.number(), static_cast<size_t>(status.st_size));
-  opened->file_ = std::make_unique<Descriptor>(std::move(file));
-  return opened->mapping_ ? std::move(opened) : nullptr;
-}
-
-std::string_view PrivateFile::bytes() const { return mapping_->bytes(); }
-bool PrivateFile::has_lost_bytes() const { return mapping_->has_lost_bytes(); }
-bool PrivateFile::is_cut_short() const { return status_of(*file_).st_size < std::ssize(bytes()); }
-
-uint64_t PrivateFile::stamp() const { return stamp_from(status_of(*file_)); }
-
-uint64_t PrivateFile::settled_stamp() const {
-  const struct stat status = status_of(*file_);
-  let_settle(*file_, status);
-  return stamp_from(status);
+  struct stat status{};
+  const bool is_private = fstat(file.number(), &status) == 0 && status.st_uid == geteuid() &&
+                          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return is_private ? std::move(file) : Descriptor();
 }
 
 void PrivateFile::expect_reads(size_t size) const {
@@ -110,13 +78,6 @@ void PrivateFile::expect_reads(size_t size) const {
   prefer_huge_pages(start, whole);
   avoid_huge_pages(start + whole, bytes().size() - whole);
   madvise(start + whole, bytes().size() - whole, MADV_RANDOM);
-}
-
-std::unique_ptr<Tripwire> PrivateFile::tripwire(size_t size) const {
-  // Pages beyond the end of a file fault like those that it has lost.
-  const int64_t beyond = round_up(std::ssize(bytes()), int64_t{4} << 20) + (int64_t{4} << 20);
-  std::unique_ptr<FileMapping> mapping = FileMapping::create(file_->number(), size, beyond);
-  return mapping ? std::make_unique<Tripwire>(std::move(mapping)) : nullptr;
 }
 
 }  // namespace sardonyx::os

@@ -4,22 +4,21 @@
 // nothing.
 
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstddef>
 #include <filesystem>
 
-#include "base/os/posix/descriptor.h"
+#include "base/os/shared/file_system.h"
 
 namespace sardonyx::os {
 
 timespec modification_stamp(const struct stat& status);
 timespec change_stamp(const struct stat& status);
 /// The earliest stamp that a write could get now.
-timespec next_stamp();
-
-/// Returns once the file's bytes would survive a loss of power. False, with `errno`, if they may not.
-bool flush_to_disk(const Descriptor& file);
+timespec file_clock_now();
 
 /// As far as the file system can. If `from` has none, `to` loses the one that its folder gave it.
 void copy_access_list(const std::filesystem::path& from, const Descriptor& to);
@@ -34,6 +33,8 @@ inline constexpr std::size_t kHugePage = std::size_t{2} << 20;
 void prefer_huge_pages(void* start, std::size_t size);
 void avoid_huge_pages(void* start, std::size_t size);
 
+/// Of the calling thread. file_mapping.cc defines it.
+bool blocks_bus_errors();
 /// Of a SIGBUS: whether it may come of a page that has no file behind it, and whether a process sent it.
 bool is_missing_page(const siginfo_t& info);
 bool was_sent(const siginfo_t& info);

@@ -50,6 +50,7 @@ AtomicFile::AtomicFile(fs::path path, const fs::path& /*like*/) : path_(std::mov
 
 MappedFile::~MappedFile() = default;
 void MappedFile::require_unchanged() const { refuse_reading(path_); }
+std::shared_ptr<const MappedFile::Opened> MappedFile::opened() const { refuse_reading(path_); }
 void MappedFile::close() { refuse_reading(path_); }
 void MappedFile::require_in_place_since(const MappedFile& /*first*/) const { refuse_reading(path_); }
 void MappedFile::evict(std::string_view /*part*/) const { refuse_reading(path_); }
