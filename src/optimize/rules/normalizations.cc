@@ -217,7 +217,7 @@ SARDONYX_RULE(rms_norm_of_centered, .needs = {"RMSNormalization", kMeans, "Sub"}
         if (m[transposed] != nullptr) {
           const Shape order =
               resolve_permutation(m.node(transposed).attributes.integers("perm"), axes.size());
-          axes = permuted(axes, order);
+          axes = transformed(order, [&](int64_t axis) -> bool { return axes[axis]; });
           x = m.transpose(x, order);
         }
         std::vector<bool> trailing(normalize_axis(norm.attributes.integer("axis", -1), axes.size()), false);
