@@ -14,7 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr int kMostVectors = 3;
+/// Browsers leave 15 of the 16 registers of x86.
+constexpr int kMostVectors = HWY_ARCH_WASM ? 2 : 3;
 /// Rows in a panel, and so floats in each line of its arrays.
 constexpr int64_t kWidth = kMostVectors * kLanes;
 constexpr int64_t kKeysInTile = 128;
@@ -202,7 +203,7 @@ void weigh_scores(const Panel& panel, int64_t count, float* scores, float* keep)
 }
 
 void attend_to_tile(const Attention& attention, Panel& panel, const KeyTile& tile, float* scores) {
-  static constexpr std::array kByVectors = {multiply<1>, multiply<2>, multiply<3>};
+  static constexpr std::array kByVectors = {multiply<1>, multiply<2>, multiply<kMostVectors>};
   const auto product = kByVectors[panel.lanes() / kLanes - 1];
   product(tile.keys, tile.key_stride, 1, tile.count(), attention.depth, panel.queries, nullptr, scores);
   if (attention.softcap != 0) cap_scores(attention.softcap, panel, tile.count(), scores);

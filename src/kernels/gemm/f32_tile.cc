@@ -23,11 +23,39 @@ HWY_INLINE void accumulate(const float* const (&a)[kRows], int64_t k, const floa
   SARDONYX_EACH_SUM sums[r][v] = hn::MulAdd(splat(a[r][k]), weights[v], sums[r][v]);
 }
 
+#if HWY_ARCH_WASM
+/// WebAssembly has no prefetch, and adds only a constant to an address for nothing. So each row's pointer
+/// moves.
+template <int kRows, int kVectors>
+HWY_INLINE void accumulate_strip(const F32Strip& strip, const Cursor& tile, Floats (&sums)[kRows][kVectors]) {
+  const float* b = tile.b;
+  const float* a[kRows];
+  const auto take_steps = [&](int count) __attribute__((always_inline)) {
+    HWY_UNROLL(4)
+    for (int k = 0; k < count; ++k) accumulate(a, k, b + k * kPanelWidth, sums);
+    HWY_UNROLL(16)
+    for (const float*& row : a) row = opaque(row + count);
+    return opaque(b + count * kPanelWidth);
+  };
+  for (int64_t segment = 0; segment < strip.segments; ++segment) {
+    HWY_UNROLL(16)
+    for (int r = 0; r < kRows; ++r) a[r] = tile.row_starts[r] + strip.segment_offsets[segment];
+    const float* end = b + strip.segment_length * kPanelWidth;
+    const float* rest = end - strip.segment_length % 4 * kPanelWidth;
+    while (b != rest) b = take_steps(4);
+    while (b != end) b = take_steps(1);
+  }
+}
+#endif
+
 /// The register tile. It reads the left-hand rows where they lie: packing them would cost more than it saves.
 template <int kRows, int kVectors>
 HWY_INLINE void multiply_tile(const F32Strip& strip, Cursor& tile) {
   Floats sums[kRows][kVectors];
   SARDONYX_EACH_SUM sums[r][v] = hn::Zero(kF32);
+#if HWY_ARCH_WASM
+  accumulate_strip(strip, tile, sums);
+#else
   const float* a[kRows];
   const float* addend = strip.output.epilogue.residual;
   const float* result = (addend != nullptr ? addend : strip.output.c) + tile.offset;
@@ -60,6 +88,7 @@ HWY_INLINE void multiply_tile(const F32Strip& strip, Cursor& tile) {
     }
   } while (++segment < strip.segments);
   tile.prefetch = prefetch;
+#endif
   finish(*opaque(&strip), *opaque(&tile), sums);
 }
 

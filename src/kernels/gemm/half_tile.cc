@@ -76,10 +76,11 @@ int64_t multiply_few_rows(const HalfStrip& strip) {
 /// Leaves a panel's floats in `widened`. Returns how many rows it has multiplied meanwhile.
 template <auto kLoad>
 int64_t widen_panel(const HalfStrip& strip, int64_t column) {
-  if (strip.rows <= kTileRows || !fills(strip, column, 1)) {
+  // In WebAssembly, the constants of a conversion do not fit in the registers beside a tile's sums.
+  if (HWY_ARCH_WASM || strip.rows <= kTileRows || !fills(strip, column, 1)) {
     const uint16_t* halves = strip.halves + column / kPanelWidth * strip.panel_stride;
-    for (int64_t i = 0; i < strip.segment_length * kPanelWidth; i += kLanes)
-      store(kLoad(halves + i), strip.widened + i);
+    const uint16_t* end = halves + strip.segment_length * kPanelWidth;
+    for (float* to = strip.widened; halves != end; halves += kLanes, to += kLanes) store(kLoad(halves), to);
     return 0;
   }
   // As in the float tile, rows are dealt out evenly, which fills the first tile to within two.

@@ -32,6 +32,17 @@ HWY_INLINE Floats load_float16(const uint16_t* from) {
 inline constexpr int32_t kOneHalf = 0x3F000000;
 inline constexpr int32_t kRebias = (127 - 15) << 23;
 
+#if HWY_ARCH_WASM
+HWY_INLINE Floats load_float16(const uint16_t* from) {
+  const Words bits = load_halves(from);
+  // Three ones above the exponent leave infinity infinite, and make all else 2^112 times too large.
+  const Floats raised = hn::BitCast(kF32, hn::Or(hn::ShiftLeft<13>(bits), word(0x70000000)));
+  // A denormal number has no leading 1, and twice the unit. Only for such is that the smaller reading.
+  const Floats denormal = hn::MulAdd(raised, splat(0x1p-111F), splat(-0x1p-14F));
+  const Floats magnitude = hn::Min(denormal, hn::Mul(raised, splat(0x1p-112F)));
+  return hn::Or(magnitude, hn::BitCast(kF32, hn::And(hn::ShiftLeft<16>(bits), word(INT32_MIN))));
+}
+#else
 HWY_INLINE Floats load_float16(const uint16_t* from) {
   const Words bits = load_halves(from);
   const Words magnitude = hn::And(bits, word(0x7FFF));
@@ -41,6 +52,7 @@ HWY_INLINE Floats load_float16(const uint16_t* from) {
                                       hn::Add(hn::ShiftLeft<13>(magnitude), bias));
   return hn::BitCast(kF32, hn::Or(result, hn::ShiftLeft<16>(hn::Xor(bits, magnitude))));
 }
+#endif
 #endif
 
 HWY_INLINE Floats load_bfloat16(const uint16_t* from) {

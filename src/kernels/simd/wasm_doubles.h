@@ -40,12 +40,6 @@ HWY_API Vec128<double, kCount> operator*(Vec128<double, kCount> a, Vec128<double
 }
 
 template <size_t kCount>
-HWY_API Vec128<double, kCount> MulAdd(Vec128<double, kCount> a, Vec128<double, kCount> b,
-                                      Vec128<double, kCount> sum) {
-  return a * b + sum;
-}
-
-template <size_t kCount>
 HWY_API Vec128<double, kCount> Min(Vec128<double, kCount> a, Vec128<double, kCount> b) {
   return {wasm_f64x2_min(a.raw, b.raw)};
 }
