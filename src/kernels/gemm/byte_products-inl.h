@@ -18,6 +18,8 @@
 
 #ifdef SARDONYX_X86
 #include "kernels/gemm/x86_bytes-inl.h"
+#elif HWY_ARCH_WASM
+#include "kernels/gemm/wasm_bytes-inl.h"
 #else
 #include "kernels/gemm/portable_bytes-inl.h"
 #endif
@@ -51,8 +53,10 @@ HWY_INLINE Words load_quads(const uint8_t* bytes, [[maybe_unused]] int64_t count
 #endif
 }
 
+#if !HWY_ARCH_WASM
 /// Of each lane's four unsigned bytes.
 HWY_INLINE Words sum_bytes(Words quads) { return whole_sums(half_sums(quads, hn::Set(kWords, 0x01010101))); }
+#endif
 
 /// Adds each lane's four products to `sums`, if their half sums fit.
 HWY_INLINE Words add_bounded_dot(Words sums, Words unsigned_bytes, Words signed_bytes) {

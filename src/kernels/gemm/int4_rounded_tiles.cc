@@ -207,6 +207,16 @@ void multiply_s8q8_vnni(const Int4Strip& strip) {
 }
 #endif
 
+#ifdef __wasm_relaxed_simd__
+// Codes of 4 bits fit the operand of 7, which means the same everywhere.
+void multiply_s8q4_dot(const Int4Strip& strip) {
+  multiply_nibbles<VnniSums, tile_named("s8q4_dot").rows>(strip);
+}
+void multiply_s8q8_dot(const Int4Strip& strip) {
+  multiply_panels<VnniSums, tile_named("s8q8_dot").rows, Codes::kPlanes>(strip);
+}
+#endif
+
 #if HWY_ARCH_ARM_A64
 void multiply_s8q4_dot(const Int4Strip& strip) {
   multiply_nibbles<DotSums, tile_named("s8q4_dot").rows>(strip);

@@ -106,7 +106,7 @@ struct ShortProducts {
 template <int kRows, Codes kCodes>
 using ShortSums = BroadcastSums<ShortProducts, kRows, kCodes>;
 
-#ifdef SARDONYX_X86
+#if defined(SARDONYX_X86) || defined(__wasm_relaxed_simd__)
 struct VnniProducts {
   using Sum = Words;
   static constexpr int64_t kMostDepth = BlockLayout::kLongestBlock;

@@ -24,7 +24,7 @@ constexpr int kBudget = 128;
 constexpr int64_t kMostRounds = 4;
 constexpr int64_t kRoundWords = 2 * kLanes;
 // Elsewhere, products of 16 bits are slower than any excess.
-constexpr bool kHasWideInstruction = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+constexpr bool kHasWideInstruction = (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || HWY_ARCH_WASM;
 
 /// Puts each column's codes into words of four. Padding gets the zero point, and so counts for nothing.
 void gather_quads(const ByteWeights& weights, int64_t first, int64_t steps, int32_t* quads) {
@@ -236,6 +236,10 @@ void draft_panel(const ByteWeights& weights, int64_t first, Draft& draft, int32_
   const Packing packing = int8_tile().packing;
   if constexpr (has_tile_for(kBoundedQuads)) {
     if (packing == kBoundedQuads) return draft_bounded(weights, draft, column_sums);
+  }
+  if constexpr (has_tile_for(kWideQuads)) {
+    draft.kind = BytePanel::kWide;
+    if (packing == kWideQuads) return keep_codes(draft, weights.is_signed, false, column_sums);
   }
   draft.kind = BytePanel::kWhole;
   keep_codes(draft, weights.is_signed, packing != kUnsignedQuads, column_sums);

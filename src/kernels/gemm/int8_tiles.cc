@@ -14,7 +14,7 @@
 #else
 #include "kernels/gemm/int8_bounded_tile-inl.h"
 #endif
-#ifdef SARDONYX_X86
+#if defined(SARDONYX_X86) || defined(__wasm_relaxed_simd__)
 #include "kernels/gemm/int8_vnni_tile-inl.h"
 #endif
 
@@ -42,7 +42,30 @@ void multiply_u8s8(const Int8Strip& strip) {
 
 #ifdef SARDONYX_X86
 void multiply_u8s8_vnni(const Int8Strip& strip) {
-  multiply_panels<VnniTile, tile_named("u8s8_vnni").rows>(strip);
+  multiply_panels<VnniTile<>, tile_named("u8s8_vnni").rows>(strip);
+}
+#endif
+
+#ifdef __wasm_relaxed_simd__
+void multiply_u8s8_dot(const Int8Strip& strip) {
+  multiply_panels<VnniTile<>, tile_named("u8s8_dot").rows>(strip);
+}
+
+void multiply_u8s8_sdot(const Int8Strip& strip) {
+  multiply_panels<VnniTile<true>, tile_named("u8s8_sdot").rows>(strip);
+  // Each sum still lacks 128 times its column's codes.
+  const Words depth = word(static_cast<int32_t>(std::ssize(strip.pieces) * strip.piece_length));
+  for (int64_t j = 0; j < strip.columns; j += kLanes) {
+    const int64_t column = strip.first_column + j;
+    const Words zero_points =
+        hn::Load(kWords, strip.b.panel(column / kBytePanelColumns).tail + column % kBytePanelColumns);
+    const Words lack = hn::ShiftLeft<7>(
+        hn::Add(hn::Load(kWords, strip.b.column_sums + column), hn::Mul(depth, zero_points)));
+    for (int64_t r = 0; r < strip.rows; ++r) {
+      int32_t* sums = strip.sums + r * Int8Strip::kSide + j;
+      hn::Store(hn::Add(hn::Load(kWords, sums), lack), kWords, sums);
+    }
+  }
 }
 #endif
 

@@ -1,4 +1,4 @@
-// The tile of 8-bit products for VNNI, with AVX2 or AVX-512.
+// The tile of 8-bit products for VNNI, with AVX2 or AVX-512, and for WebAssembly's dot product.
 //
 // Only int8_tiles.cc includes it, and not for every set, which the usual guard cannot follow.
 
@@ -7,6 +7,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
+/// With `kSignedRows`, the bytes of the rows lose 128 first.
+template <bool kSignedRows = false>
 struct VnniTile {
   template <int kRows>
   static HWY_NOINLINE void multiply(const ByteTile& tile) {
@@ -23,7 +25,8 @@ struct VnniTile {
           const Words right = hn::Load(kWords, words + kLanes);
           words += kBytePanelColumns;
           for_each_constant<kRows>([&](auto r) SARDONYX_INLINE_LAMBDA {
-            const Words values = broadcast_quad(rows[r] + k + 4 * quad);
+            Words values = broadcast_quad(rows[r] + k + 4 * quad);
+            if constexpr (kSignedRows) values = hn::Xor(values, word(static_cast<int32_t>(0x80808080)));
             sums.at(quad, r, 0) = add_dot(sums.at(quad, r, 0), values, left);
             sums.at(quad, r, 1) = add_dot(sums.at(quad, r, 1), values, right);
           });

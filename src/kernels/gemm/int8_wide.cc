@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kTileRows = 5;
 
+#if !HWY_ARCH_WASM
 HWY_INLINE Words even_bytes(Words quads) { return hn::And(quads, hn::Set(kWords, 0x00FF00FF)); }
 
 HWY_INLINE Words odd_bytes(Words quads) {
@@ -23,10 +24,11 @@ HWY_INLINE Words odd_bytes(Words quads) {
   return even_bytes(hn::ShiftRight<8>(quads));
 #endif
 }
+#endif
 
 /// Multiplies the two bytes that each lane holds in 16 bits each, and adds the products.
 HWY_INLINE Words multiply_pairs(Words a, Words b) {
-#ifdef SARDONYX_X86
+#if defined(SARDONYX_X86) || HWY_ARCH_WASM
   return multiply_short(a, b);
 #else
   const Words low = hn::Set(kWords, 0xFF);

@@ -23,6 +23,7 @@ enum class Packing {
   kUnsignedQuads,  ///< The same, unsigned.
   kOctets,         ///< Whole and signed, with two quads of each column side by side.
   kBoundedQuads,   ///< Signed, and split so that 16-bit sums cannot overflow.
+  kWideQuads,      ///< Unsigned, in panels that are all wide.
   kBlocks,         ///< `PackedBlocks`.
 };
 

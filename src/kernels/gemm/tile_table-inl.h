@@ -9,6 +9,10 @@
 
 #include "kernels/simd/simd-inl.h"
 
+#if HWY_ARCH_WASM
+#include "kernels/simd/wasm_features.h"
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 
@@ -18,6 +22,7 @@ void multiply_f32bf16(const HalfStrip& strip);
 void multiply_u8s8(const Int8Strip& strip);
 void multiply_u8s8_vnni(const Int8Strip& strip);
 void multiply_u8s8_dot(const Int8Strip& strip);
+void multiply_u8s8_sdot(const Int8Strip& strip);
 void multiply_u8s8_i8mm(const Int8Strip& strip);
 void multiply_f32q4(const Int4Strip& strip);
 void multiply_f32q8(const Int4Strip& strip);
@@ -43,7 +48,10 @@ inline constexpr int64_t kVnniRows = kSet == kAvx512 ? 8 : 6;
 // All tiles for codes in blocks read the same panels.
 inline constexpr int kBlockVectors = 2;
 inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes;
-inline constexpr int64_t kRoundedRows = kSet == kAvx512 || HWY_ARCH_ARM_A64 ? 6 : kSet == kAvx2 ? 5 : 2;
+inline constexpr int64_t kRoundedRows = kSet == kAvx512 || HWY_ARCH_ARM_A64 ? 6
+                                        : kSet == kAvx2                     ? 5
+                                        : HWY_ARCH_WASM                     ? 4
+                                                                            : 2;
 
 /// From the multiply-adds, and the weights of a single row, that vectors of 8 lanes get through in a cycle.
 constexpr Tile::Cost per_cycle(double multiply_adds, double weights) {
@@ -68,6 +76,13 @@ inline constexpr Tile kTiles[] = {
   {"s8q4_vnni", kS8Q4,    kVnni,    kRoundedRows, kBlockColumns,        kBlocks,        per_cycle(48, 14),  multiply_s8q4_vnni},
   {"s8q8_vnni", kS8Q8,    kVnni,    kRoundedRows, kBlockColumns,        kBlocks,        per_cycle(48, 7),   multiply_s8q8_vnni},
 #endif
+#ifdef __wasm_relaxed_simd__
+  {"u8s8_dot",   kU8S8, kWasmUnsignedDot,   5,            2 * kLanes,    kQuads,        per_cycle(56, 9),   multiply_u8s8_dot,  kPieces},
+  {"u8s8_sdot",  kU8S8, kWasmSignedDot,     5,            2 * kLanes,    kQuads,        per_cycle(56, 9),   multiply_u8s8_sdot, kPieces},
+  {"u8s8_pairs", kU8S8, kWasmUnsignedPairs, kInt8Rows,    2 * kLanes,    kBoundedQuads, per_cycle(28, 9),   multiply_u8s8},
+  {"s8q4_dot",   kS8Q4, kWasmDot,           kRoundedRows, kBlockColumns, kBlocks,       per_cycle(48, 14),  multiply_s8q4_dot},
+  {"s8q8_dot",   kS8Q8, kWasmDot,           kRoundedRows, kBlockColumns, kBlocks,       per_cycle(24, 7),   multiply_s8q8_dot},
+#endif
 #if HWY_ARCH_ARM_A64
   {"u8s8_i8mm", kU8S8,    kI8mm,    8,            2 * kLanes,           kOctets,        per_cycle(128, 18), multiply_u8s8_i8mm, kPairs},
   {"s8q4_i8mm", kS8Q4,    kI8mm,    8,            kBlockColumns,        kBlocks,        per_cycle(80, 28),  multiply_s8q4_i8mm, kPairs},
@@ -76,6 +91,8 @@ inline constexpr Tile kTiles[] = {
   {"s8q4_dot",  kS8Q4,    kNeonDot, 8,            kBlockColumns,        kBlocks,        per_cycle(48, 28),  multiply_s8q4_dot},
   {"s8q8_dot",  kS8Q8,    kNeonDot, 8,            kBlockColumns,        kBlocks,        per_cycle(48, 14),  multiply_s8q8_dot},
   {"u8s8",      kU8S8,    kSet,     kInt8Rows,    2 * kLanes,           kUnsignedQuads, per_cycle(16, 9),   multiply_u8s8,      kPieces},
+#elif HWY_ARCH_WASM
+  {"u8s8",      kU8S8,    kSet,     kInt8Rows,    2 * kLanes,           kWideQuads,     per_cycle(20, 9),   multiply_u8s8},
 #else
   {"u8s8",      kU8S8,    kSet,     kInt8Rows,    2 * kLanes,           kBoundedQuads,  per_cycle(28, 9),   multiply_u8s8},
 #endif

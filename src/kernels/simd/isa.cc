@@ -4,6 +4,10 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__wasm_relaxed_simd__)
+#include <wasm_simd128.h>
+
+#include "kernels/simd/wasm_features.h"
 #endif
 
 #include "base/error.h"
@@ -32,6 +36,10 @@ constexpr Isa kIsas[] = {
     {"neon", 0},
     {"neon_dot", kNeonDot},
     {"neon_i8mm", kNeonDot | kNeonI8mm},
+#elif defined(__wasm_relaxed_simd__)
+    {"relaxed_simd", 0},
+#elif defined(__wasm__)
+    {"simd128", 0},
 #else
     {"baseline", 0},
 #endif
@@ -96,6 +104,27 @@ CpuFeatures processor_features() {
 CpuFeatures processor_features() {
   const os::ArmFeatures arm = os::arm_features();
   return (arm.dot_product ? kNeonDot : 0) | (arm.i8mm ? kNeonI8mm : 0);
+}
+
+#elif defined(__wasm_relaxed_simd__)
+
+/// Read from memory, so that no compiler works out the products by rules of its own.
+v128_t every_byte(std::uint8_t value) {
+  const volatile std::uint8_t byte = value;
+  return wasm_u8x16_splat(byte);
+}
+
+CpuFeatures processor_features() {
+  const auto dot = [](std::uint8_t second) {
+    return wasm_i32x4_extract_lane(
+        wasm_i32x4_relaxed_dot_i8x16_i7x16_add(every_byte(0x80), every_byte(second), every_byte(0)), 0);
+  };
+  const v128_t pairs = wasm_i16x8_relaxed_dot_i8x16_i7x16(every_byte(64), every_byte(255));
+  CpuFeatures features = wasm_i16x8_extract_lane(pairs, 0) == 2 * 64 * 255 ? kWasmUnsignedPairs : 0;
+  // Two of these products overflow 16 bits.
+  if (dot(255) == 4 * -128 * 255) features |= kWasmDot | kWasmUnsignedDot;
+  if (dot(0x80) == 4 * -128 * -128) features |= kWasmDot | kWasmSignedDot;
+  return features;
 }
 
 #else
