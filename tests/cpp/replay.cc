@@ -4,8 +4,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <fstream>
 
-#include "base/os/files.h"
+#include "base/os/text.h"
 #include "session/tooling.h"
 #include "tensor/element_types.h"
 #include "tensor/values.h"
@@ -15,12 +16,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// In WebAssembly the engine opens no files itself.
+std::vector<std::byte> read_file(const fs::path& path) {
+  std::vector<std::byte> bytes(fs::file_size(path));
+  std::ifstream file(path, std::ios::binary);
+  file.read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
+  require(file.good(), "cannot read {}", to_utf8(path));
+  return bytes;
+}
+
 std::vector<NamedValue> read_tensors(const fs::path& folder, std::string_view prefix) {
   std::vector<NamedValue> tensors;
   const auto next_path = [&] { return folder / format("{}_{}.pb", prefix, tensors.size()); };
   while (fs::exists(next_path())) {
-    const MappedFile file(next_path());
-    auto [name, tensor] = read_tensor_proto(std::as_bytes(std::span(file.bytes())));
+    const std::vector<std::byte> bytes = read_file(next_path());
+    auto [name, tensor] = read_tensor_proto(bytes);
     tensors.push_back({name, tensor});
   }
   return tensors;
@@ -50,7 +60,8 @@ void compare(const Tensor& actual, const Tensor& expected) {
 bool passes(const fs::path& folder) {
   try {
     const std::vector<Value> outputs =
-        Session(folder / "model.onnx", {.intra_threads = 2}).run(read_tensors(folder, "in"));
+        Session::from_bytes(read_file(folder / "model.onnx"), {.intra_threads = 2})
+            .run(read_tensors(folder, "in"));
     const std::vector<NamedValue> expected = read_tensors(folder, "out");
     require(outputs.size() == expected.size(), "it has {} outputs, but {} were recorded", outputs.size(),
             expected.size());
