@@ -54,6 +54,24 @@ def test_release_gives_memory_back_to_the_system(start, browser, site, flags):
     assert_multiplies(bystander)
 
 
+def test_a_worker_that_is_ended_right_after_release_takes_its_memory_along(start, browser, site):
+    url = site.isolated + site.publish("minilm.onnx", WORKLOADS["minilm-16"].model())
+    page = start().tab.page
+    before = resident_bytes(browser)
+    script = f"""
+        const ort = await import("{site.isolated}{site.entry}");
+        await (await ort.InferenceSession.create("{url}", {{ intraOpNumThreads: 3 }})).release();
+        postMessage("released");"""
+    program = """async (script) => {
+        const url = URL.createObjectURL(new Blob([script], { type: "text/javascript" }));
+        const worker = new Worker(url, { type: "module" });
+        await new Promise((onmessage, onerror) => Object.assign(worker, { onmessage, onerror }));
+        worker.terminate();
+    }"""
+    page.evaluate(program, script)
+    assert eventually(page, lambda: not page.workers and resident_bytes(browser) < before + 75 * MB)
+
+
 def test_sessions_runs_and_failures_that_come_and_go_leave_nothing(start, site):
     runtime = start(numThreads=1)
     # Small models share a memory, which this one keeps in being.

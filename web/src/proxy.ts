@@ -3,6 +3,7 @@
 import { Channel } from "./channel.ts";
 import type { FileSource } from "./downloads.ts";
 import { LocalModel } from "./engine/model.ts";
+import { Crew } from "./engine/threads.ts";
 import { failure } from "./errors.ts";
 import type { LoadRequest, Model, ModelInterface, ModelState, RunRequest, WireTensor } from "./model.ts";
 
@@ -12,6 +13,7 @@ export class ProxyService {
   #onModule!: (module: WebAssembly.Module) => void;
 
   async load(request: LoadRequest): Promise<ModelInterface> {
+    Crew.endsWithThisWorker = true;
     this.#model = await LocalModel.load(request, new Promise((resolve) => (this.#onModule = resolve)));
     return this.#model.interface;
   }

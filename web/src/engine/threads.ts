@@ -37,6 +37,9 @@ export class ThreadService {
 
 /** The workers of one instance. It does without those that fail to start. */
 export class Crew {
+  /** Set in a worker that is itself terminated when its model ends, which ends its children more safely. */
+  static endsWithThisWorker = false;
+
   /** Why there are fewer than were asked for. */
   failure: string | undefined;
 
@@ -70,6 +73,7 @@ export class Crew {
   }
 
   dismiss(): void {
+    if (Crew.endsWithThisWorker) return;
     for (const starting of this.#starting) void starting.then((channel) => channel?.close());
   }
 

@@ -18,9 +18,17 @@ function portOf(endpoint: Endpoint): Port {
   };
 }
 
+const IS_WORKER = "DedicatedWorkerGlobalScope" in globalThis;
+
+/**
+ * Chromium never frees a worker that is terminated while a child of its own is being terminated, and pages end
+ * their worker as soon as it has released its sessions. By waiting, it takes its children along instead.
+ */
+const CHILD_GRACE_MILLISECONDS = 200;
+
 export const platform: Platform = {
   processors: typeof navigator === "undefined" ? 1 : navigator.hardwareConcurrency || 1,
-  mayBlock: "DedicatedWorkerGlobalScope" in globalThis,
+  mayBlock: IS_WORKER,
   hasWorkers: typeof Worker !== "undefined",
   whyNoSharing: globalThis.crossOriginIsolated
     ? undefined
@@ -47,7 +55,8 @@ export const platform: Platform = {
       },
       keepProcessAlive: () => undefined,
       terminate() {
-        worker.terminate();
+        if (IS_WORKER) setTimeout(worker.terminate.bind(worker), CHILD_GRACE_MILLISECONDS);
+        else worker.terminate();
       },
     };
   },
