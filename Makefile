@@ -128,8 +128,10 @@ bench-tiles: build/dev/with-tests
 	build/dev/tests/cpp/tile_bench $(ARGS)
 
 # See docs/users/reduced-builds.md. Reading models and checking their results take the full build.
-reduced: $(if $(MODELS),build,$(VENV)/ready)
-	@PYTHONPATH=tools $(VENV)/bin/python -m reduction.make
+# Compilers' environments export a TARGET of their own, so only one on the command line counts.
+reduced: export SARDONYX_REDUCED_TARGET := $(if $(filter command line,$(origin TARGET)),$(TARGET))
+reduced: $(if $(MODELS),build $(filter web,$(TARGET)),$(VENV)/ready)
+	@PYTHONPATH=tools:bench $(VENV)/bin/python -m reduction.make
 
 test-reduced: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging/test_reduced.py

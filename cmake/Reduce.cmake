@@ -49,6 +49,11 @@ function(sardonyx_compile_for_size)
   set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS "$<$<NOT:$<CONFIG:Debug>>:${options}>")
 endfunction()
 
+# WebAssembly is always compiled for size, so its reduced builds share their objects with the full one.
+if(SARDONYX_OPS AND NOT EMSCRIPTEN)
+  set(SARDONYX_LINKS_FOR_SIZE ON)
+endif()
+
 # For code that runs only at load, of which unwind tables would be a fifth.
 set(SARDONYX_SIZE_OPTIONS -Oz -flto -fno-asynchronous-unwind-tables)
 set(SARDONYX_SIZE_LINK_OPTIONS -ffunction-sections -fdata-sections LINKER:-O1)
@@ -92,7 +97,7 @@ function(sardonyx_reduce sources_variable)
     set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS ${definitions})
     # Whatever loops over elements or steps is compiled as in the full build, and the rest for size.
     set(hot "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
-    if(SARDONYX_OPS AND (NOT name MATCHES ${hot} OR name MATCHES "^ops/(conv/|matrix/(matmul|residual)|views|window_attributes|movement/sizes)"
+    if(SARDONYX_LINKS_FOR_SIZE AND (NOT name MATCHES ${hot} OR name MATCHES "^ops/(conv/|matrix/(matmul|residual)|views|window_attributes|movement/sizes)"
                          OR name MATCHES "^(kernels/(conv/(conv|chain|planar)|gemm/paired_gemm)|ops/matrix/paired_weights)[.]cc"))
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${SARDONYX_SIZE_OPTIONS})
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)

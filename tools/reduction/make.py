@@ -1,36 +1,24 @@
-"""`make reduced`: builds the library for some models or a config, proves it, and installs it in a folder."""
+"""`make reduced`: builds the engine for some models or a config, proves it, and installs it in a folder."""
 
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = ROOT / "build" / "reduced"
+from reduction.targets import TARGETS, Target
+
 CONFIG_NAME = "operators.config"
-USAGE = "Usage: make reduced MODELS=PATH OUT=DIR, with CONFIG=FILE in place of MODELS or beside it."
-
-
-def run(*command: str | Path) -> None:
-    if subprocess.run(command, cwd=ROOT, check=False).returncode != 0:
-        sys.exit(f"Error: `{shlex.join(map(str, command))}` failed, as it says above.")
+USAGE = (
+    "Usage: make reduced MODELS=PATH OUT=DIR, with CONFIG=FILE in place of MODELS or beside it, and with "
+    "TARGET=web for the browser."
+)
 
 
 def paths_in(text: str) -> list[str]:
     """One path, which may hold blanks, or several between blanks."""
     return [text] if text and Path(text).exists() else shlex.split(text)
-
-
-def build(config: Path, prefix: Path, definitions: list[str]) -> None:
-    launcher = [f"-DCMAKE_CXX_COMPILER_LAUNCHER={ccache}"] if (ccache := shutil.which("ccache")) else []
-    # Otherwise the options of an earlier call would linger.
-    (BUILD / "CMakeCache.txt").unlink(missing_ok=True)
-    run("cmake", "--preset", "reduced", f"-DSARDONYX_OPS={config}", *launcher, *definitions)
-    run("cmake", "--build", BUILD)
-    run("cmake", "--install", BUILD, "--strip", "--component", "library", "--prefix", prefix)
 
 
 def publish(draft: Path, out: Path) -> None:
@@ -42,7 +30,9 @@ def publish(draft: Path, out: Path) -> None:
             file.replace(target)
 
 
-def make(model_paths: list[str], config: Path | None, out: Path, definitions: list[str]) -> None:
+def make(
+    target: Target, model_paths: list[str], config: Path | None, out: Path, definitions: list[str]
+) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".draft-") as scratch:
         draft = Path(scratch)
@@ -55,19 +45,21 @@ def make(model_paths: list[str], config: Path | None, out: Path, definitions: li
             models = find_models(model_paths)
             if any(map(is_ort_format, models)):
                 definitions = ["-DSARDONYX_ORT_FORMAT=ON", *definitions]
-            BUILD.mkdir(parents=True, exist_ok=True)
-            (BUILD / CONFIG_NAME).write_text(config_for(models, [config] if config else []).text())
-            config = BUILD / CONFIG_NAME
+            text = config_for(models, [config] if config else []).text()
+            target.folder.mkdir(parents=True, exist_ok=True)
+            config = target.folder / CONFIG_NAME
+            config.write_text(text)
             # Before the build, which takes minutes.
             feeds = {model: working_feed(model) for model in models}
         assert config is not None
-        build(config, draft, definitions)
+        target.build(config, definitions)
+        target.install(draft)
         shutil.copyfile(config, draft / CONFIG_NAME)
         if model_paths:
-            prove(feeds, BUILD / "prove", reduced=draft / "lib", full=ROOT / "build" / "dev")
+            prove(feeds, target.programs(draft))
         publish(draft, out)
-    library = out / "lib" / "libsardonyx.so"
-    print(f"{library}: {library.stat().st_size:,} bytes")
+    for name in target.binaries:
+        print(f"{out / name}: {(out / name).stat().st_size:,} bytes")
 
 
 def main() -> int:
@@ -75,12 +67,13 @@ def main() -> int:
     models, config, out, options = (
         os.environ.get(name, "") for name in ("MODELS", "CONFIG", "OUT", "OPTIONS")
     )
-    if not out or not (models or config):
+    target = TARGETS.get(os.environ.get("SARDONYX_REDUCED_TARGET") or "library")
+    if target is None or not out or not (models or config):
         sys.exit(USAGE)
 
     def command() -> None:
         config_path = Path(config).expanduser().absolute() if config else None
-        make(paths_in(models), config_path, Path(out).expanduser().absolute(), shlex.split(options))
+        make(target, paths_in(models), config_path, Path(out).expanduser().absolute(), shlex.split(options))
 
     if models:
         from sardonyx._cli.terminal import report_failure

@@ -1,7 +1,6 @@
-"""Runs models on a reduced library and on the full one, and compares the results and the steps taken."""
+"""Runs models on a reduced build and on the full one, and compares the results and the steps taken."""
 
 import json
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reduction.targets import Program
 from sardonyx import Error, InferenceSession, _native
 from sardonyx._cli.feeds import build_feed
 from sardonyx._cli.terminal import CommandError, say
@@ -32,16 +32,15 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Prover:
-    program: Path
     model: Path
     #: None only loads the model.
     feed: dict[str, Any] | None
 
-    def run(self, library_folder: Path) -> Outcome:
+    def run(self, program: Program) -> Outcome:
         with tempfile.TemporaryDirectory() as scratch:
             command = [
-                str(self.program),
-                str(self.model),
+                *program(self.model),
+                self.model,
                 f"{scratch}/trace",
                 "load" if self.feed is None else "run",
             ]
@@ -50,8 +49,7 @@ class Prover:
                 texts = (f"{text}\0".encode() for text in array.flat)
                 file.write_bytes(b"".join(texts) if array.dtype.kind in "OU" else array.tobytes())
                 command += [name, " ".join(map(str, array.shape)), str(file)]
-            environment = os.environ | {"LD_LIBRARY_PATH": str(library_folder)}
-            result = subprocess.run(command, env=environment, capture_output=True, check=False)
+            result = subprocess.run(command, capture_output=True, check=False)
             if result.returncode != 0:
                 raise CommandError(result.stderr.decode(errors="replace").strip() or "It crashed.")
             events = json.loads(next(Path(scratch).glob("trace*")).read_bytes())
@@ -105,25 +103,31 @@ def working_feed(model: Path) -> dict[str, Any] | None:
     )
 
 
-def prove(feeds: dict[Path, dict[str, Any] | None], program: Path, *, reduced: Path, full: Path) -> None:
+def _verdicts(prover: Prover, reduced: Program, full: Program) -> Iterator[tuple[str, str]]:
+    """What to say of the model, and in which colour."""
+    expected = prover.run(full)
+    try:
+        actual = prover.run(reduced)
+    except CommandError as error:
+        raise CommandError(f"The reduced build cannot run {prover.model}: {error}") from None
+    apart = difference(actual.tensors, expected.tensors)
+    if prover.feed is None:
+        yield "loads. It was not run, since it has inputs that are not tensors.", ""
+    elif apart <= _TOLERANCE:
+        yield "runs, with the full build's results.", ""
+    elif difference(prover.run(full).tensors, expected.tensors) > 0:
+        yield "runs. Its results are random, so they were not compared.", ""
+    else:
+        raise CommandError(
+            f"The reduced build's results for {prover.model} are {apart:.1e} from the full build's."
+        )
+    if actual.steps != expected.steps:
+        others = ", ".join(sorted(actual.steps ^ expected.steps))
+        yield f"may be slower than on the full build, whose steps differ in {others}.", "yellow"
+
+
+def prove(feeds: dict[Path, dict[str, Any] | None], programs: list[tuple[Program, Program]]) -> None:
     for model, feed in feeds.items():
-        prover = Prover(program, model, feed)
-        expected = prover.run(full)
-        try:
-            actual = prover.run(reduced)
-        except CommandError as error:
-            raise CommandError(f"The reduced build cannot run {model}: {error}") from None
-        apart = difference(actual.tensors, expected.tensors)
-        if prover.feed is None:
-            say(f"{model}: loads. It was not run, since it has inputs that are not tensors.")
-        elif apart <= _TOLERANCE:
-            say(f"{model}: runs, with the full build's results.")
-        elif difference(prover.run(full).tensors, expected.tensors) > 0:
-            say(f"{model}: runs. Its results are random, so they were not compared.")
-        else:
-            raise CommandError(
-                f"The reduced build's results for {model} are {apart:.1e} from the full build's."
-            )
-        if actual.steps != expected.steps:
-            others = ", ".join(sorted(actual.steps ^ expected.steps))
-            say(f"{model}: may be slower than on the full build, whose steps differ in {others}.", "yellow")
+        verdicts = (verdict for pair in programs for verdict in _verdicts(Prover(model, feed), *pair))
+        for text, colour in dict.fromkeys(verdicts):
+            say(f"{model}: {text}", colour)

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from reduction import make
+from reduction import make, targets
 from reduction.proof import working_feed
 from sardonyx._cli.terminal import CommandError
 from support import parse
@@ -19,10 +19,10 @@ def picky(tmp_path):
 
 
 def test_inputs_are_asked_for_before_anything_is_built(picky, tmp_path, monkeypatch):
-    monkeypatch.setattr(make, "BUILD", tmp_path / "build")
-    monkeypatch.setattr(make, "build", lambda *_: pytest.fail("The build was started."))
+    monkeypatch.setattr(targets, "ROOT", tmp_path)
+    monkeypatch.setattr(targets, "run", lambda *_: pytest.fail("The build was started."))
     with pytest.raises(CommandError, match=r"Save inputs that it takes as .*picky\.npz"):
-        make.make([str(picky)], None, tmp_path / "out", [])
+        make.make(targets.Library(), [str(picky)], None, tmp_path / "out", [])
     assert not any((tmp_path / "out").iterdir())
 
 
