@@ -101,11 +101,17 @@ function(sardonyx_reduce sources_variable)
                          OR name MATCHES "^(kernels/(conv/(conv|chain|planar)|gemm/paired_gemm)|ops/matrix/paired_weights)[.]cc"))
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${SARDONYX_SIZE_OPTIONS})
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-    elseif(name MATCHES ${SARDONYX_COLD_SOURCES} OR (EMSCRIPTEN AND name MATCHES "^(onnx|optimize|providers|session)/"))
+    elseif(name MATCHES ${SARDONYX_COLD_SOURCES} OR (EMSCRIPTEN AND NOT name MATCHES ${hot}))
       sardonyx_compile_for_size(${source})
     endif()
   endforeach()
   set(${sources_variable} ${kept} PARENT_SCOPE)
+endfunction()
+
+# No message has a number of these kinds, or separators between its digits.
+function(sardonyx_shrink_formatting)
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/base/format.cc APPEND PROPERTY COMPILE_DEFINITIONS
+               FMT_USE_LONG_DOUBLE=0 FMT_USE_FLOAT128=0 FMT_STATIC_THOUSANDS_SEPARATOR=44 FMT_REDUCE_INT_INSTANTIATIONS=1)
 endfunction()
 
 function(sardonyx_link_for_size target)
@@ -115,10 +121,8 @@ function(sardonyx_link_for_size target)
   if(SARDONYX_PACKS_RELOCATIONS)
     target_link_options(${target} PRIVATE LINKER:-z,pack-relative-relocs)
   endif()
-  # No message has a number of these kinds, or separators between its digits.
   target_compile_definitions(sardonyx_objects PRIVATE FMT_USE_INT128=0) # It sets the layout of arguments.
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/base/format.cc APPEND PROPERTY COMPILE_DEFINITIONS
-               FMT_USE_LONG_DOUBLE=0 FMT_USE_FLOAT128=0 FMT_STATIC_THOUSANDS_SEPARATOR=44 FMT_REDUCE_INT_INSTANTIATIONS=1)
+  sardonyx_shrink_formatting()
 endfunction()
 
 # What `make reduced` runs each model with. It has no path to a library built in, so it takes either one.
