@@ -3,8 +3,12 @@
 set(SARDONYX_PACKAGE_FOLDER ${CMAKE_CURRENT_SOURCE_DIR}/sardonyx CACHE PATH
     "Where a build outside a wheel puts the package's binaries")
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
-             OPTIONAL_COMPONENTS Development.SABIModule)
+if(WIN32)
+  include(WindowsPython.cmake)
+else()
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module
+               OPTIONAL_COMPONENTS Development.SABIModule)
+endif()
 
 # Sets RESULT to what the interpreter prints when given the remaining arguments, which need PACKAGE.
 function(sardonyx_ask_python RESULT PACKAGE)
@@ -18,7 +22,9 @@ function(sardonyx_ask_python RESULT PACKAGE)
 endfunction()
 
 sardonyx_ask_python(nanobind_ROOT nanobind -m nanobind --cmake_dir)
-sardonyx_ask_python(numpy_headers numpy -c "print(__import__('numpy').get_include())")
+if(NOT numpy_headers)
+  sardonyx_ask_python(numpy_headers numpy -c "print(__import__('numpy').get_include())")
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 # Outside a wheel, symbols stay for profilers and debuggers.

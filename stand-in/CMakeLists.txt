@@ -2,7 +2,18 @@
 # empty, and depends on the library of the sardonyx package beside it.
 
 cmake_minimum_required(VERSION 3.22)
-project(onnxruntime C)
+project(onnxruntime NONE)
+
+if(SARDONYX_DLL) # A DLL cannot name the folder of its dependency, so for Windows this is the whole engine.
+  install(FILES ${SARDONYX_DLL} DESTINATION onnxruntime/capi RENAME onnxruntime.dll)
+  cmake_path(REPLACE_FILENAME SARDONYX_DLL licenses/engine/ OUTPUT_VARIABLE licenses)
+  install(DIRECTORY ${licenses} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/third-party
+          PATTERN sardonyx.txt EXCLUDE)
+  return()
+elseif(WIN32)
+  message(FATAL_ERROR "On Windows, install the stand-in's wheel. See docs/users/windows.md.")
+endif()
+enable_language(C)
 
 file(CONFIGURE OUTPUT empty.c CONTENT "")
 # Only its name is linked, so that Sardonyx need not be installed first.

@@ -6,9 +6,10 @@ tools/wine calls this, so running a Windows program needs no step before it.
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from toolchains import zig
 from zoo.cache import ZooError, cached_folder
 from zoo.conda import create_environment
 from zoo.process import run_step
@@ -18,10 +19,17 @@ PYTHON_VERSION = "3.12"  # The oldest with the stable ABI that the wheel uses.
 # pip reads markers for the system that it runs on, so what only Windows needs is named: colorama and tzdata.
 _REQUIREMENTS = (
     *("colorama", "duckdb", "hypothesis", "magika", "ml_dtypes", "numpy", "onnx", "onnxruntime", "pandas"),
-    *("pillow", "pip", "pyarrow", "pytest", "rich", "typer", "tzdata"),
+    *("pefile", "pillow", "pip", "pyarrow", "pytest", "pytest-xdist", "rich", "typer", "tzdata"),
 )
 # Microsoft's own C and C++ runtimes, in place of Wine's. tools/wine has them preferred.
 _RUNTIMES = ("ucrtbase.dll", "msvcp140*.dll", "vcruntime140*.dll")
+# All that is written in Rust imports this function, such as Typer's pydantic, and Wine 8 lacks its library.
+_RANDOM_BYTES = """
+unsigned char SystemFunction036(void* bytes, unsigned long count);
+__declspec(dllexport) int ProcessPrng(void* bytes, unsigned long long count) {
+  return SystemFunction036(bytes, count);
+}
+"""
 _DEBIAN_PACKAGES = {"wine": ("wine", "wine64"), "ip": ("iproute2",)}
 
 
@@ -36,8 +44,15 @@ def _install_programs() -> None:
     run_step(f"Installing {', '.join(missing)}", install, {"DEBIAN_FRONTEND": "noninteractive"})
 
 
+def _install_packages(python: Path, requirements: Sequence[str]) -> None:
+    pip = [sys.executable, "-m", "pip", "install", "--no-compile", "--only-binary=:all:"]
+    target = ["--platform=win_amd64", f"--python-version={PYTHON_VERSION}"]
+    command = [*pip, *target, f"--target={python}/Lib/site-packages", *requirements]
+    run_step("Installing packages for Windows", command, {"PYTHONPATH": ""})
+
+
 def cpython() -> Path:
-    """conda-forge's CPython for Windows, with its headers and import libraries."""
+    """conda-forge's CPython for Windows, and NumPy, with their headers."""
     package = f"python={PYTHON_VERSION}"
 
     def install(folder: Path) -> None:
@@ -49,19 +64,19 @@ def cpython() -> Path:
         for unusable in [*folder.glob("api-ms-*.dll"), folder / "DLLs/_wmi.pyd"]:
             unusable.unlink()
         shutil.rmtree(folder / "lib", ignore_errors=True)  # Laid out for Linux, and it would hide `Lib`.
+        _install_packages(folder, ["numpy"])
 
-    return cached_folder("windows-cpython", [package], install)
+    return cached_folder("windows-cpython", [package, "numpy"], install)
 
 
 def python() -> Path:
-    """That Python with NumPy, ONNX Runtime and what the tests need."""
+    """That Python with ONNX Runtime and what the tests need."""
 
     def install(folder: Path) -> None:
-        shutil.copytree(cpython(), folder, ignore=shutil.ignore_patterns(".complete", "*.pdb"))
-        pip = [sys.executable, "-m", "pip", "install", "--no-compile", "--only-binary=:all:"]
-        target = ["--platform=win_amd64", f"--python-version={PYTHON_VERSION}"]
-        command = [*pip, *target, f"--target={folder}/Lib/site-packages", *_REQUIREMENTS]
-        run_step("Installing packages for Windows", command, {"PYTHONPATH": ""})
+        shutil.copytree(
+            cpython(), folder, ignore=shutil.ignore_patterns(".complete", "*.pdb", "site-packages")
+        )
+        _install_packages(folder, _REQUIREMENTS)
 
     return cached_folder("windows-python", [PYTHON_VERSION, *_REQUIREMENTS], install)
 
@@ -75,13 +90,17 @@ def prefix() -> Path:
         steps = "wine wineboot --init && wine winecfg -v win10 && wineserver --wait"
         variables = {"WINEPREFIX": str(folder), "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe="}
         run_step("Setting up Wine", [loopback_only, "sh", "-c", steps], {**variables, "DISPLAY": ""})
+        system = folder / "drive_c/windows/system32"
         for pattern in _RUNTIMES:
             for library in cpython().glob(pattern):
-                installed = folder / "drive_c/windows/system32" / library.name
-                installed.unlink(missing_ok=True)
-                shutil.copy(library, installed)
+                (system / library.name).unlink(missing_ok=True)
+                shutil.copy(library, system)
+        if not (library := system / "bcryptprimitives.dll").exists():
+            (source := folder / "random_bytes.c").write_text(_RANDOM_BYTES)
+            options = ["--target=x86_64-windows-gnu", "-O3", "-g0", "-shared", "-ladvapi32"]
+            run_step(f"Building {library.name}", [zig() / "clang", source, *options, "-o", library])
 
-    return cached_folder("wine", _RUNTIMES, install)
+    return cached_folder("wine", [*_RUNTIMES, _RANDOM_BYTES], install)
 
 
 _PARTS: dict[str, Callable[[], Path]] = {"prefix": prefix, "python": python}

@@ -1,5 +1,10 @@
 # sardonyx/lib: the engine, ONNX Runtime's names for it, and the loader's redirect.
 
+if(WIN32)
+  include(Windows.cmake)
+  return()
+endif()
+
 function(sardonyx_package_library target file)
   add_library(${target} SHARED ${ARGN})
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${file} SUFFIX "")

@@ -65,12 +65,15 @@ class Job:
         members = _ProcessIds()
         with contextlib.suppress(OSError):
             self._ask(_PROCESS_IDS, members)
-        for process_id in set(members.ids[: members.listed]) - self._processes.keys():
+        running = set(members.ids[: members.listed])
+        for process_id in running - self._processes.keys():
             with contextlib.suppress(OSError):  # It has ended meanwhile.
                 self._processes[process_id] = win32.open_process(_ACCESS_TO_MEASURE, False, process_id)
-        for process in self._processes.values():
+        for process_id, process in list(self._processes.items()):
             with contextlib.suppress(OSError):
                 self.peak_bytes = max(self.peak_bytes, win32.memory_of(process).peak_working_set)
+            if process_id not in running:
+                win32.close_handle(self._processes.pop(process_id))
 
     def cpu_seconds(self) -> float:
         spent = _Accounting()

@@ -20,6 +20,8 @@ assert sys.platform == "win32"
 
 why_not_switched = commands.why_not_switched
 
+#: The console sends these to the program too, which decides what comes of them.
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGBREAK)
 #: How often the program's processes are listed. One that lives for less may be missed in the peak.
 _SAMPLE_SECONDS = 0.05
 #: From here on a status is a system error's code, which is known in hexadecimal.
@@ -39,7 +41,9 @@ for _ in range(50):
 
 def become(command: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
     """Windows cannot replace a process, so this one waits, and the program cannot outlive it."""
-    end_alike(launch(command, environment).status)
+    with handling(_FROM_KEYBOARD, lambda *_: None), contextlib.closing(job.Job()) as family:
+        status = _start(family, command, environment).wait()
+    end_alike(status)
 
 
 def launch(
@@ -49,12 +53,10 @@ def launch(
     stdout: int | None = None,
 ) -> Ending:
     received: list[int] = []
-    # The console sends these to the program too, which decides what comes of them.
-    from_keyboard = handling((signal.SIGINT, signal.SIGBREAK), lambda number, _: received.append(number))
-    with from_keyboard, contextlib.closing(job.Job()) as family:
+    noting_signals = handling(_FROM_KEYBOARD, lambda number, _: received.append(number))
+    with noting_signals, contextlib.closing(job.Job()) as family:
         meter, start = LoadMeter(), time.perf_counter()
-        program = _start_suspended(commands.resolved(command), environment, stdin, stdout)
-        family.adopt(program.pid)
+        program = _start(family, command, environment, stdin, stdout)
         while program.returncode is None:
             family.sample()
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -67,20 +69,27 @@ def launch(
     return Ending(program.returncode, seconds, family.peak_bytes, foreign_cores, next(iter(received), None))
 
 
-def _start_suspended(
-    command: list[str], environment: Mapping[str, str], stdin: int | None, stdout: int | None
+def _start(
+    family: job.Job,
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    stdin: int | None = None,
+    stdout: int | None = None,
 ) -> "subprocess.Popen[bytes]":
+    words = commands.resolved(command)
     try:
-        return subprocess.Popen(
-            command,
+        program = subprocess.Popen(
+            words,
             env=environment,
             stdin=stdin,
             stdout=stdout,
             close_fds=False,
             creationflags=job.CREATE_SUSPENDED,
         )
-    except OSError as error:
+    except OSError as error:  # Windows' own words may have a "%1" in them.
         raise StartError(error.errno, os.strerror(error.errno or 0)) from error
+    family.adopt(program.pid)
+    return program
 
 
 def end_alike(status: int) -> NoReturn:
