@@ -27,9 +27,8 @@ using windows::DeviceAnswers;
 template <class Function>
 Function* system_function(const wchar_t* library, const char* name) {
   const auto module = LoadLibraryExW(library, nullptr, LOAD_LIBRARY_SEARCH_SYSTEM32);
-  return module != nullptr
-             ? reinterpret_cast<Function*>(reinterpret_cast<void*>(GetProcAddress(module, name)))
-             : nullptr;
+  if (module == nullptr) return nullptr;
+  return reinterpret_cast<Function*>(reinterpret_cast<void (*)()>(GetProcAddress(module, name)));
 }
 #define SARDONYX_SYSTEM_FUNCTION(library, name) system_function<decltype(name)>(library, #name)
 
