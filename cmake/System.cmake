@@ -11,3 +11,8 @@ endif()
 list(TRANSFORM folders_${CMAKE_SYSTEM_NAME} REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/base/os/\\0/*.cc"
      OUTPUT_VARIABLE patterns)
 file(GLOB SARDONYX_OS_SOURCES CONFIGURE_DEPENDS ${patterns})
+
+if(APPLE AND CMAKE_CROSSCOMPILING)
+  # CMake asks the host whether it knows @rpath, and would otherwise name the library by its path in the build.
+  set(CMAKE_SHARED_LIBRARY_RUNTIME_C_FLAG -Wl,-rpath,)
+endif()
