@@ -206,7 +206,7 @@ build/dev/build.ninja: | $(VENV)/ready
 	@echo "==> Configuring build/dev"
 	@$(CONFIGURE) -DSARDONYX_TESTS=OFF
 
-build/dev/with-tests: $(ORT_HEADERS) | build/dev/build.ninja
+build/dev/with-tests: CMakePresets.json $(ORT_HEADERS) | build/dev/build.ninja
 	@echo "==> Adding the C++ tests to build/dev"
 	@$(CONFIGURE)
 	@touch $@

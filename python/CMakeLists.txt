@@ -35,6 +35,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 nanobind_add_module(sardonyx_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN sardonyx ${keep_symbols} ${sources})
 set_target_properties(sardonyx_native PROPERTIES OUTPUT_NAME _native)
 target_include_directories(sardonyx_native SYSTEM PRIVATE "${numpy_headers}")
+target_link_libraries(sardonyx_native PRIVATE sardonyx_command_variables)
 sardonyx_warnings(sardonyx_native)
 # The module and native programs share one engine, and so one pool of threads and one copy of each model.
 add_subdirectory(library)

@@ -21,14 +21,11 @@ target_link_libraries(sardonyx_packaged PRIVATE $<TARGET_PROPERTY:sardonyx,LINK_
 target_link_options(sardonyx_packaged PRIVATE $<TARGET_PROPERTY:sardonyx,LINK_OPTIONS>)
 set_target_properties(sardonyx_packaged PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${SARDONYX_VERSION_SCRIPT})
 
-# A wheel cannot hold symbolic links, so each other name is a library that only calls the real one. It must define
-# the C functions itself, since a linker takes none from a library's dependencies.
+# A wheel cannot hold symbolic links.
 foreach(name IN LISTS SARDONYX_ORT_NAMES)
   string(MAKE_C_IDENTIFIER sardonyx_${name} target)
-  sardonyx_package_library(${target} ${name} ${PROJECT_SOURCE_DIR}/src/c_api/exports.cc)
-  sardonyx_stand_in_for_onnxruntime(${target})
-  target_link_libraries(${target} PRIVATE sardonyx_internals sardonyx_packaged)
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+  sardonyx_package_library(${target} ${name})
+  sardonyx_build_namesake(${target} sardonyx_packaged $ORIGIN)
 endforeach()
 
 # Programs such as onnxruntime-genai look for the library inside the package that `import onnxruntime` would find.
@@ -47,8 +44,5 @@ else()
   set_target_properties(sardonyx_in_stand_in PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SARDONYX_PACKAGE_FOLDER}/${capi})
 endif()
 
-sardonyx_package_library(sardonyx_redirect redirect.so redirect.cc)
-sardonyx_warnings(sardonyx_redirect)
-target_compile_options(sardonyx_redirect PRIVATE -ffreestanding -fno-exceptions -fno-stack-protector
-                                                 -fno-sanitize=all)
-target_link_options(sardonyx_redirect PRIVATE -nostdlib -fno-sanitize=all LINKER:--no-undefined)
+sardonyx_package_library(sardonyx_redirect redirect.so)
+sardonyx_build_redirect(sardonyx_redirect)

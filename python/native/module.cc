@@ -62,6 +62,7 @@ NB_MODULE(_native, module) {
   bind_options(module);
   bind_model(module);
   bind_async_runs();
+  bind_command(module);
   bind_device_tensors(module);
   bind_exchange(module);
   bind_files(module);

@@ -1,16 +1,12 @@
 """The shared library in this package, and how native programs are made to load it."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from sardonyx import _native
 from sardonyx._system import LIBRARY
 
 _FOLDER = Path(__file__).absolute().parent / "lib"
-
-# With an audit module, glibc sizes thread-local storage before it has seen a program's libraries. Its usual
-# reserve is too small for some of them, such as jemalloc.
-_THREAD_STORAGE_RESERVE = "glibc.rtld.optional_static_tls=8192"
 
 
 def _packaged(name: str, folder: Path = _FOLDER) -> Path:
@@ -33,19 +29,4 @@ def include_folder() -> Path:
 
 def auditing_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """Those that have the dynamic loader consult redirect.so."""
-    redirect = str(_packaged("redirect.so"))
-    if os.pathsep in redirect:
-        raise ValueError(
-            f"The dynamic loader cannot take {redirect}, because the path holds '{os.pathsep}'. "
-            "Install sardonyx in another folder."
-        )
-
-    def preceding(first: str, variable: str) -> str:
-        others = [item for item in environ.get(variable, "").split(os.pathsep) if item not in ("", first)]
-        return os.pathsep.join([first, *others])
-
-    return {
-        "LD_AUDIT": preceding(redirect, "LD_AUDIT"),
-        "SARDONYX_LIBRARY_FOLDER": str(_FOLDER),
-        "GLIBC_TUNABLES": preceding(_THREAD_STORAGE_RESERVE, "GLIBC_TUNABLES"),
-    }
+    return _native.auditing_variables(str(_packaged("redirect.so").parent), environ)

@@ -1,5 +1,7 @@
 import os
 import subprocess
+from importlib import metadata
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -23,3 +25,29 @@ def run(tmp_path):
         return result.stdout
 
     return output_of
+
+
+@pytest.fixture(scope="session")
+def compile_c(tmp_path_factory):
+    """Builds run_model.c with ONNX Runtime's own header."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    header = next(cache.glob("sardonyx/onnxruntime-cpp/include/**/onnxruntime_c_api.h"), None)
+    if header is None:
+        pytest.skip("ONNX Runtime's headers are missing; `make ort-headers` fetches them.")
+
+    def build(compiler, *flags):
+        program = tmp_path_factory.mktemp("program") / "run_model"
+        source = Path(__file__).with_name("run_model.c")
+        subprocess.run([*compiler, f"-I{header.parent}", source, *flags, "-o", program], check=True)
+        return program
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def program_for_onnxruntime(compile_c, tmp_path_factory):
+    """Linked with Microsoft's library, which it finds by its RPATH."""
+    package = Path(metadata.distribution("onnxruntime").locate_file("onnxruntime"))
+    link = tmp_path_factory.mktemp("onnxruntime") / "libonnxruntime.so.1"
+    link.symlink_to(next(package.glob("capi/libonnxruntime.so*")))
+    return compile_c(["cc"], link, f"-Wl,--disable-new-dtags,-rpath,{link.parent}", "-pthread")

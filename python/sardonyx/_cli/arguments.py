@@ -7,6 +7,7 @@ from typing import Annotated, TypeAlias
 import typer
 
 import sardonyx
+from sardonyx import _native
 from sardonyx._cli.terminal import CommandError
 from sardonyx._measure.runtimes import is_installed, is_stand_in
 
@@ -68,11 +69,12 @@ def pairs(texts: Sequence[str], option: str) -> dict[str, str]:
     return {key: value for key, _, value in split}
 
 
+def provider_names() -> list[str]:
+    return [device.ep_name for device in sardonyx.get_ep_devices()]
+
+
 def provider(text: str) -> tuple[str, dict[str, str]]:
-    name, _, options = text.partition(":")
-    spellings = (name.lower(), f"{name}ExecutionProvider".lower())
-    known = (device.ep_name for device in sardonyx.get_ep_devices() if device.ep_name.lower() in spellings)
-    return next(known, name), pairs(options.split(",") if options else (), "--provider NAME:")
+    return _native.parse_provider(text, provider_names())
 
 
 def require_positive(value: float, option: str) -> None:

@@ -17,7 +17,6 @@ import pytest
 
 import sardonyx
 from sardonyx._cli.overrides import parse_overrides
-from sardonyx._cli.terminal import CommandError
 from support import parse, random
 from systems import IS_WINDOWS, needs_fork, needs_redirect, needs_signals
 
@@ -390,7 +389,7 @@ def test_a_provider_takes_the_place_of_the_programs(override, dense, capfd):
 
 def test_a_providers_options_may_hold_colons():
     (text,) = parse_overrides([], ["clap:XExecutionProvider:path=/a:b,c="]).variables.values()
-    assert text.split("\t") == ["clap", "provider", "XExecutionProvider", "path", "/a:b", "c", ""]
+    assert text.split("\t") == ["clap", "provider", "XExecutionProvider", "c", "", "path", "/a:b"]
 
 
 @pytest.mark.parametrize(
@@ -404,5 +403,5 @@ def test_a_providers_options_may_hold_colons():
     ],
 )
 def test_malformed_options_are_refused(entries, providers, cause):
-    with pytest.raises(CommandError, match=cause):
+    with pytest.raises(sardonyx.Error, match=cause):
         parse_overrides(entries, providers)

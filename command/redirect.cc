@@ -31,10 +31,16 @@ bool is_attached = false;
 
 // ONNX Runtime's Python module has the runtime built in, and would run in silence. This stands for its path,
 // so that the loader's error explains itself.
+#ifdef SARDONYX_WITHOUT_PYTHON
+constexpr const char* kRefusal =
+    "/sardonyx exec refused to load ONNX Runtime's Python module, since this is the native command, which "
+    "has "
+    "nothing to put in its place. Use the command of Sardonyx's Python package, or install the stand-in";
+#else
 constexpr const char* kRefusal =
     "/sardonyx exec refused to load ONNX Runtime's Python module, since this interpreter ignores PYTHONPATH "
-    "(python -I "
-    "or -E?). Install the stand-in in its environment";
+    "(python -I or -E?). Install the stand-in in its environment";
+#endif
 
 /// Moves `text` past `prefix`, if it starts so.
 bool skip(const char*& text, const char* prefix) {
