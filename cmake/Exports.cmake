@@ -9,9 +9,10 @@ foreach(minor RANGE 1 40)
   endforeach()
 endforeach()
 set(SARDONYX_VERSION_SCRIPT ${PROJECT_BINARY_DIR}/generated/exports.map)
-# Instances of the standard library's templates stay ours: a host's may come from another compiler.
+# Instances of the standard library's templates stay ours: a host's may come from another compiler. So do `new` and
+# `delete`, where the C++ runtime is linked in.
 file(CONFIGURE OUTPUT ${SARDONYX_VERSION_SCRIPT} @ONLY CONTENT [[
-@version_nodes@SARDONYX_PRIVATE { local: _ZSt*; _ZNSt*; _ZNKSt*; _ZZNSt*; _ZT?St*; _ZT?NSt*; _ZT?F*; };
+@version_nodes@SARDONYX_PRIVATE { local: _ZSt*; _ZNSt*; _ZNKSt*; _ZZNSt*; _ZT?St*; _ZT?NSt*; _ZT?F*; _Zn*; _Zd*; };
 ]])
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
