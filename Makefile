@@ -76,7 +76,7 @@ test-clients: build $(VENV)/extra-test
 test-quick-clients: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q tests/clients
 
-test-packaging: build $(VENV)/extra-test
+test-packaging: build dist $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging
 
 test-ray: module $(VENV)/extra-test $(VENV)/extra-ray
@@ -136,22 +136,9 @@ reduced: $(if $(MODELS),build $(filter web,$(TARGET)),$(VENV)/ready)
 test-reduced: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m heavy tests/packaging/test_reduced.py
 
-# See docs/users/install.md. With ccache, the engine is compiled once for both the wheel and the library.
-dist: export CCACHE_BASEDIR := $(CURDIR)
-dist: export CMAKE_CXX_COMPILER_LAUNCHER := $(CCACHE)
-dist: export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
+# See docs/users/install.md. ARGS="linux musl" builds only those parts.
 dist: $(VENV)/extra-dist
-	rm -rf dist build/wheel
-	$(VENV)/bin/python -m build --sdist --wheel -Cbuild-dir=build/wheel --outdir dist .
-	$(VENV)/bin/python -m build --wheel --outdir dist stand-in
-	cmake --preset release -G Ninja
-	cmake --build --preset release
-	cd build/release && cpack -B packages && cp packages/*sardonyx*.* ../../dist && rm -r packages
-
-# See docs/users/browser.md.
-.PHONY: web
-web: $(VENV)/ready
-	@tools/build-web
+	PYTHONPATH=bench $(VENV)/bin/python tools/dist.py $(ARGS)
 
 # The library for both kinds of Mac, cross-compiled. See docs/users/macos.md.
 macos: $(VENV)/ready

@@ -11,6 +11,8 @@ if(SARDONYX_ORT_NAMES)
   install(FILES ${links} TYPE LIB COMPONENT onnxruntime)
 elseif(WIN32)
   install(FILES ${SARDONYX_ORT_DLL} TYPE BIN COMPONENT onnxruntime)
+  install(FILES ${SARDONYX_ORT_IMPORTS} TYPE LIB COMPONENT onnxruntime)
+  install(FILES $<TARGET_LINKER_FILE:sardonyx> TYPE LIB RENAME sardonyx.lib COMPONENT library) # As MSVC names it.
 endif()
 install(DIRECTORY include/sardonyx TYPE INCLUDE COMPONENT library)
 install(EXPORT sardonyx NAMESPACE sardonyx:: FILE sardonyx-config.cmake DESTINATION ${package_dir} COMPONENT library)

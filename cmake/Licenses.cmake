@@ -60,6 +60,8 @@ sardonyx_add_package_license(highway ${SARDONYX_HIGHWAY_INCLUDE} DEBIAN libhwy-d
 sardonyx_add_package_license(fmt ${SARDONYX_FMT_INCLUDE} DEBIAN libfmt-dev FEDORA fmt CONDA fmt)
 sardonyx_add_package_license(protozero ${SARDONYX_PROTOZERO_INCLUDE}
                              DEBIAN libprotozero-dev FEDORA protozero-devel CONDA protozero)
+sardonyx_add_package_license(fast-float ${SARDONYX_FAST_FLOAT_INCLUDE}
+                             DEBIAN libfast-float-dev FEDORA fast_float-devel CONDA fast_float)
 if(SARDONYX_MODEL_CACHE)
   sardonyx_add_package_license(xxhash ${SARDONYX_XXHASH_INCLUDE} DEBIAN libxxhash-dev FEDORA xxhash-libs CONDA xxhash)
 endif()

@@ -18,3 +18,9 @@ set_property(TARGET sardonyx APPEND PROPERTY LINK_DEPENDS ${link_inputs})
 set(SARDONYX_ORT_DLL ${PROJECT_BINARY_DIR}/onnxruntime.dll)
 add_custom_command(TARGET sardonyx POST_BUILD VERBATIM BYPRODUCTS ${SARDONYX_ORT_DLL}
                    COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:sardonyx> ${SARDONYX_ORT_DLL})
+
+# The DLL's own import library leads to its own name. This one is for programs that link onnxruntime.lib.
+set(SARDONYX_ORT_IMPORTS ${PROJECT_BINARY_DIR}/onnxruntime.lib)
+add_custom_command(TARGET sardonyx POST_BUILD VERBATIM BYPRODUCTS ${SARDONYX_ORT_IMPORTS}
+                   COMMAND ${SARDONYX_TOOLCHAIN}/ziglang/zig dlltool -m i386:x86-64 -D onnxruntime.dll
+                           -d ${CMAKE_CURRENT_LIST_DIR}/windows/ordinals.def -l ${SARDONYX_ORT_IMPORTS})
