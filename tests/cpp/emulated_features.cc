@@ -87,6 +87,14 @@ CpuFeatures emulate_missing_features() {
 
 }  // namespace sardonyx::kernels
 
+#elif defined(__wasm_relaxed_simd__)
+
+#include "kernels/simd/wasm_features.h"
+
+sardonyx::kernels::CpuFeatures sardonyx::kernels::emulate_missing_features() {
+  return kWasmQuickDot & ~machine_features();
+}
+
 #else
 
 sardonyx::kernels::CpuFeatures sardonyx::kernels::emulate_missing_features() { return 0; }

@@ -216,14 +216,25 @@ void keep_codes(Draft& draft, bool is_signed, bool as_signed, int32_t* column_su
   const auto steps = static_cast<float>(draft.steps);
   const bool has_many_rows = weights.use == Use::kManyRows;
   const bool is_worth_splitting = weights.use != Use::kOneProduct;
-  if (is_worth_splitting && splits(BytePanel::kPaired, has_many_rows ? 0.12F * steps - 1 : steps / 24))
-    return;
+#ifdef __wasm_relaxed_simd__
+  const bool is_worth_pairing = is_worth_splitting && !may_use(kWasmVnni);
+#else
+  const bool is_worth_pairing = is_worth_splitting;
+#endif
+  if (is_worth_pairing && splits(BytePanel::kPaired, has_many_rows ? 0.12F * steps - 1 : steps / 24)) return;
   if (!kHasWideInstruction) {
     splits(BytePanel::kSingle, (kMostRounds + 1) * steps);
   } else if (!is_worth_splitting || !splits(BytePanel::kSingle, (has_many_rows ? 0.3F : 0.22F) * steps + 1)) {
     draft.kind = BytePanel::kWide;
     keep_codes(draft, weights.is_signed, false, column_sums);
   }
+}
+
+/// Whether two neighbours are -128 as signed bytes. Only then may WebAssembly's signed dot product overflow.
+[[maybe_unused]] bool has_lowest_pair(const Draft& draft, bool is_signed) {
+  const uint32_t lowest = is_signed ? 0x8080 : 0;
+  return std::count_if(draft.quads, draft.quads + draft.steps * kPanelColumns,
+                       [=](uint32_t quad) { return (quad & 0xFFFF) == lowest || quad >> 16 == lowest; }) > 0;
 }
 
 void draft_panel(const ByteWeights& weights, int64_t first, Draft& draft, int32_t* column_sums) {
@@ -239,7 +250,8 @@ void draft_panel(const ByteWeights& weights, int64_t first, Draft& draft, int32_
   }
   if constexpr (has_tile_for(kWideQuads)) {
     draft.kind = BytePanel::kWide;
-    if (packing == kWideQuads) return keep_codes(draft, weights.is_signed, false, column_sums);
+    if (packing == kWideQuads || has_lowest_pair(draft, weights.is_signed))
+      return keep_codes(draft, weights.is_signed, false, column_sums);
   }
   draft.kind = BytePanel::kWhole;
   keep_codes(draft, weights.is_signed, packing != kUnsignedQuads, column_sums);

@@ -48,22 +48,26 @@ void multiply_u8s8_vnni(const Int8Strip& strip) {
 
 #ifdef __wasm_relaxed_simd__
 void multiply_u8s8_dot(const Int8Strip& strip) {
-  multiply_panels<VnniTile<>, tile_named("u8s8_dot").rows>(strip);
+  for (int64_t j = 0; j < strip.columns; j += kBytePanelColumns) {
+    if (strip.b.panel((strip.first_column + j) / kBytePanelColumns).kind != BytePanel::kWide)
+      multiply_panel<VnniTile<>, tile_named("u8s8_dot").rows>(strip, j);
+  }
 }
 
 void multiply_u8s8_sdot(const Int8Strip& strip) {
-  multiply_panels<VnniTile<true>, tile_named("u8s8_sdot").rows>(strip);
-  // Each sum still lacks 128 times its column's codes.
   const Words depth = word(static_cast<int32_t>(std::ssize(strip.pieces) * strip.piece_length));
-  for (int64_t j = 0; j < strip.columns; j += kLanes) {
-    const int64_t column = strip.first_column + j;
-    const Words zero_points =
-        hn::Load(kWords, strip.b.panel(column / kBytePanelColumns).tail + column % kBytePanelColumns);
-    const Words lack = hn::ShiftLeft<7>(
-        hn::Add(hn::Load(kWords, strip.b.column_sums + column), hn::Mul(depth, zero_points)));
-    for (int64_t r = 0; r < strip.rows; ++r) {
-      int32_t* sums = strip.sums + r * Int8Strip::kSide + j;
-      hn::Store(hn::Add(hn::Load(kWords, sums), lack), kWords, sums);
+  for (int64_t j = 0; j < strip.columns; j += kBytePanelColumns) {
+    const BytePanel panel = strip.b.panel((strip.first_column + j) / kBytePanelColumns);
+    if (panel.kind == BytePanel::kWide) continue;
+    multiply_panel<VnniTile<true>, tile_named("u8s8_sdot").rows>(strip, j);
+    // Each sum still lacks 128 times its column's codes.
+    for (int64_t lane = 0; lane < kBytePanelColumns; lane += kLanes) {
+      const Words codes = hn::Add(hn::Load(kWords, strip.b.column_sums + strip.first_column + j + lane),
+                                  hn::Mul(depth, hn::Load(kWords, panel.tail + lane)));
+      for (int64_t r = 0; r < strip.rows; ++r) {
+        int32_t* sums = strip.sums + r * Int8Strip::kSide + j + lane;
+        hn::Store(hn::Add(hn::Load(kWords, sums), hn::ShiftLeft<7>(codes)), kWords, sums);
+      }
     }
   }
 }

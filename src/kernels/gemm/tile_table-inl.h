@@ -77,11 +77,11 @@ inline constexpr Tile kTiles[] = {
   {"s8q8_vnni", kS8Q8,    kVnni,    kRoundedRows, kBlockColumns,        kBlocks,        per_cycle(48, 7),   multiply_s8q8_vnni},
 #endif
 #ifdef __wasm_relaxed_simd__
-  {"u8s8_dot",   kU8S8, kWasmUnsignedDot,   5,            2 * kLanes,    kQuads,        per_cycle(56, 9),   multiply_u8s8_dot,  kPieces},
+  {"u8s8_dot",   kU8S8, kWasmVnni,          5,            2 * kLanes,    kBoundedQuads, per_cycle(56, 9),   multiply_u8s8_dot,  kPieces},
   {"u8s8_sdot",  kU8S8, kWasmSignedDot,     5,            2 * kLanes,    kQuads,        per_cycle(56, 9),   multiply_u8s8_sdot, kPieces},
   {"u8s8_pairs", kU8S8, kWasmUnsignedPairs, kInt8Rows,    2 * kLanes,    kBoundedQuads, per_cycle(28, 9),   multiply_u8s8},
-  {"s8q4_dot",   kS8Q4, kWasmDot,           kRoundedRows, kBlockColumns, kBlocks,       per_cycle(48, 14),  multiply_s8q4_dot},
-  {"s8q8_dot",   kS8Q8, kWasmDot,           kRoundedRows, kBlockColumns, kBlocks,       per_cycle(24, 7),   multiply_s8q8_dot},
+  {"s8q4_dot",   kS8Q4, kWasmQuickDot,      kRoundedRows, kBlockColumns, kBlocks,       per_cycle(48, 14),  multiply_s8q4_dot},
+  {"s8q8_dot",   kS8Q8, kWasmQuickDot,      kRoundedRows, kBlockColumns, kBlocks,       per_cycle(24, 7),   multiply_s8q8_dot},
 #endif
 #if HWY_ARCH_ARM_A64
   {"u8s8_i8mm", kU8S8,    kI8mm,    8,            2 * kLanes,           kOctets,        per_cycle(128, 18), multiply_u8s8_i8mm, kPairs},

@@ -115,15 +115,16 @@ v128_t every_byte(std::uint8_t value) {
 }
 
 CpuFeatures processor_features() {
-  const auto dot = [](std::uint8_t second) {
+  const auto dot = [](std::uint8_t first) {
     return wasm_i32x4_extract_lane(
-        wasm_i32x4_relaxed_dot_i8x16_i7x16_add(every_byte(0x80), every_byte(second), every_byte(0)), 0);
+        wasm_i32x4_relaxed_dot_i8x16_i7x16_add(every_byte(first), every_byte(255), every_byte(0)), 0);
   };
   const v128_t pairs = wasm_i16x8_relaxed_dot_i8x16_i7x16(every_byte(64), every_byte(255));
   CpuFeatures features = wasm_i16x8_extract_lane(pairs, 0) == 2 * 64 * 255 ? kWasmUnsignedPairs : 0;
-  // Two of these products overflow 16 bits.
-  if (dot(255) == 4 * -128 * 255) features |= kWasmDot | kWasmUnsignedDot;
-  if (dot(0x80) == 4 * -128 * -128) features |= kWasmDot | kWasmSignedDot;
+  if (dot(64) == 4 * 64 * -1) features |= kWasmSignedDot | kWasmQuickDot;
+  if (dot(64) == 4 * 64 * 255) features |= kWasmUnsignedDot;
+  // Without VNNI, this saturates.
+  if (dot(127) == 4 * 127 * 255) features |= kWasmQuickDot;
   return features;
 }
 
