@@ -89,6 +89,7 @@ test-neon: build $(VENV)/extra-test
 	tools/test-neon
 
 test-web: web $(VENV)/extra-test $(VENV)/extra-browser
+	tools/test-wasm-kernels
 	$(VENV)/bin/python -m pytest -q -rfEs tests/web $(ARGS)
 
 test-limits: build $(VENV)/extra-test
