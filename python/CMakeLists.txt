@@ -39,9 +39,14 @@ target_link_libraries(sardonyx_native PRIVATE sardonyx_command_variables)
 sardonyx_warnings(sardonyx_native)
 # The module and native programs share one engine, and so one pool of threads and one copy of each model.
 add_subdirectory(library)
-add_subdirectory(observer)
+if(APPLE) # The observers are not ported.
+  set(origin @loader_path)
+else()
+  set(origin $ORIGIN)
+  add_subdirectory(observer)
+endif()
 target_link_libraries(sardonyx_native PRIVATE sardonyx_internals sardonyx_packaged)
-set_target_properties(sardonyx_native PROPERTIES INSTALL_RPATH $ORIGIN/lib BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(sardonyx_native PROPERTIES INSTALL_RPATH ${origin}/lib BUILD_WITH_INSTALL_RPATH ON)
 
 if(SKBUILD)
   install(TARGETS sardonyx_native LIBRARY DESTINATION sardonyx COMPONENT python)

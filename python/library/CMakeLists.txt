@@ -20,6 +20,9 @@ sardonyx_package_library(sardonyx_packaged libsardonyx.so $<TARGET_OBJECTS:sardo
 target_link_libraries(sardonyx_packaged PRIVATE $<TARGET_PROPERTY:sardonyx,LINK_LIBRARIES>)
 target_link_options(sardonyx_packaged PRIVATE $<TARGET_PROPERTY:sardonyx,LINK_OPTIONS>)
 set_target_properties(sardonyx_packaged PROPERTIES LINKER_LANGUAGE CXX LINK_DEPENDS ${SARDONYX_VERSION_SCRIPT})
+if(APPLE) # The rest is for Linux's loader.
+  return()
+endif()
 
 # A wheel cannot hold symbolic links.
 foreach(name IN LISTS SARDONYX_ORT_NAMES)
