@@ -35,8 +35,8 @@ def building_python(version: str) -> Path:
 
     def install(folder: Path) -> None:
         create_environment(folder, [f"python={version}", "pip"], f"Python {version}")
-        command = [folder / "bin/python", "-I", "-m", "pip", "install"]
-        run_step("Installing the build's requirements", [*command, *requirements])
+        pip = ["-I", "-m", "pip", "install", *requirements]
+        run_step("Installing the build's requirements", [folder / "bin/python", *pip])
 
     return cached_folder("dist-python", [version, *requirements], install) / "bin/python"
 

@@ -24,6 +24,9 @@ static void print(OrtValue* value) {
 }
 
 static void on_finished(void* state, OrtValue** outputs, size_t count, OrtStatus* status) {
+  // Far more than musl gives a thread unasked.
+  volatile char stack[1 << 20];
+  for (size_t i = sizeof stack; i > 0; i -= 1024) stack[i - 1] = 0;
   check(status);
   sem_post(&finished);
 }

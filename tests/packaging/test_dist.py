@@ -9,14 +9,12 @@ import sys
 import tarfile
 import zipfile
 
-import onnx
 import pytest
 
 import sardonyx
 import toolchains
 from dist import MANYLINUX, PYTHONS, building_python
 from packaging_support import ROOT, SCRIPT, run_cpp_example, run_cpp_example_on_package
-from support import parse
 
 pytestmark = pytest.mark.heavy
 VERSION = sardonyx.__version__
@@ -49,7 +47,7 @@ def unpack(pattern, folder):
 
 
 def foreign_exports(run, library):
-    exported = run("nm", "--dynamic", "--defined-only", "--just-symbols", library).split()
+    exported = run("nm", "--dynamic", "--defined-only", "--extern-only", "--just-symbols", library).split()
     return [name for name in exported if name.startswith("_") and "sardonyx" not in name]
 
 
@@ -131,7 +129,7 @@ def test_the_library_shares_the_systems_cpp_runtime_and_exports_none_of_it(run, 
         "__cxa_get_globals",
         "__gxx_personality_v0",
         "operator new",
-        "std::locale::classic",
+        "std::locale::locale",
     ):
         assert name in imported
     assert foreign_exports(run, library) == []
@@ -214,19 +212,9 @@ def test_on_musl_an_error_comes_back_as_a_status(compile_c, musl):
     assert "missing.onnx" in failed.stderr
 
 
-def test_on_musl_threads_have_the_stack_for_the_deepest_model(run, tmp_path, compile_c, musl):
-    def nested(depth):
-        if depth == 0:
-            return "v0 = ReduceSum(x)"
-        inner = f"t () => (v{depth - 1}) {{ {nested(depth - 1)} }}"
-        return (
-            f"v{depth} = If<then_branch={inner}, else_branch=e () => (e{depth}) {{ e{depth} = Neg(s) }}>(c)"
-        )
-
-    text = f"g (float[n, 3] x) => (y) {{ s = ReduceMax(x) c = Cast<to=9>(s) {nested(30)} y = Identity(v30) }}"
-    onnx.save(parse(text), tmp_path / "deep.onnx")
+def test_on_musl_threads_get_a_larger_stack_when_the_library_is_opened(run, compile_c, musl):
     program = compile_c(["musl-gcc", "-DOPENS"])
-    assert run(program, "deep.onnx", musl / "libonnxruntime.so") == "Sardonyx 3 3"
+    assert run(program, "model.onnx", musl / "libonnxruntime.so") == "Sardonyx 7 7"
 
 
 def test_the_windows_archive_has_what_a_linker_needs(tmp_path):

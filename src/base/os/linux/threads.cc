@@ -25,9 +25,10 @@ std::vector<int> allowed_processors(pid_t one, pid_t other) {
 }
 
 #ifndef __GLIBC__
-/// musl gives a thread 128 KB, and std::thread cannot ask for more. A library's own wish for a size counts
-/// only if the program is linked with it, so this makes the same wish where it is opened later. musl never
-/// lowers its default, and a stack's untouched pages cost no memory.
+/// musl gives a thread 128 KB, too little to share with plugins and callbacks, and std::thread cannot ask for
+/// more. A library's own wish for a size counts only if the program is linked with it, so this makes the same
+/// wish where it is opened later. musl never lowers its default, and a stack's untouched pages cost no
+/// memory.
 [[gnu::constructor]] void raise_default_stack_size() {
   constexpr size_t kStackBytes = 2 << 20;
   pthread_attr_t attributes;
