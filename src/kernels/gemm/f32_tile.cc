@@ -14,6 +14,13 @@ HWY_BEFORE_NAMESPACE();
 namespace sardonyx::kernels::HWY_NAMESPACE {
 namespace {
 
+#if HWY_ARCH_WASM && !defined(__wasm_relaxed_simd__)
+/// A product that is not fused needs a register of its own.
+constexpr int kMostRows = kTileRows - 1;
+#else
+constexpr int kMostRows = kTileRows;
+#endif
+
 template <int kRows, int kVectors>
 HWY_INLINE void accumulate(const float* const (&a)[kRows], int64_t k, const float* b,
                            Floats (&sums)[kRows][kVectors]) {
@@ -128,7 +135,7 @@ using TileFunction = void (*)(const F32Strip&, Cursor&, int64_t);
 
 template <size_t... kIndex>
 constexpr std::array<TileFunction, sizeof...(kIndex)> tile_functions(std::index_sequence<kIndex...>) {
-  return {&multiply_tiles<kIndex % kTileRows + 1, kIndex / kTileRows + 1>...};
+  return {&multiply_tiles<kIndex % kMostRows + 1, kIndex / kMostRows + 1>...};
 }
 
 /// Returns the first column that it leaves undone.
@@ -148,13 +155,13 @@ int64_t multiply_few_rows(const F32Strip& strip) {
 }  // namespace
 
 void multiply_f32(const F32Strip& strip) {
-  static constexpr auto kByShape = tile_functions(std::make_index_sequence<kTileRows * kPanelVectors>());
+  static constexpr auto kByShape = tile_functions(std::make_index_sequence<kMostRows * kPanelVectors>());
   int64_t column = 0;
   if (strip.rows == 1) column = multiply_few_rows<1, 8 / kPanelVectors>(strip);
   if (strip.rows == 2) column = multiply_few_rows<2, 2>(strip);
 
   // Rows are dealt out evenly, since a last tile of one or two would take nearly as long as a full one.
-  const int64_t tiles = ceil_div(strip.rows, kTileRows);
+  const int64_t tiles = ceil_div(strip.rows, kMostRows);
   const int64_t least_rows = strip.rows / tiles;
   const int64_t larger_tiles = strip.rows % tiles;
   // A single tile fetches half of the next panel, not every other line of it, and the hardware the rest.
@@ -164,7 +171,7 @@ void multiply_f32(const F32Strip& strip) {
     const int64_t end = std::min(column + kPanelWidth, strip.columns);
     const float* b = strip.b + column / kPanelWidth * strip.panel_stride;
     const void* next = end < strip.columns ? b + strip.panel_stride : strip.next_b;
-    const TileFunction* by_rows = kByShape.data() + (end - column - 1) / kLanes * kTileRows;
+    const TileFunction* by_rows = kByShape.data() + (end - column - 1) / kLanes * kMostRows;
     Cursor tile{strip.row_starts, column, column, b, static_cast<const char*>(next), prefetch_step};
     if (larger_tiles > 0) by_rows[least_rows](strip, tile, larger_tiles);
     by_rows[least_rows - 1](strip, tile, tiles - larger_tiles);
