@@ -141,6 +141,11 @@ test-reduced: build $(VENV)/extra-test
 dist: $(VENV)/extra-dist
 	PYTHONPATH=bench $(VENV)/bin/python tools/dist.py $(ARGS)
 
+# See docs/users/browser.md.
+.PHONY: web
+web: $(VENV)/ready
+	@tools/build-web
+
 # The library for both kinds of Mac, cross-compiled. See docs/users/macos.md.
 macos: $(VENV)/ready
 	tools/build-macos $(if $(CCACHE),-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE))
