@@ -18,6 +18,9 @@ from rich.text import Text
 from sardonyx import Error
 from sardonyx._measure.agreement import widened
 
+#: For a code page without lines, where rich would draw a grid.
+_ASCII_HEAD = box.Box(str(box.SIMPLE_HEAD).replace("\N{BOX DRAWINGS LIGHT HORIZONTAL}", "-"), ascii=True)
+
 
 class CommandError(Exception):
     """The command cannot go on. The message names the cause and the remedy."""
@@ -53,7 +56,8 @@ def warn_of_busy_machine(foreign_cores: float) -> None:
 
 def show_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A header that starts with ">" aligns its column to the right."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), show_header=any(headers))
+    rule = _ASCII_HEAD if _console().options.ascii_only else box.SIMPLE_HEAD
+    table = Table(box=rule, show_edge=False, padding=(0, 0, 0, 1), show_header=any(headers))
     for header in headers:
         if header.startswith(">"):
             table.add_column(Text(header[1:]), justify="right", no_wrap=True)

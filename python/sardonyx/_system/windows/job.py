@@ -15,7 +15,7 @@ _assign = win32.function("AssignProcessToJobObject", BOOL, HANDLE, HANDLE)
 _set = win32.function("SetInformationJobObject", BOOL, HANDLE, c_int, c_void_p, DWORD)
 _query = win32.function("QueryInformationJobObject", BOOL, HANDLE, c_int, c_void_p, DWORD, c_void_p)
 # `subprocess` closes the handle of the thread that ResumeThread would need.
-_resume = ctypes.WINFUNCTYPE(ctypes.HRESULT, HANDLE)(("NtResumeProcess", ctypes.WinDLL("ntdll")))
+_resume = ctypes.WINFUNCTYPE(ctypes.HRESULT, HANDLE)(("NtResumeProcess", win32.ntdll))
 
 CREATE_SUSPENDED = 0x4
 _ACCOUNTING, _PROCESS_IDS, _EXTENDED_LIMITS = 1, 3, 9

@@ -8,20 +8,21 @@ assert sys.platform == "win32"
 TICK_SECONDS = 0.02
 
 
-def _is_confined() -> bool:
+def _confined_to() -> list[int]:
+    """None are listed for a process that may use every processor."""
     own, system = win32.affinity_masks()
-    return own != system
+    return [number for number in range(own.bit_length()) if own >> number & 1] if own != system else []
 
 
 def processor_count() -> int:
-    return win32.affinity_masks()[0].bit_count() if _is_confined() else os.cpu_count() or 1
+    return len(_confined_to()) or os.cpu_count() or 1
 
 
 def busy_seconds() -> float:
-    if _is_confined():
-        return 0.0  # Windows documents only the sum for all processors.
-    idle, kernel, user = win32.system_times()
-    return kernel + user - idle
+    if processors := _confined_to():
+        seconds = win32.busy_seconds_of_each()
+        return sum(seconds[number] for number in processors)
+    return win32.busy_seconds_of_all()
 
 
 def resident_bytes() -> int | None:

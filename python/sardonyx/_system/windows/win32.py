@@ -3,13 +3,13 @@
 import ctypes
 import sys
 from collections.abc import Callable
-from ctypes import c_int64, c_size_t, c_void_p
+from ctypes import c_int, c_int64, c_size_t, c_void_p
 from ctypes.wintypes import BOOL, DWORD, HANDLE
 from typing import Any
 
 assert sys.platform == "win32"  # For mypy, which then passes over the rest elsewhere.
 
-kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
+kernel32, ntdll = ctypes.WinDLL("kernel32", use_last_error=True), ctypes.WinDLL("ntdll")
 
 THIS_PROCESS = HANDLE(-1)
 #: The unit of a FILETIME.
@@ -34,6 +34,10 @@ peek_pipe = function("PeekNamedPipe", BOOL, HANDLE, c_void_p, DWORD, c_void_p, c
 _get_memory_info = function("K32GetProcessMemoryInfo", BOOL, HANDLE, c_void_p, DWORD)
 _get_system_times = function("GetSystemTimes", BOOL, c_void_p, c_void_p, c_void_p)
 _get_affinity = function("GetProcessAffinityMask", BOOL, HANDLE, c_void_p, c_void_p)
+_query_system = ctypes.WINFUNCTYPE(ctypes.HRESULT, c_int, c_void_p, DWORD, c_void_p)(
+    ("NtQuerySystemInformation", ntdll)
+)
+_PROCESSOR_PERFORMANCE = 8
 
 
 class MemoryCounters(ctypes.Structure):
@@ -54,11 +58,21 @@ def memory_of(process: HANDLE | int) -> MemoryCounters:
     return counters
 
 
-def system_times() -> list[float]:
-    """The seconds that all processors have been idle, in the kernel or idle, and in programs."""
+def _busy_seconds(idle: int, kernel: int, user: int) -> float:
+    return (kernel + user - idle) / TICKS_PER_SECOND  # The kernel's time includes the idle.
+
+
+def busy_seconds_of_all() -> float:
     times = c_int64(), c_int64(), c_int64()
     _get_system_times(*map(ctypes.byref, times))
-    return [each.value / TICKS_PER_SECOND for each in times]
+    return _busy_seconds(*(each.value for each in times))
+
+
+def busy_seconds_of_each() -> list[float]:
+    """Of the processors in this thread's group."""
+    rows = (c_int64 * 6 * 64)()
+    _query_system(_PROCESSOR_PERFORMANCE, rows, ctypes.sizeof(rows), None)
+    return [_busy_seconds(*row[:3]) for row in rows]
 
 
 def affinity_masks() -> tuple[int, int]:
