@@ -17,6 +17,7 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros
 .PHONY: reduced test-reduced dist
 .PHONY: module ort-headers bench-tiles bench-language bench-operators gpu-check
 .PHONY: demo build test test-models test-clients test-quick-clients test-packaging test-neon bench lint format clean
+.PHONY: test-windows bench-windows
 .PHONY: test-ray test-build-image test-vulkan
 .PHONY: demo-web test-web bench-web
 .PHONY: test-limits sanitize fuzz soak macos
@@ -60,7 +61,7 @@ test-vulkan: build $(VENV)/extra-test
 
 # A software Vulkan driver and the validation layer, for a system that lacks them.
 LAVAPIPE := $(CURDIR)/build/lavapipe
-WITH_VULKAN := test test-models test-vulkan sanitize test-clients test-quick-clients
+WITH_VULKAN := test test-models test-vulkan sanitize test-clients test-quick-clients test-windows
 $(WITH_VULKAN): $(LAVAPIPE)/ready
 $(WITH_VULKAN): export LD_LIBRARY_PATH := $(LAVAPIPE)/lib$(addprefix :,$(LD_LIBRARY_PATH))
 $(WITH_VULKAN): export XDG_DATA_DIRS := $(or $(XDG_DATA_DIRS),/usr/local/share:/usr/share):$(LAVAPIPE)/share
@@ -92,6 +93,9 @@ test-web: web $(VENV)/extra-test $(VENV)/extra-browser
 	tools/test-wasm-kernels
 	$(VENV)/bin/python -m pytest -q -rfEs tests/web $(ARGS)
 
+test-windows: $(VENV)/extra-test
+	tools/test-windows $(ARGS)
+
 test-limits: build $(VENV)/extra-test
 	$(VENV)/bin/python -m pytest -q -m "" tests/python/api/test_limits.py
 
@@ -119,6 +123,10 @@ bench-operators: module $(VENV)/extra-bench
 
 bench-web: web module $(VENV)/extra-bench $(VENV)/extra-browser
 	PYTHONPATH=bench $(VENV)/bin/python -m web $(ARGS)
+
+bench-windows: module $(VENV)/extra-bench
+	PYTHONPATH=bench $(VENV)/bin/python tools/windows_wheel.py build/windows/wheels
+	$(VENV)/bin/python bench/under_wine.py $(ARGS)
 
 # It downloads no model, and its peers are those that are installed.
 gpu-check: module $(VENV)/extra-onnx
@@ -158,6 +166,7 @@ lint: build/dev/with-tests $(VENV)/extra-lint $(VENV)/extra-test
 	ruff check
 	mypy
 	tools/lint-web
+	mypy --platform win32 --cache-dir .mypy_cache/win32 python/sardonyx
 	@cmake --build --preset dev --target build.ninja # Brings the commands that clang-tidy reads up to date.
 	$(VENV)/bin/python tools/other_systems.py build/dev
 	$(VENV)/bin/python tools/tidy.py clang-tidy-$(LLVM) build/dev

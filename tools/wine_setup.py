@@ -18,8 +18,9 @@ PYTHON_VERSION = "3.12"  # The oldest with the stable ABI that the wheel uses.
 
 # pip reads markers for the system that it runs on, so what only Windows needs is named: colorama and tzdata.
 _REQUIREMENTS = (
-    *("colorama", "duckdb", "hypothesis", "magika", "ml_dtypes", "numpy", "onnx", "onnxruntime", "pandas"),
-    *("pefile", "pillow", "pip", "pyarrow", "pytest", "pytest-xdist", "rich", "typer", "tzdata"),
+    *("colorama", "duckdb", "huggingface_hub", "hypothesis", "magika", "ml_dtypes", "numpy", "onnx"),
+    *("onnxruntime", "pandas", "pefile", "pillow", "pip", "pyarrow", "pytest", "pytest-xdist", "rich"),
+    *("typer", "tzdata"),
 )
 # Microsoft's own C and C++ runtimes, in place of Wine's. tools/wine has them preferred.
 _RUNTIMES = ("ucrtbase.dll", "msvcp140*.dll", "vcruntime140*.dll")

@@ -20,9 +20,10 @@ def python():
 
     def run(script, **variables):
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **variables}
+        environment["PYTHONIOENCODING"] = "utf-8"
         command = [sys.executable, "-c", textwrap.dedent(script)]
         done = subprocess.run(
-            command, env=environment, capture_output=True, text=True, timeout=60, check=False
+            command, env=environment, capture_output=True, encoding="utf-8", timeout=60, check=False
         )
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout.strip()

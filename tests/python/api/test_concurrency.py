@@ -13,7 +13,7 @@ import pytest
 import sardonyx
 from api.models import BRIEF, COUNTER, ENDLESS, PAIR, X
 from interrupts import ctrl_c_enabled
-from systems import needs_fork
+from systems.marks import needs_fork
 
 
 def test_concurrent_runs_get_their_own_results():

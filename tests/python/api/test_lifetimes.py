@@ -12,7 +12,7 @@ import sardonyx
 import soak
 from api.models import PRODUCT, product_feed
 from support import assert_same, session
-from systems import needs_fork
+from systems.marks import needs_fork
 
 
 def test_concurrent_callers_get_the_bits_of_serial_ones():

@@ -5,7 +5,7 @@ import pytest
 
 import sardonyx
 from support import assert_same, node_model, parse, random, session
-from systems import needs_posix
+from systems.marks import needs_posix
 
 MB = 1 << 20
 

@@ -13,6 +13,7 @@ import pytest
 import sardonyx
 from api.models import PAIR, X, identity
 from support import parse
+from systems import IS_WINDOWS
 
 CPU = "CPUExecutionProvider"
 FEED = {"x": X, "y": X}
@@ -186,10 +187,12 @@ def test_profiling_writes_a_trace(ort, tmp_path):
     options = ort.SessionOptions()
     options.enable_profiling = True
     options.profile_file_prefix = str(tmp_path / "trace")
-    before = time.time_ns()
+    # On Windows, ONNX Runtime counts from the machine's start.
+    now = time.perf_counter_ns if IS_WINDOWS and ort is not sardonyx else time.time_ns
+    before = now()
     session = ort.InferenceSession(PAIR, options)
     session.run(None, FEED)
-    assert before <= session.get_profiling_start_time_ns() <= time.time_ns()
+    assert before <= session.get_profiling_start_time_ns() <= now()
     trace = session.end_profiling()
     assert trace.startswith(options.profile_file_prefix)
     events = json.loads(Path(trace).read_text())

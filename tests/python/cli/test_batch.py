@@ -54,7 +54,7 @@ def rows(count):
 
 
 def listing():
-    return {str(path): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+    return {path.as_posix(): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 @pytest.mark.parametrize("deaths", [0, 3])
@@ -126,7 +126,9 @@ def test_a_failure_amid_the_moves_puts_the_earlier_result_back(cli, monkeypatch,
 
     cli("batch", "model.onnx", "in.parquet", "out")
     before, moves = listing(), itertools.count()
-    monkeypatch.setattr(Location, "of", lambda name: Location(Failing(), str(Path(name).resolve()), name))
+    monkeypatch.setattr(
+        Location, "of", lambda name: Location(Failing(), Path(name).resolve().as_posix(), name)
+    )
     outcome = cli("batch", "model.onnx", "in.parquet", "out", "--overwrite", "--drop=id", status=1)
     assert "Connection reset" in outcome.err
     assert listing() == before

@@ -19,9 +19,10 @@ def test_lists_and_clears_the_cache_and_nothing_else(cli, tmp_path, monkeypatch)
     assert (listed["entries"][0]["name"], listed["entries"][0]["label"]) == (entry.name, str(path))
 
     assert cli("cache", "clear").out.startswith("Removed 3.2")
-    assert list(entry.parent.iterdir()) == [notes]
     assert cli("cache", "--json").json["entries"] == []
     assert answer(session) == expected
+    del session  # Until then, Windows keeps the mapped file under another name.
+    assert list(entry.parent.iterdir()) == [notes]
 
 
 def test_a_cache_must_be_named_but_need_not_exist(cli, tmp_path, monkeypatch):

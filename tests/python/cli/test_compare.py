@@ -18,7 +18,8 @@ import pytest
 import sardonyx
 from sardonyx._cli.overrides import parse_overrides
 from support import parse, random
-from systems import IS_WINDOWS, needs_fork, needs_redirect, needs_signals
+from systems import IS_WINDOWS
+from systems.marks import needs_fork, needs_redirect, needs_signals
 
 SARDONYX = [sys.executable, "-m", "sardonyx"]
 MICROSOFTS_FOLDER = Path(metadata.distribution("onnxruntime").locate_file("onnxruntime/capi"))

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import sardonyx
-from systems import needs_redirect, needs_signals
+from systems.marks import needs_redirect, needs_signals
 
 SITE_PACKAGES = str(metadata.distribution("onnxruntime").locate_file(""))
 PACKAGE = Path(sardonyx.__file__).parent
@@ -177,7 +177,7 @@ def test_an_existing_sitecustomize_still_runs(python, tmp_path):
 
 def test_an_interpreter_without_a_build_is_told_so(redirected, tmp_path):
     # Microsoft's package is in view, and the only build is for another version.
-    shutil.copytree(PACKAGE / "_stand_in", tmp_path / "sardonyx/_stand_in")
+    shutil.copytree(PACKAGE / "_stand_in", tmp_path / "sardonyx/_stand_in", copy_function=shutil.copy)
     (tmp_path / "sardonyx/_native.cpython-39-x86_64-linux-gnu.so").touch()
     path = os.pathsep.join([str(tmp_path / "sardonyx/_stand_in"), SITE_PACKAGES])
     done = run([sys.executable, "-S", "-c", WHICH], {**redirected, "PYTHONPATH": path}, "/")

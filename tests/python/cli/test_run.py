@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 from api.models import COUNTER, identity, passing, tensor_type
+from systems.marks import needs_modes
 
 A, B = np.array([[1, 2]], np.float32), np.array([[10, 20]], np.float32)
 
@@ -107,6 +108,7 @@ def test_bad_input_names_its_cause(cli, pair, options, cause):
     assert cause in cli("run", pair, *options.split(), status=1).err
 
 
+@needs_modes
 def test_a_private_file_stays_private_when_it_is_replaced(cli, pair):
     Path("out.json").touch(0o600)
     cli("run", pair, "-i", "both.npz", "-o", "out.json")
@@ -129,6 +131,7 @@ def test_saves_outputs(cli, pair):
     np.testing.assert_array_equal(np.load("out.npy"), A * B, strict=True)
 
 
+@needs_modes
 def test_an_output_file_keeps_its_link_and_its_permissions(cli, pair):
     private, left_over = Path("private.npz"), Path(f"private.npz.{2**22 + 1}-0.partial")
     private.touch(0o600)

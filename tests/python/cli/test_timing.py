@@ -1,8 +1,8 @@
 """`sardonyx bench` and `sardonyx profile`."""
 
 import itertools
-import os
 import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
@@ -16,7 +16,9 @@ from sardonyx._measure.load import is_too_busy
 from sardonyx._measure.roofline import Limits
 from sardonyx._measure.runtimes import Runtime
 from sardonyx._measure.subject import Subject
+from sardonyx._system import usage
 from support import random
+from systems import pin_process, processors_of
 
 BRIEFLY = ("--seconds", 0.03)
 
@@ -75,19 +77,19 @@ def test_start_up_includes_creation_even_if_the_first_run_is_the_quickest(dense,
 
 
 def test_bench_warns_of_a_machine_that_others_keep_busy(cli, dense):
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(allowed)})
-    with subprocess.Popen(["sh", "-c", "while :; do :; done"]) as rival:
+    allowed = processors_of()
+    pin_process({min(allowed)})
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
         try:
             assert "too busy" in cli("bench", dense, "-t", 1, "--seconds", 0.6).err
         finally:
             rival.kill()
-            os.sched_setaffinity(0, allowed)
+            pin_process(allowed)
 
 
 @pytest.mark.parametrize(("cores", "threads", "is_busy"), [(0.1, 8, False), (3, 4, False), (3, 6, True)])
 def test_work_on_spare_cores_disturbs_nothing(monkeypatch, cores, threads, is_busy):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _process: set(range(8)))
+    monkeypatch.setattr(usage, "processor_count", lambda: 8)
     assert is_too_busy(cores, threads) == is_busy
 
 
