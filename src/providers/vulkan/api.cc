@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/os/library.h"
 #include "base/os/process.h"
+#include "base/os/text.h"
 
 namespace sardonyx::vulkan {
 namespace {
@@ -60,7 +61,7 @@ std::string cause_of(VkResult result) {
 PFN_vkGetInstanceProcAddr loader() {
   static const auto entry = []() -> PFN_vkGetInstanceProcAddr {
     try {
-      return os::Library::find(os::Library::kVulkanLoader)
+      return os::Library::find(to_path(os::Library::kVulkanLoader))
           .function<PFN_vkGetInstanceProcAddr>("vkGetInstanceProcAddr");
     } catch (const Error&) {
       return nullptr;
