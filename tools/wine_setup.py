@@ -31,7 +31,7 @@ __declspec(dllexport) int ProcessPrng(void* bytes, unsigned long long count) {
   return SystemFunction036(bytes, count);
 }
 """
-_DEBIAN_PACKAGES = {"wine": ("wine", "wine64"), "ip": ("iproute2",)}
+_DEBIAN_PACKAGES = {"wine": ("wine", "wine64"), "ip": ("iproute2",), "Xvfb": ("xvfb",)}
 
 
 def _install_programs() -> None:
@@ -39,7 +39,7 @@ def _install_programs() -> None:
     if not missing:
         return
     if os.geteuid() != 0 or not shutil.which("apt-get"):
-        raise ZooError(f"This needs Wine and the ip command: apt-get install {' '.join(missing)}")
+        raise ZooError(f"This needs Wine, Xvfb and the ip command: apt-get install {' '.join(missing)}")
     run_step("Updating the list of packages", ["apt-get", "update"])
     install = ["apt-get", "install", "--yes", "--no-install-recommends", *missing]
     run_step(f"Installing {', '.join(missing)}", install, {"DEBIAN_FRONTEND": "noninteractive"})

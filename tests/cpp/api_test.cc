@@ -187,7 +187,7 @@ TEST(Tensor, SharesOnCopyAndChecksItsType) {
   expect_error(ErrorCode::kInvalidArgument, "holds string", [&] { original.data<float>(); });
   expect_error(ErrorCode::kInvalidArgument, "takes 3 values", [] { Tensor::of<float>({3}, {1}); });
   expect_error(ErrorCode::kRuntime, "Failed to allocate memory",
-               [] { Tensor(ElementType::kFloat, {1L << 40, 1L << 40}); });
+               [] { Tensor(ElementType::kFloat, {int64_t{1} << 40, int64_t{1} << 40}); });
 }
 
 }  // namespace

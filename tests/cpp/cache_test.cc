@@ -5,6 +5,7 @@
 #include "cache/blobs.h"
 #include "cache/folder.h"
 #include "cache/settings.h"
+#include "host_system.h"
 #include "sample_tree.h"
 
 namespace sardonyx::cache {
@@ -27,7 +28,8 @@ void flip(const fs::path& path, size_t position) {
 
 class Cache : public SampleTree {
  protected:
-  Options options_{.config = {{std::string(kFolderEntry), root_}, {std::string(kLimitEntry), "4000000"}}};
+  Options options_{
+      .config = {{std::string(kFolderEntry), root_.string()}, {std::string(kLimitEntry), "4000000"}}};
   Blobs blobs_{options_, Log()};
   Folder folder_ = Folder::open(options_, Log()).value();
   Workspace workspace_;
@@ -80,6 +82,10 @@ TEST_F(Cache, ChecksATableWhereItIsReadAndAgainOnceTheFileIsTouched) {
   EXPECT_TRUE(entry->is_sound(entry->tables()));
 
   flip(path, entry->tables().data() - entry->weights().data() + 1'999'999);
+  if (!host_system::kLetsMappedFilesChange) {
+    EXPECT_TRUE(entry->is_still(first) && entry->tables() == table);
+    return;
+  }
   EXPECT_FALSE(entry->is_still(first));
   EXPECT_TRUE(entry->is_still(entry->sound_state().value()));
   EXPECT_TRUE(entry->is_sound(entry->tables().substr(0, 1'900'000)));

@@ -68,7 +68,7 @@ bool passes(const fs::path& folder) {
     for (size_t i = 0; i < outputs.size(); ++i) compare(outputs[i].tensor(), expected[i].value.tensor());
     return true;
   } catch (const Error& error) {
-    std::printf("%s: %s\n", folder.filename().c_str(), error.what());
+    std::printf("%s: %s\n", folder.filename().string().c_str(), error.what());
     return false;
   }
 }

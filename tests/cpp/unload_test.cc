@@ -7,14 +7,13 @@
 
 #include <chrono>
 #include <cstdlib>
-#include <filesystem>
 #include <thread>
+
+#include "host_system.h"
 
 namespace {
 
-std::ptrdiff_t thread_count() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
-}
+using host_system::thread_count;
 
 /// A thread stays listed for a moment after it has been joined.
 bool threads_return_to(std::ptrdiff_t count) {

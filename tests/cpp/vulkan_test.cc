@@ -12,6 +12,7 @@
 #include <random>
 #include <thread>
 
+#include "host_system.h"
 #include "providers/models.h"
 #include "providers/vulkan/device.h"
 #include "providers/vulkan/vulkan_provider.h"
@@ -22,7 +23,7 @@ namespace sardonyx::vulkan {
 namespace {
 
 Device& open_device() {
-  setenv("SARDONYX_VULKAN_VALIDATION", "1", 1);
+  host_system::ask_for_vulkan_validation();
   return Device::open(0);
 }
 

@@ -1,3 +1,7 @@
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 # Compiled in every build with tests, so that it keeps up with the engine; linked where libFuzzer is at hand.
 add_library(fuzz_target OBJECT field_tree.cc model_fuzzer.cc mutator.cc)
 target_link_libraries(fuzz_target PUBLIC sardonyx_core)

@@ -23,7 +23,7 @@ if(NOT SARDONYX_ORT_INCLUDE)
 endif()
 
 sardonyx_test(signature_test sardonyx_core signature_test.cc)
-sardonyx_test(c_api_test sardonyx bindings_test.cc cache_test.cc session_test.cc value_test.cc)
+sardonyx_test(c_api_test sardonyx bindings_test.cc cache_test.cc paths_test.cc session_test.cc value_test.cc)
 if(SARDONYX_VULKAN)
   target_sources(c_api_test PRIVATE device_test.cc)
 endif()

@@ -44,7 +44,7 @@ TEST_F(OrtFormat, GivesItsSourcesResultsFromAPathAndFromMemory) {
   options.AddConfigEntry("session.load_model_format", "ORT");
   options.AddConfigEntry("session.use_ort_model_bytes_directly", "1");
   const Floats expected = result_of(sardonyx::Session(kSource));
-  for (const Floats& actual : {result_of(Ort::Session(env, kSaved, options)),
+  for (const Floats& actual : {result_of(Ort::Session(env, std::filesystem::path(kSaved).c_str(), options)),
                                result_of(open(env, bytes, options)), result_of(sardonyx::Session(kSaved)),
                                result_of(sardonyx::Session::from_bytes(std::as_bytes(std::span(bytes))))}) {
     ASSERT_EQ(actual.size(), expected.size());

@@ -1,5 +1,7 @@
 // Environments, sessions and the ways to run them.
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <fstream>
@@ -7,6 +9,7 @@
 #include <span>
 #include <thread>
 
+#include "../host_system.h"
 #include "support.h"
 
 extern "C" OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options,
@@ -40,7 +43,7 @@ std::string scaling(const std::string& storage = field(9, std::string("\0\0\0\x4
                node("Mul", {"x", "w"}, "y") + output("y"));
 }
 
-ptrdiff_t thread_count() { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); }
+using host_system::thread_count;
 
 /// A thread's entry may outlast its join by a moment.
 bool threads_settle_at(ptrdiff_t count) {
@@ -102,7 +105,7 @@ TEST_F(Sessions, GiveTheModelsMetadata) {
 }
 
 TEST_F(Sessions, FailWithOnnxRuntimesCodes) {
-  EXPECT_HAS(error_of([&] { Ort::Session(env, "/no/such/model.onnx", options); }), "3: ");
+  EXPECT_HAS(error_of([&] { Ort::Session(env, ORT_TSTR("/no/such/model.onnx"), options); }), "3: ");
   EXPECT_HAS(error_of([&] { open(env, "this is no model"); }), "7: ");
   Ort::Session session = open(env, negation());
   Shape integers{1};
@@ -215,8 +218,8 @@ TEST_F(Sessions, TakeWeightsFromMemory) {
   EXPECT_EQ(read(run(replaced, lend(numbers))), (Floats{10, 20, 30}));
 
   const std::string external = field(13, field(1, "location") + field(2, "weights.bin")) + field(14, 1);
-  options.AddExternalInitializersFromFilesInMemory({"weights.bin"}, {reinterpret_cast<char*>(ten.data())},
-                                                   {4});
+  options.AddExternalInitializersFromFilesInMemory({ORT_TSTR("weights.bin")},
+                                                   {reinterpret_cast<char*>(ten.data())}, {4});
   Ort::Session from_memory = open(env, scaling(external), options);
   EXPECT_EQ(read(run(from_memory, lend(numbers))), (Floats{10, 20, 30}));
 }
@@ -241,8 +244,8 @@ TEST_F(Sessions, KeepConfigEntries) {
 }
 
 TEST_F(Sessions, WriteAProfile) {
-  Ort::Session session =
-      open(env, negation(), options.EnableProfiling((::testing::TempDir() + "c_api").c_str()));
+  Ort::Session session = open(
+      env, negation(), options.EnableProfiling((std::filesystem::temp_directory_path() / "c_api").c_str()));
   run(session, lend(numbers));
   const std::chrono::nanoseconds start(session.GetProfilingStartTimeNs());
   EXPECT_LT(std::chrono::abs(std::chrono::system_clock::now().time_since_epoch() - start),
@@ -255,9 +258,9 @@ TEST_F(Sessions, WriteAProfile) {
 }
 
 TEST_F(Sessions, WriteTheirProfileWhenReleased) {
-  std::string folder = ::testing::TempDir() + "c_api_XXXXXX";
-  ASSERT_NE(mkdtemp(folder.data()), nullptr);
-  open(env, negation(), options.EnableProfiling((folder + "/profile").c_str()));
+  const auto folder = std::filesystem::temp_directory_path() / ("c_api_" + std::to_string(getpid()));
+  ASSERT_TRUE(std::filesystem::create_directory(folder));
+  open(env, negation(), options.EnableProfiling((folder / "profile").c_str()));
   EXPECT_EQ(std::filesystem::remove_all(folder), 2U);
 }
 

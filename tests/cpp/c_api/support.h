@@ -6,31 +6,19 @@
 #include <gtest/gtest.h>
 #include <onnxruntime_cxx_api.h>
 
-#include <protozero/pbf_writer.hpp>
 #include <string>
 #include <vector>
+
+#include "../protobuf_fields.h"
 
 namespace support {
 
 using Shape = std::vector<int64_t>;
 using Floats = std::vector<float>;
-using Strings = std::vector<std::string>;
 
 inline constexpr auto kFloat = ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT;
 inline constexpr auto kInt64 = ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64;
 inline constexpr auto kString = ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING;
-
-// A protobuf message is its fields, one after another; the numbers are those of onnx.proto.
-inline std::string field(uint32_t number, const std::string& bytes) {
-  std::string message;
-  protozero::pbf_writer(message).add_string(number, bytes);
-  return message;
-}
-inline std::string field(uint32_t number, int64_t value) {
-  std::string message;
-  protozero::pbf_writer(message).add_int64(number, value);
-  return message;
-}
 
 /// Of rank 1, with a dimension named "n" and denoted DATA_BATCH.
 inline std::string vector_type(int element) {
@@ -41,16 +29,6 @@ inline std::string input(const std::string& name, const std::string& type = vect
 }
 inline std::string output(const std::string& name, const std::string& type = vector_type(kFloat)) {
   return field(12, field(1, name) + field(2, type));
-}
-inline std::string node(const std::string& op, const Strings& inputs, const std::string& result,
-                        const std::string& more_fields = "") {
-  std::string fields = field(2, result) + field(3, result + "_node") + field(4, op) + more_fields;
-  for (const std::string& name : inputs) fields += field(1, name);
-  return field(1, fields);
-}
-inline std::string model(const std::string& graph, const std::string& more_fields = "") {
-  return field(1, 11) + field(7, graph + field(2, "the graph")) + field(8, field(2, 23)) +
-         field(8, field(1, "ai.onnx.ml") + field(2, 3)) + more_fields;
 }
 
 inline Ort::Session open(const Ort::Env& env, const std::string& bytes,

@@ -182,12 +182,12 @@ TEST_F(Fallback, ConcurrentFailuresMoveTheSessionOnce) {
 TEST_F(Fallback, AFileIsLoadedAgainOnlyIfItIsTheSame) {
   const auto path =
       std::filesystem::temp_directory_path() / ("sardonyx-fallback-" + std::to_string(getpid()));
-  std::ofstream(path) << kModel;
+  std::ofstream(path, std::ios::binary) << kModel;
   const Session early(path, logged(listing({{"Gpu"}, {kCpu}})));
   const Session late(path, logged(listing({{"Gpu"}, {kCpu}})));
   gpu_.fault = Fault::kRun;
   EXPECT_EQ(results_of(early), expected());
-  std::ofstream(path) << model_bytes({{"e", "Neg", {"x"}}});
+  std::ofstream(path, std::ios::binary) << model_bytes({{"e", "Neg", {"x"}}});
   EXPECT_TRUE(mentions(error_of(kFailure, [&] { results_of(late); }), {"injected fault", "has changed"}));
   EXPECT_EQ(chain_of(late), "Gpu CPU");
   std::filesystem::remove(path);

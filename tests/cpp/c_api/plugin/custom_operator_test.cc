@@ -1,8 +1,8 @@
 // The ways to register custom operators in C and C++. tests/python/plugins tests what they then do.
 
-#include <dlfcn.h>
 #include <sardonyx/sardonyx.h>
 
+#include "../../host_system.h"
 #include "../support.h"
 
 namespace {
@@ -30,8 +30,13 @@ const Double kDouble;
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] OrtStatus* RegisterDouble(OrtSessionOptions* options,
-                                                                    const OrtApiBase* /*base*/) {
+#ifdef _WIN32
+#define EXPORTED __declspec(dllexport)
+#else
+#define EXPORTED [[gnu::visibility("default")]]
+#endif
+
+extern "C" EXPORTED OrtStatus* RegisterDouble(OrtSessionOptions* options, const OrtApiBase* /*base*/) {
   Ort::CustomOpDomain domain("probe");  // Sardonyx does not need it to outlive this call.
   domain.Add(&kDouble);
   return Ort::GetApi().AddCustomOpDomain(options, domain);
@@ -72,7 +77,7 @@ TEST_F(CustomOperators, ComeFromAFunctionOfTheProgram) {
 
 TEST_F(CustomOperators, ComeFromALibraryAndStayOutOfEarlierCopiesOfTheOptions) {
   const Ort::SessionOptions earlier = options.Clone();
-  options.RegisterCustomOpsLibrary(PROBE_OPERATORS);
+  options.RegisterCustomOpsLibrary(std::filesystem::path(PROBE_OPERATORS).c_str());
   options = options.Clone();
   EXPECT_EQ(result_of("Square"), (Floats{1, 9}));
   EXPECT_HAS(error_of([&] { open(env, model_of("Square"), earlier); }), "Square (probe, opset 1)");
@@ -83,7 +88,7 @@ TEST_F(CustomOperators, OutliveTheHandleOfTheirLibrary) {
   void* handle = nullptr;
   Ort::ThrowOnError(Ort::GetApi().RegisterCustomOpsLibrary(options, PROBE_OPERATORS, &handle));
   ASSERT_NE(handle, nullptr);
-  EXPECT_EQ(dlclose(handle), 0);
+  EXPECT_TRUE(host_system::close_library(handle));
   EXPECT_EQ(result_of("Square"), (Floats{1, 9}));
 }
 

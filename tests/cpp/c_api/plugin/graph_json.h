@@ -5,6 +5,7 @@
 #define ORT_API_MANUAL_INIT
 #include <onnxruntime_cxx_api.h>
 
+#include <filesystem>
 #include <sstream>
 
 namespace probe {
@@ -91,7 +92,7 @@ inline std::string json(Ort::ConstGraph graph) {
   for (const auto& [domain, version] : graph.GetOperatorSets()) opsets.emplace_back(domain, json(version));
   const Ort::ConstNode parent = graph.GetParentNode();
   return object({{"parent", parent ? json(parent.GetName()) : "null"},
-                 {"path", json(graph.GetModelPath())},
+                 {"path", json(std::filesystem::path(graph.GetModelPath()).string())},
                  {"ir", json(graph.GetOnnxIRVersion())},
                  {"opsets", object(opsets)},
                  {"inputs", json(graph.GetInputs())},

@@ -35,7 +35,7 @@ void expect_negation(Ort::Session& session) {
 TEST(PluginsInC, RegisterAgainAfterUnregistering) {
   Ort::Env env;
   for (int round = 0; round < 2; ++round) {
-    env.RegisterExecutionProviderLibrary("example", EXAMPLE_PLUGIN);
+    env.RegisterExecutionProviderLibrary("example", std::filesystem::path(EXAMPLE_PLUGIN));
     Ort::Session session = open_on_plugin(env);
     env.UnregisterExecutionProviderLibrary("example");
     EXPECT_TRUE(devices_of(env).empty());
@@ -48,7 +48,7 @@ TEST(PluginsInC, AnEnvironmentTakesItsLibrariesWithIt) {
   for (int round = 0; round < 2; ++round) {
     Ort::Env env;
     EXPECT_TRUE(devices_of(env).empty());
-    env.RegisterExecutionProviderLibrary("example", EXAMPLE_PLUGIN);
+    env.RegisterExecutionProviderLibrary("example", std::filesystem::path(EXAMPLE_PLUGIN));
     sessions.push_back(open_on_plugin(env));
   }
   for (Ort::Session& session : sessions) expect_negation(session);
@@ -56,7 +56,9 @@ TEST(PluginsInC, AnEnvironmentTakesItsLibrariesWithIt) {
 
 TEST(PluginsInC, ErrorsAreStatuses) {
   Ort::Env env;
-  EXPECT_EQ(error_of([&] { env.RegisterExecutionProviderLibrary("example", "/no/such.so"); }),
+  EXPECT_EQ(error_of([&] {
+              env.RegisterExecutionProviderLibrary("example", std::filesystem::path("/no/such.so"));
+            }),
             "3: Cannot register '/no/such.so' as 'example': there is no such file.");
   EXPECT_EQ(error_of([&] { env.UnregisterExecutionProviderLibrary("example"); }),
             "2: No library is registered as 'example'.");
@@ -64,7 +66,7 @@ TEST(PluginsInC, ErrorsAreStatuses) {
 
 TEST(PluginsInC, TensorsStayOnTheDeviceBetweenRuns) {
   Ort::Env env;
-  env.RegisterExecutionProviderLibrary("example", DEVICE_PLUGIN);
+  env.RegisterExecutionProviderLibrary("example", std::filesystem::path(DEVICE_PLUGIN));
   const Ort::ConstEpDevice device = devices_of(env, "DeviceExecutionProvider").at(0);
   Ort::Session session = open(env, negation(), on_plugin(env, "DeviceExecutionProvider"));
   const Ort::SyncStream stream = device.CreateSyncStream();
@@ -93,7 +95,7 @@ TEST(PluginsInC, TensorsStayOnTheDeviceBetweenRuns) {
 
 TEST(PluginsInC, CompileAModelAheadOfTime) {
   Ort::Env env;
-  env.RegisterExecutionProviderLibrary("probe", PROBE_PLUGIN);
+  env.RegisterExecutionProviderLibrary("probe", std::filesystem::path(PROBE_PLUGIN));
   const std::string source = model(input("x") + node("Add", {"x", "x"}, "y") + output("y"));
   Ort::ModelCompilationOptions compilation(env, on_plugin(env, "probe"));
   EXPECT_HAS(error_of([&] { Ort::ThrowOnError(Ort::CompileModel(env, compilation)); }), "No model was given");
@@ -120,7 +122,7 @@ TEST(PluginsInC, CompileAModelAheadOfTime) {
 TEST(PluginsInCpp, OutliveAnEnvironmentThatOnceHadTheirName) {
   {
     Ort::Env env;
-    env.RegisterExecutionProviderLibrary("example", EXAMPLE_PLUGIN);
+    env.RegisterExecutionProviderLibrary("example", std::filesystem::path(EXAMPLE_PLUGIN));
     sardonyx::unregister_execution_provider_library("example");
     sardonyx::register_execution_provider_library("example", EXAMPLE_PLUGIN);
   }
