@@ -18,6 +18,11 @@ def test_the_python_package_serves_cpp(run):
     )
 
 
+def test_the_tools_that_install_compilers_start_on_a_bare_python(run):
+    path = f"PYTHONPATH={ROOT / 'bench'}:{ROOT / 'tools'}"
+    run("env", path, sys.executable, "-S", "-c", "import dist, toolchains, wine_setup")
+
+
 @pytest.mark.heavy
 def test_fetch_content(run):
     assert run_cpp_example(run, f"-DSARDONYX_GIT_URL={ROOT.as_uri()}") == "y: 7\n"
