@@ -128,9 +128,13 @@ Variables variables_for(const Request& request) {
   }
   const Variables inherited = inherited_variables();
   Variables variables = parse_overrides(request.entries, request.providers, known, inherited).variables;
-  const std::string folder = library_folder();
+  // Under `sardonyx compare` or `--report` the Python package's folder stays, as only it has the observer.
+  const auto outer = inherited.find("SARDONYX_LIBRARY_FOLDER");
+  const bool is_observed = outer != inherited.end() && inherited.contains("SARDONYX_JOURNAL");
+  const std::string folder = is_observed ? outer->second : library_folder();
   variables.merge(auditing_variables(folder, inherited));
-  variables["ORT_DYLIB_PATH"] = folder + "/libsardonyx.so";  // Rust's ort opens this file, whatever its name.
+  // Rust's ort opens this file, whatever its name. The observer comes in only under ONNX Runtime's names.
+  variables["ORT_DYLIB_PATH"] = folder + (is_observed ? "/libonnxruntime.so" : "/libsardonyx.so");
   return variables;
 }
 

@@ -33,9 +33,9 @@ bool is_attached = false;
 // so that the loader's error explains itself.
 #ifdef SARDONYX_WITHOUT_PYTHON
 constexpr const char* kRefusal =
-    "/sardonyx exec refused to load ONNX Runtime's Python module, since this is the native command, which "
-    "has "
-    "nothing to put in its place. Use the command of Sardonyx's Python package, or install the stand-in";
+    "/sardonyx exec refused to load ONNX Runtime's Python module, since this is the native command, "
+    "which has nothing to put in its place. Use the command of Sardonyx's Python package, or install the "
+    "stand-in";
 #else
 constexpr const char* kRefusal =
     "/sardonyx exec refused to load ONNX Runtime's Python module, since this interpreter ignores PYTHONPATH "

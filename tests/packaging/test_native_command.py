@@ -50,6 +50,14 @@ def test_an_entry_reaches_the_session(command, program_for_onnxruntime, tmp_path
     assert "session.intra_op_num_threads" in error
 
 
+@pytest.mark.usefixtures("run")
+def test_a_report_sees_through_it(command, program_for_onnxruntime, tmp_path):
+    service = [command, "exec", program_for_onnxruntime, tmp_path / "model.onnx"]
+    status, printed, report = outcome(*PYTHONS_COMMAND, "exec", "--report", *service)
+    assert (status, printed) == (0, "Sardonyx 7 7")
+    assert "model.onnx" in report
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
