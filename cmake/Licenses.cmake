@@ -1,7 +1,9 @@
 # Collects the licences of what the binaries contain, from the packages that this build uses. Each is a file of
 # SARDONYX_LICENSES/PART, where the part is `engine`, or `python` for what the Python module adds.
 
-option(SARDONYX_REQUIRE_LICENSES "Fail if a licence cannot be found" ${CMAKE_CROSSCOMPILING})
+# The project's own toolchains build what is passed on. Under another's, the headers may come from anywhere.
+string(COMPARE NOTEQUAL "${SARDONYX_TOOLCHAIN}" "" has_own_toolchain)
+option(SARDONYX_REQUIRE_LICENSES "Fail if a licence cannot be found" ${has_own_toolchain})
 set(SARDONYX_LICENSES ${PROJECT_BINARY_DIR}/licenses)
 file(REMOVE_RECURSE ${SARDONYX_LICENSES})
 
@@ -47,6 +49,10 @@ endfunction()
 
 # For a library that states its licence only in the first comment of a header.
 function(sardonyx_add_header_license part name header)
+  if(NOT EXISTS ${header}) # A system's package may keep that library elsewhere.
+    sardonyx_add_license(${part} ${name} ${header})
+    return()
+  endif()
   file(READ ${header} text)
   string(FIND "${text}" "*/" length)
   string(SUBSTRING "${text}" 0 ${length} text)
