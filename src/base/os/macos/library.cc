@@ -24,16 +24,19 @@ Library Library::open(const fs::path& path) {
   fail(ErrorCode::kFail, "{}", dlerror());
 }
 
+// The loader would seek a bare name in the current folder too, where anyone may have left a file. It heeds
+// DYLD_LIBRARY_PATH either way.
 Library Library::find(const fs::path& name) {
-  if (void* handle = try_loading(name)) return Library(handle);
-  const std::string reason = dlerror();
-  // It lists the places that it has tried, unless it found the file and missed something that this needs.
-  if (reason.find("): tried: ") == std::string::npos) fail(ErrorCode::kFail, "{}", reason);
-  // Vulkan's SDK and Homebrew install here, where the loader does not look.
-  for (const fs::path folder : {"/usr/local/lib", "/opt/homebrew/lib"}) {
-    if (void* handle = name.has_parent_path() ? nullptr : try_loading(folder / name)) return Library(handle);
+  std::string reasons;
+  // The program's own folders, and those in which Vulkan's SDK and Homebrew install.
+  for (const fs::path folder : {"@rpath", "/usr/local/lib", "/opt/homebrew/lib"}) {
+    if (void* handle = try_loading(folder / name)) return Library(handle);
+    const std::string reason = dlerror();
+    const bool lacks_what_it_needs = reason.find("Referenced from") != std::string::npos;
+    if (lacks_what_it_needs) fail(ErrorCode::kFail, "{}", reason);
+    reasons += (reasons.empty() ? "" : "; ") + reason;
   }
-  fail(ErrorCode::kNoSuchFile, "{}", reason);
+  fail(ErrorCode::kNoSuchFile, "{}", reasons);
 }
 
 }  // namespace sardonyx::os
