@@ -101,7 +101,8 @@ HMODULE load_by_name(const fs::path& name) {
 /// `pending` are the libraries that wait for this one.
 HMODULE load(const fs::path& path, std::set<fs::path> pending = {}) {
   require_whole_library(path);
-  std::wstring name = of_any_length(fs::absolute(path)).native();
+  // After a forward slash, the loader does not look beside the library for those that it needs.
+  std::wstring name = of_any_length(fs::absolute(path).make_preferred()).native();
   if (!path.has_extension()) name += L'.';  // Or ".dll" would be added.
   const auto attempt = [&] {
     return pinned(LoadLibraryExW(name.c_str(), nullptr,
