@@ -10,13 +10,6 @@
 #include "base/process_wide.h"
 
 namespace sardonyx {
-namespace {
-
-void unmap(std::string_view bytes) {
-  if (!UnmapViewOfFile(bytes.data())) VirtualFree(const_cast<char*>(bytes.data()), 0, MEM_RELEASE);
-}
-
-}  // namespace
 
 /// The living mappings, and the handler that mends them. Whoever holds their lock reads no mapped file.
 class MappingFaults {
@@ -76,15 +69,16 @@ std::unique_ptr<FileMapping> FileMapping::lost_bytes(const Descriptor& /*file*/,
 }
 
 FileMapping::~FileMapping() {
-  if (MappingFaults::forget(this)) unmap(bytes_);
+  if (MappingFaults::forget(this) && !UnmapViewOfFile(bytes_.data()))
+    VirtualFree(const_cast<char*>(bytes_.data()), 0, MEM_RELEASE);
 }
 
 bool FileMapping::replace_with_zeros() {
-  // A thread that reads between the two steps faults too, and finds them done.
+  // Another thread that reads meanwhile faults too, and finds this done.
   if (has_lost_bytes_.exchange(true)) return true;
-  unmap(bytes_);
-  return VirtualAlloc(const_cast<char*>(bytes_.data()), bytes_.size(), MEM_RESERVE | MEM_COMMIT,
-                      PAGE_READONLY) != nullptr;
+  // Only a view has to give up its addresses first, at the risk that another thread is given them.
+  const DWORD steps = UnmapViewOfFile(bytes_.data()) ? MEM_RESERVE | MEM_COMMIT : MEM_COMMIT;
+  return VirtualAlloc(const_cast<char*>(bytes_.data()), bytes_.size(), steps, PAGE_READONLY) != nullptr;
 }
 
 // Unlocking pages that are not locked takes them out of the working set.
