@@ -81,6 +81,11 @@ TEST(Paths, GetAPrefixOnlyIfTheyAreLong) {
   EXPECT_EQ(os::of_any_length(LR"(\\host\share\)" + name).native(), LR"(\\?\UNC\host\share\)" + name);
 }
 
+TEST(Paths, AreMadeNormalWhereWindowsWouldNot) {
+  EXPECT_EQ(os::of_any_length(LR"(\\?\C:\a\b/c)").native(), LR"(\\?\C:\a\b\c)");
+  EXPECT_EQ(os::of_any_length(LR"(\\?\C:\a\.\b\..\c)").native(), LR"(\\?\C:\a\c)");
+}
+
 TEST_F(Files, CannotBeWrittenWhileMapped) {
   {
     const MappedFile file(path_);

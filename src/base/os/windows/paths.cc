@@ -30,7 +30,9 @@ bool detail::is_plain_name(const std::wstring& name) {
 std::filesystem::path detail::of_any_length(const std::wstring& path) {
   constexpr size_t kRoomForNames = 100;
   std::wstring full(GetFullPathNameW(path.c_str(), 0, nullptr, nullptr), L'\0');
-  if (full.size() + kRoomForNames < MAX_PATH) return path;
+  // Windows takes such a path literally, though we may have added a name with "/", "." or ".." to it.
+  const bool is_literal = path.starts_with(LR"(\\?\)");
+  if (!is_literal && full.size() + kRoomForNames < MAX_PATH) return path;
   const DWORD length = GetFullPathNameW(path.c_str(), static_cast<DWORD>(full.size()), full.data(), nullptr);
   if (length == 0 || length >= full.size()) return path;
   full.resize(length);
