@@ -25,9 +25,10 @@ def test_sums_are_exact(left, right, size, constant):
     ("weight", "zero_point"),
     [(127, 0), (-128, 0), (127, -128), (-128, 127), (32, 0), (33, 0), (-33, 0), (64, 0), (65, 0)],
 )
-def test_extreme_codes_do_not_saturate(weight, zero_point):
+@pytest.mark.parametrize("code", [0, 255])  # A tile that takes the rows as signed has -128 for 0.
+def test_extreme_codes_do_not_saturate(code, weight, zero_point):
     inputs = [
-        np.full((5, 256), 255, np.uint8),
+        np.full((5, 256), code, np.uint8),
         np.full((256, 40), weight, np.int8),
         np.uint8(0),
         np.int8(zero_point),
