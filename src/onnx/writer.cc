@@ -59,12 +59,14 @@ class Writer {
     }
   }
 
+  [[noreturn]] void fail_as_same_file() const {
+    fail("Cannot write '{}': its data file '{}' is the same file.", to_utf8(settings_.path), to_utf8(data_));
+  }
+
   void require_fit_for_data() const {
     require_replaceable(data_);
     const fs::path model = link_target(settings_.path);
-    require(link_target(data_) != model && !is_same_file(data_, model),
-            "Cannot write '{}': its data file '{}' is the same file.", to_utf8(settings_.path),
-            to_utf8(data_));
+    if (link_target(data_) == model || is_same_file(data_, model)) fail_as_same_file();
     // Readers look for the data beside the name by which they open the model.
     const fs::path stale = model.parent_path() / to_path(location_);
     require(
@@ -101,6 +103,11 @@ class Writer {
     write(pair.model, model);
     source_.require_unchanged();
     data.commit();
+    // Where names ignore case, two spellings of one name show only once there is a file.
+    if (is_same_file(data_, settings_.path)) {
+      remove_file(link_target(data_));
+      fail_as_same_file();
+    }
     model.commit();
   }
 

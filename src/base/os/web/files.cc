@@ -29,6 +29,7 @@ class FileMapping {};
 std::optional<FileIdentity> identity_of(const fs::path& /*path*/) { return std::nullopt; }
 fs::path link_target(const fs::path& path) { return path; }
 bool replace_with_hard_link(const fs::path& /*path*/, const fs::path& /*file*/) { return false; }
+bool remove_file(const fs::path& /*path*/) { return false; }
 void Draft::clear_abandoned(const fs::path& /*base*/, std::string_view /*kind*/) {}
 
 MappedFile::MappedFile(const fs::path& path) { refuse_reading(path); }
