@@ -77,7 +77,12 @@ HWY_INLINE void finish_as(const F32Strip& strip, const Cursor& tile, Floats (&su
 template <int kRows, int kVectors>
 HWY_INLINE void finish(const F32Strip& strip, const Cursor& tile, Floats (&sums)[kRows][kVectors]) {
   if (HWY_LIKELY(tile.column + kVectors * kLanes <= strip.columns)) return finish_as<true>(strip, tile, sums);
-  if constexpr (kLanes > 1) finish_as<false>(strip, tile, sums);
+  if constexpr (kLanes > 1) {
+    // Clang may leave these loops rolled up and their array in memory, which must then not be the tile's own.
+    Floats copies[kRows][kVectors];
+    SARDONYX_EACH_SUM copies[r][v] = sums[r][v];
+    finish_as<false>(strip, tile, copies);
+  }
 }
 
 inline void activate_columns(const F32Strip& strip, int64_t first, int64_t end) {

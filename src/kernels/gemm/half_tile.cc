@@ -42,8 +42,12 @@ void multiply_tile(const HalfStrip& strip, int64_t column) {
       if (v % kPanelVectors * kLanes * 2 % kCacheLine == 0) __builtin_prefetch(from + kPrefetchDistance);
       weights[v] = kLoad(from);
       if constexpr (kKeeps) store(weights[v], widened + v * kLanes);
+      // One row's weights are as many as its sums, and do not all fit beside them.
+      if constexpr (kRows == 1) sums[0][v] = hn::MulAdd(splat(a[0][k]), weights[v], sums[0][v]);
     }
-    SARDONYX_EACH_SUM sums[r][v] = hn::MulAdd(splat(a[r][k]), weights[v], sums[r][v]);
+    if constexpr (kRows > 1) {
+      SARDONYX_EACH_SUM sums[r][v] = hn::MulAdd(splat(a[r][k]), weights[v], sums[r][v]);
+    }
   }
   finish(strip, {strip.row_starts, column, column, nullptr, nullptr, 0}, sums);
 }
