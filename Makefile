@@ -39,12 +39,13 @@ build: build/dev/with-tests
 	@echo "==> Compiling the engine, its libraries and the C++ tests"
 	@cmake --build --preset dev
 
-# The tests that reach kernels run again at each lower instruction set that this machine has.
+# The tests that reach kernels run again at each lower instruction set that this machine has. Extensions, such as
+# avx2_vnni, change only tiles, which tile_test covers.
 test: build $(VENV)/extra-test
 	ctest --preset dev
 	$(PYTEST)
 	for isa in $$($(VENV)/bin/python -c \
-	    "from sardonyx import _native; print(*_native.supported_instruction_sets()[:-1])"); do \
+	    "from sardonyx import _native; print(*[s for s in _native.supported_instruction_sets() if '_' not in s][:-1])"); do \
 	  echo "SARDONYX_ISA=$$isa"; \
 	  SARDONYX_ISA=$$isa $(PYTEST) tests/python/ops tests/python/rules tests/python/backend || exit 1; \
 	done

@@ -167,10 +167,11 @@ def test_the_key_covers_the_options_that_shape_the_program(path, cache, change, 
 def test_the_key_covers_the_instruction_set(path, cache, monkeypatch):
     load(path, cache, "written")
     others = set(_native.supported_instruction_sets()) - {_native.active_instruction_set()}
-    monkeypatch.setenv("SARDONYX_ISA", min(others))
     script = "path, cache = sys.argv[1:]; assert answer(load(path, cache, 'written')) == uncached(path)"
-    with start(script, path, cache) as process:
-        assert process.wait() == 0
+    for name in sorted(others):
+        monkeypatch.setenv("SARDONYX_ISA", name)
+        with start(script, path, cache) as process:
+            assert process.wait() == 0
 
 
 def test_the_key_covers_the_build(path, cache, tmp_path):
