@@ -19,6 +19,8 @@ SITE_PACKAGES = str(metadata.distribution("onnxruntime").locate_file(""))
 PACKAGE = Path(sardonyx.__file__).parent
 EXEC = [sys.executable, "-m", "sardonyx", "exec"]
 WHICH = "import onnxruntime; print(onnxruntime.get_build_info().split()[0])"
+#: What ONNX Runtime says under Wine.
+WITHOUT_A_DISPLAY = "Failed to create DXGI factory.\n"
 
 
 def run(command, environment, cwd=None):
@@ -52,7 +54,7 @@ def python(redirected, tmp_path):
             {**redirected, "PYTHONPATH": path},
             tmp_path,
         )
-        assert (done.returncode, done.stderr) == (0, "")
+        assert (done.returncode, done.stderr.replace(WITHOUT_A_DISPLAY, "")) == (0, "")
         return done.stdout.split()
 
     return printed_by
