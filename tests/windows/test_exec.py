@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import sardonyx
-from sardonyx._system.programs import why_not_switched
+from sardonyx._system.programs import quoted, start_remover, why_not_switched, with_wildcards_expanded
 from support import parse
 
 EXEC = ("sardonyx", "exec")
@@ -30,6 +30,28 @@ def test_wildcards_are_expanded_for_sardonyxs_own_commands(run, tmp_path):
     for op in ("Sin", "Cos"):
         onnx.save(parse(f"g (float[1] x) => (y) {{ y = {op}(x) }}"), tmp_path / f"{op}.onnx")
     assert "Cos,Sin" in run("sardonyx", "ops", "*.onnx").stdout
+
+
+def test_nothing_but_wildcards_is_expanded(run, tmp_path, monkeypatch):
+    for name, op in (("m[1]", "Sin"), ("m1", "Cos"), ("$PATH%%", "Tan")):
+        onnx.save(parse(f"g (float[1] x) => (y) {{ y = {op}(x) }}"), tmp_path / f"{name}.onnx")
+    assert ";Sin,Tan\n" in run("sardonyx", "ops", "m[1].onnx", "$PATH%%.onnx").stdout
+    monkeypatch.chdir(tmp_path)
+    assert with_wildcards_expanded(["m[1].*", "none*"]) == ["m[1].onnx", "none*"]
+
+
+@pytest.mark.parametrize(
+    ("word", "typed"),
+    [
+        ("past=N", "past=N"),
+        ("past + 1=N", '"past + 1=N"'),
+        ('a"&b', '"a""&b"'),
+        ('a\\"b \\', r'"a\\""b \\"'),
+        ("a%PATH%b", '"a"^%"PATH"^%"b"'),
+    ],
+)
+def test_a_models_names_stay_text_in_a_suggested_command(word, typed):
+    assert quoted(word) == typed
 
 
 @pytest.mark.parametrize(("status", "words"), [(3, "status 3"), (0xC0000005, "status 0xC0000005")])
@@ -73,6 +95,14 @@ def test_killing_the_launcher_ends_the_program_and_the_records_go(tmp_path, monk
         time.sleep(0.05)
 
 
+def test_the_records_go_though_a_models_copy_is_read_only(tmp_path):
+    (records := tmp_path / "records").mkdir()
+    with start_remover(str(records)):
+        (records / "model").touch()
+        (records / "model").chmod(0o444)
+    assert not records.exists()
+
+
 def test_what_the_program_leaves_running_goes_on(run):
     child = "import time; time.sleep(2); print('later')"
     script = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {child!r}], stdout=1)"
@@ -107,7 +137,10 @@ def test_options_that_would_keep_onnxruntime_are_noticed(arguments, is_isolated)
 def test_a_batch_file_gets_no_argument_that_it_would_run(run, tmp_path):
     (tmp_path / "say.bat").write_text("@echo %1\n")
     assert run(*EXEC, "say", "plain").stdout == "plain\n"
-    assert "a batch file would take" in run(*EXEC, "say", "a&b", status=126).stderr
+    assert run(*EXEC, "./say.bat", "plain").stdout == "plain\n"
+    (tmp_path / "R&D.bat").touch()
+    for command in (["say", "a&b"], ["say.bat.", "a&b"], ["R&D"]):
+        assert "a batch file would take" in run(*EXEC, *command, status=126).stderr
 
 
 def test_native_code_in_a_python_program_gets_sardonyx(run):

@@ -23,6 +23,7 @@ from sardonyx._cli import (
     terminal,
     verify,
 )
+from sardonyx._system import programs
 
 app = typer.Typer(
     name="sardonyx",
@@ -73,6 +74,8 @@ def _global_options(
 
 
 def main() -> None:
-    # Windows' shells leave wildcards to the program, so Typer expands them. Another program's are its own.
-    expands = not _LAUNCHERS.keys() & sys.argv[1:2]
-    sys.exit(terminal.report_failure(lambda: app(prog_name="sardonyx", windows_expand_args=expands)))
+    words = sys.argv[1:]
+    if not _LAUNCHERS.keys() & words[:1]:  # Another program's wildcards are its own.
+        words = programs.with_wildcards_expanded(words)
+    # Left to read them itself, Typer would on Windows also expand $, % and brackets in users' text.
+    sys.exit(terminal.report_failure(lambda: app(words, prog_name="sardonyx")))

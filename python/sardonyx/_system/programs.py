@@ -27,3 +27,5 @@ start_remover = _programs.start_remover
 is_readable = _programs.is_readable
 #: A word as the user would type it.
 quoted = _programs.quoted
+#: This process's arguments, with the files in place of each pattern that the shell has left to it.
+with_wildcards_expanded = _programs.with_wildcards_expanded

@@ -2,6 +2,7 @@
 
 import sardonyx
 from model_cache import answer, embedder, entries, save
+from systems import IS_WINDOWS
 
 
 def test_lists_and_clears_the_cache_and_nothing_else(cli, tmp_path, monkeypatch):
@@ -19,9 +20,11 @@ def test_lists_and_clears_the_cache_and_nothing_else(cli, tmp_path, monkeypatch)
     assert (listed["entries"][0]["name"], listed["entries"][0]["label"]) == (entry.name, str(path))
 
     assert cli("cache", "clear").out.startswith("Removed 3.2")
+    # Windows keeps a mapped file under another name until its session ends.
+    assert IS_WINDOWS or list(entry.parent.iterdir()) == [notes]
     assert cli("cache", "--json").json["entries"] == []
     assert answer(session) == expected
-    del session  # Until then, Windows keeps the mapped file under another name.
+    del session
     assert list(entry.parent.iterdir()) == [notes]
 
 

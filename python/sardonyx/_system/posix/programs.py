@@ -115,6 +115,11 @@ def why_not_switched(_command: Sequence[str]) -> str | None:
     return None
 
 
+def with_wildcards_expanded(words: Sequence[str]) -> list[str]:
+    """The shell has done it."""
+    return list(words)
+
+
 def start_remover(folder: str) -> "subprocess.Popen[bytes]":
     # A process that outlives the program may spoil the first attempt.
     script = 'read -r _; rm -rf -- "$0" 2>/dev/null || rm -rf -- "$0"'

@@ -1,6 +1,7 @@
-"""Which file a command names, and whether Python will run it."""
+"""Command lines: their words, the file that they name, and whether Python will run it."""
 
 import errno
+import glob
 import itertools
 import re
 import shutil
@@ -17,6 +18,25 @@ _ISOLATING_OPTION = re.compile(r"-[bBdiOPqRsSuvx]*[EI]")
 _OPTION_BEFORE_A_VALUE = re.compile(r"-[a-zA-Z]*[WX]")
 _LAST_OPTION = re.compile(r"-[bBdiOPqRsSuvx]*[cm]|--?$|[^-]")
 _SPECIAL_TO_BATCH_FILES = re.compile(r'["%!&|<>^\r\n]')
+_PLAIN_WORD = re.compile(r"[\w.:=+/\\-]+")
+
+
+def quoted(word: str) -> str:
+    """For cmd.exe, whose quotes a doubled one does not end, and which expands % even within them."""
+    if _PLAIN_WORD.fullmatch(word):
+        return word
+    # A program takes backslashes before a quote for escapes.
+    pieces = (re.sub(r'(\\*)("|\Z)', r"\1\1\2\2", piece) for piece in word.split("%"))
+    return "^%".join(f'"{piece}"' for piece in pieces)
+
+
+def with_wildcards_expanded(words: Sequence[str]) -> list[str]:
+    """Only * and ? are wildcards here: brackets are common in names."""
+
+    def files(word: str) -> list[str]:
+        return sorted(glob.glob(word.replace("[", "[[]"), recursive=True)) if set(word) & set("*?") else []  # noqa: PTH207
+
+    return [each for word in words for each in files(word) or [word]]
 
 
 def resolved(command: Sequence[str]) -> list[str]:
@@ -24,14 +44,17 @@ def resolved(command: Sequence[str]) -> list[str]:
 
     Windows itself would look beside this interpreter first, and so pass over a virtual environment's Python.
     """
-    program = shutil.which(command[0]) or command[0]
-    if program.lower().endswith((".bat", ".cmd")) and any(map(_SPECIAL_TO_BATCH_FILES.search, command[1:])):
+    # cmd.exe, which runs batch files, would take a slash for the start of an option.
+    words = [(shutil.which(command[0]) or command[0]).replace("/", "\\"), *command[1:]]
+    # Windows drops the dots and spaces that end a name.
+    is_batch_file = words[0].rstrip(". ").lower().endswith((".bat", ".cmd"))
+    if is_batch_file and any(map(_SPECIAL_TO_BATCH_FILES.search, words)):
         raise StartError(
             errno.EINVAL,
-            'a batch file would take any of " % ! & | < > ^ in an argument for a part of its own script. '
-            "Run the program that it starts",
+            'a batch file would take any of " % ! & | < > ^ in its path or an argument for a part of its '
+            "own script. Run the program that it starts",
         )
-    return [program, *command[1:]]
+    return words
 
 
 def why_not_switched(command: Sequence[str]) -> str | None:

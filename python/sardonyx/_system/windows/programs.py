@@ -18,7 +18,9 @@ from sardonyx._system.windows import commands, job, win32
 
 assert sys.platform == "win32"
 
+quoted = commands.quoted
 why_not_switched = commands.why_not_switched
+with_wildcards_expanded = commands.with_wildcards_expanded
 
 #: The console sends these to the program too, which decides what comes of them.
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGBREAK)
@@ -27,12 +29,16 @@ _SAMPLE_SECONDS = 0.05
 #: From here on a status is a system error's code, which is known in hexadecimal.
 _FIRST_ERROR_STATUS = 0x8000_0000
 
-#: A file cannot be removed while it is mapped, and the program's processes may take a moment to end.
+#: A file cannot be removed while it is mapped, and the program's processes may take a moment to end. Nor can
+#: one that is read-only, as the copy of a read-only model is.
 _REMOVER = """
-import os, shutil, sys, time
+import contextlib, os, shutil, stat, sys, time
+def allow_removal(_function, path, _error):
+    with contextlib.suppress(OSError):
+        os.chmod(path, stat.S_IRWXU)
 sys.stdin.read()
 for _ in range(50):
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    shutil.rmtree(sys.argv[1], onexc=allow_removal)
     if not os.path.exists(sys.argv[1]):
         break
     time.sleep(0.1)
@@ -128,7 +134,3 @@ def is_readable(pipe: int) -> bool:
     if not waiting.value:
         time.sleep(0.001)
     return waiting.value > 0
-
-
-def quoted(word: str) -> str:
-    return f'"{word}"' if set(word) & set(" &|<>^();,") else word
