@@ -18,7 +18,7 @@ from sardonyx._measure.runtimes import Runtime
 from sardonyx._measure.subject import Subject
 from sardonyx._system import usage
 from support import random
-from systems import pin_process, processors_of
+from systems import IS_WINDOWS, pin_process, processors_of
 
 BRIEFLY = ("--seconds", 0.03)
 
@@ -105,7 +105,7 @@ def test_a_peer_that_fails_leaves_the_others_measured(save):
 def test_a_process_that_dies_is_an_error(dense):
     subject = IsolatedSubject("sardonyx", dense, [{"x": random(1, 64)}], 1)
     subject._process.kill()
-    with pytest.raises(SubjectError, match="Killed"):
+    with pytest.raises(SubjectError, match="exit status 1" if IS_WINDOWS else "Killed"):
         subject.start()
     subject.close()
 
