@@ -73,7 +73,12 @@ def hub_folder(tmp_path, monkeypatch):
     folder.mkdir(parents=True)
     model = parse("g (float[512] x) => (float[512] y) { y = Add(x, k) }", k=random(512))
     model.metadata_props.add(key="location", value="not a file")
-    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights" * 20)
+    # By hand, since on Windows onnx cannot write to so long a path.
+    (weights,) = model.graph.initializer
+    (folder / ("weights" * 20)).write_bytes(weights.raw_data)
+    onnx.external_data_helper.set_external_data(weights, "weights" * 20)
+    weights.ClearField("raw_data")
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
     return folder
 
 
