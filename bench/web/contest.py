@@ -23,6 +23,8 @@ _FEWEST_TURNS = 5
 _WARMING_TURNS = 2
 #: Lets the threads of the last contender stop spinning.
 _PAUSE_SECONDS = 0.03
+#: Lets the browser finish ending the last tab's process, and starting the next one's.
+_SETTLING_SECONDS = 0.2
 
 #: What both contenders get in `env.wasm`.
 Flags = Mapping[str, object]
@@ -67,6 +69,7 @@ class _Contender:
         fetched: list[str] = []
         tab.page.on("request", lambda request: fetched.append(urlsplit(request.url).path))
         entry = f"/package/{browser_entry(package)}"
+        time.sleep(_SETTLING_SECONDS)
         start = tab.call(_TIMING, "start", entry, flags, "/model.onnx", encode(feed))
         self.created: float = start["created"]
         self.finished: float = start["finished"]
@@ -94,22 +97,23 @@ def hold(
 ) -> Contest:
     """`packages` are the folders of Sardonyx and the peer. Each starts `starts` times, and runs `seconds`."""
     (feed,) = workload.feeds()
-    with ExitStack() as servers, ExitStack() as tabs:
+    with ExitStack() as stack:
         mounts = {"": PAGE, "model.onnx": workload.model()}
-        origins = [servers.enter_context(serve({**mounts, "package": package})) for package in packages]
-        rounds = []
-        for _ in range(starts):
-            tabs.close()
-            rounds.append(
-                [
-                    _Contender(tabs.enter_context(open_tab(browser, origin)), package, flags, feed)
-                    for origin, package in zip(origins, packages, strict=True)
-                ]
-            )
-        ours, theirs = rounds[-1]
+        sites = [(stack.enter_context(serve({**mounts, "package": each})), each) for each in packages]
+
+        def start(origin: str, package: Path, tabs: ExitStack) -> _Contender:
+            return _Contender(tabs.enter_context(open_tab(browser, origin)), package, flags, feed)
+
+        def start_alone(origin: str, package: Path) -> _Contender:
+            """A tab that is left open goes on compiling, which would slow the other's start."""
+            with ExitStack() as tab:
+                return start(origin, package, tab)
+
+        rounds = [[start_alone(*site) for site in sites] for _ in range(starts)]
+        ours, theirs = (start(*site, stack) for site in sites)
         return Contest(
             workload,
-            _latency(rounds[-1], seconds),
+            _latency([ours, theirs], seconds),
             Pairs([[each.created for each in pair] for pair in rounds]),
             Pairs([[each.finished for each in pair] for pair in rounds]),
             difference([ours.outputs.get(name) for name in theirs.outputs], list(theirs.outputs.values())),
