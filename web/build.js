@@ -82,6 +82,8 @@ function exportedPaths() {
     types: "./dist/types/index.d.ts",
     node: { import: "./dist/ort.node.mjs", require: "./dist/ort.node.cjs" },
     import: "./dist/ort.mjs",
+    // Bundlers take this for `require` too, so a program has one copy, and the .wasm files come along.
+    module: "./dist/ort.mjs",
     default: "./dist/ort.min.js",
   };
   const flavours = ["", ".jsep", ".jspi", ".asyncify"].map((flavour) => `./ort-wasm-simd-threaded${flavour}`);
@@ -100,6 +102,8 @@ async function writeManifest() {
   const published = {
     ...manifest,
     imports: undefined,
+    // With "module", ort.min.js would give `require` nothing.
+    type: undefined,
     main: "dist/ort.node.cjs",
     browser: "dist/ort.min.js",
     unpkg: "dist/ort.min.js",

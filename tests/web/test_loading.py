@@ -6,7 +6,8 @@ import pytest
 from onnx.external_data_helper import set_external_data
 from playwright.sync_api import Error
 
-from web.tab import decode, encode
+from web.server import serve
+from web.tab import PAGE, decode, encode
 from web_support import PRODUCT, ROWS, WEIGHTS, assert_multiplies, in_base64, model, refused
 
 PLACES = {
@@ -59,6 +60,25 @@ def test_external_data_that_is_missing_or_short(runtime, outside):
         runtime.create(graph, externalData=[{"path": "weights.bin", "data": "/files/missing.bin"}])
     with refused(r"weights\.bin"):
         runtime.create(graph, externalData=[{"path": "weights.bin", "data": in_base64(weights[:-6])}])
+
+
+@pytest.mark.parametrize(("models", "data_files"), [(1, 7), (7, 0)])
+def test_more_files_than_a_browser_has_connections(open_page, package, site, tmp_path, models, data_files):
+    """A response that may not be stored keeps its connection until it is read."""
+    large = model("g (float x) => (float y) { y = Neg(x) }", unused=np.zeros(16_000_000, np.uint8))
+    (tmp_path / "large").write_bytes(large)
+    program = """async ([entry, models, dataFiles]) => {
+        const { InferenceSession } = await import(entry);
+        const urls = (length) => Array.from({ length }, (_, i) => `/large?${length}-${i}`);
+        const externalData = urls(dataFiles);
+        const loads = urls(models).map((url) => InferenceSession.create(url, { externalData }));
+        const patience = new Promise((resolve) => setTimeout(resolve, 40_000, []));
+        return (await Promise.race([Promise.all(loads), patience])).length;
+    }"""
+    with serve(
+        {"": PAGE, "package": package, "large": tmp_path / "large"}, {"Cache-Control": "no-store"}
+    ) as url:
+        assert open_page(url).page.evaluate(program, [site.entry, models, data_files]) == models
 
 
 def test_a_wrong_url(runtime):

@@ -53,6 +53,26 @@ def test_a_script_tag_gives_the_global_ort(site, open_page, origin):
     assert page.evaluate(program, site.publish("product.onnx", PRODUCT)) == {"y": SUMS, "threads": 2}
 
 
+@pytest.mark.parametrize("conditions", [[], ["--conditions="]], ids=["as a module", "as a script"])
+def test_a_bundle_that_requires_it_and_has_no_url(project, package, site, open_page, conditions):
+    """@ricky0123/vad-web is CommonJS, and by default esbuild drops `import.meta`."""
+    (project / "requires.cjs").write_text('globalThis.required = require("onnxruntime-web/wasm");')
+    page = open_page(site.isolated).page
+    page.add_script_tag(
+        content=output_of(TOOLS / "esbuild", "--bundle", *conditions, project / "requires.cjs")
+    )
+    program = """async ([model, folder]) => {
+        const { env, InferenceSession, inspect } = required;
+        const error = await InferenceSession.create(model).catch(String);
+        Object.assign(env.wasm, { wasmPaths: folder, numThreads: 2 });
+        return [error, (await inspect(await InferenceSession.create(model))).threads];
+    }"""
+    urls = [site.publish("product.onnx", PRODUCT), site.publish("own", package / "dist")]
+    error, threads = page.evaluate(program, urls)
+    assert "set env.wasm.wasmPaths" in error
+    assert threads == 2
+
+
 def test_it_says_that_it_is_not_microsofts(package):
     assert "not Microsoft's" in json.loads((package / "package.json").read_text())["description"]
     assert "not Microsoft's" in (package / "README.md").read_text()

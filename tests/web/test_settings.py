@@ -169,6 +169,22 @@ def test_a_profile(lasting, site, flags):
     assert "enableProfiling" in error
 
 
+@pytest.mark.parametrize("flags", [{}, {"proxy": True}], ids=["page", "proxy"])
+def test_a_session_and_its_input_in_reactive_state(lasting, site, flags):
+    """Vue wraps whatever is reached from a page's state, if it is an array or a plain, extensible object."""
+    body = """
+        const reactive = (value) =>
+            /Object|\\bArray/.test(Object.prototype.toString.call(value)) && Object.isExtensible(value)
+                ? new Proxy(value, { get: (...access) => reactive(Reflect.get(...access)) })
+                : value;
+        const state = reactive({ session, x });
+        const { y } = await state.session.run({ x: state.x });
+        await ort.inspect(state.session);
+        await state.session.release();
+        return [...y.data];"""
+    assert with_session(lasting(**flags), site, PRODUCT, {}, body) == WEIGHTS.sum(axis=0).tolist()
+
+
 def test_options_reach_the_engine(start):
     runtime = start()
     with refused("'x'"):

@@ -45,10 +45,11 @@ async function compileBytes(bytes: Uint8Array): Promise<WebAssembly.Module> {
 }
 
 async function compileUrl(url: string, warn: Warn): Promise<WebAssembly.Module> {
-  const file = await platform.openFile(url);
+  // Nothing is awaited before the request, so it is ahead of the models, which hold connections until it is done.
+  const file = platform.openFile(url);
   if (file) {
     const chunks: BlobPart[] = [];
-    for await (const chunk of file.chunks) chunks.push(new Uint8Array(chunk));
+    for await (const chunk of (await file).chunks) chunks.push(new Uint8Array(chunk));
     return compileBytes(new Uint8Array(await new Blob(chunks).arrayBuffer()));
   }
   const response = await fetchFile(url);
@@ -81,7 +82,8 @@ async function compilePackaged(simd: Simd, warn: Warn): Promise<WebAssembly.Modu
     }
   }
   const remedy = "Serve the package's dist/*.wasm, and set env.wasm.wasmPaths to their folder.";
-  throw new Error(`${messageOf(problem)}. ${remedy}`, { cause: problem });
+  const reason = problem ? messageOf(problem) : "Sardonyx's script cannot tell its own URL";
+  throw new Error(`${reason}. ${remedy}`, { cause: problem });
 }
 
 /** What a site has set in place of the package's own file. */

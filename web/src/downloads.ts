@@ -10,6 +10,12 @@ export function nameOf(source: FileSource): string {
   return typeof source === "string" && !source.startsWith("data:") ? `'${source}'` : "the given bytes";
 }
 
+/** Infinite for a URL. */
+export function mostBytesOf(source: FileSource): number {
+  if (typeof source === "string") return Infinity;
+  return source instanceof Blob ? source.size : source.length;
+}
+
 const CHUNK_BYTES = 1 << 20;
 
 /** Where the browser can, it reads every chunk into one buffer, which takes a quarter less time. */

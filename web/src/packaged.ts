@@ -8,12 +8,23 @@ declare const WORKER_SOURCE: string;
 
 export const WASM_NAMES = { fixed: "sardonyx.wasm", relaxed: "sardonyx-relaxed.wasm" } as const;
 
-/** In the order in which to try them. */
+/** A script has no neighbours if it is a blob, or if its bundler has dropped `import.meta`. */
+function beside(locate: () => URL): string[] {
+  try {
+    return [locate().href];
+  } catch {
+    return [];
+  }
+}
+
+/** In the order in which to try them. There may be none. */
 export function packagedWasm(simd: Simd): string[] {
-  const { href } =
+  const [href] = beside(() =>
     simd === "relaxed"
       ? new URL("./sardonyx-relaxed.wasm", import.meta.url)
-      : new URL("./sardonyx.wasm", import.meta.url);
+      : new URL("./sardonyx.wasm", import.meta.url),
+  );
+  if (href === undefined) return [];
   // Before version 8, Vite's development server moves the script to this folder, and leaves its files behind.
   const [modules, moved] = href.split(/\/\.vite\/deps[^/]*\//);
   if (moved === undefined) return [href];
@@ -27,7 +38,6 @@ let workerBlob: string | undefined;
 /** A blob needs no download and no bundler's help, and works from any origin. The file is for where it is banned. */
 export function workerScripts(): string[] {
   if (FOR_NODE) return [new URL("./sardonyx-worker.node.cjs", import.meta.url).href];
-  const file = new URL("./sardonyx-worker.js", import.meta.url).href;
   workerBlob ??= URL.createObjectURL(new Blob([WORKER_SOURCE], { type: "text/javascript" }));
-  return [workerBlob, file];
+  return [workerBlob, ...beside(() => new URL("./sardonyx-worker.js", import.meta.url))];
 }

@@ -23,9 +23,6 @@ import type { SessionFacts, TraceEvent } from "./types.ts";
 /** The engine's remedy for a missing data file is one for programs that have files. */
 const DATA_FILE_REMEDY = /, but the model was given as bytes\..*| is not among those given in memory\..*/s;
 
-/** By their `outputNames`, since that array is what an `InferenceSession` shows of its handler. */
-const sessions = new WeakMap<readonly string[], Session>();
-
 /** The workers of a session that is dropped without `release` would otherwise run for ever. */
 const forgotten = new FinalizationRegistry<Model>((model) => void model.release());
 
@@ -81,9 +78,9 @@ export class Session implements InferenceSessionHandler {
   }
 
   static of(session: InferenceSession): Session {
-    const found = sessions.get(session.outputNames);
-    if (!found) throw new TypeError("This is not one of Sardonyx's sessions.");
-    return found;
+    const handler: unknown = Reflect.get(session, "handler");
+    if (!(handler instanceof Session)) throw new TypeError("This is not one of Sardonyx's sessions.");
+    return handler;
   }
 
   private constructor(model: Model, whyOneThread: string | undefined, warn: Warn) {
@@ -97,8 +94,9 @@ export class Session implements InferenceSessionHandler {
     this.#outputPositions = positionsOf(outputs);
     this.#whyOneThread = whyOneThread;
     this.#warn = warn;
-    sessions.set(this.outputNames, this);
     forgotten.register(this, model, this);
+    // Vue would otherwise wrap it in a Proxy once it is part of a page's state, and a Proxy has no private fields.
+    Object.seal(this);
   }
 
   async run(

@@ -101,7 +101,7 @@ export function toWire(tensor: Tensor, position: number, name: string): WireTens
   return {
     position,
     type: TYPES[tensor.type][0],
-    shape: tensor.dims,
+    shape: [...tensor.dims],
     elements: Array.isArray(elements) ? encodeStrings(elements) : elements,
   };
 }

@@ -1,6 +1,6 @@
 // A model in an instance on this thread. The structures are those of native/wire.h.
 
-import { download, type FileSource, nameOf } from "../downloads.ts";
+import { download, type FileSource, mostBytesOf, nameOf } from "../downloads.ts";
 import { failure } from "../errors.ts";
 import type { LoadRequest, Model, ModelInterface, ModelState, RunRequest, WireTensor } from "../model.ts";
 import type { Download } from "../platform/types.ts";
@@ -33,6 +33,29 @@ async function copyFile(arena: Arena, source: FileSource, file: Download): Promi
   }
 }
 
+/**
+ * Each is read as soon as it answers. A browser has six connections to a server, and a response that nobody
+ * reads keeps its own, so a seventh might never come.
+ */
+async function copyDataFiles(
+  arena: Arena,
+  files: LoadRequest["dataFiles"],
+  downloads: AbortController,
+): Promise<number[][]> {
+  const copies = files.map(async ([name, source]) => {
+    const content = await copyFile(arena, source, await download(source, downloads.signal));
+    return [...arena.text(name), ...content];
+  });
+  try {
+    return await Promise.all(copies);
+  } catch (error) {
+    // None may still be writing when the arena is freed.
+    downloads.abort();
+    await Promise.allSettled(copies);
+    throw error;
+  }
+}
+
 function writeRequest(arena: Arena, request: LoadRequest, model: List, dataFiles: number[][]): Pointer {
   const entries = (pairs: LoadRequest["config"]): List =>
     arena.list(pairs.map(([key, value]) => [...arena.text(key), ...arena.text(value)]));
@@ -55,30 +78,23 @@ export class LocalModel implements Model {
   readonly #lasting: Arena;
   readonly #handle: Pointer;
 
-  /** The files are asked for at once, while the module is still on its way. */
+  /** The model is asked for at once, while the module is still on its way. */
   static async load(request: LoadRequest, module: Promise<WebAssembly.Module>): Promise<LocalModel> {
     const downloads = new AbortController();
     try {
-      const [model, dataFiles] = await Promise.all([
-        download(request.model, downloads.signal),
-        Promise.all(
-          request.dataFiles.map(async ([name, source]) => {
-            return { name, source, file: await download(source, downloads.signal) };
-          }),
-        ),
-      ]);
-      const size = dataFiles.reduce((sum, { file }) => sum + (file.size ?? Infinity), model.size ?? Infinity);
+      const model = await download(request.model, downloads.signal);
+      const size = request.dataFiles.reduce(
+        (sum, [, file]) => sum + mostBytesOf(file),
+        model.size ?? Infinity,
+      );
       const lease = await leaseInstance(module, request.threads, request.workerScripts, size);
       const { instance } = lease;
       const lasting = new Arena(instance);
       const passing = new Arena(instance);
       try {
         const bytes = await copyFile(lasting, request.model, model);
-        const entries: number[][] = [];
-        for (const { name, source, file } of dataFiles) {
-          entries.push([...passing.text(name), ...(await copyFile(passing, source, file))]);
-        }
-        const wire = writeRequest(passing, request, bytes, entries);
+        const dataFiles = await copyDataFiles(passing, request.dataFiles, downloads);
+        const wire = writeRequest(passing, request, bytes, dataFiles);
         const handle = instance.require((exports) => exports.sardonyx_open(wire));
         return new LocalModel(lease, lasting, handle, JSON.parse(instance.reply()) as ModelInterface);
       } catch (error) {

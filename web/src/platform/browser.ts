@@ -37,8 +37,8 @@ export const platform: Platform = {
 
   resolve(location) {
     const base = typeof document === "undefined" ? self.location.href : document.baseURI;
-    // Nothing can be relative to a blob, which is what some bundlers make of a worker.
-    return new URL(location, base.startsWith("blob:") ? self.location.origin : base).href;
+    // Nothing can be relative to a blob, which some bundlers make of a worker, so its origin serves.
+    return new URL(location, base.replace(/^blob:(?!null)/, "")).href;
   },
 
   openFile: () => undefined,
