@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/os/atomic_file.h"
+#include "base/os/shared/file_mapping.h"
 #include "base/os/text.h"
 
 namespace sardonyx {
@@ -22,9 +23,6 @@ namespace fs = std::filesystem;
 }
 
 }  // namespace
-
-class Descriptor {};
-class FileMapping {};
 
 std::optional<FileIdentity> identity_of(const fs::path& /*path*/) { return std::nullopt; }
 fs::path link_target(const fs::path& path) { return path; }
@@ -48,6 +46,9 @@ AtomicFile::AtomicFile(fs::path path, const fs::path& /*like*/) : path_(std::mov
 }
 
 // No object exists to call these on.
+
+Descriptor::~Descriptor() = default;
+FileMapping::~FileMapping() = default;
 
 MappedFile::~MappedFile() = default;
 void MappedFile::require_unchanged() const { refuse_reading(path_); }
