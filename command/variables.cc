@@ -119,13 +119,15 @@ ProviderChoice parse_provider(std::string_view text, std::span<const std::string
 Overrides parse_overrides(std::span<const std::string> entries, std::span<const std::string> providers,
                           std::span<const std::string> known_providers, const Variables& environment) {
   std::vector<Words> lines;
-  for (const std::string& text : entries) lines.push_back(entry_line(text));
-  for (const std::string& text : providers) lines.push_back(provider_line(text, known_providers));
+  std::vector<Words> labelled;
+  const auto add = [&](const Words& line) { (line[0].empty() ? lines : labelled).push_back(line); };
+  for (const std::string& text : entries) add(entry_line(text));
+  for (const std::string& text : providers) add(provider_line(text, known_providers));
+  // What is set for one model comes last, and so wins.
+  lines.insert(lines.end(), labelled.begin(), labelled.end());
 
   Overrides overrides;
   std::string text = value_of(kOverridesVariable, environment);
-  // What is set for one model comes last, and so wins.
-  std::ranges::stable_partition(lines, [](const Words& line) { return line[0].empty(); });
   for (const Words& line : lines) {
     if (join(line, "").find_first_of("\t\n") != kNowhere) {
       refuse("--set and --provider cannot hold a tab or a line break.");

@@ -24,8 +24,8 @@ T parse(std::string_view word) {
   if constexpr (std::is_same_v<T, std::string>) {
     return std::string(word.substr(1, word.size() - 2));
   } else if constexpr (std::is_same_v<T, float>) {
-    return std::strtof(word.data(),
-                       nullptr);  // The table has no decimal points, so the locale cannot matter.
+    // The table has no decimal points, so the locale cannot matter.
+    return std::strtof(std::string(word).c_str(), nullptr);
   } else {
     T number{};
     std::from_chars(word.data(), word.data() + word.size(), number);

@@ -30,7 +30,7 @@ std::vector<std::string> exports_of(HMODULE module) {
 HMODULE load_module_and_run(bool keeps) {
   const HMODULE module = LoadLibraryA(SARDONYX_MODULE);
   const auto add_ones =
-      reinterpret_cast<float (*)(bool)>(reinterpret_cast<void*>(GetProcAddress(module, "add_ones")));
+      reinterpret_cast<float (*)(bool)>(reinterpret_cast<void (*)()>(GetProcAddress(module, "add_ones")));
   EXPECT_EQ(add_ones(keeps), 3);
   return module;
 }

@@ -70,9 +70,12 @@ TEST_F(Models, AreLoadedSavedAndCachedUnderLongPaths) {
 
 TEST_F(Models, OutliveTheirCacheEntryAndHoldNoFileOpen) {
   const fs::path path = folder_ / "whole.onnx";
-  Session(save_in(folder_), {.optimized_model_path = path});
+  const auto load_and_drop = [](const fs::path& model, const Options& options) {
+    const Session session(model, options);
+  };
+  load_and_drop(save_in(folder_), {.optimized_model_path = path});
   SetEnvironmentVariableW(L"SARDONYX_CACHE_DIR", (folder_ / u8"кэш").c_str());
-  Session(path, logged());
+  load_and_drop(path, logged());
   const Session cached(path, logged());
   SetEnvironmentVariableW(L"SARDONYX_CACHE_DIR", nullptr);
   EXPECT_HAS(log_, "read from '" + utf8(folder_ / u8"кэш"));

@@ -21,8 +21,8 @@ std::uint32_t id_after(std::string_view label, std::string_view hardware_id) {
   if (word.size() < 4) return 0;
   std::uint32_t id = 0;
   if (hardware_id.starts_with("PCI")) {
-    const char* end = word.data() + word.size();
-    return std::from_chars(word.data(), end, id, 16).ptr == end ? id : 0;
+    const char* end = std::from_chars(word.data(), word.data() + word.size(), id, 16).ptr;
+    return end == word.data() + word.size() ? id : 0;
   }
   for (int i = 0; i < 4; ++i) id |= std::uint32_t{static_cast<unsigned char>(word[i])} << 8 * i;
   return id;

@@ -86,7 +86,7 @@ std::optional<fs::path> look_up(const fs::path& name, const fs::path& folder) {
   std::string list = environment("PATH");
   std::erase(list, '"');
   for (const auto entry : std::views::split(list, ';')) {
-    const fs::path path = to_path({entry.begin(), entry.end()}) / name;
+    fs::path path = to_path({entry.begin(), entry.end()}) / name;
     if (path.is_absolute() && identity_of(path)) return path;
   }
   return {};

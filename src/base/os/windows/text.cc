@@ -9,26 +9,25 @@
 namespace sardonyx {
 namespace {
 
-template <class Text>
-int length_of(Text text) {
-  require(std::in_range<int>(3 * text.size()), "A text of {} characters is too long.", text.size());
-  return static_cast<int>(text.size());
+/// Windows counts in `int`, and a character may take three bytes.
+void require_short(std::size_t length) {
+  require(std::in_range<int>(3 * length), "A text of {} characters is too long.", length);
 }
 
 }  // namespace
 
 std::string to_utf8(std::wstring_view text) {
-  const int length = length_of(text);
+  require_short(text.size());
   std::string bytes(3 * text.size(), '\0');
-  bytes.resize(
-      WideCharToMultiByte(CP_UTF8, 0, text.data(), length, bytes.data(), 3 * length, nullptr, nullptr));
+  bytes.resize(WideCharToMultiByte(CP_UTF8, 0, text.data(), text.size(), bytes.data(), bytes.size(), nullptr,
+                                   nullptr));
   return bytes;
 }
 
 std::wstring to_utf16(std::string_view text) {
-  const int length = length_of(text);
+  require_short(text.size());
   std::wstring units(text.size(), L'\0');
-  units.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), length, units.data(), length));
+  units.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), text.size(), units.data(), units.size()));
   return units;
 }
 
