@@ -36,6 +36,14 @@ string(JOIN "|" SARDONYX_COLD_SOURCES
        "^providers/(cpu|devices|partition|plugin|selection)/"
        "^session/(cache/(archive|model_|stored_)|config|load|plan|tooling)")
 
+# A reduced build compiles whatever loops over elements or steps as the full one does, and the rest for size.
+set(SARDONYX_HOT_SOURCES "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
+# Among those, these only plan work and hand it on, or handle text.
+string(JOIN "|" SARDONYX_PLANNING_SOURCES
+       "^ops/(conv/|elementwise/(function|number_text)|fused_activation|kept_types|views|window_attributes)"
+       "^ops/(matrix/(matmul|paired_weights|residual)|movement/(rearrange|sizes)|reduction/(axes|reduce[.]))"
+       "^kernels/(conv/(conv|chain|planar)|gemm/paired_gemm|simd/isa)[.]cc")
+
 function(sardonyx_compile_for_size)
   set(options -Os)
   if(EMSCRIPTEN)
@@ -95,13 +103,10 @@ function(sardonyx_reduce sources_variable)
       list(APPEND definitions SARDONYX_WITHOUT_SIGNATURES) # Only the tests read them.
     endif()
     set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS ${definitions})
-    # Whatever loops over elements or steps is compiled as in the full build, and the rest for size.
-    set(hot "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
-    if(SARDONYX_LINKS_FOR_SIZE AND (NOT name MATCHES ${hot} OR name MATCHES "^ops/(conv/|matrix/(matmul|residual)|views|window_attributes|movement/sizes)"
-                         OR name MATCHES "^(kernels/(conv/(conv|chain|planar)|gemm/paired_gemm)|ops/matrix/paired_weights)[.]cc"))
+    if(SARDONYX_LINKS_FOR_SIZE AND (NOT name MATCHES ${SARDONYX_HOT_SOURCES} OR name MATCHES ${SARDONYX_PLANNING_SOURCES}))
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${SARDONYX_SIZE_OPTIONS})
       set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-    elseif(name MATCHES ${SARDONYX_COLD_SOURCES} OR (EMSCRIPTEN AND NOT name MATCHES ${hot}))
+    elseif(name MATCHES ${SARDONYX_COLD_SOURCES} OR (EMSCRIPTEN AND NOT name MATCHES ${SARDONYX_HOT_SOURCES}))
       sardonyx_compile_for_size(${source})
     endif()
   endforeach()

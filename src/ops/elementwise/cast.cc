@@ -2,10 +2,8 @@
 // encoded from one; between those, a plain loop converts.
 
 #include <bit>
-#include <charconv>
 #include <cmath>
 
-#include "base/read_number.h"
 #include "base/stop_checks.h"
 #include "graph/builder.h"
 #include "graph/op.h"
@@ -13,6 +11,7 @@
 #include "kernels/vector/convert.h"
 #include "ops/elementwise/content.h"
 #include "ops/elementwise/function.h"
+#include "ops/elementwise/number_text.h"
 #include "tensor/narrow_floats.h"
 
 namespace sardonyx {
@@ -232,38 +231,6 @@ class Conversion {
   /// Of every bit pattern of a float of one byte.
   std::vector<float> values_;
 };
-
-/// The shortest text that reads back as the same number.
-template <class T>
-std::string number_text(T value) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (std::isnan(value)) return "NaN";
-    if (std::isinf(value)) return value > 0 ? "INF" : "-INF";
-    return format("{}", value);
-  } else {
-    char digits[24];
-    return {digits, std::to_chars(digits, std::end(digits), value).ptr};
-  }
-}
-
-/// Reads the whole text, apart from spaces around it, whatever the locale.
-template <class T>
-bool parse(std::string_view text, T& value) {
-  constexpr std::string_view kSpaces = " \t\r\n";
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpaces)));
-  text = text.substr(0, text.find_last_not_of(kSpaces) + 1);
-  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  return read_number(text, value) == text.size();
-}
-
-template <class T>
-T parse_number(const std::string& text) {
-  if (T exact = 0; parse(text, exact)) return exact;
-  // An integer may be written with a fraction, or be too large for its type.
-  double wide = 0;
-  require(parse(text, wide), "the text '{}' cannot be read as a number", text.substr(0, 64));
-  return ConvertTo<T>{}(wide);
-}
 
 void require_castable(ElementType type) {
   require(type != kComplex64 && type != kComplex128, "elements of type {} cannot be cast", type);

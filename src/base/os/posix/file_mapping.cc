@@ -1,6 +1,6 @@
 // The handler for SIGBUS is installed only while a mapping exists.
 
-#include "base/os/shared/file_mapping.h"
+#include "base/os/file_mapping.h"
 
 #include <pthread.h>
 #include <sched.h>

@@ -10,29 +10,10 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 
-namespace sardonyx {
+#include "base/os/descriptor.h"
 
-/// Owns an open file, if the number is not negative. A handle of Windows fits too.
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  bool is_open() const { return number_ >= 0; }
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
-
-namespace os {
+namespace sardonyx::os {
 
 /// Since the Unix epoch.
 using Stamp = std::chrono::nanoseconds;
@@ -91,5 +72,4 @@ void remove_if_abandoned(const std::filesystem::path& path, std::int64_t maker);
 bool rename_over(const std::filesystem::path& from, const std::filesystem::path& to);
 bool add_hard_link(const std::filesystem::path& file, const std::filesystem::path& name);
 
-}  // namespace os
-}  // namespace sardonyx
+}  // namespace sardonyx::os

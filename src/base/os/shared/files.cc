@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/os/shared/file_mapping.h"
+#include "base/os/file_mapping.h"
 #include "base/os/shared/stamps.h"
 #include "base/os/text.h"
 

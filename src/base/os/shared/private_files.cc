@@ -1,6 +1,6 @@
 #include "base/os/private_files.h"
 
-#include "base/os/shared/file_mapping.h"
+#include "base/os/file_mapping.h"
 #include "base/os/shared/stamps.h"
 
 namespace sardonyx::os {

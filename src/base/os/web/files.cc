@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/os/atomic_file.h"
-#include "base/os/shared/file_mapping.h"
+#include "base/os/file_mapping.h"
 #include "base/os/text.h"
 
 namespace sardonyx {

@@ -1,7 +1,7 @@
 // Nobody can write to a file while it is mapped here, or cut it short. But its disk or its network may go
 // away.
 
-#include "base/os/shared/file_mapping.h"
+#include "base/os/file_mapping.h"
 
 #include <algorithm>
 #include <vector>

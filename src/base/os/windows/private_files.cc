@@ -1,8 +1,8 @@
 #include "base/os/private_files.h"
 
 #include "base/error.h"
+#include "base/os/file_mapping.h"
 #include "base/os/paths.h"
-#include "base/os/shared/file_mapping.h"
 #include "base/os/text.h"
 #include "base/os/windows/descriptors.h"
 #include "base/os/windows/image.h"

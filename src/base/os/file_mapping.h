@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "base/os/shared/file_system.h"
+#include "base/os/descriptor.h"
 
 namespace sardonyx {
 
