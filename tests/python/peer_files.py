@@ -17,6 +17,7 @@ LEVELS = {
 }
 #: `source.onnx` as ONNX Runtime saved it. The six versions of .ort are from its releases 1.5.2, 1.6.0, 1.7.0,
 #: 1.10.0, 1.13.1 and 1.32.0. For blocks of 16, release 1.32.0 had its block size overwritten in memory.
+#: `portable.ort` is from 1.32.0 too, at the extended level, which leaves the layout alone.
 STORED = Path(__file__).parent / "stored/onnxruntime"
 
 

@@ -145,7 +145,7 @@ def test_a_program_links_with_the_packages_folder(tmp_path):
 
 def test_it_is_installed_under_onnx_runtimes_names(tmp_path):
     printed("cmake", "--install", BUILD, "--prefix", tmp_path)
-    (ours,) = tmp_path.rglob("libsardonyx.so")
+    (ours,) = tmp_path.glob("lib*/libsardonyx.so")
     assert {ours.with_name(f"libonnxruntime.so{end}").resolve() for end in ("", ".1")} == {ours.resolve()}
 
 

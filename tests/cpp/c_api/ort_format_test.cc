@@ -11,7 +11,8 @@ namespace support {
 namespace {
 
 constexpr const char* kSource = SARDONYX_STORED "/onnxruntime/source.onnx";
-constexpr const char* kSaved = SARDONYX_STORED "/onnxruntime/version-6.ort";
+// ONNX Runtime runs the other stored files only on processors whose vectors match their layout.
+constexpr const char* kSaved = SARDONYX_STORED "/onnxruntime/portable.ort";
 
 class OrtFormat : public ::testing::Test {
  protected:
