@@ -50,7 +50,8 @@ function(sardonyx_compile_for_size)
     set(options -Oz)
   endif()
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
-    list(APPEND options -U__OPTIMIZE_SIZE__) # Clang would refuse the precompiled header for it.
+    # Clang would refuse the precompiled header for its level of optimisation, which parsing does not depend on.
+    list(APPEND options -Xclang -fno-validate-pch)
   else()
     set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
   endif()
