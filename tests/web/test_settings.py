@@ -1,5 +1,7 @@
 """What a site can set: where the .wasm is, and the options of sessions and runs. And faults of the host."""
 
+import zlib
+
 import numpy as np
 import pytest
 
@@ -23,7 +25,8 @@ def with_session(runtime, site, graph, options, body):
         const x = new ort.Tensor(new Float32Array(64).fill(1), [1, 64]);
         {body}
     }}"""
-    return runtime.tab.page.evaluate(program, [site.entry, site.publish("graph.onnx", graph), options])
+    url = site.publish(f"{zlib.crc32(graph)}.onnx", graph)  # A page that tests share would cache one name.
+    return runtime.tab.page.evaluate(program, [site.entry, url, options])
 
 
 @pytest.mark.parametrize("folder", ["/files/own/", "files/own"])
