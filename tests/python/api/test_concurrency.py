@@ -43,10 +43,10 @@ def test_another_thread_can_terminate_a_run(ort):
 def test_a_timeout_counts_from_the_start_of_each_run():
     session, options = sardonyx.InferenceSession(COUNTER), sardonyx.RunOptions()
     options.timeout = 0.2
-    began = time.monotonic()
+    began = time.perf_counter()  # On Windows, monotonic() may be 16 ms off.
     with pytest.raises(sardonyx.Fail):
         session.run(None, ENDLESS, options)
-    assert 0.2 <= time.monotonic() - began < 2
+    assert 0.2 <= time.perf_counter() - began < 2
     for seconds in (0.2, float("inf"), None):
         options.timeout = seconds
         assert session.run(None, BRIEF, options) == [3]
