@@ -38,7 +38,7 @@ class Tile:
 
 
 def _bytes(name: str, isa: str, method: str, rows: int) -> Tile:
-    return Tile(name, isa, "int8_tiles", f"{method}::multiply<", "multiply<{rows}>", rows)
+    return Tile(name, isa, "int8_tiles", rf"{method}(<\w+>)?::multiply<", "multiply<{rows}>", rows)
 
 
 def _blocks(name: str, isa: str, sums: str, codes: int, rows: int) -> Tile:
