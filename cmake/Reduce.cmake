@@ -38,10 +38,11 @@ string(JOIN "|" SARDONYX_COLD_SOURCES
 
 # A reduced build compiles whatever loops over elements or steps as the full one does, and the rest for size.
 set(SARDONYX_HOT_SOURCES "^(kernels/|ops/|runtime/runner|graph/cell|base/(thread_pool|workspace))")
-# Among those, these only plan work and hand it on, or handle text.
+# Among those, these do little but plan work and hand it on, or handle text.
 string(JOIN "|" SARDONYX_PLANNING_SOURCES
-       "^ops/(conv/|elementwise/(function|number_text)|fused_activation|kept_types|views|window_attributes)"
-       "^ops/(matrix/(matmul|paired_weights|residual)|movement/(rearrange|sizes)|reduction/(axes|reduce[.]))"
+       "^ops/conv/"
+       "^ops/(elementwise/(function|number_text)|fused_activation|kept_types|views|window_attributes)[.]cc"
+       "^ops/(matrix/(matmul|paired_weights|residual_plan)|movement/(rearrange|sizes)|reduction/(axes|reduce))[.]cc"
        "^kernels/(conv/(conv|chain|planar)|gemm/paired_gemm|simd/isa)[.]cc")
 
 function(sardonyx_compile_for_size)
@@ -51,6 +52,7 @@ function(sardonyx_compile_for_size)
   endif()
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
     # Clang would refuse the precompiled header for its level of optimisation, which parsing does not depend on.
+    # This drops its other checks too, but the sources at the usual level make those.
     list(APPEND options -Xclang -fno-validate-pch)
   else()
     set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)

@@ -1,5 +1,6 @@
 // ArgMax, ArgMin and Hardmax.
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 

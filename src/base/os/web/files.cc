@@ -47,7 +47,7 @@ AtomicFile::AtomicFile(fs::path path, const fs::path& /*like*/) : path_(std::mov
 
 // No object exists to call these on.
 
-Descriptor::~Descriptor() {}
+Descriptor::~Descriptor() {}  // Were it defaulted, clang-tidy would want it trivial on every system.
 FileMapping::~FileMapping() = default;
 
 MappedFile::~MappedFile() = default;
