@@ -24,7 +24,8 @@ BRIEFLY = ("--seconds", 0.03)
 
 
 def test_bench_measures_each_runtime_at_each_thread_count(cli, dense):
-    report = cli("bench", dense, "--vs", "onnxruntime", "-t", "2,1", *BRIEFLY, "--json").json
+    # Windows counts CPU time in ticks of 16 ms, so a briefer run may show none.
+    report = cli("bench", dense, "--vs", "onnxruntime", "-t", "2,1", "--seconds", 0.3, "--json").json
     assert [contest["threads"] for contest in report["contests"]] == [1, 2]
     assert report["knee"] in (1, 2)
     results = report["contests"][0]["results"]
