@@ -31,7 +31,7 @@ def spelled(value: Any) -> str:
         assert not re.search(rb"""[ ,;|@'"\\]""", value), value
         return f"'{value.decode()}'"
     if isinstance(value, float):
-        # Without a decimal point, which C reads by the locale.
+        # The exponent tells the reader that it is a float.
         mantissa, exponent = np.format_float_scientific(np.float32(value), trim="-").split("e")
         whole, _, fraction = mantissa.partition(".")
         return f"{whole}{fraction}e{int(exponent) - len(fraction)}"

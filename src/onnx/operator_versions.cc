@@ -1,9 +1,8 @@
 #include "onnx/operator_versions.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
 
+#include "base/read_number.h"
 #include "graph/op_def.h"
 #include "onnx/upgrade.h"
 
@@ -23,12 +22,9 @@ template <class T>
 T parse(std::string_view word) {
   if constexpr (std::is_same_v<T, std::string>) {
     return std::string(word.substr(1, word.size() - 2));
-  } else if constexpr (std::is_same_v<T, float>) {
-    // The table has no decimal points, so the locale cannot matter.
-    return std::strtof(std::string(word).c_str(), nullptr);
   } else {
     T number{};
-    std::from_chars(word.data(), word.data() + word.size(), number);
+    read_number(word, number);
     return number;
   }
 }
